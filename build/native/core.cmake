@@ -1,0 +1,14 @@
+# What a core adds to an engine: the loader, inside libggml, and the self-test.
+set(native "${CMAKE_CURRENT_LIST_DIR}")
+
+get_target_property(ggml_directory ggml SOURCE_DIR)
+set_property(SOURCE "${ggml_directory}/ggml-backend-reg.cpp" TARGET_DIRECTORY ggml
+  APPEND PROPERTY COMPILE_DEFINITIONS
+    ggml_backend_load_all=ggml_upstream_load_all
+    ggml_backend_load_all_from_path=ggml_upstream_load_all_from_path)
+target_sources(ggml PRIVATE "${native}/loader.c" "${native}/cpu_features.c")
+target_link_libraries(ggml PRIVATE -pthread)
+
+file(GLOB selftest_sources "${native}/selftest/*.c")
+add_executable(variantkit-selftest ${selftest_sources})
+target_link_libraries(variantkit-selftest PRIVATE ggml m)

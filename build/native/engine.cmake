@@ -1,0 +1,44 @@
+# Included into an engine's own top-level project for every part. Once the
+# engine has defined its targets, it gives them one output directory and
+# relative search paths, whatever the engine asked for.
+include_guard(GLOBAL)
+
+function(variantkit_relocate directory)
+  get_property(targets DIRECTORY "${directory}" PROPERTY BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(type ${target} TYPE)
+    if(type MATCHES "^(EXECUTABLE|SHARED_LIBRARY|MODULE_LIBRARY)$")
+      set_target_properties(${target} PROPERTIES
+        RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/variantkit-out"
+        LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/variantkit-out"
+        BUILD_WITH_INSTALL_RPATH ON
+        INSTALL_RPATH_USE_LINK_PATH OFF
+        INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>")
+    endif()
+  endforeach()
+  get_property(children DIRECTORY "${directory}" PROPERTY SUBDIRECTORIES)
+  foreach(child IN LISTS children)
+    variantkit_relocate("${child}")
+  endforeach()
+endfunction()
+
+function(variantkit_finish)
+  if(TARGET ggml)
+    get_target_property(type ggml TYPE)
+  endif()
+  if(NOT type STREQUAL "SHARED_LIBRARY")
+    message(FATAL_ERROR "this engine does not build ggml as a shared library, so it cannot be split into parts")
+  endif()
+  if(VARIANTKIT_MODULE)
+    if(NOT TARGET ${VARIANTKIT_MODULE})
+      message(FATAL_ERROR "the options did not turn on the ${VARIANTKIT_MODULE} backend")
+    endif()
+    # On the module alone, so that all levels share one compiled ggml-base.
+    target_compile_options(${VARIANTKIT_MODULE} PRIVATE ${VARIANTKIT_MODULE_FLAGS})
+  else()
+    include("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/core.cmake")
+  endif()
+  variantkit_relocate("${CMAKE_SOURCE_DIR}")
+endfunction()
+
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL variantkit_finish)

@@ -1,0 +1,55 @@
+// Asks libcuda, which obeys CUDA_VISIBLE_DEVICES and is what an engine will use.
+#include "probe.h"
+
+enum { STUB_LIBRARY = 34, NO_DEVICE = 100 };
+enum { INTEGRATED = 18, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
+
+void probe_cuda(void) {
+    // By name alone: WSL2 and Jetson register their directories with the linker,
+    // and a copy that the linker cannot find is of no use to an engine.
+    void *cuda = open_driver((const char *[]){"libcuda.so.1", NULL});
+    if (!cuda) return;
+    IMPORT(cuda, int, cuInit, (unsigned));
+    IMPORT(cuda, int, cuDriverGetVersion, (int *));
+    IMPORT(cuda, int, cuDeviceGetCount, (int *));
+    IMPORT(cuda, int, cuDeviceGet, (int *, int));
+    IMPORT(cuda, int, cuDeviceGetName, (char *, int, int));
+    IMPORT(cuda, int, cuDeviceGetUuid, (uint8_t *, int));
+    IMPORT(cuda, int, cuDeviceTotalMem_v2, (size_t *, int));
+    IMPORT(cuda, int, cuDeviceGetAttribute, (int *, int, int));
+
+    int version = 0, count = 0, status = cuInit(0);
+    if (status == STUB_LIBRARY) {
+        puts("null");
+        return;
+    }
+    if (status == 0) status = cuDeviceGetCount(&count);
+    if (status != 0 && status != NO_DEVICE) {
+        print_error("cuInit", status);
+        return;
+    }
+    putchar('{');
+    if (cuDriverGetVersion(&version) == 0) printf("\"driver\": \"%d.%d\", ", version / 1000, version % 1000 / 10);
+    printf("\"devices\": [");
+    for (int index = 0; index < count; index++) {
+        int device = 0, major = 0, minor = 0, integrated = 0;
+        char name[256] = "";
+        uint8_t uuid[16];
+        size_t memory = 0;
+        cuDeviceGet(&device, index);
+        cuDeviceGetName(name, sizeof name - 1, device);
+        cuDeviceTotalMem_v2(&memory, device);
+        cuDeviceGetAttribute(&major, CAPABILITY_MAJOR, device);
+        cuDeviceGetAttribute(&minor, CAPABILITY_MINOR, device);
+        cuDeviceGetAttribute(&integrated, INTEGRATED, device);
+        printf("%s{\"index\": %d, \"capability\": \"%d.%d\", \"integrated\": %s, \"memory_mib\": %zu, \"name\": ",
+               index ? ", " : "", index, major, minor, integrated ? "true" : "false", memory >> 20);
+        print_string(name);
+        if (cuDeviceGetUuid(uuid, device) == 0) {
+            printf(", \"id\": ");
+            print_uuid("GPU-", uuid);
+        }
+        putchar('}');
+    }
+    puts("]}");
+}

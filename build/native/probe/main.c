@@ -1,0 +1,82 @@
+// variantkit-probe cpu|cuda|vulkan|metal: what a native process on this host really gets.
+#define _GNU_SOURCE
+#include <string.h>
+#ifdef __linux__
+#include <link.h>
+#endif
+#ifdef __GLIBC__
+#include <gnu/libc-version.h>
+#endif
+
+#include "../cpu_features.h"
+#include "probe.h"
+
+void print_string(const char *text) {
+    putchar('"');
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        printf(*c < ' ' || *c == '"' || *c == '\\' ? "\\u%04x" : "%c", *c);
+    }
+    putchar('"');
+}
+
+void print_uuid(const char *prefix, const uint8_t bytes[16]) {
+    printf("\"%s", prefix);
+    for (int i = 0; i < 16; i++) printf(i == 4 || i == 6 || i == 8 || i == 10 ? "-%02x" : "%02x", bytes[i]);
+    putchar('"');
+}
+
+void print_error(const char *call, int code) {
+    printf("{\"error\": \"%s failed with code %d\"}\n", call, code);
+}
+
+void *open_driver(const char *const *names) {
+    for (; *names; names++) {
+        void *library = dlopen(*names, RTLD_NOW);
+        if (library) return library;
+        const char *error = dlerror();
+        const bool names_itself = strstr(error, *names) && !strstr(error, "needed by");
+        if (!names_itself || !strcasestr(error, "no such file")) {
+            printf("{\"error\": ");
+            print_string(error);
+            puts("}");
+            return NULL;
+        }
+    }
+    puts("null");
+    return NULL;
+}
+
+static void probe_cpu(void) {
+    printf("{\"flags\": [");
+    const char *separator = "", *name;
+    for (size_t i = 0; (name = cpu_feature_name(i)); i++) {
+        if (!cpu_has(name)) continue;
+        printf("%s\"%s\"", separator, name);
+        separator = ", ";
+    }
+    putchar(']');
+#ifdef __GLIBC__
+    printf(", \"glibc\": \"%s\"", gnu_get_libc_version());
+#endif
+#ifdef __linux__
+    void *library = dlopen("libstdc++.so.6", RTLD_LAZY);
+    struct link_map *map;
+    if (library && dlinfo(library, RTLD_DI_LINKMAP, &map) == 0) {
+        printf(", \"libstdcxx\": ");
+        print_string(map->l_name);
+    }
+#endif
+    puts("}");
+}
+
+int main(int argc, char **argv) {
+    static const struct { const char *name; void (*run)(void); } PROBES[] = {
+        {"cpu", probe_cpu}, {"cuda", probe_cuda}, {"metal", probe_metal}, {"vulkan", probe_vulkan}};
+    for (size_t i = 0; argc == 2 && i < sizeof PROBES / sizeof *PROBES; i++) {
+        if (strcmp(argv[1], PROBES[i].name) != 0) continue;
+        PROBES[i].run();
+        return 0;
+    }
+    fputs("usage: variantkit-probe cpu|cuda|metal|vulkan\n", stderr);
+    return 2;
+}

@@ -1,0 +1,28 @@
+// One operator with its inputs, and the answer that plain loops give for them.
+#pragma once
+
+#include "../ggml_api.h"
+
+enum { MAX_INPUTS = 3 };
+
+struct trial {
+    struct ggml_context *weights;  // the first input, which may live in an extra buffer type
+    struct ggml_context *graph;    // everything else
+    struct input { struct ggml_tensor *tensor; void *bytes; float *values; } inputs[MAX_INPUTS];
+    int input_count;
+    double *expected;
+};
+
+struct operator_case {
+    const char *name;
+    struct ggml_tensor *(*build)(struct trial *, const struct operator_case *);
+    enum ggml_type weight_type;
+    int columns;    // 1 takes the matrix-vector kernels; more take the matrix-matrix ones
+    enum { PLAIN, REPACKABLE, FUSED } kind;  // engines do without a FUSED operator if they must
+};
+
+// Ends with an entry that has no name.
+extern const struct operator_case OPERATOR_CASES[];
+
+// Fills `bytes` with `count` random numbers of `type`, and `values` with what they mean.
+void fill_random(enum ggml_type type, size_t count, void *bytes, float *values);

@@ -1,0 +1,1 @@
+"""Reads what binaries require from their bytes."""

@@ -1,0 +1,1 @@
+"""Turns a plan into audited, packed parts."""

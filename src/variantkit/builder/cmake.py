@@ -1,0 +1,174 @@
+"""Configures and compiles one part in an engine's own CMake project."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import cmake
+import ninja
+
+from variantkit.archive import EPOCH
+from variantkit.builder.toolchain import Kit
+from variantkit.config.project import NATIVE_SOURCES
+from variantkit.errors import BuildError
+from variantkit.events import Progress
+from variantkit.host.machine import own_platform
+from variantkit.model.base import Options, suggest
+from variantkit.model.part import SELFTEST
+from variantkit.model.recipe import Recipe
+from variantkit.plan import PlannedPart
+from variantkit.processes import Command, run
+
+# Nothing else reaches a build: CFLAGS, NVCC_APPEND_FLAGS and their kin could change what a part needs.
+_INHERITED = re.compile(r"PATH|HOME|TMPDIR|SDKROOT|DEVELOPER_DIR|XDG_CACHE_HOME|S?CCACHE_\w+|ACTIONS_\w+")
+# Real options that stay untyped in the cache, because nothing declares them.
+_NEVER_DECLARED = re.compile(r"CMAKE_\w+|BUILD_SHARED_LIBS|(AMD)?GPU_TARGETS")
+_STEP = re.compile(r"\[([0-9]+)/([0-9]+)\]")
+_FIRST_ERROR = re.compile(r"CMake Error|\berror\b ?[:#]|undefined reference|^ninja: error")
+_EXCERPT_LINES = 15
+_BYTES_PER_JOB = 2 << 30
+
+
+def _job_count() -> int:
+    if (asked := os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", "")).isdecimal():
+        return int(asked)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(cores, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_PER_JOB))
+
+
+def _as_cmake(value: bool | int | str) -> str:  # noqa: FBT001
+    return ("ON" if value else "OFF") if isinstance(value, bool) else str(value)
+
+
+def undeclared_options(cache: str, planned: Options, recipe: Recipe) -> dict[str, str]:
+    """Options that would do nothing, each with a suggestion. Switching off what does not exist is harmless."""
+    types = dict(re.findall(r"(?m)^(\w+):(\w+)=", cache))
+    declared = [name for name, kind in types.items() if kind not in ("UNINITIALIZED", "INTERNAL", "STATIC")]
+    from_recipe = set(recipe.options).union(*recipe.part_options.values())
+    return {
+        name: suggest(name, declared).partition("Choose")[0]
+        for name, value in planned.items()
+        if types.get(name) == "UNINITIALIZED" and not _NEVER_DECLARED.fullmatch(name) and (value or name in from_recipe)
+    }
+
+
+@dataclass(frozen=True)
+class BuildTree:
+    """Parts take turns in one tree, so ninja compiles what they share only once."""
+
+    root: Path
+    source: Path
+    kit: Kit
+    platform: str
+    cflags: tuple[str, ...]
+
+    @property
+    def output(self) -> Path:
+        return self.root / "variantkit-out"
+
+    def _environment(self) -> dict[str, str]:
+        inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+        fixed = {
+            "PATH": os.pathsep.join((ninja.BIN_DIR, str(self.kit.cc.parent), os.environ.get("PATH", os.defpath))),
+            "LC_ALL": "C",
+            "SOURCE_DATE_EPOCH": str(EPOCH),
+            "ZERO_AR_DATE": "1",
+            "GIT_CEILING_DIRECTORIES": os.pathsep.join((str(self.source.parent), str(self.root.parent))),
+            "CC": str(self.kit.cc),  # for helper programs, such as the shader generator
+            "CXX": str(self.kit.cxx),
+        }
+        return inherited | fixed | self.kit.env | self.kit.toolkit.env
+
+    def _without_compiler_rpath(self) -> list[str]:
+        """conda-forge's GCC writes its own directory into every RPATH, by way of its specs file."""
+        specs = Path(run([self.kit.cc, "-print-file-name=specs"]).stdout.strip())
+        if not specs.is_absolute() or "-rpath" not in (text := specs.read_text()):
+            return []
+        (self.root / "specs").write_text(re.sub(r"%\{!static:-rpath [^}]*\}", "", text))
+        return [f"-specs={self.root / 'specs'}"]
+
+    def _machine_options(self, planned: PlannedPart) -> Options:
+        system, architecture = self.platform.split("/")
+        places = {self.source: "engine", self.root: "build", NATIVE_SOURCES: "variantkit"}
+        cflags = [*self.cflags, *(f"-ffile-prefix-map={path}={name}" for path, name in places.items())]
+        ldflags = list(self.kit.ldflags)
+        if system == "linux":
+            # DT_RPATH, unlike RUNPATH, wins over another libggml on the user's LD_LIBRARY_PATH.
+            ldflags += ["-pthread", "-Wl,--disable-new-dtags", "-Wl,--as-needed", *self._without_compiler_rpath()]
+        options: Options = {
+            "CMAKE_BUILD_TYPE": "Release",
+            "CMAKE_MAKE_PROGRAM": str(Path(ninja.BIN_DIR, "ninja")),
+            "CMAKE_PROJECT_INCLUDE": str(NATIVE_SOURCES / "engine.cmake"),
+            "CMAKE_C_COMPILER": str(self.kit.cc),
+            "CMAKE_CXX_COMPILER": str(self.kit.cxx),
+            "CMAKE_CUDA_HOST_COMPILER": str(self.kit.cxx),
+            "CMAKE_CUDA_FLAGS": shlex.join(f"-Xcompiler={flag}" for flag in cflags),
+            "FETCHCONTENT_FULLY_DISCONNECTED": True,
+            "VARIANTKIT_MODULE": planned.module_target or "",
+            "VARIANTKIT_MODULE_FLAGS": ";".join(planned.module_cflags),
+        }
+        options |= {f"CMAKE_{language}_FLAGS": shlex.join(cflags) for language in ("C", "CXX", "HIP")}
+        options |= {f"CMAKE_{kind}_LINKER_FLAGS": shlex.join(ldflags) for kind in ("EXE", "SHARED", "MODULE")}
+        if launcher := shutil.which("ccache") or shutil.which("sccache"):
+            options |= {f"CMAKE_{language}_COMPILER_LAUNCHER": launcher for language in ("C", "CXX", "CUDA", "HIP")}
+        if system == "linux" and self.platform != own_platform():
+            options |= {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": architecture}
+        return options | self.kit.toolkit.options
+
+    def compile(self, planned: PlannedPart, recipe: Recipe, log: Path, progress: Progress) -> None:
+        self.root.mkdir(parents=True, exist_ok=True)
+        log.parent.mkdir(parents=True, exist_ok=True)
+        log.unlink(missing_ok=True)
+        options = self._machine_options(planned)
+        for name, value in planned.options.items():
+            # A recipe's flags come first, so that the baseline after them has the last word.
+            options[name] = f"{value} {options[name]}" if name.endswith("_FLAGS") and name in options else value
+        program = Path(cmake.CMAKE_BIN_DIR, "cmake")
+        definitions = [f"-D{name}={_as_cmake(value)}" for name, value in options.items()]
+        configure = [program, "--fresh", "-G", "Ninja", "-S", self.source, "-B", self.root, *definitions]
+        self._run(configure, f"{planned.part.name} did not configure", log, progress)
+        cache = (self.root / "CMakeCache.txt").read_text(errors="replace")
+        if undeclared := undeclared_options(cache, planned.options, recipe):
+            lines = "\n".join(f"  {name}. {suggestion}".rstrip() for name, suggestion in undeclared.items())
+            raise BuildError(
+                f"{recipe.name} declares no such option, so setting it would do nothing:\n{lines}",
+                "Correct or remove it in the recipe.",
+            )
+        targets = [planned.module_target] if planned.module_target else [*recipe.programs, SELFTEST]
+        build = [program, "--build", self.root, "--parallel", str(_job_count()), "--target", *targets]
+        self._run(build, f"{planned.part.name} did not compile", log, progress)
+
+    def _run(self, command: Command, failure: str, log: Path, progress: Progress) -> None:
+        with log.open("a") as file:
+            file.write(f"$ {shlex.join(map(str, command))}\n")
+            lines = []
+            with subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=self._environment(),
+                cwd=self.root,
+                errors="replace",
+            ) as child:
+                for line in child.stdout or ():
+                    file.write(line)
+                    file.flush()
+                    lines.append(line[:300].rstrip())
+                    if step := _STEP.match(line):
+                        progress(int(step[1]), int(step[2]))
+        if child.returncode:
+            first = next((place for place, line in enumerate(lines) if _FIRST_ERROR.search(line)), -_EXCERPT_LINES)
+            excerpt = "\n".join(f"  {line}" for line in lines[first:][:_EXCERPT_LINES])
+            raise BuildError(f"{failure}:\n{excerpt}", f"The whole log is in {log}")
+
+    def strip(self, file: Path) -> None:
+        cache = (self.root / "CMakeCache.txt").read_text(errors="replace")
+        if found := re.search(r"(?m)^CMAKE_STRIP:\w+=(/.+)$", cache):
+            how = "-x" if self.platform.startswith("darwin/") else "--strip-unneeded"
+            if not (outcome := run([found[1], how, file])).ok:
+                raise BuildError(f"strip {outcome}.", "Check the toolchain's binutils.")

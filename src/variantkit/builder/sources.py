@@ -1,0 +1,172 @@
+"""Pins and fetches an engine's source."""
+
+import bz2
+import gzip
+import lzma
+import os
+import re
+import shutil
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from variantkit.archive import EPOCH, ArchiveError, extract, tar_entries, zip_entries
+from variantkit.builder.downloads import download, find_sdist
+from variantkit.config.project import NATIVE_SOURCES, Project
+from variantkit.config.settings import cache_directory
+from variantkit.errors import BuildError, InputError, IntegrityError
+from variantkit.events import Reporter
+from variantkit.files import file_digest, locked, scratch_directory
+from variantkit.model.base import key_of
+from variantkit.model.recipe import Recipe, Source
+from variantkit.plan import Inputs
+from variantkit.processes import run
+
+_DECOMPRESSORS = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+
+
+def _source_files(root: Path) -> Iterator[Path]:
+    """Everything but version control and build trees."""
+    for directory, folders, names in os.walk(root):
+        here = Path(directory)
+        links = [name for name in folders if (here / name).is_symlink()]
+        folders[:] = sorted(name for name in folders if name != ".git" and not (here / name / "CMakeCache.txt").exists())
+        yield from (here / name for name in sorted(names + links) if name != ".git")
+
+
+def tree_key(root: Path) -> str:
+    return key_of([
+        (path.relative_to(root).as_posix(), str(path.readlink()) if path.is_symlink() else file_digest(path))
+        for path in _source_files(root)
+    ])  # fmt: skip
+
+
+def other_source(recipe: Recipe, text: str) -> Source:
+    """What --source means: a directory, a commit of upstream, GIT_URL@COMMIT or URL#sha256=HEX."""
+    repository, _, commit = text.rpartition("@")
+    if Path(text).is_dir():
+        return Source(path=str(Path(text).resolve()))
+    if found := re.fullmatch(r"(.+)#sha256=([0-9a-f]{64})", text):
+        return Source(url=found[1], sha256=found[2])
+    if _COMMIT.fullmatch(commit) and (git := repository or recipe.source.git or recipe.upstream):
+        return Source(git=git, commit=commit, submodules=True)
+    raise InputError(
+        f"--source {text} is not a pinned source.",
+        "Give a directory, a full commit hash, GIT_URL@COMMIT, or ARCHIVE_URL#sha256=HEX.",
+    )
+
+
+class Sources:
+    """One recipe's source and patches."""
+
+    def __init__(self, project: Project, engine: str, override: str | None = None) -> None:
+        recipe = project.recipe(engine)
+        if override:
+            recipe = recipe.model_copy(update={"source": other_source(recipe, override)})
+        beside = project.recipe_path(engine).resolve().parent
+        self._source = source = recipe.source
+        self._directory = (beside / Path(source.path).expanduser()).resolve() if source.path is not None else None
+        self._patches = [beside / patch for patch in recipe.patches]
+        for path in filter(None, (self._directory, *self._patches)):
+            if not path.exists():
+                raise InputError(f"The recipe for {engine} names {path}, which does not exist.", "Correct the path.")
+        pin = tree_key(self._directory) if self._directory else source.commit or source.sha256
+        core_files = sorted(path for path in NATIVE_SOURCES.rglob("*.*") if path.parent.name != "probe")
+        self.inputs = Inputs(
+            recipe,
+            source=key_of(pin, source.subdirectory, source.submodules),
+            patches=tuple(map(file_digest, self._patches)),
+            engine_cmake=file_digest(NATIVE_SOURCES / "engine.cmake"),
+            core_sources=key_of([file_digest(path) for path in core_files]),
+        )
+
+    def tree(self, reporter: Reporter) -> Path:
+        """A patched copy in the cache. Engines write into their trees, so not even a `path` is used in place."""
+        ready = cache_directory() / "sources" / key_of(self.inputs.source, self.inputs.patches)
+        with locked(ready.with_suffix(".lock"), reporter):
+            if not ready.exists():
+                with scratch_directory(ready.parent) as scratch:
+                    top = self._fetch(scratch, reporter) / (self._source.subdirectory or "")
+                    if not (top / "CMakeLists.txt").is_file():
+                        raise InputError("The source has no CMakeLists.txt at its top.", "Check source.subdirectory.")
+                    for patch in self._patches:
+                        _apply(patch, top)
+                    top.rename(ready)
+        return ready
+
+    def _fetch(self, scratch: Path, reporter: Reporter) -> Path:
+        source, tree = self._source, scratch / "tree"
+        tree.mkdir()
+        if self._directory:
+            _copy(self._directory, tree)
+            return tree
+        if source.git:
+            with reporter.task(f"Fetching {source.git}"):
+                _check_out(source, scratch / "clone")
+            _copy(scratch / "clone", tree)
+            return tree
+        archive = scratch / "archive"
+        download(source.url or find_sdist(source.pypi or "", source.version)[1], archive, reporter)
+        if (found := file_digest(archive)) != f"sha256:{source.sha256}":
+            raise IntegrityError(
+                f"The source of {self.inputs.recipe.name} has digest {found}, not the pinned sha256:{source.sha256}.",
+                "Try again. Change the pin only if you know why the archive changed.",
+            )
+        return unpack_source(archive, tree)
+
+
+def unpack_source(archive: Path, tree: Path) -> Path:
+    """Returns the archive's one top directory, if it has one."""
+    with archive.open("rb") as file:
+        opener = _DECOMPRESSORS.get(file.read(2), open)
+    if opener is open and zipfile.is_zipfile(archive):
+        extract(zip_entries(archive), tree, links=True)
+    else:
+        try:
+            with opener(archive, "rb") as stream:  # type: ignore[operator]
+                extract(tar_entries(stream), tree, links=True)
+        except (gzip.BadGzipFile, lzma.LZMAError) as error:
+            raise ArchiveError(f"it is damaged ({error})") from None
+    entries = list(tree.iterdir())
+    return entries[0] if len(entries) == 1 and entries[0].is_dir() else tree
+
+
+def _copy(origin: Path, tree: Path) -> None:
+    for path in _source_files(origin):
+        copy = tree / path.relative_to(origin)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy, follow_symlinks=False)
+        os.utime(copy, (EPOCH, EPOCH), follow_symlinks=False)
+
+
+def _check_out(source: Source, clone: Path) -> None:
+    clone.mkdir()
+
+    def git(*arguments: str) -> None:
+        outcome = run(["git", "-c", "core.autocrlf=false", *arguments], cwd=clone, env=git_environment())
+        if not outcome.ok:
+            raise BuildError(f"git {arguments[0]} for {source.git} {outcome}.", "Check the URL, commit and network.")
+
+    git("init", "--quiet")
+    git("remote", "add", "--", "origin", source.git or "")
+    git("fetch", "--quiet", "--depth=1", "origin", source.commit or "")
+    git("checkout", "--quiet", source.commit or "")
+    if source.submodules:
+        git("submodule", "update", "--quiet", "--init", "--recursive")
+
+
+def git_environment() -> dict[str, str]:
+    """Without the variables that would point git at the repository of a hook that runs us."""
+    local = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    return {name: value for name, value in os.environ.items() if name not in local} | {"GIT_TERMINAL_PROMPT": "0"}
+
+
+def _apply(patch: Path, top: Path) -> None:
+    if shutil.which("patch"):
+        outcome = run(["patch", "-p1", "--batch", "--forward", "-i", patch], cwd=top)
+    else:
+        outcome = run(["git", "apply", patch], cwd=top, env=git_environment() | {"GIT_DIR": os.devnull})
+    if not outcome.ok:
+        details = (outcome.stdout + outcome.stderr).strip()
+        raise BuildError(f"{patch.name} does not apply:\n{details}", "Update the patch for this source.")

@@ -1,0 +1,94 @@
+"""The recipes, variants and toolchains in force: the built-in ones, and a project's on top."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from variantkit.config.reader import Location, faults_in, parse, read_text, read_toml, validate
+from variantkit.errors import InputError
+from variantkit.model.base import suggest
+from variantkit.model.recipe import Recipe
+from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolchainDefinition
+from variantkit.model.variants import Variants
+
+BUILT_IN = Path(__file__).parent.parent / "data"
+NATIVE_SOURCES = (BUILT_IN / "build" / "native").resolve()
+
+
+def _merged(base: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
+    return base | {
+        key: _merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        for key, value in extra.items()
+    }
+
+
+@dataclass(frozen=True)
+class Project:
+    variants: Variants
+    directory: Path | None = None
+
+    @classmethod
+    def load(cls, directory: Path | None = None) -> "Project":
+        if directory and not any((directory / name).exists() for name in ("recipes", "variants.toml")):
+            raise InputError(f"{directory} has neither recipes/ nor variants.toml.", "Check --project.")
+        fields: dict[str, Any] = {}
+        for path in (root / "variants.toml" for root in (BUILT_IN, directory) if root):
+            if path.exists():
+                text = read_text(path)
+                own = parse(text, path, "TOML")
+                if isinstance(key := own.get("public_key"), str) and "BEGIN PUBLIC KEY" not in key:
+                    own["public_key"] = read_text(path.resolve().parent / key)
+                elif "registry" in own:
+                    # A key vouches for the registry beside it, not for a project's other one.
+                    fields.pop("public_key", None)
+                fields = _merged(fields, own)
+                variants = validate(fields, Variants, path, text)
+        return cls(variants, directory.resolve() if directory else None)
+
+    def _files(self, folder: str) -> dict[str, Path]:
+        roots = [root / folder for root in (BUILT_IN, self.directory) if root]
+        return {path.stem: path for root in roots for path in sorted(root.glob("[!.]*.toml"))}
+
+    def engines(self) -> list[str]:
+        return list(self._files("recipes"))
+
+    def engine_named(self, text: str) -> str:
+        """The usual name for `text`. One with no recipe passes, since a registry may hold it."""
+        word = text.strip().lower()
+        if word in self.engines():
+            return word
+        return next((name for name in self.engines() if word in self.recipe(name).aliases), word)
+
+    def recipe_path(self, engine: str) -> Path:
+        recipes = self._files("recipes")
+        if engine not in recipes:
+            hint = f"{suggest(engine, recipes)} For a recipe of your own, pass --project DIR."
+            raise InputError(f"There is no recipe for '{engine}'.", hint)
+        return recipes[engine]
+
+    def recipe(self, engine: str) -> Recipe:
+        path = self.recipe_path(engine)
+        recipe = read_toml(path, Recipe)
+        faults: dict[Location, str] = {}
+        if recipe.name != engine:
+            faults["name",] = f"must be '{engine}', as the file is named"
+        runtimes = tuple(self.variants.runtime_named(name) or name for name in recipe.runtimes)
+        for place, name in enumerate(runtimes):
+            if name not in self.variants.runtimes:
+                faults["runtimes", place] = f"unknown runtime '{name}'. {suggest(name, self.variants.runtimes)}"
+        kinds = ["core", "cpu", *runtimes]
+        options = {self.variants.runtime_named(kind) or kind: values for kind, values in recipe.part_options.items()}
+        for kind in options.keys() - kinds:
+            faults["part_options", kind] = f"not core, cpu or one of the recipe's runtimes. {suggest(kind, kinds)}"
+        if faults:
+            raise faults_in(path, read_text(path), faults)
+        return recipe.model_copy(update={"runtimes": runtimes, "part_options": options})
+
+    def toolchain(self, name: str) -> ToolchainDefinition | None:
+        """None stands for whatever compilers this machine has."""
+        if name == HOST_TOOLCHAIN:
+            return None
+        definitions = self._files("build/toolchains")
+        if name not in definitions:
+            raise InputError(f"There is no toolchain '{name}'.", suggest(name, [HOST_TOOLCHAIN, *definitions]))
+        return read_toml(definitions[name], ToolchainDefinition)

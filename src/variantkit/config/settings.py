@@ -1,0 +1,36 @@
+"""Where things live on this machine, and the user's defaults."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+from variantkit.config.reader import read_toml
+from variantkit.model.settings import Settings
+
+
+def _path(variable: str, default: Path) -> Path:
+    return Path(os.environ.get(variable) or default).expanduser().absolute()
+
+
+def home_directory() -> Path:
+    return _path("VARIANTKIT_HOME", platformdirs.user_data_path("variantkit"))
+
+
+def cache_directory() -> Path:
+    return _path("VARIANTKIT_CACHE", platformdirs.user_cache_path("variantkit"))
+
+
+def settings_file() -> Path:
+    return _path("VARIANTKIT_CONFIG", platformdirs.user_config_path("variantkit") / "config.toml")
+
+
+def runner() -> list[str]:
+    """The words to put before every native program."""
+    return os.environ.get("VARIANTKIT_RUNNER", "").split()
+
+
+def load_settings() -> Settings:
+    path = settings_file()
+    # A file that was named must exist: a typo would otherwise switch off signature checks.
+    return read_toml(path, Settings) if path.exists() or os.environ.get("VARIANTKIT_CONFIG") else Settings()

@@ -1,0 +1,46 @@
+"""Every failure that variantkit reports, each with its exit status."""
+
+
+class VariantkitError(Exception):
+    """What went wrong, and in `hint` what to do next."""
+
+    exit_status = 1
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+
+class InputError(VariantkitError):
+    """Bad usage or a bad input file."""
+
+    exit_status = 2
+
+
+class NothingFitsError(VariantkitError):
+    """No candidate runs on this host."""
+
+    exit_status = 3
+
+
+class IntegrityError(VariantkitError):
+    """A digest or signature check failed."""
+
+    exit_status = 4
+
+
+class BuildError(VariantkitError):
+    """A part did not compile, or failed its audit."""
+
+
+class MissingToolchainError(BuildError):
+    """A compiler or toolkit is not on this machine."""
+
+
+class RegistryError(VariantkitError):
+    """A registry refused a request or could not be reached."""
+
+
+class NotFoundError(RegistryError):
+    """A repository lacks the tag, manifest or blob."""

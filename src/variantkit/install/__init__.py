@@ -1,0 +1,1 @@
+"""Fetches, proves and activates engines, and looks after them afterwards."""

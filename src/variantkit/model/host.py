@@ -1,0 +1,114 @@
+"""The host profile: all that the selector knows about a machine."""
+
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import Field, StringConstraints, field_validator, model_validator
+
+from variantkit.model.base import Format, Variable, Version, Written
+from variantkit.model.spelling import Capability, Flag, Gfx, Lowercase, PlatformWord
+
+Text = Annotated[str, StringConstraints(max_length=4096, pattern=r"^[^\x00]*$")]
+
+
+class Libc(Written):
+    family: Annotated[Literal["glibc", "musl"], Lowercase]
+    version: Version | None = None
+
+
+class Cpu(Written):
+    model: Text = ""
+    flags: tuple[Flag, ...] = Field(description="Usable features, in the Linux kernel's spelling.")
+
+    @field_validator("flags", mode="before")
+    @classmethod
+    def _split(cls, flags: object) -> object:
+        return flags.split() if isinstance(flags, str) else flags
+
+
+class Device(Written):
+    name: Text = "GPU"
+    index: int | None = Field(None, ge=0, description="Defaults to the device's place in the list.")
+    id: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9/-]{1,100}$")] | None = None
+    integrated: bool = False
+    memory_mib: int | None = Field(None, ge=0)
+
+    @property
+    def kind(self) -> str:
+        return "integrated" if self.integrated else "discrete"
+
+
+class CudaDevice(Device):
+    capability: Capability
+
+
+class RocmDevice(Device):
+    gfx: Gfx
+    accessible: bool = True
+
+
+class VulkanDevice(Device):
+    type: Annotated[Literal["discrete", "integrated", "virtual", "cpu", "other"], Lowercase] = "discrete"
+    api: Version | None = None
+    driver: Annotated[Text, Lowercase] | None = None
+    driver_version: Version | None = None
+    storage_16bit: bool = True
+
+    @property
+    def kind(self) -> str:
+        return {"discrete": "discrete", "cpu": "software"}.get(self.type, "integrated")
+
+
+DeviceT_co = TypeVar("DeviceT_co", bound=Device, covariant=True)
+
+
+class HostRuntime(Written, Generic[DeviceT_co]):
+    driver: Version | None = None
+    devices: tuple[DeviceT_co, ...] = Field((), max_length=1024)
+    error: Text | None = Field(None, description="Why the runtime could not be probed.")
+    env: dict[Variable, Text] = Field({}, description="The user's variables that shaped this list of devices.")
+
+    def numbered(self) -> list[Device]:
+        """The devices, each with its index filled in."""
+        return [
+            device.model_copy(update={"index": place}) if device.index is None else device
+            for place, device in enumerate(self.devices)
+        ]
+
+
+_RUNTIME_KEYS = {"cuda": "cuda", "rocm": "rocm", "hip": "rocm", "vulkan": "vulkan", "metal": "metal"}
+
+
+class Host(Written):
+    format: Format = 1
+    os: Annotated[Literal["linux", "darwin"], PlatformWord]
+    arch: Annotated[Literal["x86_64", "aarch64"], PlatformWord]
+    os_version: Version | None = None
+    rosetta: bool | None = Field(None, description="Python ran under Rosetta; the profile describes the real CPU.")
+    libc: Libc | None = None
+    libstdcxx: Version | None = None
+    cpu: Cpu
+    cuda: HostRuntime[CudaDevice] | None = None
+    rocm: HostRuntime[RocmDevice] | None = None
+    vulkan: HostRuntime[VulkanDevice] | None = None
+    metal: HostRuntime[Device] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respell_runtimes(cls, fields: object) -> object:
+        if not isinstance(fields, dict):
+            return fields
+        respelled = {_RUNTIME_KEYS.get(str(key).lower(), key): value for key, value in fields.items()}
+        if len(respelled) < len(fields):
+            raise ValueError("one runtime is listed twice, under two spellings")
+        return respelled
+
+    @property
+    def platform(self) -> str:
+        return f"{self.os}/{self.arch}"
+
+    def runtime(self, name: str) -> HostRuntime[Device] | None:
+        found = getattr(self, name, None)
+        return found if isinstance(found, HostRuntime) else None
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)

@@ -1,0 +1,101 @@
+"""A recipe: where an engine's source is, and how to build and try it."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
+
+from variantkit.model.base import (
+    EngineName,
+    EngineVersion,
+    Format,
+    Name,
+    Options,
+    Pattern,
+    RelativePath,
+    Written,
+    suggest,
+)
+from variantkit.model.spelling import Lowercase
+
+PLACEHOLDERS = ("model", "model2", "audio", "output")
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+Line = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
+
+
+def _known_placeholders(argument: str) -> str:
+    for name in PLACEHOLDER.findall(argument):
+        if name not in PLACEHOLDERS:
+            raise ValueError(f"'{{{name}}}' is not a placeholder. {suggest(name, PLACEHOLDERS)}")
+    return argument
+
+
+class Source(Written):
+    """Exactly one of git, url, pypi and path."""
+
+    git: Line | None = None
+    commit: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}$"), Lowercase] | None = None
+    submodules: bool = False
+    url: Line | None = None
+    pypi: Name | None = Field(None, description="The name of a source distribution.")
+    version: Name | None = None
+    sha256: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$"), Lowercase] | None = None
+    path: Line | None = Field(None, description="A directory, relative to the recipe.")
+    subdirectory: RelativePath | None = None
+    upstream_commit: str | None = Field(None, description="For the record, when the source is a repackaging.")
+    hold: str | None = Field(None, description="Why `variantkit bump` must leave this pin alone.")
+
+    @model_validator(mode="after")
+    def _pinned(self) -> Self:
+        pins = {"git": ("commit",), "url": ("sha256",), "pypi": ("version", "sha256"), "path": ()}
+        kinds = [kind for kind in pins if getattr(self, kind) is not None]
+        if len(kinds) != 1:
+            raise ValueError("give exactly one of git, url, pypi and path")
+        if missing := [pin for pin in pins[kinds[0]] if getattr(self, pin) is None]:
+            raise ValueError(f"a {kinds[0]} source must be pinned: add {' and '.join(missing)}")
+        return self
+
+
+class Example(Written):
+    args: tuple[Line, ...] = Field(description="Arguments for the default program, printed after an install.")
+    stdin: Line | None = None
+    models: Line = Field(description="Where to get a model.")
+
+
+class Inference(Written):
+    """A short real run, for `verify --model` and `tune --model`."""
+
+    program: Name
+    args: tuple[Annotated[Line, AfterValidator(_known_placeholders)], ...]
+    stdin: Line = ""
+    weights: Pattern = Field(description="Matches the log; its group is the buffer that holds the weights.")
+
+    @property
+    def model_count(self) -> int:
+        return 2 if any("{model2}" in argument for argument in self.args) else 1
+
+
+class Recipe(Written):
+    format: Format
+    name: EngineName
+    aliases: tuple[Name, ...] = ()
+    description: str = ""
+    upstream: str | None = None
+    version: EngineVersion
+    revision: int = Field(1, ge=1, description="Raise it to publish the same version again.")
+    programs: tuple[Name, ...] = Field(min_length=1, description="CMake targets; run.sh starts the first.")
+    licenses: tuple[RelativePath, ...] = Field(min_length=1)
+    runtimes: tuple[Annotated[Name, Lowercase], ...] = ()
+    minutes: int = Field(2, ge=1, description="Roughly how long the core compiles on two cores.")
+    source: Source
+    patches: tuple[RelativePath, ...] = Field((), description="Relative to the recipe; applied with -p1.")
+    options: Options = Field({}, description="CMake options for every part.")
+    part_options: dict[Annotated[Name, Lowercase], Options] = Field({}, description="By core, cpu or runtime.")
+    example: Example | None = None
+    inference: Inference | None = None
+
+    @model_validator(mode="after")
+    def _runs_own_program(self) -> Self:
+        if self.inference and self.inference.program not in self.programs:
+            raise ValueError(f"inference.program '{self.inference.program}' is not one of programs")
+        return self

@@ -1,0 +1,184 @@
+"""variants.toml: CPU levels, GPU runtimes, quirks and the audit's lists."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from variantkit.errors import InputError
+from variantkit.model.base import Format, Name, Options, PlatformName, RelativePath, Variable, Version, Written, suggest
+from variantkit.model.spelling import KNOWN_FLAGS, Flag, Gfx, platform_name
+
+
+class Platform(Written):
+    cpu: Name = Field(description="Which table of CPU levels applies.")
+    cflags: tuple[str, ...]
+    baseline: tuple[Flag, ...]
+    options: Options = Field({})
+
+
+class CpuSwitch(Written):
+    flag: Flag
+    cflag: str
+
+
+class Level(Written):
+    rank: int = Field(ge=0)
+    extends: Name | None = None
+    flags: tuple[Flag, ...] = ()
+    march: str | None = None
+    cflags: tuple[str, ...] = Field((), description="More compiler flags, for this level's module alone.")
+
+
+class Runtime(Written):
+    title: str
+    aliases: tuple[Name, ...] = ()
+    rank: int
+    backend: Name = Field(description="The name under which the module registers with ggml.")
+    module: Name = Field(description="Its CMake target.")
+    switch: Variable = Field(description="The CMake option that turns it on.")
+    version: Version | None = Field(None, description="The toolkit that published parts are built with.")
+    minutes: int = Field(description="Roughly how long one target compiles on two cores.")
+    options: Options = Field({})
+    target_option: Variable | None = None
+    targets: dict[PlatformName, tuple[Name, ...]]
+    code: dict[Name, Name] = Field({})
+    visible: tuple[Variable, ...] = Field((), description="Variables that hide devices; run.sh sets the first.")
+    visible_by: Literal["id", "index"] = "id"
+    libraries: tuple[Name, ...] = Field((), description="Vendor libraries that the module links.")
+    dlopened: tuple[Name, ...] = Field((), description="Vendor libraries that those open by name.")
+    env: dict[Variable, str] = Field({})
+    path_env: dict[Variable, RelativePath] = Field({}, description="Variables set to a path inside the install.")
+    integrated: tuple[Gfx, ...] = ()
+    software: tuple[str, ...] = Field((), description="Names of devices that are not GPUs.")
+    min_api: Version | None = None
+    get_toolkit: str
+    get_driver: str
+
+
+class Override(Written):
+    gpus: tuple[Gfx, ...]
+    runs: Gfx
+    safe: bool = True
+    reason: str
+    source: str
+
+
+class BadDriver(Written):
+    runtime: Name
+    driver: str
+    since: Version = "0"
+    before: Version
+    engines: tuple[Name, ...] = Field((), description="Empty means every engine.")
+    reason: str
+    source: str
+
+
+class Driver(Written):
+    runtime: Name
+    symbols: str
+
+
+class Excuse(Written):
+    files: tuple[str, ...] = ()
+    symbols: tuple[str, ...] = ()
+    flags: tuple[str, ...]
+    reason: str
+
+
+def matches_any(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+class AuditPolicy(Written):
+    system_libraries: tuple[str, ...]
+    alternatives: tuple[str, ...]
+    vendor_libraries: tuple[str, ...]
+    drivers: dict[str, Driver]
+    excuses: dict[Name, Excuse]
+
+    def excuses_code(self, file: str, symbol: str, flag: str) -> bool:
+        return any(
+            matches_any(flag, excuse.flags) and (matches_any(file, excuse.files) or matches_any(symbol, excuse.symbols))
+            for excuse in self.excuses.values()
+        )
+
+    def comes_from_host(self, library: str) -> bool:
+        return library in self.drivers or matches_any(library, self.system_libraries)
+
+
+class Matrix(Written):
+    """What a fork publishes. A missing list means everything."""
+
+    engines: tuple[Name, ...] | None = None
+    platforms: tuple[PlatformName, ...] | None = None
+    cpu: tuple[Name, ...] | None = None
+    gpu: tuple[Name, ...] | None = Field(None, description="Runtimes or single parts.")
+
+
+class Variants(Written):
+    format: Format
+    registry: str | None = None
+    public_key: str | None = Field(None, description="A cosign public key: PEM text, or a file beside this one.")
+    matrix: Matrix = Field(default_factory=Matrix)
+    options: Options
+    platforms: dict[PlatformName, Platform]
+    cpu_switches: dict[Variable, CpuSwitch]
+    cpu: dict[Name, dict[Name, Level]]
+    runtimes: dict[Name, Runtime]
+    overrides: dict[Name, Override]
+    bad_drivers: dict[Name, BadDriver]
+    audit: AuditPolicy
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if faults := list(self._faults()):
+            raise ValueError("; ".join(faults))
+        return self
+
+    def _faults(self) -> Iterator[str]:
+        for name, platform in self.platforms.items():
+            if platform.cpu not in self.cpu:
+                yield f"platform {name} names the unknown CPU table '{platform.cpu}'"
+        for table, levels in self.cpu.items():
+            if len({level.rank for level in levels.values()}) < len(levels):
+                yield f"two levels of cpu.{table} have the same rank"
+            for name, level in levels.items():
+                for flag in sorted(set(level.flags) - KNOWN_FLAGS):
+                    yield f"level {name} has the unknown flag '{flag}'. {suggest(flag, sorted(KNOWN_FLAGS))}"
+                below = levels.get(level.extends or "")
+                if (level.extends or level.rank) and (below is None or below.rank >= level.rank):
+                    yield f"level {name} must extend a level of lower rank"
+        if len({runtime.rank for runtime in self.runtimes.values()}) < len(self.runtimes):
+            yield "two runtimes have the same rank"
+        for name, quirk in self.bad_drivers.items():
+            if quirk.runtime not in self.runtimes:
+                yield f"bad_drivers.{name} names the unknown runtime '{quirk.runtime}'"
+
+    def platform_named(self, text: str) -> str:
+        if (name := platform_name(text)) not in self.platforms:
+            raise InputError(f"'{text}' is not a platform.", suggest(name, self.platforms))
+        return name
+
+    def levels(self, platform: str) -> dict[str, Level]:
+        """The platform's levels, from the baseline up."""
+        levels = self.cpu[self.platforms[platform].cpu]
+        return dict(sorted(levels.items(), key=lambda entry: entry[1].rank))
+
+    def level_named(self, platform: str, text: str) -> str:
+        levels = self.levels(platform)
+        for name in levels:
+            if text.strip().lower().replace(".", "") == name.replace(".", ""):
+                return name
+        needed = [name for name in levels if text.strip().lower() in self.level_flags(platform, name)]
+        hint = f"The first level with it is '{needed[0]}'." if needed else suggest(text, levels)
+        raise InputError(f"'{text}' is not a CPU level of {platform}.", hint)
+
+    def level_flags(self, platform: str, name: str) -> tuple[str, ...]:
+        level = self.levels(platform)[name]
+        return (self.level_flags(platform, level.extends) if level.extends else ()) + level.flags
+
+    def runtime_named(self, text: str) -> str | None:
+        word = text.strip().lower()
+        return next((name for name, runtime in self.runtimes.items() if word in (name, *runtime.aliases)), None)

@@ -1,0 +1,1 @@
+"""Parts and releases as OCI artifacts, in directories and registries."""
