@@ -7,7 +7,6 @@ set_property(SOURCE "${ggml_directory}/ggml-backend-reg.cpp" TARGET_DIRECTORY gg
     ggml_backend_load_all=ggml_upstream_load_all
     ggml_backend_load_all_from_path=ggml_upstream_load_all_from_path)
 target_sources(ggml PRIVATE "${native}/loader.c" "${native}/cpu_features.c")
-target_link_libraries(ggml PRIVATE -pthread)
 
 file(GLOB selftest_sources "${native}/selftest/*.c")
 add_executable(variantkit-selftest ${selftest_sources})

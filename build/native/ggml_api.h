@@ -22,6 +22,7 @@ typedef struct ggml_backend_device *ggml_backend_dev_t;
 typedef struct ggml_backend_buffer *ggml_backend_buffer_t;
 typedef struct ggml_backend_buffer_type *ggml_backend_buffer_type_t;
 typedef ggml_backend_buffer_type_t *(*ggml_backend_dev_get_extra_bufts_t)(ggml_backend_dev_t);
+typedef void (*ggml_backend_set_n_threads_t)(ggml_backend_t, int);
 
 Context ggml_init(struct ggml_init_params);
 void ggml_free(Context);

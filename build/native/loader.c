@@ -127,21 +127,24 @@ static void load_gpu(void) {
     if (required) exit(EXIT_UNAVAILABLE);
 }
 
-static void load_cpu(void) {
-    char reason[MAX_REASON];
-    bool fell_back = false;
-    FOR_EACH(setting, "cpu") {
+// Loads the first level under `key` that runs here. Otherwise `level` and `reason` tell of the last.
+static bool load_level(const char *key, const char **level, char *reason) {
+    FOR_EACH(setting, key) {
         char *words = setting->value;
-        const char *level = strsep(&words, " ");
-        if (load_module(words, "CPU", reason)) {
-            if (fell_back) say("using %s. For full speed, run: variantkit upgrade %s", level, value_of("engine"));
-            return;
-        }
-        say("cannot use %s: %s", level, reason);
-        fell_back = true;
+        *level = strsep(&words, " ");
+        if (load_module(words, "CPU", reason)) return true;
     }
-    say("no installed CPU level runs here. Run: variantkit upgrade %s", value_of("engine"));
-    exit(EXIT_UNAVAILABLE);
+    return false;
+}
+
+static void load_cpu(void) {
+    char reason[MAX_REASON] = "none is installed", spare_reason[MAX_REASON];
+    const char *level = "a CPU level", *spare;
+    if (load_level("cpu", &level, reason)) return;
+    const bool has_spare = load_level("spare", &spare, spare_reason);
+    say("cannot use %s: %s. Using %s. Run: variantkit upgrade %s", level, reason,
+        has_spare ? spare : "nothing, as no installed level runs here", value_of("engine"));
+    if (!has_spare) exit(EXIT_UNAVAILABLE);
 }
 
 static void load_modules(void) {

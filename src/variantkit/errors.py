@@ -1,5 +1,9 @@
 """Every failure that variantkit reports, each with its exit status."""
 
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class VariantkitError(Exception):
     """What went wrong, and in `hint` what to do next."""
@@ -44,3 +48,20 @@ class RegistryError(VariantkitError):
 
 class NotFoundError(RegistryError):
     """A repository lacks the tag, manifest or blob."""
+
+
+@contextmanager
+def explaining_os_errors() -> Iterator[None]:
+    """A full disk or a denied permission can surface anywhere, so it is explained at the edge."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        hints = {
+            errno.ENOSPC: "Free some space, with `variantkit gc` for one. What was installed is unchanged.",
+            errno.EDQUOT: "Free some of your quota, with `variantkit gc` for one. What was installed is unchanged.",
+        }
+        hint = hints.get(error.errno or 0, "Check that path, and VARIANTKIT_HOME and VARIANTKIT_CACHE.")
+        place = f": {error.filename}" if error.filename else ""
+        raise VariantkitError(f"{error.strerror or error}{place}.", hint) from error

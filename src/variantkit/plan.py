@@ -98,7 +98,9 @@ class Planner:
         recipe = self.inputs.recipe
         options = self._options("core", {})
         inputs = (options, recipe.programs, recipe.licenses, self.inputs.core_sources)
-        return PlannedPart(self._part(self.compilers, inputs, name="core", kind="core"), options, minutes=recipe.minutes)
+        return PlannedPart(
+            self._part(self.compilers, inputs, name="core", kind="core"), options, minutes=recipe.minutes
+        )
 
     def cpu(self, name: str) -> PlannedPart:
         level = self.variants.levels(self.platform)[name]

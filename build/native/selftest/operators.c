@@ -4,17 +4,6 @@
 
 #include "trial.h"
 
-static const struct input *input(struct trial *trial, enum ggml_type type, int width, int height, int depth) {
-    struct ggml_context *context = trial->input_count == 0 ? trial->weights : trial->graph;
-    struct input *made = &trial->inputs[trial->input_count++];
-    const size_t count = (size_t)width * height * depth;
-    made->tensor = ggml_new_tensor_3d(context, type, width, height, depth);
-    made->bytes = malloc(ggml_nbytes(made->tensor));
-    made->values = malloc(count * sizeof(float));
-    fill_random(type, count, made->bytes, made->values);
-    return made;
-}
-
 static double *expect(struct trial *trial, size_t count) {
     return trial->expected = calloc(count, sizeof(double));
 }
@@ -33,8 +22,8 @@ static void normalise_exponentials(double *row, int count) {
 
 static struct ggml_tensor *mul_mat(struct trial *trial, const struct operator_case *test) {
     enum { WIDTH = 512, ROWS = 64 };
-    const struct input *weights = input(trial, test->weight_type, WIDTH, ROWS, 1);
-    const struct input *batch = input(trial, GGML_TYPE_F32, WIDTH, test->columns, 1);
+    const struct input *weights = add_input(trial, test->weight_type, WIDTH, ROWS, 1);
+    const struct input *batch = add_input(trial, GGML_TYPE_F32, WIDTH, test->columns, 1);
     double *out = expect(trial, (size_t)ROWS * test->columns);
     for (int column = 0; column < test->columns; column++) {
         for (int row = 0; row < ROWS; row++) {
@@ -46,8 +35,8 @@ static struct ggml_tensor *mul_mat(struct trial *trial, const struct operator_ca
 
 static struct ggml_tensor *im2col(struct trial *trial, const struct operator_case *test) {
     enum { TAPS = 3, CHANNELS = 8, LENGTH = 50, PADDING = 1 };
-    const struct input *kernel = input(trial, test->weight_type, TAPS, CHANNELS, 4);
-    const struct input *signal = input(trial, GGML_TYPE_F32, LENGTH, CHANNELS, 1);
+    const struct input *kernel = add_input(trial, test->weight_type, TAPS, CHANNELS, 4);
+    const struct input *signal = add_input(trial, GGML_TYPE_F32, LENGTH, CHANNELS, 1);
     double *out = expect(trial, LENGTH * CHANNELS * TAPS);
     for (int position = 0; position < LENGTH; position++) {
         for (int channel = 0; channel < CHANNELS; channel++) {
@@ -62,7 +51,7 @@ static struct ggml_tensor *im2col(struct trial *trial, const struct operator_cas
 static struct ggml_tensor *rms_norm(struct trial *trial, const struct operator_case *test) {
     enum { WIDTH = 200 };
     const float epsilon = 1e-5f;
-    const struct input *rows = input(trial, GGML_TYPE_F32, WIDTH, test->columns, 1);
+    const struct input *rows = add_input(trial, GGML_TYPE_F32, WIDTH, test->columns, 1);
     double *out = expect(trial, (size_t)WIDTH * test->columns);
     for (const float *row = rows->values; row < rows->values + WIDTH * test->columns; row += WIDTH) {
         const double size = sqrt(dot(row, row, WIDTH) / WIDTH + epsilon);
@@ -73,7 +62,7 @@ static struct ggml_tensor *rms_norm(struct trial *trial, const struct operator_c
 
 static struct ggml_tensor *soft_max(struct trial *trial, const struct operator_case *test) {
     enum { WIDTH = 200, SCALE = 3 };
-    const struct input *rows = input(trial, GGML_TYPE_F32, WIDTH, test->columns, 1);
+    const struct input *rows = add_input(trial, GGML_TYPE_F32, WIDTH, test->columns, 1);
     double *out = expect(trial, (size_t)WIDTH * test->columns);
     for (int i = 0; i < WIDTH * test->columns; i++) out[i] = SCALE * rows->values[i];
     for (int row = 0; row < test->columns; row++) normalise_exponentials(out + row * WIDTH, WIDTH);
@@ -82,8 +71,8 @@ static struct ggml_tensor *soft_max(struct trial *trial, const struct operator_c
 
 static struct ggml_tensor *rope(struct trial *trial, const struct operator_case *test) {
     enum { WIDTH = 64, HEADS = 4, BASE = 10000 };
-    const struct input *heads = input(trial, GGML_TYPE_F32, WIDTH, HEADS, test->columns);
-    const struct input *positions = input(trial, GGML_TYPE_I32, test->columns, 1, 1);
+    const struct input *heads = add_input(trial, GGML_TYPE_F32, WIDTH, HEADS, test->columns);
+    const struct input *positions = add_input(trial, GGML_TYPE_I32, test->columns, 1, 1);
     double *out = expect(trial, (size_t)WIDTH * HEADS * test->columns);
     for (int i = 0; i < WIDTH * HEADS * test->columns; i += 2) {
         const double angle = positions->values[i / (WIDTH * HEADS)] * pow(BASE, -(double)(i % WIDTH) / WIDTH);
@@ -98,9 +87,9 @@ static struct ggml_tensor *attention(struct trial *trial, const struct operator_
     enum { WIDTH = 64, KEYS = 256 };
     const bool fused = test->kind == FUSED;
     const float scale = 0.5f;
-    const struct input *queries = input(trial, GGML_TYPE_F32, WIDTH, test->columns, 1);
-    const struct input *keys = input(trial, test->weight_type, WIDTH, KEYS, 1);
-    const struct input *values = input(trial, test->weight_type, fused ? WIDTH : KEYS, fused ? KEYS : WIDTH, 1);
+    const struct input *queries = add_input(trial, GGML_TYPE_F32, WIDTH, test->columns, 1);
+    const struct input *keys = add_input(trial, test->weight_type, WIDTH, KEYS, 1);
+    const struct input *values = add_input(trial, test->weight_type, fused ? WIDTH : KEYS, fused ? KEYS : WIDTH, 1);
     double *out = expect(trial, (size_t)WIDTH * test->columns);
     for (int query = 0; query < test->columns; query++, out += WIDTH) {
         double shares[KEYS];

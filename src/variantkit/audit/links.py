@@ -48,7 +48,9 @@ class Linker:
         return self._outside[name]
 
     def missing_libraries(self, binary: Binary) -> list[str]:
-        return [name for name in binary.needed if not self._policy.comes_from_host(name) and not self._find(name, binary)]
+        return [
+            name for name in binary.needed if not self._policy.comes_from_host(name) and not self._find(name, binary)
+        ]
 
     def undefined_symbols(self, binary: Binary) -> list[str]:
         # Only glibc's symbol versions tell system symbols from the rest without the system at hand.

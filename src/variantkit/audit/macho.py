@@ -71,4 +71,6 @@ def _read_slice(file: BinaryIO, path: str, header: Any) -> Binary:  # noqa: ANN4
 
 
 def read(file: BinaryIO, location: Path, path: str) -> list[Binary]:
-    return [_read_slice(file, path, header) for header in MachO(str(location), allow_unknown_load_commands=True).headers]
+    return [
+        _read_slice(file, path, header) for header in MachO(str(location), allow_unknown_load_commands=True).headers
+    ]

@@ -25,7 +25,7 @@ def counted_uses(binary: Binary, variants: Variants) -> dict[str, CpuUse]:
 
 
 def cannot_tell(binary: Binary) -> bool:
-    """ggml asks CPUID only to score itself; it never guards its code."""
+    """Ggml asks CPUID only to score itself; it never guards its code."""
     return binary.cpu.may_dispatch and not binary.is_ggml
 
 

@@ -101,9 +101,9 @@ def read_files(files: Iterable[tuple[Path, str]], reporter: Reporter = SILENT) -
     return tree
 
 
-def read_tree(path: Path, reporter: Reporter = SILENT) -> Tree:
+def read_tree(path: Path, reporter: Reporter = SILENT, only: Iterable[Path] | None = None) -> Tree:
     if path.is_dir():
-        tree = read_files(files_under(path), reporter)
+        tree = read_files(files_under(path) if only is None else ((file, file.name) for file in only), reporter)
     elif not path.is_file():
         raise InputError(f"{path} is not a file or directory.", "Check the path.")
     elif path.suffix in (".whl", ".zip") or (not _is_binary(path) and zipfile.is_zipfile(path)):

@@ -42,7 +42,7 @@ def _finder() -> "PackageFinder":
 
     authorities = pip_setting("cert") or os.environ.get("REQUESTS_CA_BUNDLE") or True
     finder = PackageFinder(
-        session=PyPIClient(verify=authorities, timeout=60),
+        session=PyPIClient(verify=authorities, timeout=60),  # type: ignore[arg-type, unused-ignore]
         index_urls=(pip_setting("index-url") or "").split(),
         trusted_hosts=(pip_setting("trusted-host") or "").split(),
         no_binary=[":all:"],

@@ -31,7 +31,9 @@ def _source_files(root: Path) -> Iterator[Path]:
     for directory, folders, names in os.walk(root):
         here = Path(directory)
         links = [name for name in folders if (here / name).is_symlink()]
-        folders[:] = sorted(name for name in folders if name != ".git" and not (here / name / "CMakeCache.txt").exists())
+        folders[:] = sorted(
+            name for name in folders if name != ".git" and not (here / name / "CMakeCache.txt").exists()
+        )
         yield from (here / name for name in sorted(names + links) if name != ".git")
 
 
@@ -113,7 +115,11 @@ class Sources:
                 f"The source of {self.inputs.recipe.name} has digest {found}, not the pinned sha256:{source.sha256}.",
                 "Try again. Change the pin only if you know why the archive changed.",
             )
-        return unpack_source(archive, tree)
+        top = unpack_source(archive, tree)
+        # A leftover submodule pointer makes llama's CMake depend on a file that is not there.
+        for leftover in [path for path in top.rglob(".git") if not path.is_dir()]:
+            leftover.unlink()
+        return top
 
 
 def unpack_source(archive: Path, tree: Path) -> Path:

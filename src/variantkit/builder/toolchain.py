@@ -130,7 +130,7 @@ class Toolchain:
 
     def _host_compilers(self) -> tuple[str, str]:
         system, architecture = self.platform.split("/")
-        if self.platform == own_platform() or own_platform().startswith("darwin/") and system == "darwin":
+        if self.platform == own_platform() or (own_platform().startswith("darwin/") and system == "darwin"):
             return os.environ.get("CC") or "cc", os.environ.get("CXX") or "c++"
         if system == "darwin":
             raise MissingToolchainError("Parts for macOS can be built only on macOS.", "Install from a registry.")

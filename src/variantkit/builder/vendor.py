@@ -81,4 +81,6 @@ def _licenses(library: Path, root: Path | None) -> Iterator[Path]:
     if package_name := run(["dpkg-query", "--search", library]).stdout.partition(":")[0]:
         yield from Path("/usr/share/doc", package_name).glob("copyright")
     listed = run(["rpm", "--query", "--file", "--list", library]).stdout.splitlines()
-    yield from (Path(file) for file in listed if re.search(r"/(LICEN[CS]E|COPYING|EULA)[^/]*$", file) and Path(file).is_file())
+    yield from (
+        Path(file) for file in listed if re.search(r"/(LICEN[CS]E|COPYING|EULA)[^/]*$", file) and Path(file).is_file()
+    )

@@ -81,7 +81,9 @@ class Workshop:
         if part.kind == "runtime":
             artifact = self._runtime(part, kit)
         else:
-            name = f"{self.sources.inputs.recipe.name}-{key_of(part.family, part.platform, part.runtime, str(kit))[:12]}"
+            name = (
+                f"{self.sources.inputs.recipe.name}-{key_of(part.family, part.platform, part.runtime, str(kit))[:12]}"
+            )
             cflags = self.variants.platforms[part.platform].cflags
             source = self.sources.tree(self.reporter)
             tree = BuildTree(cache_directory() / "builds" / name, source, kit, part.platform, cflags)
@@ -94,7 +96,9 @@ class Workshop:
             if part.requires.rocblas:
                 files = vendor.rocblas_files(kit.toolkit, part.requires.rocblas[0])
             else:
-                files = vendor.library_files(self.variants.runtimes[part.runtime or ""], kit.toolkit, self.variants.audit)
+                files = vendor.library_files(
+                    self.variants.runtimes[part.runtime or ""], kit.toolkit, self.variants.audit
+                )
             measured = self._audited(part, files, kit, [])
             return pack_part(measured, files, {"toolchain": kit.versions}, self.out, self.compression)
 

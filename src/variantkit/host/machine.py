@@ -1,4 +1,4 @@
-"""This machine's platform, without running anything."""
+"""The platform of this machine, without running anything."""
 
 import platform
 

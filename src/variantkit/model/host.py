@@ -27,10 +27,10 @@ class Cpu(Written):
 
 class Device(Written):
     name: Text = "GPU"
-    index: int | None = Field(None, ge=0, description="Defaults to the device's place in the list.")
+    index: int | None = Field(default=None, ge=0, description="Defaults to the device's place in the list.")
     id: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9/-]{1,100}$")] | None = None
     integrated: bool = False
-    memory_mib: int | None = Field(None, ge=0)
+    memory_mib: int | None = Field(default=None, ge=0)
 
     @property
     def kind(self) -> str:
@@ -63,9 +63,9 @@ DeviceT_co = TypeVar("DeviceT_co", bound=Device, covariant=True)
 
 class HostRuntime(Written, Generic[DeviceT_co]):
     driver: Version | None = None
-    devices: tuple[DeviceT_co, ...] = Field((), max_length=1024)
-    error: Text | None = Field(None, description="Why the runtime could not be probed.")
-    env: dict[Variable, Text] = Field({}, description="The user's variables that shaped this list of devices.")
+    devices: tuple[DeviceT_co, ...] = Field(default=(), max_length=1024)
+    error: Text | None = Field(default=None, description="Why the runtime could not be probed.")
+    env: dict[Variable, Text] = Field(default={}, description="The user's variables that shaped this list of devices.")
 
     def numbered(self) -> list[Device]:
         """The devices, each with its index filled in."""
@@ -83,7 +83,7 @@ class Host(Written):
     os: Annotated[Literal["linux", "darwin"], PlatformWord]
     arch: Annotated[Literal["x86_64", "aarch64"], PlatformWord]
     os_version: Version | None = None
-    rosetta: bool | None = Field(None, description="Python ran under Rosetta; the profile describes the real CPU.")
+    rosetta: bool | None = Field(default=None, description="Python ran under Rosetta; the profile describes the real CPU.")
     libc: Libc | None = None
     libstdcxx: Version | None = None
     cpu: Cpu

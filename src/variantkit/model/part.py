@@ -46,14 +46,14 @@ class Part(Stored):
     kind: Kind
     platform: PlatformName
     key: Key
-    family: Key | None = Field(None, description="Parts combine only within one; runtime parts have none.")
+    family: Key | None = Field(default=None, description="Parts combine only within one; runtime parts have none.")
     runtime: Name | None = None
-    module: Name | None = Field(None, description="The file in lib/ to load. None if the programs link it.")
-    uses: tuple[Key, ...] = Field((), description="The runtime parts that it needs.")
+    module: Name | None = Field(default=None, description="The file in lib/ to load. None if the programs link it.")
+    uses: tuple[Key, ...] = Field(default=(), description="The runtime parts that it needs.")
     toolchain: Name = "host"
     requires: Requirements = Field(default_factory=Requirements)
-    download_bytes: int = Field(0, ge=0)
-    installed_bytes: int = Field(0, ge=0)
+    download_bytes: int = Field(default=0, ge=0)
+    installed_bytes: int = Field(default=0, ge=0)
 
     @property
     def label(self) -> str:

@@ -37,13 +37,13 @@ class Source(Written):
     commit: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}$"), Lowercase] | None = None
     submodules: bool = False
     url: Line | None = None
-    pypi: Name | None = Field(None, description="The name of a source distribution.")
+    pypi: Name | None = Field(default=None, description="The name of a source distribution.")
     version: Name | None = None
     sha256: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$"), Lowercase] | None = None
-    path: Line | None = Field(None, description="A directory, relative to the recipe.")
+    path: Line | None = Field(default=None, description="A directory, relative to the recipe.")
     subdirectory: RelativePath | None = None
-    upstream_commit: str | None = Field(None, description="For the record, when the source is a repackaging.")
-    hold: str | None = Field(None, description="Why `variantkit bump` must leave this pin alone.")
+    upstream_commit: str | None = Field(default=None, description="For the record, when the source is a repackaging.")
+    hold: str | None = Field(default=None, description="Why `variantkit bump` must leave this pin alone.")
 
     @model_validator(mode="after")
     def _pinned(self) -> Self:
@@ -82,15 +82,15 @@ class Recipe(Written):
     description: str = ""
     upstream: str | None = None
     version: EngineVersion
-    revision: int = Field(1, ge=1, description="Raise it to publish the same version again.")
+    revision: int = Field(default=1, ge=1, description="Raise it to publish the same version again.")
     programs: tuple[Name, ...] = Field(min_length=1, description="CMake targets; run.sh starts the first.")
     licenses: tuple[RelativePath, ...] = Field(min_length=1)
     runtimes: tuple[Annotated[Name, Lowercase], ...] = ()
-    minutes: int = Field(2, ge=1, description="Roughly how long the core compiles on two cores.")
+    minutes: int = Field(default=2, ge=1, description="Roughly how long the core compiles on two cores.")
     source: Source
-    patches: tuple[RelativePath, ...] = Field((), description="Relative to the recipe; applied with -p1.")
-    options: Options = Field({}, description="CMake options for every part.")
-    part_options: dict[Annotated[Name, Lowercase], Options] = Field({}, description="By core, cpu or runtime.")
+    patches: tuple[RelativePath, ...] = Field(default=(), description="Relative to the recipe; applied with -p1.")
+    options: Options = Field(default={}, description="CMake options for every part.")
+    part_options: dict[Annotated[Name, Lowercase], Options] = Field(default={}, description="By core, cpu or runtime.")
     example: Example | None = None
     inference: Inference | None = None
 

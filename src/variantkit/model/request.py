@@ -59,3 +59,6 @@ class Request(Stored):
     gpu: GpuChoice = GpuChoice()
     cpu: Name | None = None
     allow_software: bool = False
+    fastest_cpu: Name | None = None
+    fastest_gpu: Name | None = None
+    """What `tune` found: a runtime or `none`. Unlike `cpu` and `gpu`, these give way if they do not work."""

@@ -10,9 +10,9 @@ from variantkit.model.base import Digest, EngineName, Format, Name, Written
 class Trust(Written):
     """Whose signature a registry's releases must carry."""
 
-    public_key: str | None = Field(None, description="A cosign public key: PEM text, or a path.")
-    identity: str | None = Field(None, description="For keyless signing: a pattern for the whole certificate identity.")
-    issuer: str | None = Field(None, description="For keyless signing: the OIDC issuer.")
+    public_key: str | None = Field(default=None, description="A cosign public key: PEM text, or a path.")
+    identity: str | None = Field(default=None, description="For keyless signing: a pattern for the whole certificate identity.")
+    issuer: str | None = Field(default=None, description="For keyless signing: the OIDC issuer.")
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -26,14 +26,14 @@ class Trust(Written):
 
 
 class RegistrySettings(Trust):
-    ca_file: str | None = Field(None, description="Certificate authorities to trust for this registry.")
+    ca_file: str | None = Field(default=None, description="Certificate authorities to trust for this registry.")
 
 
 class Settings(Written):
     format: Format = 1
-    registry: str | None = Field(None, description="The default for --from.")
-    gpu: str = Field("auto", description="The default for --gpu.")
-    registries: dict[str, RegistrySettings] = Field({}, description="By REF, or by its leading part.")
+    registry: str | None = Field(default=None, description="The default for --from.")
+    gpu: str = Field(default="auto", description="The default for --gpu.")
+    registries: dict[str, RegistrySettings] = Field(default={}, description="By REF, or by its leading part.")
 
 
 class Pin(Written):

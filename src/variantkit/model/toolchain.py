@@ -17,25 +17,25 @@ class Floor(Written):
 
 class PlatformTools(Written):
     runner: Name = Field(description="The GitHub Actions runner.")
-    packages: tuple[str, ...] = Field((), description="From conda-forge.")
+    packages: tuple[str, ...] = Field(default=(), description="From conda-forge.")
     cc: str
     cxx: str
     ldflags: tuple[str, ...] = ()
-    env: dict[Variable, str] = Field({})
+    env: dict[Variable, str] = Field(default={})
     floor: Floor = Field(default_factory=Floor)
 
 
 class RuntimeTools(Written):
     version: Version | None = None
     packages: tuple[str, ...] = ()
-    container: str | None = Field(None, description="An image that holds the vendor's toolkit.")
+    container: str | None = Field(default=None, description="An image that holds the vendor's toolkit.")
 
 
 class ToolchainDefinition(Written):
     format: Format
     name: Name
     platforms: dict[PlatformName, PlatformTools]
-    runtimes: dict[Name, RuntimeTools] = Field({})
+    runtimes: dict[Name, RuntimeTools] = Field(default={})
 
     def identity(self, platform: str, runtime: str | None) -> str:
         """Stands for the compilers in a part's key, so that planning needs none of them."""

@@ -1,6 +1,6 @@
 """variants.toml: CPU levels, GPU runtimes, quirks and the audit's lists."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Literal, Self
 
@@ -15,7 +15,7 @@ class Platform(Written):
     cpu: Name = Field(description="Which table of CPU levels applies.")
     cflags: tuple[str, ...]
     baseline: tuple[Flag, ...]
-    options: Options = Field({})
+    options: Options = Field(default={})
 
 
 class CpuSwitch(Written):
@@ -28,7 +28,7 @@ class Level(Written):
     extends: Name | None = None
     flags: tuple[Flag, ...] = ()
     march: str | None = None
-    cflags: tuple[str, ...] = Field((), description="More compiler flags, for this level's module alone.")
+    cflags: tuple[str, ...] = Field(default=(), description="More compiler flags, for this level's module alone.")
 
 
 class Runtime(Written):
@@ -38,20 +38,20 @@ class Runtime(Written):
     backend: Name = Field(description="The name under which the module registers with ggml.")
     module: Name = Field(description="Its CMake target.")
     switch: Variable = Field(description="The CMake option that turns it on.")
-    version: Version | None = Field(None, description="The toolkit that published parts are built with.")
+    version: Version | None = Field(default=None, description="The toolkit that published parts are built with.")
     minutes: int = Field(description="Roughly how long one target compiles on two cores.")
-    options: Options = Field({})
+    options: Options = Field(default={})
     target_option: Variable | None = None
     targets: dict[PlatformName, tuple[Name, ...]]
-    code: dict[Name, Name] = Field({})
-    visible: tuple[Variable, ...] = Field((), description="Variables that hide devices; run.sh sets the first.")
+    code: dict[Name, Name] = Field(default={})
+    visible: tuple[Variable, ...] = Field(default=(), description="Variables that hide devices; run.sh sets the first.")
     visible_by: Literal["id", "index"] = "id"
-    libraries: tuple[Name, ...] = Field((), description="Vendor libraries that the module links.")
-    dlopened: tuple[Name, ...] = Field((), description="Vendor libraries that those open by name.")
-    env: dict[Variable, str] = Field({})
-    path_env: dict[Variable, RelativePath] = Field({}, description="Variables set to a path inside the install.")
+    libraries: tuple[Name, ...] = Field(default=(), description="Vendor libraries that the module links.")
+    dlopened: tuple[Name, ...] = Field(default=(), description="Vendor libraries that those open by name.")
+    env: dict[Variable, str] = Field(default={})
+    path_env: dict[Variable, RelativePath] = Field(default={}, description="Variables set to a path inside the install.")
     integrated: tuple[Gfx, ...] = ()
-    software: tuple[str, ...] = Field((), description="Names of devices that are not GPUs.")
+    software: tuple[str, ...] = Field(default=(), description="Names of devices that are not GPUs.")
     min_api: Version | None = None
     get_toolkit: str
     get_driver: str
@@ -70,7 +70,7 @@ class BadDriver(Written):
     driver: str
     since: Version = "0"
     before: Version
-    engines: tuple[Name, ...] = Field((), description="Empty means every engine.")
+    engines: tuple[Name, ...] = Field(default=(), description="Empty means every engine.")
     reason: str
     source: str
 
@@ -114,13 +114,13 @@ class Matrix(Written):
     engines: tuple[Name, ...] | None = None
     platforms: tuple[PlatformName, ...] | None = None
     cpu: tuple[Name, ...] | None = None
-    gpu: tuple[Name, ...] | None = Field(None, description="Runtimes or single parts.")
+    gpu: tuple[Name, ...] | None = Field(default=None, description="Runtimes or single parts.")
 
 
 class Variants(Written):
     format: Format
     registry: str | None = None
-    public_key: str | None = Field(None, description="A cosign public key: PEM text, or a file beside this one.")
+    public_key: str | None = Field(default=None, description="A cosign public key: PEM text, or a file beside this one.")
     matrix: Matrix = Field(default_factory=Matrix)
     options: Options
     platforms: dict[PlatformName, Platform]
@@ -178,6 +178,11 @@ class Variants(Written):
     def level_flags(self, platform: str, name: str) -> tuple[str, ...]:
         level = self.levels(platform)[name]
         return (self.level_flags(platform, level.extends) if level.extends else ()) + level.flags
+
+    def fitting_levels(self, platform: str, flags: Iterable[str]) -> list[str]:
+        """From the baseline up."""
+        held = set(flags)
+        return [name for name in self.levels(platform) if held.issuperset(self.level_flags(platform, name))]
 
     def runtime_named(self, text: str) -> str | None:
         word = text.strip().lower()

@@ -83,7 +83,7 @@ class PartConfig(Stored):
     format: Format = 1
     part: Part
     files: dict[Digest, tuple[FileRecord, ...]] = Field(description="By layer.")
-    provenance: dict[str, Any] = Field({}, description="The resolved recipe, options and toolchain versions.")
+    provenance: dict[str, Any] = Field(default={}, description="The resolved recipe, options and toolchain versions.")
 
     @property
     def is_oversized(self) -> bool:
@@ -150,8 +150,12 @@ class Release:
 
     @classmethod
     def assemble(cls, engine: Engine, artifacts: Iterable[Artifact], subset_of: str | None = None) -> "Release":
-        ordered = sorted(artifacts, key=lambda each: (each.part.platform, each.part.kind, each.part.name, each.part.key))
-        notes = {ENGINE_NOTE: as_note(engine), TITLE_NOTE: engine.name} | ({SUBSET_NOTE: subset_of} if subset_of else {})
+        ordered = sorted(
+            artifacts, key=lambda each: (each.part.platform, each.part.kind, each.part.name, each.part.key)
+        )
+        notes = {ENGINE_NOTE: as_note(engine), TITLE_NOTE: engine.name} | (
+            {SUBSET_NOTE: subset_of} if subset_of else {}
+        )
         index = Index(artifact_type=RELEASE, manifests=tuple(each.entry() for each in ordered), annotations=notes)
         return cls(engine, tuple(ordered), index.encode(), subset_of)
 
@@ -168,7 +172,9 @@ class Release:
             for entry in index.manifests
             if (note := entry.note(PART_NOTE))
         )
-        return cls(decode(notes[ENGINE_NOTE], Engine, "The release's index"), artifacts, content, notes.get(SUBSET_NOTE))
+        return cls(
+            decode(notes[ENGINE_NOTE], Engine, "The release's index"), artifacts, content, notes.get(SUBSET_NOTE)
+        )
 
     @property
     def digest(self) -> str:

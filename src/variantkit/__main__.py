@@ -1,0 +1,5 @@
+"""`python -m variantkit`."""
+
+from variantkit.cli.main import main
+
+main()

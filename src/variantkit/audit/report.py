@@ -1,0 +1,125 @@
+"""What a file, tree or wheel requires, and whether a host can run it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from variantkit.audit import needs
+from variantkit.audit.binary import Binary
+from variantkit.audit.links import Linker, search_path_faults, system_directories
+from variantkit.audit.tree import Tree, read_tree
+from variantkit.audit.verdict import Judge
+from variantkit.events import SILENT, Reporter
+from variantkit.model.host import Host
+from variantkit.model.request import GpuChoice
+from variantkit.model.variants import Variants, matches_any
+
+
+@dataclass(frozen=True)
+class AuditReport:
+    platform: str
+    files: int
+    cpu_flags: list[str]
+    """The least that a host needs beyond the architecture's baseline."""
+    evidence: list[dict[str, str]]
+    uncertain: list[dict[str, Any]]
+    """Files that use more features but may choose their code at run time: the audit cannot tell."""
+    libc: str | None
+    glibc: str | None
+    libstdcxx: str | None
+    macos: str | None
+    cuda: list[str]
+    cuda_toolkit: str | None
+    rocm: list[str]
+    rocblas: list[str]
+    vulkan_shaders: int
+    metal: bool
+    problems: list[str]
+    fits: bool | None
+    """None unless a host or an expected runtime was given."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def essential(tree: Tree, variants: Variants) -> list[Binary]:
+    """Everything but the more demanding of files that stand in for each other."""
+    options = [binary for binary in tree.binaries if matches_any(binary.name, variants.audit.alternatives)]
+    least = min(options, key=lambda binary: len(needs.counted_uses(binary, variants)), default=None)
+    return [binary for binary in tree.binaries if binary is least or not any(binary is each for each in options)]
+
+
+def _search_directories(path: Path, tree: Tree) -> list[Path]:
+    """A lone file's own search path counts; a tree must hold what it needs, or find it on the system."""
+    own = [
+        Path(entry.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", str(path.resolve().parent)))
+        for binary in (tree.binaries if path.is_file() else ())
+        for entry in binary.search_paths
+        if entry.startswith(("$", "/"))
+    ]
+    return [*own, *([path.parent] if path.is_file() else []), *system_directories()]
+
+
+def _problems(tree: Tree, linker: Linker) -> Iterator[str]:
+    yield from (f"{path} is damaged: {reason}" for path, reason in tree.unreadable.items())
+    for binary in tree.binaries:
+        yield from linker.faults(binary)
+        yield from search_path_faults(binary)
+
+
+def audit(
+    path: Path,
+    variants: Variants,
+    host: Host | None = None,
+    expect: GpuChoice | None = None,
+    reporter: Reporter = SILENT,
+    *,
+    only: Sequence[Path] | None = None,
+) -> AuditReport:
+    """`only` narrows a directory to some of its files."""
+    whole = read_tree(path, reporter, only)
+    platforms = Counter(binary.platform for binary in whole.binaries)
+    platform = host.platform if host and host.platform in platforms else platforms.most_common(1)[0][0]
+    tree = whole.only(platform)
+    counted = essential(tree, variants)
+    required = needs.requirements(counted, tree, variants, cautious=False)
+    linker = Linker(tree, _search_directories(path, tree), variants.audit)
+    judge = Judge(tree, counted, linker, variants)
+    refusals = [*(judge.on_host(host, expect) if host else ()), *(judge.lacks(expect) if expect else ())]
+    unsupported = [f"its code is for {platform}, which the audit cannot read"] * (platform not in variants.platforms)
+    return AuditReport(
+        platform=platform,
+        files=len(tree.binaries),
+        cpu_flags=list(required.cpu_flags),
+        evidence=_evidence(counted, variants),
+        uncertain=[
+            {"file": binary.path, "cpu_flags": sorted(flags)}
+            for binary in counted
+            if needs.cannot_tell(binary)
+            and (flags := needs.counted_uses(binary, variants).keys() - set(required.cpu_flags))
+        ],
+        libc=required.libc,
+        glibc=required.glibc,
+        libstdcxx=required.libstdcxx,
+        macos=required.macos,
+        cuda=list(required.cuda),
+        cuda_toolkit=required.cuda_toolkit,
+        rocm=list(required.rocm),
+        rocblas=list(required.rocblas),
+        vulkan_shaders=sum(binary.code["vulkan"].units for binary in tree.binaries if "vulkan" in binary.code),
+        metal=tree.has_metallib or any("metal" in binary.code for binary in tree.binaries),
+        problems=list(dict.fromkeys([*refusals, *unsupported, *_problems(tree, linker)])),
+        fits=not refusals if host or expect else None,
+    )
+
+
+def _evidence(binaries: Sequence[Binary], variants: Variants) -> list[dict[str, str]]:
+    first = {
+        flag: {"file": binary.path, **asdict(use)}
+        for binary in reversed(binaries)
+        if not needs.cannot_tell(binary)
+        for flag, use in needs.counted_uses(binary, variants).items()
+    }
+    return [first[flag] for flag in sorted(first)]

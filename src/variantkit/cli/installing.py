@@ -1,0 +1,178 @@
+"""Commands that put an engine on this machine and start it: install, upgrade, run, tune."""
+
+import os
+import signal
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from variantkit.cli import options
+from variantkit.cli.output import Terminal, say, show, show_json, show_table, size
+from variantkit.errors import VariantkitError
+
+if TYPE_CHECKING:
+    from variantkit.install.installer import Installed
+
+
+def engine_named(text: str) -> str:
+    from variantkit.config.project import Project
+    from variantkit.install.home import Home
+
+    return text if text in Home.default().engines() else Project.load().engine_named(text)
+
+
+def _as_json(installed: "Installed") -> dict[str, Any]:
+    from variantkit.install.home import Home
+    from variantkit.install.summary import describe
+
+    outcome = {
+        "changed": installed.changed,
+        "failed": [each.to_json() for each in installed.failures],
+        "notes": installed.notes,
+    }
+    return describe(installed.record, Home.default()) | outcome
+
+
+def _show(installed: "Installed") -> None:
+    from variantkit.install.summary import next_command
+
+    record, facts = installed.record, _as_json(installed)
+    show(
+        f"{'Installed' if installed.changed else 'Already installed:'} {record.engine.name} {record.engine.release} ({size(facts['bytes'])})"
+    )
+    devices = f" on {', '.join(facts['devices'])}" if facts["devices"] else ""
+    rows = [
+        ("cpu", ", ".join(record.part(key).name for key in record.launch.cpus)),
+        ("gpu", (", ".join(facts["gpu_parts"]) or "none") + devices),
+    ]
+    rows += [("env", f"{name}={value}") for name, value in facts["env"].items()]
+    rows += [("not used", f"{each.part}: {each.reason}") for each in installed.failures]
+    rows += [("note", note) for note in installed.notes]
+    if record.hosts:
+        rows.append(("owed", f"the device test. On each machine, run: variantkit verify {record.engine.name}"))
+    if record.engine.example:
+        rows.append(("models", record.engine.example.models))
+    show_table(rows, "  ")
+    if record.engine.programs:
+        show(f"Run it:\n  {next_command(record, installed.launcher)}")
+
+
+def install(
+    engine: options.VersionedEngine,
+    gpu: options.Gpu = None,
+    cpu: options.Cpu = None,
+    source: options.From = None,
+    hosts: options.HostFiles = None,
+    models: options.Models = None,
+    project: options.ProjectDirectory = None,
+    toolchain: options.ToolchainName = "host",
+    allow_software: options.AllowSoftware = False,
+    locked: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Install exactly the release that this file pins.")
+    ] = None,
+    write_lock: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Pin the installed release in this file.")
+    ] = None,
+    key: options.Key = None,
+    identity: options.Identity = None,
+    issuer: options.Issuer = None,
+    username: options.Username = None,
+    password_stdin: options.PasswordStdin = False,
+    as_json: options.Json = False,
+) -> None:
+    """Choose the parts for this machine, fetch or build them, prove them on the device, and switch."""
+    from variantkit.install import wishes
+    from variantkit.install.home import Home
+    from variantkit.install.installer import Installer
+
+    trust, login = wishes.given_trust(key, identity, issuer), options.login(username, password_stdin)
+    wish = wishes.Typed(
+        engine, gpu, cpu, source, project, hosts or [], models or [], toolchain, allow_software, locked, trust, login
+    ).wish()
+    if write_lock:
+        wishes.check_lockable(write_lock, wish)
+    installed = Installer(wish, Home.default(), Terminal()).install()
+    if write_lock:
+        wishes.write_lock(write_lock, installed.record)
+    if as_json:
+        show_json(_as_json(installed))
+    else:
+        _show(installed)
+
+
+def upgrade(engines: options.Engines = None, as_json: options.Json = False) -> None:
+    """Install the newest release with the same options, fetching only the parts that changed."""
+    from variantkit.install import lifecycle
+    from variantkit.install.home import Home
+
+    home, results, errors = Home.default(), [], []
+    for engine in [engine_named(name) for name in engines or ()] or home.engines():
+        try:
+            results.append(lifecycle.upgrade(engine, home, Terminal()))
+        except VariantkitError as error:
+            errors.append(error)
+    if as_json:
+        show_json([_as_json(installed) for installed in results])
+    for installed in [] if as_json else results:
+        _show(installed)
+    for earlier in errors[:-1]:
+        say(f"{earlier.message} {earlier.hint}", "error:", 31)
+    if errors:
+        raise errors[-1]
+    if not results:
+        say("Nothing is installed. Start with: variantkit install whisper")
+
+
+def run(
+    engine: options.Engine,
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="-- ARGS", help="Passed on unchanged.")] = None,
+) -> None:
+    """Start an engine: the same as its run.sh."""
+    from variantkit.install.home import Home
+
+    home, name, words = Home.default(), engine_named(engine), arguments or []
+    if not home.launcher(name).exists():
+        home.live(name)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    launcher = str(home.launcher(name))
+    os.execv(launcher, [launcher, *(words[1:] if words[:1] == ["--"] else words)])  # noqa: S606
+
+
+def tune(
+    engine: options.Engine,
+    models: options.Models = None,
+    runs: Annotated[int, typer.Option(min=3, metavar="N", help="How often to time each candidate.")] = 5,
+    levels: Annotated[int, typer.Option(min=1, metavar="N", help="How many of the best CPU levels to try.")] = 3,
+    as_json: options.Json = False,
+) -> None:
+    """Time the candidates that pass here, and switch if one is clearly faster."""
+    from variantkit.install import tune as tuning
+    from variantkit.install.home import Home
+
+    tuned = tuning.tune(engine_named(engine), Home.default(), Terminal(), models=models or [], runs=runs, levels=levels)
+    if as_json:
+        show_json(
+            {
+                "timings": [asdict(each) for each in tuned.timings],
+                "cpu": tuned.chosen.cpu,
+                "gpu": tuned.chosen.gpu,
+                "switched": tuned.switched,
+            }
+        )
+        return
+    rows = [
+        (each.cpu, each.gpu, "failed", each.failure)
+        if each.failure
+        else (each.cpu, each.gpu, f"{each.median:.3f} s", f"{min(each.seconds):.3f} to {max(each.seconds):.3f}")
+        for each in tuned.timings
+    ]
+    show_table([("CPU", "GPU", "MEDIAN", "RANGE"), *rows])
+    choice = f"{tuned.chosen.cpu} with GPU {tuned.chosen.gpu}"
+    show(
+        f"Switched to {choice}; upgrades keep it."
+        if tuned.switched
+        else f"Keeping {choice}: nothing is clearly faster."
+    )

@@ -1,0 +1,57 @@
+"""The `variantkit` command, and the one place where an error becomes an exit status."""
+
+from typing import Annotated
+
+import typer
+
+from variantkit.cli import building, inspecting, installing, keeping, releasing
+from variantkit.cli.output import say, show
+from variantkit.errors import VariantkitError, explaining_os_errors
+
+app = typer.Typer(
+    help="Install the build of llama.cpp, whisper.cpp or qwentts.cpp that runs on this machine.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_INSTALLED = "Installed engines"
+app.command(rich_help_panel=_INSTALLED)(installing.install)
+app.command(rich_help_panel=_INSTALLED, context_settings={"allow_interspersed_args": False})(installing.run)
+app.command("list", rich_help_panel=_INSTALLED)(keeping.list_engines)
+for _panel, _commands in {
+    _INSTALLED: (installing.upgrade, keeping.rollback, keeping.verify, installing.tune, keeping.remove, keeping.gc),
+    "Finding out": (inspecting.detect, inspecting.select, inspecting.audit, inspecting.doctor, inspecting.schema),
+    "Building": (building.build, building.pack, building.toolchain),
+    "Publishing": (releasing.matrix, releasing.publish, releasing.mirror, releasing.bump),
+}.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_panel)(_command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        show(f"variantkit {version('variantkit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    _version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        with explaining_os_errors():
+            app(prog_name="variantkit")
+    except VariantkitError as error:
+        say(error.message, "error:", 31)
+        if error.hint:
+            say(error.hint, "hint:", 36)
+        raise SystemExit(error.exit_status) from None

@@ -1,0 +1,101 @@
+"""Options that several commands share."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from variantkit.errors import InputError
+
+if TYPE_CHECKING:
+    from variantkit.oci.credentials import Credentials
+
+
+def _engines(incomplete: str) -> list[str]:
+    from variantkit.config.project import Project
+
+    return [name for name in Project.load().engines() if name.startswith(incomplete)]
+
+
+def _gpus(incomplete: str) -> list[str]:
+    from variantkit.config.project import Project
+
+    return [name for name in ("auto", "none", *Project.load().variants.runtimes) if name.startswith(incomplete)]
+
+
+Engine = Annotated[
+    str, typer.Argument(metavar="ENGINE", help="whisper, llama, qwentts, or one of your own.", autocompletion=_engines)
+]
+VersionedEngine = Annotated[
+    str, typer.Argument(metavar="ENGINE[@VERSION]", help="Such as whisper or whisper@1.8.5.", autocompletion=_engines)
+]
+Engines = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[ENGINE]...", help="All of them if none is named.", autocompletion=_engines),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Gpu = Annotated[
+    str | None,
+    typer.Option(
+        "--gpu",
+        metavar="G",
+        help="auto, none, a runtime (cuda, rocm, vulkan, metal) or a part. A named one is required.",
+        autocompletion=_gpus,
+    ),
+]
+Cpu = Annotated[str | None, typer.Option("--cpu", metavar="LEVEL", help="Use this CPU level, not the best one.")]
+From = Annotated[str | None, typer.Option("--from", metavar="REF", help="source, oci:DIR or a repository.")]
+ProjectDirectory = Annotated[
+    Path | None, typer.Option("--project", metavar="DIR", help="Add this directory's recipes/ and variants.toml.")
+]
+HostFile = Annotated[
+    Path | None,
+    typer.Option("--host", metavar="FILE", help="A profile from `detect --json`, in place of this machine."),
+]
+HostFiles = Annotated[
+    list[Path] | None, typer.Option("--host", metavar="FILE", help="A profile from `detect --json`. Repeatable.")
+]
+Models = Annotated[
+    list[Path] | None,
+    typer.Option("--model", metavar="FILE", help="Also run this model. qwentts takes two: talker, then codec."),
+]
+AllowSoftware = Annotated[
+    bool, typer.Option("--allow-software-gpu", help="Accept a software Vulkan device, such as lavapipe.")
+]
+ToolchainName = Annotated[
+    str, typer.Option("--toolchain", metavar="NAME", help="host, portable, or a definition of your own.")
+]
+Platform = Annotated[
+    str | None, typer.Option("--platform", metavar="OS/ARCH", help="Such as linux/aarch64. This machine's by default.")
+]
+Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="An OCI layout, made if it is missing.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]
+Key = Annotated[
+    Path | None, typer.Option("--key", metavar="FILE", help="Require a signature by this cosign public key.")
+]
+Identity = Annotated[
+    str | None, typer.Option("--identity", metavar="PATTERN", help="Require a keyless signature by this identity.")
+]
+Issuer = Annotated[
+    str | None, typer.Option("--issuer", metavar="URL", help="The OIDC issuer that goes with --identity.")
+]
+Username = Annotated[
+    str | None, typer.Option("--username", metavar="NAME", help="Log in to the registry as this user.")
+]
+PasswordStdin = Annotated[bool, typer.Option("--password-stdin", help="Read the password for --username from stdin.")]
+
+
+def login(username: str | None, password_stdin: bool) -> "Credentials | None":
+    from variantkit.oci.credentials import Credentials
+
+    if bool(username) != password_stdin:
+        raise InputError(
+            "--username and --password-stdin go together.", "Or set VARIANTKIT_USERNAME and VARIANTKIT_PASSWORD."
+        )
+    return Credentials(username, sys.stdin.read().rstrip("\r\n")) if username else None
+
+
+def words(values: list[str] | None) -> list[str]:
+    """A list option may be repeated, or hold commas."""
+    return [word.strip() for value in values or () for word in value.split(",") if word.strip()]

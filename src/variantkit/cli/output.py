@@ -1,0 +1,98 @@
+"""Data on stdout, everything else on stderr, and no one else's text treated as markup or escape codes."""
+
+import json
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Literal
+
+from variantkit.events import Progress, Reporter
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# GitHub Actions obeys these wherever a step prints them.
+_WORKFLOW_COMMAND = re.compile(r"(?m)^(\s*):(?=:)|#(?=#\[)")
+
+
+def plain(text: str) -> str:
+    shown = _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return _WORKFLOW_COMMAND.sub(lambda found: f"{found[0]} ", shown)
+
+
+def show(text: str = "") -> None:
+    sys.stdout.write(plain(text) + "\n")
+
+
+def show_json(value: object, *, indent: int | None = 2) -> None:
+    sys.stdout.write(json.dumps(value, indent=indent) + "\n")
+
+
+def show_table(rows: Iterable[Sequence[str]], indent: str = "") -> None:
+    cells = [[plain(cell).replace("\n", " ") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        show(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def say(text: str, label: str = "", colour: int = 0) -> None:
+    if label and sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
+        label = f"\x1b[1;{colour}m{label}\x1b[0m"
+    sys.stderr.write(f"{label} {plain(text)}\n" if label else f"{plain(text)}\n")
+
+
+def size(count: int) -> str:
+    return f"{count / 1e9:.2f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"  # noqa: PLR2004
+
+
+class Terminal(Reporter):
+    """Progress bars on a terminal; in a log, one line as each task starts."""
+
+    def __init__(self) -> None:
+        self._bars: rich.progress.Progress | None = None
+        self._guard = threading.Lock()
+        self._last_label = ""
+
+    def note(self, message: str) -> None:
+        say(message)
+
+    def warn(self, message: str) -> None:
+        say(message, "warning:", 33)
+
+    def _started_bars(self) -> "rich.progress.Progress":
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+        if self._bars is None:
+            label, amount = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[amount]}"))
+            columns = (label, BarColumn(), amount, TimeElapsedColumn())
+            self._bars = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+            self._bars.start()
+        return self._bars
+
+    @contextmanager
+    def task(self, label: str, unit: Literal["steps", "bytes"] = "steps") -> Iterator[Progress]:
+        if self._bars is None and not sys.stderr.isatty():
+            if label != self._last_label:
+                self._last_label = label
+                say(label)
+            yield lambda _done, _total: None
+            return
+        with self._guard:
+            bars = self._started_bars()
+            task = bars.add_task(plain(label), total=None, amount="")
+        spell = size if unit == "bytes" else str
+        try:
+            yield lambda done, total: bars.update(
+                task, completed=done, total=total or None, amount=f"{spell(done)} of {spell(total)}"
+            )
+        finally:
+            with self._guard:
+                bars.remove_task(task)
+                if not bars.tasks:
+                    bars.stop()
+                    self._bars = None

@@ -1,0 +1,182 @@
+"""Commands for maintainers: matrix, publish, mirror, bump."""
+
+from dataclasses import asdict
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from variantkit.cli import options
+from variantkit.cli.output import Terminal, show, show_json, show_table, size
+from variantkit.errors import InputError
+
+
+class MatrixFormat(StrEnum):
+    TABLE = "table"
+    GITHUB = "github"
+
+
+def matrix(
+    engines: options.Engines = None,
+    registry: Annotated[
+        str | None, typer.Option(metavar="REF", help="Leave out the parts that it has. The configured one by default.")
+    ] = None,
+    output: Annotated[
+        MatrixFormat, typer.Option("--format", help="github prints one line for a job's `matrix`.")
+    ] = MatrixFormat.TABLE,
+    toolchain: options.ToolchainName = "portable",
+    project: options.ProjectDirectory = None,
+    as_json: options.Json = False,
+) -> None:
+    """Print the CI jobs that build what a full release still lacks."""
+    from variantkit.config.project import Project
+    from variantkit.config.settings import load_settings
+    from variantkit.install.wishes import default_reference
+    from variantkit.oci.reference import SOURCE, open_repository
+    from variantkit.release.matrix import plan_jobs
+
+    loaded = Project.load(project)
+    names = [loaded.engine_named(name) for name in engines or loaded.variants.matrix.engines or loaded.engines()]
+    reference = registry or default_reference(loaded)
+    tags = [] if reference == SOURCE else open_repository(reference, load_settings()).tags()
+    jobs = [asdict(job) for job in plan_jobs(loaded, names, toolchain, tags)]
+    if output is MatrixFormat.GITHUB:
+        show_json({"include": jobs}, indent=None)
+    elif as_json:
+        show_json({"engines": names, "jobs": jobs})
+    else:
+        show_table([("JOB", "RUNNER", "PARTS"), *((job["name"], job["runner"], job["parts"]) for job in jobs)])
+
+
+def publish(
+    engine: options.Engine,
+    destination: Annotated[str, typer.Argument(metavar="REF", help="Where to publish.")],
+    source: Annotated[str, typer.Option("--from", metavar="REF", help="Where the parts are.")],
+    parts_only: Annotated[
+        bool, typer.Option("--parts-only", help="Copy the parts and write no release, as a matrix job does.")
+    ] = False,
+    assemble: Annotated[
+        bool, typer.Option("--assemble", help="Take the matrix's parts by key. Implied when both REFs are the same.")
+    ] = False,
+    allow_partial: Annotated[
+        bool, typer.Option("--allow-partial", help="Publish although parts of the matrix are absent.")
+    ] = False,
+    sign_key: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Sign with this cosign key: a file, or env://NAME.")
+    ] = None,
+    keyless: Annotated[bool, typer.Option("--keyless", help="Sign with this job's OIDC identity.")] = False,
+    toolchain: options.ToolchainName = "portable",
+    project: options.ProjectDirectory = None,
+    dry_run: options.DryRun = False,
+    username: options.Username = None,
+    password_stdin: options.PasswordStdin = False,
+    as_json: options.Json = False,
+) -> None:
+    """Copy an engine's parts to a repository, then its index, then move its tag."""
+    from variantkit.config.project import Project
+    from variantkit.config.settings import load_settings
+    from variantkit.oci.reference import open_destination, open_source
+    from variantkit.oci.signatures import Signer
+    from variantkit.release import publish as publishing
+
+    if (sign_key and keyless) or (parts_only and (sign_key or keyless)):
+        raise InputError("--sign-key, --keyless and --parts-only exclude each other.", "Give one of them.")
+    loaded, settings, login = Project.load(project), load_settings(), options.login(username, password_stdin)
+    target = open_destination(destination, settings, login)
+    origin = open_source(source, settings, login, beside=target.reference)
+    signer = Signer(sign_key) if sign_key or keyless else None
+    by_key = assemble or origin.reference == target.reference
+    order = publishing.Publication(
+        loaded.engine_named(engine), toolchain, by_key, parts_only, allow_partial, dry_run, signer
+    )
+    done = publishing.publish(order, loaded, origin, target, Terminal())
+    if as_json:
+        show_json(asdict(done) | {"dry_run": dry_run})
+    elif not done.changed:
+        show(f"{target.reference} already has all of this; nothing to do")
+    else:
+        what = (
+            f"{len(done.copied)} new parts of {done.tag}"
+            if parts_only
+            else f"{done.tag} ({done.digest}), with {len(done.copied)} new parts,"
+        )
+        show(f"{'Would publish' if dry_run else 'Published'} {what} to {target.reference}")
+
+
+def mirror(
+    source: Annotated[str, typer.Argument(metavar="SRC", help="A repository or oci:DIR.")],
+    destination: Annotated[str, typer.Argument(metavar="DST", help="A repository or oci:DIR.")],
+    engines: Annotated[
+        list[str] | None, typer.Option("--engine", metavar="ENGINE[@VERSION]", help="Repeatable. All by default.")
+    ] = None,
+    hosts: options.HostFiles = None,
+    gpu: options.Gpu = None,
+    username: options.Username = None,
+    password_stdin: options.PasswordStdin = False,
+    as_json: options.Json = False,
+) -> None:
+    """Copy releases with their signatures, or only the parts that some hosts need."""
+    from variantkit.config.project import Project
+    from variantkit.config.settings import load_settings
+    from variantkit.install.wishes import engine_and_version, read_hosts
+    from variantkit.model.request import GpuChoice, Request
+    from variantkit.oci.reference import open_destination, open_source, trust_for
+    from variantkit.oci.resolve import engines_in, resolve
+    from variantkit.release import mirror as mirroring
+
+    loaded, settings, login = Project.load(), load_settings(), options.login(username, password_stdin)
+    profiles, request = read_hosts(hosts or []), Request(gpu=GpuChoice.parse(gpu or "auto", loaded.variants))
+    target = open_destination(destination, settings, login)
+    origin = open_source(source, settings, login, beside=target.reference)
+    trust = trust_for(origin.reference, settings, loaded.variants)
+    releases = [resolve(origin, *engine_and_version(text, loaded), trust) for text in engines or engines_in(origin)]
+    if not releases:
+        raise InputError(f"{origin.reference} holds no release.", "Check the repository's name.")
+    wanted = [
+        mirroring.needed_by(profiles, found.held, loaded.variants, request) if profiles else found.held.parts
+        for found in releases
+    ]
+    copied = [
+        mirroring.mirror(found, parts, origin, target, Terminal())
+        for found, parts in zip(releases, wanted, strict=True)
+    ]
+    if as_json:
+        show_json(
+            [
+                {
+                    "tag": each.engine.tag,
+                    "digest": each.subset_of or each.digest,
+                    "parts": [part.name for part in each.parts],
+                }
+                for each in copied
+            ]
+        )
+    else:
+        show_table(
+            (each.engine.tag, f"{len(each.parts)} parts", size(sum(part.download_bytes for part in each.parts)))
+            for each in copied
+        )
+
+
+def bump(
+    engines: options.Engines = None,
+    project: options.ProjectDirectory = None,
+    dry_run: options.DryRun = False,
+    as_json: options.Json = False,
+) -> None:
+    """Move recipes' pins to the newest sources."""
+    from variantkit.config.project import Project
+    from variantkit.release import bump as bumping
+
+    loaded = Project.load(project)
+    own = [
+        name
+        for name in loaded.engines()
+        if loaded.directory and loaded.recipe_path(name).is_relative_to(loaded.directory)
+    ]
+    names = [loaded.engine_named(name) for name in engines or own or loaded.engines()]
+    bumps = [bumping.bump(loaded, name, Terminal(), dry_run=dry_run) for name in names]
+    if as_json:
+        show_json([asdict(each) for each in bumps])
+    else:
+        show_table((each.engine, each.summary) for each in bumps)

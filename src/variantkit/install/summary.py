@@ -1,0 +1,89 @@
+"""What `install` and `list` report of an install."""
+
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from variantkit.config.project import Project
+from variantkit.config.settings import load_settings
+from variantkit.errors import VariantkitError
+from variantkit.events import Reporter
+from variantkit.host.machine import own_platform
+from variantkit.install.home import Home
+from variantkit.install.wishes import default_reference
+from variantkit.model.part import Engine
+from variantkit.model.record import Record
+from variantkit.oci.reference import SOURCE, canonical, open_source
+from variantkit.oci.resolve import engines_in
+
+
+def next_command(record: Record, launcher: Path) -> str:
+    example = record.engine.example
+    command = shlex.join([str(launcher), *(example.args if example else ["--help"])])
+    return f"echo {shlex.quote(example.stdin)} | {command}" if example and example.stdin else command
+
+
+def describe(record: Record, home: Home) -> dict[str, Any]:
+    engine, gpu, launch = record.engine, record.gpu, record.launch
+    return {
+        "engine": engine.name,
+        "version": engine.version,
+        "revision": engine.revision,
+        "id": record.id,
+        "live": home.live_id(engine.name) in (record.id, "current"),
+        "from": record.origin.reference,
+        "digest": record.digest,
+        "cpu": record.cpu.name,
+        "gpu": gpu.runtime if gpu else "none",
+        "gpu_parts": [
+            held.part.name
+            for held in record.parts
+            if held.part == gpu or (launch.unsettled and held.part.kind == "gpu")
+        ],
+        "devices": list(launch.gpu.proven) if launch.gpu else [],
+        "env": launch.gpu.env if launch.gpu else {},
+        "parts": [held.part.name for held in record.parts],
+        "proven": record.proven,
+        "bytes": sum(file.size for file in record.files),
+        "launcher": str(home.launcher(engine.name)),
+        "programs": list(engine.programs),
+    }
+
+
+def installed(home: Home, reporter: Reporter) -> list[dict[str, Any]]:
+    listed = []
+    for directory in (directory for engine in home.engines() for directory in home.installs(engine)):
+        try:
+            listed.append(describe(home.read(directory), home))
+        except VariantkitError as error:
+            reporter.warn(f"{error.message} {error.hint}")
+    return sorted(listed, key=lambda each: (each["engine"], not each["live"]))
+
+
+def _offer(engine: Engine, reference: str, runtimes: Iterable[str | None], download: int | None) -> dict[str, Any]:
+    offer = {"engine": engine.name, "version": engine.version, "revision": engine.revision, "from": reference}
+    return offer | {"runtimes": sorted(set(filter(None, runtimes))), "bytes": download}
+
+
+def available(project: Project, source: str | None, reporter: Reporter) -> list[dict[str, Any]]:
+    """`bytes` is the download of a CPU install on this platform; a GPU part adds to it."""
+    reference = canonical(source or default_reference(project))
+    if reference == SOURCE:
+        recipes = map(project.recipe, project.engines())
+        return [_offer(Engine.of(recipe), SOURCE, recipe.runtimes, None) for recipe in recipes]
+    offers = []
+    try:
+        repository = open_source(reference, load_settings())
+        for release in filter(None, map(repository.find_release, engines_in(repository))):
+            parts = [part for part in release.parts if part.platform == own_platform()]
+            levels = sorted(part.download_bytes for part in parts if part.kind == "cpu")
+            download = sum(part.download_bytes for part in parts if part.kind == "core") + sum(
+                {*levels[:1], *levels[-1:]}
+            )
+            offers.append(_offer(release.engine, reference, (part.runtime for part in parts), download))
+    except VariantkitError as error:
+        if source:
+            raise
+        reporter.warn(f"Cannot list what is available. {error.message}")
+    return offers

@@ -1,0 +1,79 @@
+"""install.json: what an install holds, where it came from, and how it launches."""
+
+from pydantic import Field
+
+from variantkit.model.base import Digest, Format, Key, Name, RelativePath, Stored, Variable
+from variantkit.model.host import Host
+from variantkit.model.part import Engine, FileRecord, Part
+from variantkit.model.request import Request
+from variantkit.model.settings import Trust
+from variantkit.model.toolchain import HOST_TOOLCHAIN
+
+
+class Origin(Stored):
+    """All that `upgrade` needs to ask again."""
+
+    reference: str = "source"
+    project: str | None = None
+    toolchain: Name = HOST_TOOLCHAIN
+    trust: Trust | None = Field(default=None, description="Given on the command line, so no config file remembers it.")
+
+
+class HeldPart(Stored):
+    part: Part
+    layers: dict[Digest, tuple[FileRecord, ...]]
+
+    @property
+    def files(self) -> list[FileRecord]:
+        return [file for files in self.layers.values() for file in files]
+
+
+class GpuLaunch(Stored):
+    part: Key
+    backend: Name
+    env: dict[Variable, str] = Field(default={})
+    path_env: dict[Variable, RelativePath] = Field(default={})
+    visible: tuple[Variable, ...] = ()
+    software: tuple[str, ...] = ()
+    proven: tuple[str, ...] = Field(default=(), description="The devices that passed the self-test.")
+
+
+class Launch(Stored):
+    cpus: tuple[Key, ...] = Field(description="The levels that it is meant to run at, best first.")
+    spare: Key | None = Field(default=None, description="The level to fall back to, with a warning.")
+    gpu: GpuLaunch | None = None
+    gpu_required: bool = False
+    unsettled: bool = Field(default=False, description="Its hosts need different GPU parts, and `verify` must pick.")
+
+
+class Record(Stored):
+    format: Format = 1
+    id: Name
+    previous: Name | None = None
+    engine: Engine
+    digest: Digest | None = Field(default=None, description="Of the release's index; none for a build from source.")
+    origin: Origin
+    request: Request
+    hosts: tuple[Host, ...] = Field(default=(), description="Those that it was prepared for, until it is proven on one.")
+    proven: bool = False
+    parts: tuple[HeldPart, ...]
+    launch: Launch
+    generated: tuple[FileRecord, ...] = ()
+
+    def part(self, key: str) -> Part:
+        return next(held.part for held in self.parts if held.part.key == key)
+
+    @property
+    def cpu(self) -> Part:
+        return self.part(self.launch.cpus[0])
+
+    @property
+    def gpu(self) -> Part | None:
+        return self.part(self.launch.gpu.part) if self.launch.gpu else None
+
+    @property
+    def files(self) -> list[FileRecord]:
+        return [*(file for held in self.parts for file in held.files), *self.generated]
+
+    def holds(self, path: str) -> bool:
+        return any(file.path == path for file in self.files)

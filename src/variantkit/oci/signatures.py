@@ -1,0 +1,115 @@
+"""Signs and checks an index with cosign. Bundles are stored as `cosign sign` stores them, so either tool reads them."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from variantkit.errors import IntegrityError, VariantkitError
+from variantkit.model.base import digest_of
+from variantkit.model.settings import Trust
+from variantkit.oci.documents import EMPTY, INDEX, MANIFEST, Descriptor, Index, Manifest, decode
+from variantkit.oci.repository import Repository
+from variantkit.processes import Outcome, run
+
+BUNDLE = "application/vnd.dev.sigstore.bundle.v0.3+json"
+_PREDICATE = "https://sigstore.dev/cosign/sign/v1"
+_MAX_SIGNATURES = 32
+_GET_COSIGN = "Install cosign 3 and put it on PATH."
+_SECONDS = 300
+
+
+def _cosign(arguments: Sequence[str], files: dict[str, bytes], output: str | None = None) -> tuple[Outcome, bytes]:
+    with tempfile.TemporaryDirectory(prefix="variantkit-") as scratch:
+        for name, content in files.items():
+            Path(scratch, name).write_bytes(content)
+        outcome = run(["cosign", *arguments], cwd=Path(scratch), timeout=_SECONDS)
+        return outcome, Path(scratch, output).read_bytes() if output and outcome.ok else b""
+
+
+def _verifies(index: bytes, bundle: bytes, trust: Trust) -> Outcome:
+    if trust.public_key:
+        # The key is the root of trust, so no log is consulted, and the check works offline.
+        who = ["--key", "key.pub", "--insecure-ignore-tlog"]
+    else:
+        who = [f"--certificate-identity-regexp=^(?:{trust.identity})$", f"--certificate-oidc-issuer={trust.issuer}"]
+    files = {"index": index, "bundle": bundle, "key.pub": (trust.public_key or "").encode()}
+    return _cosign(["verify-blob-attestation", "--bundle", "bundle", "--type", _PREDICATE, *who, "index"], files)[0]
+
+
+def check_signed(index: bytes, bundles: Sequence[bytes], trust: Trust, what: str) -> None:
+    if not shutil.which("cosign"):
+        raise IntegrityError(f"The signature of {what} cannot be checked without cosign.", _GET_COSIGN)
+    hint = "Nothing was unpacked. Check the configured key, or ask the publisher."
+    if not bundles:
+        raise IntegrityError(f"{what} is not signed, and a signature is required.", hint)
+    for bundle in bundles:
+        if (outcome := _verifies(index, bundle, trust)).ok:
+            return
+    raise IntegrityError(f"{what} is not signed by the trusted key or identity: {outcome.last_words}", hint)
+
+
+@dataclass(frozen=True)
+class Signer:
+    key: str | None
+    """A file, or one of cosign's own references such as env://NAME. None signs keylessly."""
+
+    def _key_arguments(self) -> list[str]:
+        return [f"--key={self.key if '://' in self.key else os.path.abspath(self.key)}"] if self.key else []  # noqa: PTH100
+
+    def _run(self, arguments: list[str], files: dict[str, bytes], output: str) -> bytes:
+        if not shutil.which("cosign"):
+            raise VariantkitError("Signing needs cosign.", _GET_COSIGN)
+        outcome, content = _cosign([arguments[0], *self._key_arguments(), *arguments[1:]], files, output)
+        if not outcome.ok:
+            raise VariantkitError(f"cosign {outcome}.", "Check the key and COSIGN_PASSWORD.")
+        return content
+
+    def has_signed(self, index: bytes, bundles: Sequence[bytes]) -> bool:
+        if not self.key:
+            return any(b'"certificate"' in bundle for bundle in bundles)
+        trust = Trust(public_key=self._run(["public-key", "--outfile", "key.pub"], {}, "key.pub").decode())
+        return any(_verifies(index, bundle, trust).ok for bundle in bundles)
+
+    def sign(self, index: bytes) -> bytes:
+        offline = ["--use-signing-config=false", "--tlog-upload=false"] if self.key else []
+        arguments = ["attest-blob", "--yes", *offline, "--type", _PREDICATE, "--predicate", "predicate"]
+        return self._run([*arguments, "--bundle", "bundle", "index"], {"index": index, "predicate": b"{}"}, "bundle")
+
+
+def _fallback_tag(digest: str) -> str:
+    return digest.replace(":", "-")
+
+
+def _listed(repository: Repository, digest: str) -> tuple[Descriptor, ...]:
+    content = repository.find_manifest(_fallback_tag(digest))
+    return decode(content, Index, "The list of signatures").manifests if content else ()
+
+
+def read_bundles(repository: Repository, digest: str) -> list[bytes]:
+    referrers = {each.digest: each for each in (*_listed(repository, digest), *repository.referrers(digest))}
+    bundles = []
+    for referrer in [each for each in referrers.values() if each.media_type == MANIFEST][:_MAX_SIGNATURES]:
+        manifest = decode(repository.described_manifest(referrer), Manifest, "A signature")
+        bundles += [repository.small_blob(layer) for layer in manifest.layers[:1] if layer.media_type == BUNDLE]
+    return bundles
+
+
+def write_bundle(repository: Repository, index: bytes, bundle: bytes) -> None:
+    content = Manifest(
+        artifact_type=BUNDLE,
+        config=repository.write_small_blob(b"{}", EMPTY),
+        layers=(repository.write_small_blob(bundle, BUNDLE),),
+        subject=Descriptor.of(index, INDEX),
+        annotations={"dev.sigstore.bundle.content": "dsse-envelope", "dev.sigstore.bundle.predicateType": _PREDICATE},
+    ).encode()
+    entry = Descriptor.of(content, MANIFEST).model_copy(update={"artifact_type": BUNDLE})
+    repository.write_manifest(content, MANIFEST, f"signature-{entry.digest[7:39]}")
+    # The list has no atomic update, so it is read back until it holds this entry.
+    for _ in range(10):
+        listed = _listed(repository, digest_of(index))
+        if any(each.digest == entry.digest for each in listed):
+            return
+        repository.write_manifest(Index(manifests=(*listed, entry)).encode(), INDEX, _fallback_tag(digest_of(index)))

@@ -1,0 +1,1 @@
+"""What a maintainer does: plan the matrix, publish, mirror and bump pins."""
