@@ -70,16 +70,16 @@ def classify(word: int) -> tuple[str, tuple[str, ...]]:
 
 def scan(regions: Iterable[Region], functions: Functions) -> CpuScan:
     found = CpuScan()
-    seen: set[tuple[str, str]] = set()
     for region in regions:
+        function, function_end = "", 0
+        seen: set[str] = set()
         for start, chunk in region.chunks():
             words = array("I", chunk[: len(chunk) // 4 * 4])
             notable = {word for word in set(words) if word >> 25 & 0xF not in _BASELINE_GROUPS and classify(word)[1]}
             for place in (place for place, word in enumerate(words) if word in notable):
+                if (address := region.address + start + 4 * place) >= function_end:
+                    (function, function_end), seen = functions.around(address), set()
                 text, flags = classify(words[place])
-                function, end = functions.around(region.address + start + 4 * place)
-                for flag in flags:
-                    if (stretch := (flag, function if " " not in function else f"{end >> 16}")) not in seen:
-                        seen.add(stretch)
-                        found.uses.append(CpuUse(flag, function, text))
+                found.uses += [CpuUse(flag, function, text) for flag in flags if flag not in seen]
+                seen.update(flags)
     return found

@@ -36,33 +36,39 @@ def _functions(symbols: list[tuple[str, int, int]]) -> Iterator[Symbol]:
     return ((address, 0, name) for name, kind, address in symbols if kind & _KIND == _IN_SECTION)
 
 
+def _read_header(binary: Binary, kind: int, command: Any, data: bytes) -> None:  # noqa: ANN401
+    if kind == mach_o.LC_LOAD_DYLIB:
+        binary.needed.append(_text(data).removeprefix("@rpath/").removeprefix("@loader_path/"))
+    elif kind == mach_o.LC_ID_DYLIB:
+        binary.soname = _text(data).rpartition("/")[2]
+    elif kind == mach_o.LC_RPATH:
+        binary.search_paths.append(_text(data))
+    elif kind in (mach_o.LC_BUILD_VERSION, mach_o.LC_VERSION_MIN_MACOSX):
+        packed = int(command.minos if kind == mach_o.LC_BUILD_VERSION else command.version)
+        binary.macos = f"{packed >> 16}.{packed >> 8 & 0xFF}"
+
+
 def _read_slice(file: BinaryIO, path: str, header: Any) -> Binary:  # noqa: ANN401
     if header.header.cputype not in _MACHINES:
         return Binary(path, "darwin/other")
     platform, scan = _MACHINES[header.header.cputype]
     binary = Binary(path, platform, is_program=header.header.filetype == mach_o.MH_EXECUTE)
-    image = Region(file, header.offset, header.size)
-    code, symbols = [], []
+    sections, symbols = [], []
     for load, command, data in header.commands:
-        if load.cmd == mach_o.LC_LOAD_DYLIB:
-            binary.needed.append(_text(data).removeprefix("@rpath/").removeprefix("@loader_path/"))
-        elif load.cmd == mach_o.LC_ID_DYLIB:
-            binary.soname = _text(data).rpartition("/")[2]
-        elif load.cmd == mach_o.LC_RPATH:
-            binary.search_paths.append(_text(data))
-        elif load.cmd in (mach_o.LC_BUILD_VERSION, mach_o.LC_VERSION_MIN_MACOSX):
-            packed = int(command.minos if load.cmd == mach_o.LC_BUILD_VERSION else command.version)
-            binary.macos = f"{packed >> 16}.{packed >> 8 & 0xFF}"
-        elif load.cmd == mach_o.LC_SYMTAB:
-            symbols = list(_symbols(image, command))
+        _read_header(binary, load.cmd, command, data)
+        if load.cmd == mach_o.LC_SYMTAB:
+            symbols = list(_symbols(Region(file, header.offset, header.size), command))
         elif load.cmd == mach_o.LC_SEGMENT_64:
             if command.fileoff + command.filesize > header.size:
                 raise CorruptError("the file is cut short")
-            for section in data:
-                if section.flags & _PURE_INSTRUCTIONS:
-                    code.append(Region(file, header.offset + section.offset, int(section.size), int(section.addr)))
-                elif _text(section.sectname).startswith("__ggml_metal") and section.size:
-                    binary.code.setdefault("metal", DeviceCode()).add({"library"})
+            sections += data
+    if any(_text(section.sectname).startswith("__ggml_metal") and section.size for section in sections):
+        binary.code.setdefault("metal", DeviceCode()).add({"library"})
+    code = [
+        Region(file, header.offset + section.offset, int(section.size), int(section.addr))
+        for section in sections
+        if section.flags & _PURE_INSTRUCTIONS
+    ]
     binary.exports = {name for name, kind, _ in symbols if kind & _EXTERNAL and kind & _KIND}
     binary.imports = {name for name, kind, _ in symbols if kind & _EXTERNAL and not kind & _KIND}
     binary.cpu = scan(code, Functions(partial(_functions, symbols)))

@@ -69,7 +69,7 @@ def _problems(tree: Tree, linker: Linker) -> Iterator[str]:
         yield from search_path_faults(binary)
 
 
-def audit(
+def audit(  # noqa: PLR0913
     path: Path,
     variants: Variants,
     host: Host | None = None,

@@ -35,9 +35,10 @@ class Judge:
         ]
 
     def lacks(self, expect: GpuChoice) -> Iterator[str]:
-        title = self.variants.runtimes[expect.runtime].title
+        policy = self.variants.runtimes[expect.runtime]
+        title = policy.title
         if not (carriers := self._carriers(expect.runtime)):
-            yield f"it holds no {title} device code, so it would run on the CPU; rebuild it with {self.variants.runtimes[expect.runtime].switch}=ON"
+            yield f"it holds no {title} device code, so it would run on the CPU; rebuild it with {policy.switch}=ON"
             return
         held = needs.device_targets(carriers, expect.runtime)
         for target in expect.targets:
@@ -102,7 +103,7 @@ class Judge:
             return [f"it is a {policy.title} build, and {cause}"]
         rules = Rules(self.variants, Request(gpu=GpuChoice(runtime=runtime)), "", found.driver)
         devices = [each for each in found.devices if each.kind == "discrete" and not rules.unusable(each)]
-        devices = devices or [each for each in found.devices if not rules.unusable(each)] or found.devices
+        devices = devices or [each for each in found.devices if not rules.unusable(each)] or list(found.devices)
         faults = [
             [fault for device in devices if (fault := self._device_fault(module, device, rules))]
             for module in self._carriers(runtime)

@@ -1,6 +1,6 @@
 """x86-64 features, from each instruction's CPUID requirements."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from iced_x86 import Code, CpuidFeature, Decoder, Instruction, Mnemonic
@@ -39,33 +39,35 @@ def decode_first(code: bytes) -> tuple[str, tuple[str, ...]]:
     return format(instruction, "f"), flags_by_code().get(instruction.code, ())
 
 
+def _notable_instructions(region: Region) -> Iterator[Instruction]:
+    """Those beyond the baseline, CPUID, and bytes that do not decode."""
+    notable = frozenset(flags_by_code()) | {Code.CPUID, Code.INVALID}
+    position = 0
+    while position < region.size:
+        chunk = region.peek(position, CHUNK)
+        base = region.address + position
+        position += len(chunk)
+        for instruction in (each for each in Decoder(64, chunk, ip=base) if each.code in notable):
+            if instruction.code != Code.INVALID or instruction.ip < base + len(chunk) - _LONGEST_INSTRUCTION:
+                yield instruction
+            elif position < region.size:
+                # The chunk ended inside this instruction: the next one starts with it.
+                position = instruction.ip - region.address
+                break
+
+
 def scan(regions: Iterable[Region], functions: Functions) -> CpuScan:
-    found = CpuScan()
-    table = flags_by_code()
-    notable = frozenset(table) | {Code.CPUID, Code.INVALID}
+    found, table = CpuScan(), flags_by_code()
     for region in regions:
-        position, function, function_end = 0, "", 0
+        function, function_end = "", 0
         seen: set[str] = set()
-        while position < region.size:
-            chunk = region.peek(position, CHUNK)
-            is_last = position + len(chunk) == region.size
-            base = region.address + position
-            position += len(chunk)
-            for instruction in Decoder(64, chunk, ip=base):
-                if instruction.code not in notable:
-                    continue
-                if instruction.code in table:
-                    if instruction.ip >= function_end:
-                        function, function_end = functions.around(instruction.ip)
-                        seen = set()
-                    for flag in table[instruction.code]:
-                        if flag not in seen:
-                            seen.add(flag)
-                            found.uses.append(CpuUse(flag, function, format(instruction, "f")))
-                elif instruction.code == Code.CPUID or instruction.ip < base + len(chunk) - _LONGEST_INSTRUCTION:
-                    found.may_dispatch = True
-                elif not is_last:
-                    # The chunk ended inside this instruction: the next one starts with it.
-                    position = instruction.ip - region.address
-                    break
+        for instruction in _notable_instructions(region):
+            if (flags := table.get(instruction.code)) is None:
+                found.may_dispatch = True
+                continue
+            if instruction.ip >= function_end:
+                (function, function_end), seen = functions.around(instruction.ip), set()
+            if not seen.issuperset(flags):
+                found.uses += [CpuUse(flag, function, format(instruction, "f")) for flag in flags if flag not in seen]
+                seen.update(flags)
     return found

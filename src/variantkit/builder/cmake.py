@@ -129,7 +129,7 @@ class BuildTree:
             options[name] = f"{value} {options[name]}" if name.endswith("_FLAGS") and name in options else value
         program = Path(cmake.CMAKE_BIN_DIR, "cmake")
         definitions = [f"-D{name}={_as_cmake(value)}" for name, value in options.items()]
-        configure = [program, "--fresh", "-G", "Ninja", "-S", self.source, "-B", self.root, *definitions]
+        configure: Command = [program, "--fresh", "-G", "Ninja", "-S", self.source, "-B", self.root, *definitions]
         self._run(configure, f"{planned.part.name} did not configure", log, progress)
         cache = (self.root / "CMakeCache.txt").read_text(errors="replace")
         if undeclared := undeclared_options(cache, planned.options, recipe):
@@ -139,7 +139,7 @@ class BuildTree:
                 "Correct or remove it in the recipe.",
             )
         targets = [planned.module_target] if planned.module_target else [*recipe.programs, SELFTEST]
-        build = [program, "--build", self.root, "--parallel", str(_job_count()), "--target", *targets]
+        build: Command = [program, "--build", self.root, "--parallel", str(_job_count()), "--target", *targets]
         self._run(build, f"{planned.part.name} did not compile", log, progress)
 
     def _run(self, command: Command, failure: str, log: Path, progress: Progress) -> None:

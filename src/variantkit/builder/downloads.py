@@ -32,7 +32,7 @@ def pip_setting(name: str) -> str | None:
         os.environ.get("PIP_CONFIG_FILE", ""),
     ]
     config = configparser.RawConfigParser()
-    config.read(files)
+    config.read(map(str, files))
     return next(filter(None, (config.get(section, name, fallback=None) for section in ("install", "global"))), None)
 
 

@@ -172,7 +172,7 @@ def _files_of(pile: _Pile, sorter: _Sorter, files: dict[str, Path], scratch: Pat
     return own
 
 
-def pack(
+def pack(  # noqa: PLR0913, PLR0917
     engine: Engine, paths: Sequence[Path], from_host: Sequence[str], variants: Variants, out: Layout, reporter: Reporter
 ) -> Release:
     out.require_writable()

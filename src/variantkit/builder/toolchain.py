@@ -38,7 +38,7 @@ class Kit:
         return list(filter(None, (self.compiler_version, self.toolkit.description)))
 
     def accepts(self, cflags: tuple[str, ...]) -> bool:
-        command = [self.cc, *cflags, "-x", "c", "-c", "-", "-o", os.devnull]
+        command = [str(self.cc), *cflags, "-x", "c", "-c", "-", "-o", os.devnull]
         return run(command, stdin="int probe;", env=os.environ | self.env).ok
 
 

@@ -39,9 +39,8 @@ def _show(installed: "Installed") -> None:
     from variantkit.install.summary import next_command
 
     record, facts = installed.record, _as_json(installed)
-    show(
-        f"{'Installed' if installed.changed else 'Already installed:'} {record.engine.name} {record.engine.release} ({size(facts['bytes'])})"
-    )
+    verb = "Installed" if installed.changed else "Already installed:"
+    show(f"{verb} {record.engine.name} {record.engine.release} ({size(facts['bytes'])})")
     devices = f" on {', '.join(facts['devices'])}" if facts["devices"] else ""
     rows = [
         ("cpu", ", ".join(record.part(key).name for key in record.launch.cpus)),

@@ -77,9 +77,8 @@ def verify(
         show(f"  repaired {path}")
     for proof in verified.proofs:
         if proof.devices:
-            show(
-                f"  {', '.join(proof.devices.values())}: {proof.operators} operator tests pass, worst error {proof.worst_error:.1e}"
-            )
+            devices = ", ".join(proof.devices.values())
+            show(f"  {devices}: {proof.operators} operator tests pass, worst error {proof.worst_error:.1e}")
         for note in proof.notes:
             show(f"  {note}")
     if verified.settled:

@@ -19,6 +19,7 @@ MAX_FAULTS = 30
 ModelT = TypeVar("ModelT", bound=BaseModel)
 Location = Sequence[str | int]
 
+_PLAINER = {"tuple_type": "should be a list", "model_type": "should be a table", "dict_type": "should be a table"}
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -130,11 +131,7 @@ def _explain(fault: ErrorDetails, schema: dict[str, Any]) -> str:
             return f"{shown} does not have the form {fault['ctx']['pattern']}"
         case "value_error":
             return fault["msg"].removeprefix("Value error, ")
-        case "tuple_type":
-            return f"should be a list, not {shown}"
-        case "model_type" | "dict_type":
-            return f"should be a table of keys, not {shown}"
-    return f"{fault['msg'].removeprefix('Input ')}, not {shown}"
+    return f"{_PLAINER.get(fault['type'], fault['msg'].removeprefix('Input '))}, not {shown}"
 
 
 def _keys_at(location: Location, schema: dict[str, Any]) -> list[str]:

@@ -94,7 +94,8 @@ class Installer:
         )
         if wish.digest not in (None, found.whole.digest):
             raise IntegrityError(
-                f"{found.whole.engine.tag} in {repository.reference} is {found.whole.digest}; the lock says {wish.digest}.",
+                f"{found.whole.engine.tag} in {repository.reference} is {found.whole.digest}; "
+                f"the lock says {wish.digest}.",
                 "Nothing was unpacked. Use the repository that the lock was made from, or write a new lock.",
             )
         return ReleaseSupply(self.home, repository, found, self.reporter)

@@ -10,25 +10,20 @@ CONF = "lib/variantkit.conf"
 EXIT_UNAVAILABLE = 69
 
 # A script looks for its own install by name, so an upgrade halfway through cannot mix two.
+# The second place is for a home that was copied without its links.
 _FIND_ROOT = """\
 #!/bin/sh
 # Written by variantkit, which replaces it at every install.
-vk_self=$0
-while :; do
-  case $vk_self in
-    /*) vk_dir=${{vk_self%/*}} ;;
-    */*) vk_dir=$PWD/${{vk_self%/*}} ;;
-    *) vk_dir=$PWD ;;
-  esac
-  for vk_root in "$vk_dir"/{from_engine} "$vk_dir"/{from_install}; do
-    [ -f "$vk_root/{conf}" ] && break 2
-  done
-  if ! vk_self=$(readlink -- "$vk_self"); then
-    echo "variantkit: this launcher has lost its install. Link to it; do not copy it." >&2
-    exit {unavailable}
-  fi
-  case $vk_self in /*) ;; *) vk_self=$vk_dir/$vk_self ;; esac
+case $0 in /*) vk_self=$0 ;; *) vk_self=$PWD/$0 ;; esac
+while [ -L "$vk_self" ] && vk_link=$(PATH=$PATH:/usr/bin:/bin readlink "$vk_self"); do
+  case $vk_link in /*) vk_self=$vk_link ;; *) vk_self=${{vk_self%/*}}/$vk_link ;; esac
 done
+vk_root=${{vk_self%/*}}/{from_install}
+[ -d "$vk_root" ] || vk_root=${{vk_self%/*}}/{from_engine}
+if ! vk_root=$(cd -P "$vk_root" && pwd); then
+  echo "variantkit: this launcher has lost its install. Link to it; do not copy it." >&2
+  exit {unavailable}
+fi
 set -f"""
 
 _SEARCH_PATH = """\
@@ -64,7 +59,6 @@ def script(record: Record, program: str | None, *, in_bin: bool) -> str:
         _FIND_ROOT.format(
             from_engine=quote(f"{up}installs/{record.id}"),
             from_install=quote(f"{up}../{record.id}"),
-            conf=CONF,
             unavailable=EXIT_UNAVAILABLE,
         )
     ]

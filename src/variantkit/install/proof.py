@@ -21,6 +21,7 @@ MAX_ERROR = 5e-4
 _SELFTEST_SECONDS = 300.0
 _INFERENCE_SECONDS = 900.0
 _SAMPLE_RATE = 16_000
+_RESULTS = ("error", "missing", "optional", "skipped", "seconds")
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Proof:
     seconds: float = 0
     notes: list[str] = field(default_factory=list)
     failure: str | None = None
+    refused_model: bool = False
+    """The engine itself turned the model down, which no other CPU level would change."""
 
 
 def _number(text: str) -> float:
@@ -41,39 +44,40 @@ def _number(text: str) -> float:
         return math.nan
 
 
+def _judge(proof: Proof, event: str, value: str, case: str, device: str) -> str | None:
+    """Adds one result to the proof, and returns the fault if it is one."""
+    if event == "missing":
+        return f"{device} lacks the operator {case}"
+    if event == "optional":
+        proof.notes.append(f"{device} lacks the operator {case}; engines work without it, more slowly")
+    elif event == "seconds":
+        proof.seconds += _number(value)
+    elif event == "error" and _number(value) <= MAX_ERROR:
+        proof.operators += 1
+        proof.worst_error = max(proof.worst_error, _number(value))
+    elif event == "error":
+        return f"{case} gives wrong numbers on {device} (error {value}, limit {MAX_ERROR})"
+    return None
+
+
 def read_proof(outcome: Outcome, backend: str) -> Proof:
-    proof, faults, device, case, finished = Proof(), [], backend, None, False
-    for event, *values in (line.split("\t", 2) for line in outcome.stdout.splitlines()):
-        match event, values:
-            case "device", [name, description]:
-                device = proof.devices[name] = description
-            case "start", [name]:
-                case = name
-                continue
-            case "error", [error] if _number(error) <= MAX_ERROR:
-                proof.operators += 1
-                proof.worst_error = max(proof.worst_error, _number(error))
-            case "error", [error]:
-                faults.append(f"{case} gives wrong numbers on {device} (error {error}, limit {MAX_ERROR})")
-            case "missing", []:
-                faults.append(f"{device} lacks the operator {case}")
-            case "optional", []:
-                proof.notes.append(f"{device} lacks the operator {case}; engines work without it, more slowly")
-            case "seconds", [seconds]:
-                proof.seconds += _number(seconds)
-            case "done", []:
-                finished = True
-            case other, _ if other != "skipped":
-                continue
-        case = None
-    said = [
-        line.removeprefix("variantkit: ") for line in outcome.stderr.splitlines() if line.startswith("variantkit: ")
-    ]
-    refused = [re.split(r"\. (?:Using|It was|Run:)", line)[0] for line in said if line.startswith("cannot use")]
-    if refused:
+    proof, device, case = Proof(), backend, ""
+    faults: list[str] = []
+    events = [line.partition("\t")[::2] for line in outcome.stdout.splitlines()]
+    for event, value in events:
+        if event == "device":
+            name, _, device = value.partition("\t")
+            proof.devices[name] = device
+        elif event == "start":
+            case = value
+        elif event in _RESULTS:
+            faults += filter(None, [_judge(proof, event, value, case, device)])
+            case = ""
+    # The loader's own account: without its advice, which is for a launch.
+    if refused := re.findall(r"(?m)^variantkit: (cannot use .*?)\. (?:Using|It was)", outcome.stderr):
         faults = refused
-    elif not finished or not (outcome.ok or faults or not proof.devices):
-        faults.append(f"the self-test {outcome}" + (f" in {case} on {device}" if case else ""))
+    elif ("done", "") not in events or (proof.devices and not outcome.ok and not faults):
+        faults.insert(0, f"the self-test {outcome}" + (f" in {case} on {device}" if case else ""))
     elif not proof.devices:
         faults.append(f"no {backend} device was found")
     proof.failure = "; ".join(faults[:3]) or None
@@ -85,7 +89,7 @@ def self_test(root: Path, backend: str) -> Proof:
 
 
 def time_products(root: Path, backend: str, threads: int) -> Proof:
-    command = [root / "bin" / SELFTEST, backend, str(threads)]
+    command = [str(root / "bin" / SELFTEST), backend, str(threads)]
     return read_proof(run(command, timeout=timeout_seconds(_SELFTEST_SECONDS)), backend)
 
 
@@ -127,6 +131,7 @@ def infer(root: Path, record: Record, models: Sequence[Path], gpu_devices: Seque
     proof, log = Proof(seconds=time.perf_counter() - started), outcome.stderr + outcome.stdout
     buffers = list(dict.fromkeys(found[found.lastindex or 0] for found in re.finditer(inference.weights, log)))
     if not outcome.ok:
+        proof.refused_model = (outcome.status or 0) > 0
         telling = re.search(r"(?im)^.*(unsupported op|not implemented|GGML_ASSERT|\berror\b|failed).*$", log)
         proof.failure = (
             f"{inference.program} {outcome.ending} ({telling[0].strip()[:400] if telling else outcome.last_words})"

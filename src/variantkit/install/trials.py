@@ -1,7 +1,7 @@
 """Tries the selector's ranking on the device, best first, until a candidate passes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from variantkit.devices import Cause
@@ -68,7 +68,7 @@ class Trials:
             proof = self_test(root, gpu.backend if gpu else "CPU")
             if self.models and not proof.failure:
                 ran = infer(root, record, self.models, list(proof.devices) if gpu else [])
-                proof.failure, proof.notes = ran.failure, proof.notes + ran.notes
+                return replace(ran, devices=proof.devices, notes=proof.notes + ran.notes)
         return proof
 
     def _reject(self, part: Part, reason: str) -> None:
@@ -90,13 +90,8 @@ class Trials:
             if not proof.failure:
                 return level, proof.notes
             self._reject(level, proof.failure)
-            if (
-                self.models
-                and proof.operators
-                and " exited with " in proof.failure
-                and "self-test" not in proof.failure
-            ):
-                break  # the engine refused the model itself, which no other level would change
+            if proof.refused_model:
+                break
         raise self._give_up("No CPU level")
 
     def _gpu(self, selection: Selection, level: Part, host: Host) -> tuple[GpuLaunch, list[str]] | None:
@@ -119,19 +114,22 @@ class Trials:
             raise self._give_up(f"No {self.template.request.gpu} part")
         return None
 
+    def _spare(self, selection: Selection, level: Part, host: Host) -> str | None:
+        """The baseline, if it passes too. It is ten times slower, so no model is run on it."""
+        if (baseline := selection.cpus[-1]) == level:
+            return None
+        record = self.record(selection.core, Launch(cpus=(baseline.key,)))
+        if failure := replace(self, models=()).prove(record, host).failure:
+            self._reject(baseline, failure)
+        return None if failure else baseline.key
+
     def run(self, selection: Selection, host: Host, keep: Sequence[Part] = ()) -> Record:
         level, notes = self._cpu(selection, host)
         gpu, self.notes = self._gpu(selection, level, host) or (None, notes)
-        spare: Part | None = selection.cpus[-1]
-        if spare and spare != level:
-            models, self.models = self.models, ()
-            if failure := self.prove(self.record(selection.core, Launch(cpus=(spare.key,))), host).failure:
-                self._reject(spare, failure)
-                spare = None
-            self.models = models
+        spare = self._spare(selection, level, host)
         launch = Launch(
             cpus=(level.key,),
-            spare=spare.key if spare and spare != level else None,
+            spare=spare,
             gpu=gpu,
             gpu_required=self.template.request.gpu.is_named,
         )

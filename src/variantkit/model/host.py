@@ -83,7 +83,9 @@ class Host(Written):
     os: Annotated[Literal["linux", "darwin"], PlatformWord]
     arch: Annotated[Literal["x86_64", "aarch64"], PlatformWord]
     os_version: Version | None = None
-    rosetta: bool | None = Field(default=None, description="Python ran under Rosetta; the profile describes the real CPU.")
+    rosetta: bool | None = Field(
+        default=None, description="Python ran under Rosetta; the profile describes the real CPU."
+    )
     libc: Libc | None = None
     libstdcxx: Version | None = None
     cpu: Cpu

@@ -11,7 +11,9 @@ class Trust(Written):
     """Whose signature a registry's releases must carry."""
 
     public_key: str | None = Field(default=None, description="A cosign public key: PEM text, or a path.")
-    identity: str | None = Field(default=None, description="For keyless signing: a pattern for the whole certificate identity.")
+    identity: str | None = Field(
+        default=None, description="For keyless signing: a pattern for the whole certificate identity."
+    )
     issuer: str | None = Field(default=None, description="For keyless signing: the OIDC issuer.")
 
     @model_validator(mode="after")

@@ -49,7 +49,9 @@ class Runtime(Written):
     libraries: tuple[Name, ...] = Field(default=(), description="Vendor libraries that the module links.")
     dlopened: tuple[Name, ...] = Field(default=(), description="Vendor libraries that those open by name.")
     env: dict[Variable, str] = Field(default={})
-    path_env: dict[Variable, RelativePath] = Field(default={}, description="Variables set to a path inside the install.")
+    path_env: dict[Variable, RelativePath] = Field(
+        default={}, description="Variables set to a path inside the install."
+    )
     integrated: tuple[Gfx, ...] = ()
     software: tuple[str, ...] = Field(default=(), description="Names of devices that are not GPUs.")
     min_api: Version | None = None
@@ -120,7 +122,9 @@ class Matrix(Written):
 class Variants(Written):
     format: Format
     registry: str | None = None
-    public_key: str | None = Field(default=None, description="A cosign public key: PEM text, or a file beside this one.")
+    public_key: str | None = Field(
+        default=None, description="A cosign public key: PEM text, or a file beside this one."
+    )
     matrix: Matrix = Field(default_factory=Matrix)
     options: Options
     platforms: dict[PlatformName, Platform]
@@ -141,7 +145,17 @@ class Variants(Written):
         for name, platform in self.platforms.items():
             if platform.cpu not in self.cpu:
                 yield f"platform {name} names the unknown CPU table '{platform.cpu}'"
+        yield from self._level_faults()
+        if len({runtime.rank for runtime in self.runtimes.values()}) < len(self.runtimes):
+            yield "two runtimes have the same rank"
+        for name, quirk in self.bad_drivers.items():
+            if quirk.runtime != "vulkan":
+                yield f"bad_drivers.{name}: only vulkan reports a driver for each device"
+
+    def _level_faults(self) -> Iterator[str]:
         for table, levels in self.cpu.items():
+            if all(level.rank for level in levels.values()):
+                yield f"cpu.{table} has no baseline level, of rank 0"
             if len({level.rank for level in levels.values()}) < len(levels):
                 yield f"two levels of cpu.{table} have the same rank"
             for name, level in levels.items():
@@ -150,11 +164,6 @@ class Variants(Written):
                 below = levels.get(level.extends or "")
                 if (level.extends or level.rank) and (below is None or below.rank >= level.rank):
                     yield f"level {name} must extend a level of lower rank"
-        if len({runtime.rank for runtime in self.runtimes.values()}) < len(self.runtimes):
-            yield "two runtimes have the same rank"
-        for name, quirk in self.bad_drivers.items():
-            if quirk.runtime not in self.runtimes:
-                yield f"bad_drivers.{name} names the unknown runtime '{quirk.runtime}'"
 
     def platform_named(self, text: str) -> str:
         if (name := platform_name(text)) not in self.platforms:

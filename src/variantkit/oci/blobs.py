@@ -92,7 +92,7 @@ def copy_manifests(
 ) -> None:
     """Each entry is a manifest, its tag and a label. Blobs go first, so that a tag never points at a gap."""
     contents = in_parallel(source.described_manifest, [descriptor for descriptor, _, _ in tagged])
-    blobs = {}
+    blobs: dict[str, tuple[Descriptor, str]] = {}
     for content, (_, _, label) in zip(contents, tagged, strict=True):
         manifest = decode(content, Manifest, label)
         blobs |= {blob.digest: (blob, label) for blob in (manifest.config, *manifest.layers)}

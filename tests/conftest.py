@@ -1,0 +1,47 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+OPT_IN = {"long": "--long", "gpu_compile": "--gpu-compile"}
+
+
+def pytest_addoption(parser):
+    for marker, option in OPT_IN.items():
+        parser.addoption(option, action="store_true", help=f"also run the tests marked {marker}")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        for marker, option in OPT_IN.items():
+            if item.get_closest_marker(marker) and not config.getoption(option):
+                item.add_marker(pytest.mark.skip(reason=f"opt in with {option}"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_from_the_user(tmp_path_factory):
+    """No test sees the user's settings, credentials or GPUs."""
+    empty = tmp_path_factory.mktemp("isolated")
+    (empty / "config.toml").touch()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("VARIANTKIT_") and "_TEST_" not in name]:
+            patch.delenv(name)
+        for name in ("DOCKER_CONFIG", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR"):
+            patch.setenv(name, str(empty))
+        patch.setenv("REGISTRY_AUTH_FILE", str(empty / "auth.json"))
+        patch.setenv("VARIANTKIT_CONFIG", str(empty / "config.toml"))
+        patch.setenv("VK_DRIVER_FILES", str(empty / "no-driver.json"))
+        patch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("VARIANTKIT_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("VARIANTKIT_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "home"

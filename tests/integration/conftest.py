@@ -1,0 +1,68 @@
+import pytest
+
+from support import engines, releases
+from support.registry import docker_registry
+from support.tools import BUILD_CACHE, KEPT, need, unavailable, vk, vk_json
+from variantkit.config.project import Project
+from variantkit.host.detect import detect
+from variantkit.host.machine import own_platform
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _on_x86_linux():
+    if own_platform() != "linux/x86_64":
+        unavailable("x86-64 Linux")
+    need("cc", "c++")
+
+
+@pytest.fixture(scope="session")
+def best_level():
+    return Project.load().variants.fitting_levels("linux/x86_64", detect().cpu.flags)[-1]
+
+
+@pytest.fixture(scope="session")
+def whisper_parts(tmp_path_factory, best_level):
+    """A layout with whisper's core and a few levels, built for real."""
+    levels = f"x64,sse42,sandybridge,{best_level}"
+    # Into the layout that `install --from source` uses, so that it need not compile them again.
+    built = KEPT / "cache" / "parts"
+    vk("build", "whisper", "--cpu", levels, "--quick", "--out", built, env=BUILD_CACHE)
+    copy = tmp_path_factory.mktemp("whisper") / "layout"
+    vk("mirror", f"oci:{built}", f"oci:{copy}", "--engine", "whisper", env=BUILD_CACHE)
+    return copy
+
+
+@pytest.fixture
+def release(whisper_parts, tmp_path):
+    return releases.Variation(whisper_parts, tmp_path / "layout")
+
+
+@pytest.fixture
+def launcher(home):
+    return home / "engines/whisper/run.sh"
+
+
+@pytest.fixture
+def installed(whisper_parts):
+    return vk_json("install", "whisper", "--from", f"oci:{whisper_parts}")
+
+
+@pytest.fixture(scope="session")
+def standin(tmp_path_factory):
+    """Arguments and environment that make `qwentts` mean the stand-in source."""
+    project = engines.standin_project(tmp_path_factory.mktemp("standin"))
+    return ["--project", project], BUILD_CACHE | engines.ALLOW_LOCAL_SUBMODULES
+
+
+@pytest.fixture(scope="session")
+def registry(tmp_path_factory):
+    with docker_registry(tmp_path_factory.mktemp("registry")) as running:
+        yield running
+
+
+@pytest.fixture
+def repository(registry, request, monkeypatch):
+    """An empty repository, with the environment set up to log in to it."""
+    for name, value in registry.env.items():
+        monkeypatch.setenv(name, value)
+    return f"{registry.host}/org/r{abs(hash(request.node.nodeid))}"

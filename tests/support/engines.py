@@ -1,0 +1,107 @@
+"""Real engine sources and models, fetched once and kept."""
+
+import importlib.util
+import os
+import shutil
+import sys
+from pathlib import Path
+from unittest import mock
+
+from support.tools import BUILD_CACHE, KEPT, need, run, unavailable
+from variantkit.builder.sources import Sources, tree_key
+from variantkit.config.project import Project
+from variantkit.events import SILENT
+from variantkit.files import locked, scratch_directory
+
+JFK = "ask not what your country can do for you"
+HERE = Path(__file__).parent
+
+
+def source_tree(engine):
+    with mock.patch.dict(os.environ, BUILD_CACHE):
+        return Sources(Project.load(), engine).tree(SILENT)
+
+
+def model(engine):
+    path = KEPT / "models" / {"whisper": "whisper-tiny.bin", "llama": "smollm2-135m-f16.gguf"}[engine]
+    with locked(path.with_suffix(".lock")):
+        if not path.exists():
+            if not importlib.util.find_spec("transformers"):
+                unavailable("the `models` extra")
+            run(sys.executable, HERE / "convert_models.py", engine, source_tree(engine), path)
+    return path
+
+
+def transcribe(launcher, *extra, **options):
+    audio = source_tree("whisper") / "samples/jfk.wav"
+    return run(launcher, "-m", model("whisper"), "-f", audio, "-t", "2", "-bs", "1", *extra, **options)
+
+
+def brief_compute():
+    """Arguments that make whisper compute for a moment, with a model that has no weights."""
+    tree = source_tree("whisper")
+    files = ["-m", tree / "models/for-tests-ggml-tiny.en.bin", "-f", tree / "samples/jfk.wav"]
+    return [*files, "-ac", "16", "-d", "200", "-nf", "-bs", "1", "-bo", "1", "-t", "1"]
+
+
+def wheel(platform):
+    """A real qwentts-cpp-python wheel."""
+    folder = KEPT / "wheels" / platform
+    with locked(folder.with_suffix(".lock")):
+        if not any(folder.glob("*.whl")):
+            wanted = ["--no-deps", "--only-binary", ":all:", "--platform", platform, "qwentts-cpp-python==0.5.0"]
+            run(sys.executable, "-m", "pip", "download", "--quiet", "--dest", folder, *wanted)
+    return next(folder.glob("*.whl"))
+
+
+def git(repository, *arguments):
+    need("git")
+    fixed = {"GIT_AUTHOR_DATE": "2020-01-01T00:00:00Z", "GIT_COMMITTER_DATE": "2020-01-01T00:00:00Z"}
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    return run(
+        "git", *identity, "-c", "protocol.file.allow=always", *arguments, cwd=repository, env=fixed
+    ).stdout.strip()
+
+
+def commit_all(repository):
+    git(repository, "init", "--quiet")
+    git(repository, "add", "--all", "--force")
+    git(repository, "commit", "--quiet", "--message", "test")
+    return git(repository, "rev-parse", "HEAD")
+
+
+ALLOW_LOCAL_SUBMODULES = {
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "protocol.file.allow",
+    "GIT_CONFIG_VALUE_0": "always",
+}
+
+
+def standin_source():
+    """`GIT_URL@COMMIT` of a project shaped like qwentts.cpp, with real ggml as its submodule."""
+    root = KEPT / "standin" / tree_key(HERE / "standin")
+    with locked(root.with_suffix(".lock")):
+        if not (root / "engine").exists():
+            shutil.rmtree(root, ignore_errors=True)
+            shutil.copytree(source_tree("whisper") / "ggml", root / "ggml")
+            shutil.copy(source_tree("whisper") / "LICENSE", root / "ggml")
+            commit_all(root / "ggml")
+            with scratch_directory(root) as engine:
+                shutil.copytree(HERE / "standin", engine, dirs_exist_ok=True)
+                shutil.copy(HERE.parents[1] / "LICENSE", engine)
+                git(engine, "init", "--quiet")
+                git(engine, "submodule", "add", "--quiet", str(root / "ggml"), "ggml")
+                commit_all(engine)
+                engine.rename(root / "engine")
+    return f"{root / 'engine'}@{git(root / 'engine', 'rev-parse', 'HEAD')}"
+
+
+def standin_project(directory, extra=""):
+    """A project whose qwentts recipe is the built-in one, but for its source and `extra`."""
+    url, _, commit = standin_source().rpartition("@")
+    recipe = Project.load().recipe_path("qwentts").read_text()
+    source = Project.load().recipe("qwentts").source
+    recipe = recipe.replace(f'git = "{source.git}"', f'git = "{url}"').replace(source.commit, commit)
+    (directory / "recipes").mkdir(parents=True, exist_ok=True)
+    (directory / "recipes/qwentts.toml").write_text(f"{recipe}\n{extra}\n")
+    return directory
