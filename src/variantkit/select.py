@@ -216,8 +216,8 @@ class Selector:
             runtime.rank,
             -len(used),
             sum(fit.indirect for fit in used),
-            sum(fit.distance for fit in used),
             len(part.requires.cuda) + len(part.requires.rocm),
+            sum(fit.distance for fit in used),
             [-number for number in version_key(part.requires.cuda_toolkit or "")],
             part.name,
         )

@@ -1,8 +1,8 @@
 import pytest
-
 from support import engines, releases
 from support.registry import docker_registry
 from support.tools import BUILD_CACHE, KEPT, need, unavailable, vk, vk_json
+
 from variantkit.config.project import Project
 from variantkit.host.detect import detect
 from variantkit.host.machine import own_platform

@@ -3,10 +3,10 @@
 import signal
 
 import pytest
-
 from support import engines, releases
 from support.hosts import SSE42, cuda, host_file, rocm
 from support.tools import compile_c, emulated, run, snapshot, vk, vk_json
+
 from variantkit.model.part import Requirements
 
 VENDOR_AVX = '__attribute__((constructor)) void rocblas_initialize(void) { __asm__("vzeroupper"); }'

@@ -6,14 +6,14 @@ import shutil
 import sys
 
 import pytest
-
 from support import releases
 from support.hosts import host_file, rocm
 from support.tools import need, run, vk
 
 SPY = """\
 import json, os, sys
-print(json.dumps({"argv": sys.argv[1:], "stdin": sys.stdin.read(), "cwd": os.getcwd(), "pid": os.getpid(), "env": dict(os.environ)}))
+seen = dict(argv=sys.argv[1:], stdin=sys.stdin.read(), cwd=os.getcwd(), pid=os.getpid(), env=dict(os.environ))
+print(json.dumps(seen))
 """
 AWKWARD = ["", "two words", "*", "$HOME", "it's", '"', "--", "-x", "line\nbreak"]
 

@@ -6,11 +6,11 @@ import subprocess
 import sys
 
 import pytest
-
 from support import engines
 from support.hosts import SSE42, host_file
 from support.registry import free_port, is_listening, wait_for
 from support.tools import REPOSITORY, need, run, snapshot, unavailable, vk, vk_json
+
 from variantkit import api
 from variantkit.oci.documents import Manifest, decode
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 
 import pytest
 import requests
-
 from support import engines
 from support.registry import free_port, wait_for
 from support.tools import BUILD_CACHE, REPOSITORY, compile_c, emulated, need, run, vk, vk_json

@@ -7,11 +7,11 @@ import subprocess
 import sys
 
 import pytest
-
 from support import engines, releases
 from support.hosts import SSE42, host_file
 from support.registry import PASSWORD, USER, Fault, quay_like
 from support.tools import compile_c, need, run, vk, vk_json
+
 from variantkit.model.settings import Settings
 from variantkit.oci.documents import INDEX
 from variantkit.oci.reference import open_repository

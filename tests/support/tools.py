@@ -31,6 +31,8 @@ def need(*programs):
 def shared(path):
     found = REPOSITORY.parent / "shared" / path
     if not found.exists():
+        if os.environ.get("VARIANTKIT_TEST_WITHOUT_SHARED"):
+            pytest.skip(f"needs ../shared/{path}")
         unavailable(f"../shared/{path}")
     return found
 

@@ -24,7 +24,7 @@ from variantkit.model.part import SELFTEST, Engine, Kind, Part, Requirements
 from variantkit.model.variants import Variants, matches_any
 from variantkit.oci.documents import Release
 from variantkit.oci.layout import Layout
-from variantkit.oci.packing import SMALLEST, pack_part
+from variantkit.oci.packing import QUICKEST, SMALLEST, pack_part
 from variantkit.processes import run
 
 _LICENSE = re.compile(r"(?i)(^|/)(LICEN[CS]E|COPYING|NOTICE|EULA)[^/]*$")
@@ -173,7 +173,14 @@ def _files_of(pile: _Pile, sorter: _Sorter, files: dict[str, Path], scratch: Pat
 
 
 def pack(  # noqa: PLR0913, PLR0917
-    engine: Engine, paths: Sequence[Path], from_host: Sequence[str], variants: Variants, out: Layout, reporter: Reporter
+    engine: Engine,
+    paths: Sequence[Path],
+    from_host: Sequence[str],
+    variants: Variants,
+    out: Layout,
+    reporter: Reporter,
+    *,
+    quick: bool,
 ) -> Release:
     out.require_writable()
     with scratch_directory(cache_directory() / "tmp") as scratch:
@@ -219,7 +226,9 @@ def pack(  # noqa: PLR0913, PLR0917
             with reporter.task(f"Packing {part.name}"):
                 artifacts.append(
                     out.find_part(part.key)
-                    or pack_part(part, _files_of(pile, sorter, files, scratch), {}, out, SMALLEST)
+                    or pack_part(
+                        part, _files_of(pile, sorter, files, scratch), {}, out, QUICKEST if quick else SMALLEST
+                    )
                 )
     present = sorted(binary.name for binary in tree.binaries if binary.is_program and binary.name != SELFTEST)
     programs = tuple(dict.fromkeys([*(name for name in engine.programs if name in present), *present]))

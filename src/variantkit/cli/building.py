@@ -56,9 +56,7 @@ def build(
         typer.Option(metavar="SOURCE", help="Another revision: DIR, COMMIT, GIT_URL@COMMIT or URL#sha256=HEX."),
     ] = None,
     project: options.ProjectDirectory = None,
-    quick: Annotated[
-        bool, typer.Option("--quick", help="Compress lightly, for parts that will not be published.")
-    ] = False,
+    quick: options.Quick = False,
     as_json: options.Json = False,
 ) -> None:
     """Compile, audit and pack parts into an OCI layout."""
@@ -104,6 +102,7 @@ def pack(
         list[str] | None, typer.Option(metavar="PATTERN", help="A library that hosts provide. Repeatable.")
     ] = None,
     project: options.ProjectDirectory = None,
+    quick: options.Quick = False,
     as_json: options.Json = False,
 ) -> None:
     """Turn binaries built elsewhere into installable parts, with measured requirements."""
@@ -123,7 +122,9 @@ def pack(
     # The recipe's version describes its own source, not these binaries.
     version, _, revision = (release or "0").partition("-")
     known = known.model_copy(update={"version": version, "revision": max(1, int(revision or 1))})
-    packed = foreign.pack(known, paths, options.words(host_library), loaded.variants, Layout(out), Terminal())
+    packed = foreign.pack(
+        known, paths, options.words(host_library), loaded.variants, Layout(out), Terminal(), quick=quick
+    )
     _show_parts([(part, None) for part in packed.parts], name, out, as_json)
 
 

@@ -70,6 +70,7 @@ Platform = Annotated[
     str | None, typer.Option("--platform", metavar="OS/ARCH", help="Such as linux/aarch64. This machine's by default.")
 ]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="An OCI layout, made if it is missing.")]
+Quick = Annotated[bool, typer.Option("--quick", help="Compress lightly, for parts that will not be published.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]
 Key = Annotated[
     Path | None, typer.Option("--key", metavar="FILE", help="Require a signature by this cosign public key.")

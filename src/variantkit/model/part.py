@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, field_validator
 
 from variantkit.model.base import (
     Digest,
@@ -85,6 +85,13 @@ class Engine(Stored):
     example: Example | None = None
     inference: Inference | None = None
     foreign: bool = Field(default=False, description="Built elsewhere, so it has ggml's own loader.")
+
+    @field_validator("example", "inference", mode="before")
+    @classmethod
+    def _without_later_keys(cls, fields: object) -> object:
+        """In a recipe an unknown key is a mistake, but in an index it is a later release's."""
+        known = Example.model_fields.keys() | Inference.model_fields.keys()
+        return {key: fields[key] for key in fields if key in known} if isinstance(fields, dict) else fields
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Engine":

@@ -1,0 +1,27 @@
+name: tests
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  tests:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    container:
+      image: python:3.11-bookworm
+      options: --privileged # some tests mount full, noexec and read-only file systems
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: mamba-org/setup-micromamba@v2
+      - run: |
+          git config --global --add safe.directory "$PWD"
+          bash .ci/run
+        env:
+          VARIANTKIT_TEST_WITHOUT_SHARED: "1" # the public host captures are not in the repository

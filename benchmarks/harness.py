@@ -1,0 +1,75 @@
+"""Interleaved timing, and the shape of a result."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.tools import KEPT, run
+
+WORK = KEPT / "bench"
+VARIANTKIT = Path(sys.executable).with_name("variantkit")
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    cpu_seconds: float
+
+
+def measure(*command, env=None, cwd=None):
+
+    merged = os.environ | {name: str(value) for name, value in (env or {}).items()}
+    started = time.perf_counter()
+    child = subprocess.Popen(command, env=merged, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    seconds = time.perf_counter() - started
+    child.returncode = os.waitstatus_to_exitcode(status)
+    assert child.returncode == 0, command
+    return Usage(seconds, usage.ru_utime + usage.ru_stime)
+
+
+def peak_megabytes(*command, env=None):
+    """Through GNU time: a child of this large process would inherit its high-water mark."""
+    return int(run("time", "--format", "%M", *command, env=env).stderr.split()[-1]) * 1024 / 1e6
+
+
+def interleaved(contenders, runs, fewer=None):
+    """Each contender is a function that returns one sample. They take turns, after a turn that is not counted."""
+    samples = {name: [] for name in contenders}
+    for turn in range(runs + 1):
+        for name in sorted(contenders, reverse=turn % 2 == 0):
+            if turn <= (fewer or {}).get(name, runs):
+                samples[name].append(contenders[name]())
+    return {name: values[1:] for name, values in samples.items()}
+
+
+def summary(values):
+    return {"median": statistics.median(values), "low": min(values), "high": max(values), "runs": len(values)}
+
+
+def row(what, unit, ours, beside, theirs, target):
+    """`target` is `>=N` for a speed-up or `<=N` for a share of the peer's cost."""
+    ours, theirs = summary(ours), summary(theirs)
+    ratio = ours["median"] / theirs["median"]
+    if target.startswith(">") and not unit.endswith("/s"):
+        ratio = 1 / ratio
+    bound = float(target[2:])
+    met = ratio >= bound if target.startswith(">") else ratio <= bound
+    return {
+        "what": what,
+        "unit": unit,
+        "ours": ours,
+        "beside": beside,
+        "theirs": theirs,
+        "ratio": ratio,
+        "target": target,
+        "met": met,
+    }
+
+
+def limit(what, unit, values, most):
+    return row(what, unit, values, "the limit", [most], "<=1")

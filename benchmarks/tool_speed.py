@@ -1,0 +1,106 @@
+"""Building, launching, detecting, auditing and reading logs."""
+
+import shutil
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from engine_speed import ours
+from harness import VARIANTKIT, WORK, interleaved, limit, measure, peak_megabytes, row
+from support import engines
+from support.tools import REPOSITORY, compile_c
+from transfer import gpu_install
+
+LOADER_ALONE = """
+#include "ggml_api.h"
+ggml_backend_reg_t ggml_backend_load(const char *path) { return 0; }
+ggml_backend_reg_t ggml_backend_reg_by_name(const char *name) { return (ggml_backend_reg_t)name; }
+int main(void) { ggml_backend_load_all(); }
+"""
+GREPPING_LAUNCHER = """\
+#!/bin/bash
+here=$(dirname "$(realpath "$0")")
+level=fallback
+for isa in avx avx2 avx512f; do
+  if grep -q -e "\\s$isa\\s" /proc/cpuinfo; then level=$isa; fi
+done
+exec "$here/empty" "$level" "$@"
+"""
+
+
+def seconds(*command):
+    return measure(*command).seconds
+
+
+def build():
+    with tempfile.TemporaryDirectory(dir=WORK) as scratch:
+        source, tree = engines.source_tree("whisper"), Path(scratch, "whole")
+        env = {"CCACHE_DISABLE": 1, "VARIANTKIT_CACHE": Path(scratch, "cache")}
+        whole = measure("cmake", "-G", "Ninja", "-S", source, "-B", tree, env=env).cpu_seconds
+        whole += measure("cmake", "--build", tree, "--parallel", "2", env=env).cpu_seconds
+        command = [VARIANTKIT, "build", "whisper", "--cpu", "all", "--out", Path(scratch, "out")]
+        cold = measure(*command, env=env).cpu_seconds
+        repeats = [measure(*command, env=env).seconds for _ in range(3)]
+    return [
+        row(
+            "building all 14 levels of whisper",
+            "CPU s",
+            [cold],
+            "one whole build, scaled by 14",
+            [14 * whole],
+            "<=0.33",
+        ),
+        limit("the same build again", "s", repeats, 1),
+    ]
+
+
+def launch():
+    """The engine is replaced by the loader alone, so that its checks count and loading a module does not."""
+    with tempfile.TemporaryDirectory(dir=WORK) as scratch:
+        engine = shutil.copytree(ours("whisper").parent, Path(scratch, "whisper"), symlinks=True)
+        conf, native = engine / "current/lib/variantkit.conf", REPOSITORY / "build/native"
+        conf.write_text(" ".join("-" if word.startswith("libggml") else word for word in conf.read_text().split(" ")))
+        sources = [native / "loader.c", native / "cpu_features.c", f"-I{native}", "-DVARIANTKIT_WITHOUT_GGML_HEADERS"]
+        compile_c(
+            engine / "current/lib/whisper-cli",
+            LOADER_ALONE,
+            *sources,
+            "-Wl,--unresolved-symbols=ignore-in-object-files",
+        )
+        empty, peer = compile_c(Path(scratch, "empty"), "int main(void) {}"), Path(scratch, "peer.sh")
+        peer.write_text(GREPPING_LAUNCHER)
+        peer.chmod(0o755)
+        samples = interleaved({each.name: partial(seconds, each) for each in (engine / "run.sh", peer, empty)}, 300)
+    bare = sorted(samples["empty"])[150]
+    own, theirs = ([1000 * (value - bare) for value in samples[name]] for name in ("run.sh", "peer.sh"))
+    return [row("run.sh and the loader's checks", "ms", own, "a bash launcher that greps", theirs, "<=0.2")]
+
+
+def detect():
+    peer = partial(seconds, sys.executable, "-c", "import cpuinfo; cpuinfo.get_cpu_info()")
+    samples = interleaved({"ours": partial(seconds, VARIANTKIT, "detect", "--json"), "peer": peer}, 11)
+    return [row("detect --json", "s", samples["ours"], "py-cpuinfo", samples["peer"], "<=0.3")]
+
+
+def audit():
+    with gpu_install() as (_, _, library):
+        largest = max(library.glob("*.so*"), key=lambda path: path.stat().st_size)
+        command = [VARIANTKIT, "audit", largest]
+        samples = interleaved(
+            {"ours": partial(seconds, *command), "peer": partial(seconds, "objdump", "-d", largest)}, 3
+        )
+        what = f"audit of {largest.name} ({largest.stat().st_size / 1e9:.2f} GB)"
+        return [
+            row(what, "s", samples["ours"], "objdump -d", samples["peer"], "<=0.25"),
+            limit("its memory", "MB", [peak_megabytes(*command)], 300),
+        ]
+
+
+def doctor():
+    with tempfile.TemporaryDirectory(dir=WORK) as scratch:
+        log = Path(scratch, "log")
+        line = "Dec 01 10:00:00 box llama-server[812]: slot update_slots: id 0 | task 12 | prompt done, n_past = 37\n"
+        log.write_text(line * (100_000_000 // len(line)))
+        command = [VARIANTKIT, "doctor", log]
+        return [limit("doctor on a 100 MB log", "s", [seconds(*command) for _ in range(3)], 10)]

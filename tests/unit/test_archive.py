@@ -1,0 +1,102 @@
+import io
+import os
+import tarfile
+import tempfile
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from variantkit.archive import ArchiveError, extract, tar_entries, write_tar, zip_entries
+
+
+def member(name, kind=tarfile.REGTYPE, target="", mode=0o644, size=0):
+    made = tarfile.TarInfo(name)
+    made.type, made.linkname, made.mode, made.size = kind, target, mode, size
+    return made
+
+
+def link(name, target):
+    return member(name, tarfile.SYMTYPE, target)
+
+
+def tar(*members):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
+        for each in members:
+            archive.addfile(each, io.BytesIO(b"x" * each.size))
+    return buffer.getvalue()
+
+
+def unpack(content, parent, **limits):
+    (parent / "root").mkdir()
+    extract(tar_entries(io.BytesIO(content)), parent / "root", **limits)
+    return parent / "root"
+
+
+@pytest.mark.parametrize(
+    ("members", "limits", "message"),
+    [
+        ([member("../out")], {}, "leads outside"),
+        ([member("/out")], {}, "leads outside"),
+        ([link("a", "..")], {"links": True}, "leads outside"),
+        ([link("a", "."), link("b", "a/..")], {"links": True}, "leads outside"),
+        ([link("a", ".."), member("a/out")], {"links": True}, "conflict"),
+        ([link("a", ".."), link("a/out", "x")], {"links": True}, "inside another link"),
+        ([member("a", tarfile.LNKTYPE, "../x")], {"links": True}, "leads outside"),
+        ([link("a", "b")], {}, "link or a device"),
+        ([member("a", tarfile.CHRTYPE)], {"links": True}, "link or a device"),
+        ([member("a", mode=0o4755)], {}, "setuid"),
+        ([member("a"), member("a")], {}, "conflict"),
+        ([member("a", size=6), member("b", size=6)], {"max_bytes": 10}, "more bytes"),
+        ([member("a"), member("b")], {"max_entries": 1}, "more entries"),
+        ([member("a" * (2 << 20))], {}, "header is larger"),
+    ],
+)
+def test_refusals(tmp_path, members, limits, message):
+    with pytest.raises(ArchiveError, match=message):
+        unpack(tar(*members), tmp_path, **limits)
+    assert os.listdir(tmp_path) == ["root"]  # noqa: PTH208
+
+
+def test_a_zip_goes_through_the_same_checks(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("../out", "x")
+    with pytest.raises(ArchiveError, match="leads outside"):
+        extract(zip_entries(tmp_path / "a.zip"), tmp_path / "root")
+
+
+def test_a_source_may_hold_inner_links(tmp_path):
+    root = unpack(
+        tar(link("d/l", "../f"), member("f", size=2), member("h", tarfile.LNKTYPE, "f")), tmp_path, links=True
+    )
+    assert (root / "d/l").read_text() == (root / "h").read_text() == "xx"
+
+
+def test_the_same_files_make_the_same_tar(tmp_path):
+    def packed(mode, time, order):
+        for name in "ab":
+            (tmp_path / name).write_text(name)
+            (tmp_path / name).chmod(mode)
+            os.utime(tmp_path / name, (time, time))
+        write_tar([(tmp_path / name, name) for name in order], buffer := io.BytesIO())
+        return buffer.getvalue()
+
+    assert packed(0o700, 1, "ab") == packed(0o775, 99999, "ba") != packed(0o644, 1, "ab")
+
+
+PATHS = st.lists(st.sampled_from(["a", "b", ".", ".."]), min_size=1, max_size=3).map("/".join)
+MEMBERS = st.builds(
+    member, PATHS, st.sampled_from([tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE]), PATHS
+)
+
+
+@given(st.lists(MEMBERS, max_size=4), st.integers(0, 4000))
+def test_nothing_ever_lands_or_points_outside(members, length):
+    with tempfile.TemporaryDirectory() as scratch:
+        with suppress(ArchiveError):
+            root = unpack(tar(*members)[:length], Path(scratch), links=True)
+            assert all(Path(os.path.realpath(path)).is_relative_to(root.resolve()) for path in root.rglob("*"))
+        assert [path.name for path in Path(scratch).iterdir()] == ["root"]
