@@ -39,7 +39,8 @@ def table(rows):
     lines = ["| What | variantkit | Beside | Its figure | Ratio | Target |", "|---|---|---|---|--:|---|"]
     for row in rows:
         kind = "speed" if row["target"].startswith(">") else "cost"
-        target = f"{'at least' if kind == 'speed' else 'at most'} {row['target'][2:]}: {'met' if row['met'] else '**missed**'}"
+        bound = f"{'at least' if kind == 'speed' else 'at most'} {row['target'][2:]}"
+        target = f"{bound}: {'met' if row['met'] else '**missed**'}"
         cells = (row["what"], _figure(row["ours"], row["unit"]), row["beside"], _figure(row["theirs"], row["unit"]))
         lines.append(f"| {' | '.join(cells)} | {row['ratio']:.2f}x {kind} | {target} |")
     return "\n".join(lines)
@@ -59,10 +60,12 @@ def chart(rows):
     ]
     for place, (row, gain) in enumerate(gains):
         top, width = 30 + 24 * place, unit * min(gain, longest)
+        label = escape(f"{row['what']}, beside {row['beside']}")
+        colour, remark = ("#3b7ea1", "") if row["met"] else ("#c4820e", " (target missed)")
         shapes += [
-            f'<text x="{left - 8}" y="{top + 13}" text-anchor="end">{escape(row["what"])}, beside {escape(row["beside"])}</text>',
-            f'<rect x="{left}" y="{top}" width="{width:.0f}" height="17" fill="{"#3b7ea1" if row["met"] else "#c4820e"}"/>',
-            f'<text x="{left + width + 6:.0f}" y="{top + 13}">{gain:.2f}{"" if row["met"] else " (target missed)"}</text>',
+            f'<text x="{left - 8}" y="{top + 13}" text-anchor="end">{label}</text>',
+            f'<rect x="{left}" y="{top}" width="{width:.0f}" height="17" fill="{colour}"/>',
+            f'<text x="{left + width + 6:.0f}" y="{top + 13}">{gain:.2f}{remark}</text>',
         ]
     shapes.append(f'<path d="M{left + unit} 26V{height - 10}" stroke="black" stroke-dasharray="3"/>')
     size = f'width="{left + unit * longest + 130}" height="{height}"'
