@@ -77,6 +77,18 @@ def test_auto_passes_over_a_runtime_with_no_toolchain(standin, tmp_path):
     vk("install", "whisper", "--gpu", "cuda", env=env, status=3)
 
 
+def test_a_toolkit_that_cannot_target_the_card_is_refused(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libcublas.so").touch()
+    (tmp_path / "bin/nvcc").write_text("#!/bin/sh\necho 'release 13.0, V13.0.1 sm_75 sm_90'\n")
+    (tmp_path / "bin/nvcc").chmod(0o755)
+    env = releases.cuda_driver(tmp_path) | {"CUDACXX": tmp_path / "bin/nvcc"}
+    assert vk_json("select", "llama", env=env | {"STANDIN_CARDS": "90"})["gpu_parts"] == ["cuda13-sm90"]
+    refused = vk("select", "llama", "--gpu", "cuda", env=env | {"STANDIN_CARDS": "61"}, status=3)
+    assert "(CUDA 13.0.1) cannot target this GPU" in refused.stderr
+
+
 def test_cpu_all_skips_the_levels_that_the_compiler_lacks(standin, tmp_path):
     compiler = tmp_path / "old-cc"
     compiler.write_text('#!/bin/sh\ncase "$*" in *-msse4.2*) exit 1 ;; esac\nexec cc "$@"\n')

@@ -179,6 +179,7 @@ def test_hosts_with_different_gpus_are_settled_by_verify(release, card, launcher
     assert "owed" in install(release, "--host", hosts[0], "--host", hosts[1]).stdout
     assert "Run: variantkit verify whisper" in run(launcher, "--help").stderr
 
+    assert vk_json("verify", "whisper")["gpu"] == "none"
     settled = vk_json("verify", "whisper", env=card)
     assert (settled["gpu_parts"], settled["proven"]) == (["cuda12-sm75"], True)
     assert "loaded CUDA backend" in run(launcher, "--help", env=card).stderr

@@ -28,7 +28,8 @@ _INHERITED = re.compile(r"PATH|HOME|TMPDIR|SDKROOT|DEVELOPER_DIR|XDG_CACHE_HOME|
 # Real options that stay untyped in the cache, because nothing declares them.
 _NEVER_DECLARED = re.compile(r"CMAKE_\w+|BUILD_SHARED_LIBS|(AMD)?GPU_TARGETS")
 _STEP = re.compile(r"\[([0-9]+)/([0-9]+)\]")
-_FIRST_ERROR = re.compile(r"CMake Error|\berror\b ?[:#]|undefined reference|^ninja: error")
+# A compiler's own error says more than CMake's account of it.
+_ERRORS = (re.compile(r"\berror ?[:#]|undefined reference"), re.compile("CMake Error"))
 _EXCERPT_LINES = 15
 _BYTES_PER_JOB = 2 << 30
 
@@ -162,8 +163,8 @@ class BuildTree:
                     if step := _STEP.match(line):
                         progress(int(step[1]), int(step[2]))
         if child.returncode:
-            first = next((place for place, line in enumerate(lines) if _FIRST_ERROR.search(line)), -_EXCERPT_LINES)
-            excerpt = "\n".join(f"  {line}" for line in lines[first:][:_EXCERPT_LINES])
+            starts = (place for pattern in _ERRORS for place, line in enumerate(lines) if pattern.search(line))
+            excerpt = "\n".join(f"  {line}" for line in lines[next(starts, -_EXCERPT_LINES) :][:_EXCERPT_LINES])
             raise BuildError(f"{failure}:\n{excerpt}", f"The whole log is in {log}")
 
     def strip(self, file: Path) -> None:

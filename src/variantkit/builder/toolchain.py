@@ -161,13 +161,3 @@ class Toolchain:
             message = f"The {self.name} toolchain needs {policy.title} {pinned.version}, not {toolkit.version}."
             raise MissingToolchainError(message, hint)
         return toolkit
-
-    def usable_runtimes(self, runtimes: list[str]) -> tuple[list[str], dict[str, MissingToolchainError]]:
-        """Those that can be built here, and why not the rest."""
-        missing = {}
-        for runtime in runtimes:
-            try:
-                self.kit(runtime)
-            except MissingToolchainError as error:
-                missing[runtime] = error
-        return [runtime for runtime in runtimes if runtime not in missing], missing

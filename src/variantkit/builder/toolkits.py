@@ -85,7 +85,9 @@ def _rocm(_prefix: Path | None) -> Toolkit:
     description = f"HIP {version}, {run([compiler, '--version']).stdout.partition(chr(10))[0]}"
     options: Options = {"CMAKE_HIP_COMPILER": str(compiler)}
     short = ".".join(version.split(".")[:2])
-    return Toolkit(short, description, targets, options, {"ROCM_PATH": str(root)}, root, directories, data)
+    # A distribution's clang finds its device libraries only when ROCM_PATH is unset.
+    env = {} if root == Path("/usr") else {"ROCM_PATH": str(root)}
+    return Toolkit(short, description, targets, options, env, root, directories, data)
 
 
 def _vulkan(prefix: Path | None) -> Toolkit:

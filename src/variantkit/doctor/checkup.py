@@ -107,7 +107,7 @@ def install_check(engine: str, home: Home) -> Check:
             detail=f"{what}: {damaged[0]} is missing or changed",
             fix=f"variantkit verify {engine} --repair",
         )
-    if record.hosts:
+    if record.hosts and not record.proven:
         return Check(
             engine, ok=False, detail=f"{what}: its device test is still owed", fix=f"variantkit verify {engine}"
         )

@@ -15,7 +15,7 @@ from variantkit.install.home import Home
 from variantkit.install.launcher import needs_search_path
 from variantkit.install.proof import check_models
 from variantkit.install.staging import staged, with_generated
-from variantkit.install.supply import ReleaseSupply, SourceSupply, Supply, one_platform
+from variantkit.install.supply import ReleaseSupply, Supply
 from variantkit.install.trials import Trials
 from variantkit.model.host import Host
 from variantkit.model.record import Launch, Origin, Record
@@ -67,7 +67,8 @@ class Installer:
     def __post_init__(self) -> None:
         self.project = self.wish.project()
         self.hosts = self.wish.hosts or [detect()]
-        one_platform(self.hosts)
+        if len(platforms := sorted({host.platform for host in self.hosts})) > 1:
+            raise InputError(f"One install cannot serve both {' and '.join(platforms)}.", "Use a home for each.")
 
     def _trust(self) -> Trust:
         origin = self.wish.origin
@@ -77,17 +78,25 @@ class Installer:
     def _seen_name(self) -> str:
         return f"{self.wish.origin.reference} {self.wish.engine}"
 
+    def _from_source(self, *, any_toolchain: bool) -> Supply:
+        from variantkit.install import from_source  # noqa: PLC0415 - a download need not import the disassemblers
+
+        wish, platform = self.wish, self.hosts[0].platform
+        if wish.origin.trust:
+            raise InputError("A build from source has no signature to check.", "Add --from REF.")
+        workshop = from_source.workshop_for(self.project, wish.engine, wish.origin.toolchain, platform, self.reporter)
+        supply = from_source.SourceSupply(
+            self.home, workshop, self.hosts, wish.request.gpu, any_toolchain=any_toolchain
+        )
+        if wish.version not in (None, supply.engine.version, supply.engine.release):
+            message = f"The recipe builds {supply.engine.tag}, not {wish.version}."
+            raise InputError(message, "Install that version from a registry, with --from REF.")
+        return supply
+
     def supply(self, *, any_toolchain: bool = False) -> Supply:
         wish = self.wish
         if wish.origin.reference == SOURCE:
-            if wish.origin.trust:
-                raise InputError("A build from source has no signature to check.", "Add --from REF.")
-            arguments = (self.home, self.project, wish.engine, wish.origin, self.hosts, wish.request.gpu, self.reporter)
-            supply = SourceSupply(*arguments, any_toolchain=any_toolchain)
-            if wish.version not in (None, supply.engine.version, supply.engine.release):
-                message = f"The recipe builds {supply.engine.tag}, not {wish.version}."
-                raise InputError(message, "Install that version from a registry, with --from REF.")
-            return supply
+            return self._from_source(any_toolchain=any_toolchain)
         repository = open_source(wish.origin.reference, load_settings(), wish.login)
         found = resolve(
             repository, wish.engine, wish.version, self._trust(), self.home.seen().releases.get(self._seen_name)

@@ -18,7 +18,9 @@ _CACHE_FOLDERS = ("blobs", "builds", "logs", "parts", "sources", "tmp", "toolcha
 
 
 def wish_of(record: Record, version: str | None = None) -> Wish:
-    return Wish(record.engine.name, record.origin, record.request, version=version, hosts=record.hosts)
+    """An install prepared for other machines is this machine's own once it has been proven here."""
+    hosts = () if record.proven else record.hosts
+    return Wish(record.engine.name, record.origin, record.request, version=version, hosts=hosts)
 
 
 def upgrade(engine: str, home: Home, reporter: Reporter) -> Installed:

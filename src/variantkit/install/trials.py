@@ -72,7 +72,7 @@ class Trials:
         return proof
 
     def _reject(self, part: Part, reason: str) -> None:
-        self.failures.append(Rejection(part.name, Cause.SELF_TEST, reason))
+        self.failures.append(Rejection(part.name, Cause.SELF_TEST, reason.removeprefix(f"cannot use {part.name}: ")))
 
     def _give_up(self, what: str) -> NothingFitsError:
         reasons = "".join(f"\n  {each.part}: {each.reason}" for each in self.failures)
@@ -134,4 +134,4 @@ class Trials:
             gpu_required=self.template.request.gpu.is_named,
         )
         record = self.record(selection.core, launch, keep)
-        return record.model_copy(update={"proven": record.holds(f"lib/{SELFTEST}"), "hosts": ()})
+        return record.model_copy(update={"proven": record.holds(f"lib/{SELFTEST}")})

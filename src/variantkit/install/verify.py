@@ -46,7 +46,7 @@ def _settle(record: Record, home: Home, reporter: Reporter) -> Record:
         settled = trials.run(selection, installer.hosts[0], keep=supply.candidates)
         for failure in trials.failures:
             reporter.warn(f"{failure.part} did not pass: {failure.reason}.")
-        return commit(settled.model_copy(update={"origin": record.origin}), supply)[0]
+        return commit(settled.model_copy(update={"origin": record.origin, "hosts": record.hosts}), supply)[0]
 
 
 def prove_in_place(record: Record, home: Home, models: Sequence[Path] = ()) -> list[Proof]:
@@ -75,7 +75,8 @@ def verify(
     if damaged:
         record = _repair(record, home, reporter)
     can_settle = os.access(home.root, os.W_OK) and record.cpu.platform == own_platform()
-    if settled := bool(record.hosts) and can_settle:
+    before = record.id
+    if record.hosts and can_settle:
         record = _settle(record, home, reporter)
     with reporter.task(f"Testing {engine}"):
         proofs = prove_in_place(record, home, models)
@@ -84,5 +85,5 @@ def verify(
         raise NothingFitsError(f"{engine} does not pass on this machine: {'; '.join(failures)}.", hint)
     gpu = record.launch.gpu
     if can_settle and gpu and len(proofs) > 1 and not set(proofs[1].devices.values()) <= set(gpu.proven):
-        record, settled = _settle(record, home, reporter), True
-    return Verified(record, damaged, proofs, settled)
+        record = _settle(record, home, reporter)
+    return Verified(record, damaged, proofs, settled=record.id != before)

@@ -54,9 +54,7 @@ class Record(Stored):
     digest: Digest | None = Field(default=None, description="Of the release's index; none for a build from source.")
     origin: Origin
     request: Request
-    hosts: tuple[Host, ...] = Field(
-        default=(), description="Those that it was prepared for, until it is proven on one."
-    )
+    hosts: tuple[Host, ...] = Field(default=(), description="The machines that it was prepared for, if not this one.")
     proven: bool = False
     parts: tuple[HeldPart, ...]
     launch: Launch

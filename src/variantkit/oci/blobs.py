@@ -1,5 +1,6 @@
 """Moves blobs: into the cache as they are used, and between repositories."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -18,18 +19,20 @@ ResultT = TypeVar("ResultT")
 WORKERS = 3
 
 
+_interrupted = threading.Event()
+
+
 def in_parallel(work: Callable[[ItemT], ResultT], items: Iterable[ItemT], workers: int = WORKERS) -> list[ResultT]:
+    """No worker outlives the call. Ctrl-C stops transfers at their next chunk."""
     pool = ThreadPoolExecutor(workers)
     try:
         return list(pool.map(work, items))
     except KeyboardInterrupt:
-        pool.shutdown(wait=False, cancel_futures=True)
-        raise
-    except Exception:
-        pool.shutdown(cancel_futures=True)
+        _interrupted.set()
         raise
     finally:
-        pool.shutdown(wait=False)
+        pool.shutdown(cancel_futures=True)
+        _interrupted.clear()
 
 
 def cached_path(blob: Descriptor) -> Path:
@@ -51,6 +54,8 @@ def _through_cache(source: Repository, blob: Descriptor) -> Iterator[bytes]:
 def _counted(chunks: Iterable[bytes], blob: Descriptor, progress: Progress) -> Iterator[bytes]:
     done = 0
     for chunk in chunks:
+        if _interrupted.is_set():
+            raise KeyboardInterrupt
         done += len(chunk)
         progress(done, blob.size)
         yield chunk

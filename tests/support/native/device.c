@@ -1,7 +1,8 @@
-// A stand-in ggml backend. It computes with the baseline CPU module beside it, under the name BACKEND.
+// A stand-in ggml backend. It computes with a CPU module beside it, under the name BACKEND.
 // STANDIN_<BACKEND> in the environment picks a fault by name.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,8 +70,10 @@ ggml_backend_reg_t ggml_backend_init(void) {
     Dl_info base;
     char path[4096];
     dladdr(ggml_backend_cpu_buffer_type, &base);
-    snprintf(path, sizeof path, "%.*s/libggml-cpu-x64.so", (int)(strrchr(base.dli_fname, '/') - base.dli_fname), base.dli_fname);
-    void *module = dlopen(getenv("STANDIN_MODULE") ?: path, RTLD_NOW);
+    snprintf(path, sizeof path, "%.*s/libggml-cpu-*.so", (int)(strrchr(base.dli_fname, '/') - base.dli_fname), base.dli_fname);
+    glob_t found;
+    glob(path, GLOB_NOCHECK, NULL, &found);
+    void *module = dlopen(getenv("STANDIN_MODULE") ?: found.gl_pathv[0], RTLD_NOW);
     if (!module) return NULL;
     real = ggml_backend_reg_dev_get(((ggml_backend_init_t)dlsym(module, "ggml_backend_init"))(), 0);
 
