@@ -1,6 +1,8 @@
 """The failures that variantkit exists to end, on small real binaries and stand-in drivers."""
 
+import os
 import signal
+from functools import partial
 
 import pytest
 from support import engines, releases
@@ -189,7 +191,9 @@ def test_tune_leaves_a_slow_gpu_and_remembers_across_upgrades(release, card):
     env = card | {"STANDIN_CUDA": "slow"}
     install(release, env=env)
 
-    tuned = vk_json("tune", "whisper", "--runs", "3", "--levels", "1", env=env)
+    # On one core, so that other tests cannot stall the CPU candidate's threads against each other.
+    one_core = partial(os.sched_setaffinity, 0, [min(os.sched_getaffinity(0))])
+    tuned = vk_json("tune", "whisper", "--runs", "3", "--levels", "1", env=env, preexec_fn=one_core)
 
     assert (tuned["switched"], tuned["gpu"]) == (True, "none")
     release.publish(revision=2)

@@ -47,8 +47,16 @@ def test_other_tools_copy_a_release_that_still_installs(release, repository, reg
     layout, copy = f"{release.layout.root}:whisper", f"{tmp_path / 'copy'}:whisper"
     publish(release, repository)
     if tool == "skopeo":
-        run("skopeo", "copy", "--all", f"docker://{repository}:whisper", f"oci:{copy}", env=env)
-        run("skopeo", "copy", "--all", f"oci:{layout}", f"docker://{repository}-2:whisper", env=env)
+        run("skopeo", "copy", "--all", "--preserve-digests", f"docker://{repository}:whisper", f"oci:{copy}", env=env)
+        run(
+            "skopeo",
+            "copy",
+            "--all",
+            "--preserve-digests",
+            f"oci:{layout}",
+            f"docker://{repository}-2:whisper",
+            env=env,
+        )
     else:
         run("oras", "cp", f"{repository}:whisper", "--to-oci-layout", copy, env=env)
         run("oras", "cp", "--from-oci-layout", layout, f"{repository}-2:whisper", env=env)

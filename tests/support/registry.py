@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shutil
 import socket
 import subprocess
 import threading
@@ -75,9 +76,12 @@ def docker_registry(directory):
     }
     (directory / "config.yml").write_text(json.dumps(config))
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(["docker-registry", "serve", directory / "config.yml"], **quiet) as server:
+    # An empty environment, because it takes every REGISTRY_* variable for a setting.
+    command = [shutil.which("docker-registry"), "serve", directory / "config.yml"]
+    with subprocess.Popen(command, env={}, **quiet) as server:
         try:
-            wait_for(lambda: is_listening(port))
+            wait_for(lambda: is_listening(port) or server.poll() is not None)
+            assert server.poll() is None
             yield RunningRegistry(f"127.0.0.1:{port}", certificate)
         finally:
             server.kill()

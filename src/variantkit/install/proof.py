@@ -77,7 +77,9 @@ def read_proof(outcome: Outcome, backend: str) -> Proof:
     if refused := re.findall(r"(?m)^variantkit: (cannot use .*?)\. (?:Using|It was)", outcome.stderr):
         faults = refused
     elif ("done", "") not in events or (proof.devices and not outcome.ok and not faults):
-        faults.insert(0, f"the self-test {outcome}" + (f" in {case} on {device}" if case else ""))
+        place = f" in {case} on {device}" if case else ""
+        said = "" if outcome.last_words.startswith("load_backend: loaded") else outcome.last_words
+        faults.insert(0, f"the self-test {outcome.ending}{place}{f' ({said})' if said else ''}")
     elif not proof.devices:
         faults.append(f"no {backend} device was found")
     proof.failure = "; ".join(faults[:3]) or None
