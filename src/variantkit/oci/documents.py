@@ -129,10 +129,10 @@ class Artifact:
         return cls(decode(notes.get(PART_NOTE, ""), Part, "A part's manifest"), Descriptor.of(content, MANIFEST))
 
     def entry(self) -> Descriptor:
+        """With no artifactType: skopeo 1.9 would drop it, and so change the index's digest."""
         system, architecture = self.part.platform.split("/")
         return self.manifest.model_copy(
             update={
-                "artifact_type": PART,
                 "platform": {"os": system, "architecture": _GO_ARCHITECTURES[architecture]},
                 "annotations": {PART_NOTE: as_note(self.part), TITLE_NOTE: self.part.name},
             }
