@@ -72,7 +72,7 @@ def whisper():
             WORK / "wheel",
             "pywhispercpp==1.5.1",
         )
-    forge, forge_program = conda("whisper.cpp=*=*cpu*", "whisper-cli")
+    forge, forge_program = conda("whisper.cpp=1.8.3", "whisper-cli")
     programs = {
         "ours": ours("whisper").with_name("run.sh"),
         NATIVE: native("whisper", "whisper-cli"),

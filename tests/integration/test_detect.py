@@ -87,6 +87,11 @@ def test_doctor_gives_fixes_and_no_private_details(driver, tmp_path):
     assert "threads" in live
 
 
+def test_a_name_that_does_not_fit_the_locale_is_still_printed(tmp_path):
+    profile = host_file(tmp_path / "host.json", vulkan={"devices": [{"name": "Zo\u00eb"}]})
+    assert "Zo\\xeb" in vk("select", "llama", "--host", profile, env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
 def test_doctor_reads_a_log_from_a_file_or_stdin_and_speaks_of_it_alone(tmp_path):
     (tmp_path / "log").write_text(log := "whisper: CUDA error: no kernel image is available for execution\n")
     outputs = [

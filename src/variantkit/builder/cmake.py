@@ -100,6 +100,10 @@ class BuildTree:
         if system == "linux":
             # DT_RPATH, unlike RUNPATH, wins over another libggml on the user's LD_LIBRARY_PATH.
             ldflags += ["-pthread", "-Wl,--disable-new-dtags", "-Wl,--as-needed", *self._without_compiler_rpath()]
+        if "-static-libstdc++" in ldflags:
+            # Each library then has its own C++ runtime. If one ran another's copy of a
+            # template, std::regex would free the wrong runtime's locale.
+            ldflags.append("-Wl,-Bsymbolic")
         options: Options = {
             "CMAKE_BUILD_TYPE": "Release",
             "CMAKE_MAKE_PROGRAM": str(Path(ninja.BIN_DIR, "ninja")),
@@ -144,7 +148,7 @@ class BuildTree:
         self._run(build, f"{planned.part.name} did not compile", log, progress)
 
     def _run(self, command: Command, failure: str, log: Path, progress: Progress) -> None:
-        with log.open("a") as file:
+        with log.open("a", encoding="utf-8") as file:
             file.write(f"$ {shlex.join(map(str, command))}\n")
             lines = []
             with subprocess.Popen(

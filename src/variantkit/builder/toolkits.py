@@ -71,7 +71,7 @@ def _rocm(_prefix: Path | None) -> Toolkit:
     header = "include/hip/hip_version.h"
     roots = _from_environment("ROCM_PATH") or [Path("/opt/rocm"), Path("/usr")]
     root = _first((root / header for root in roots), "HIP").parents[2]
-    version = ".".join(re.findall(r"define HIP_VERSION_(?:MAJOR|MINOR|PATCH) +([0-9]+)", (root / header).read_text()))
+    version = ".".join(re.findall(r"define HIP_VERSION_(?:MAJOR|MINOR|PATCH) +([0-9]+)", (root / header).read_text(errors="replace")))
     if is_older(version, _OLDEST_ROCM):
         raise ToolkitAbsentError(f"ROCm {version} is older than {_OLDEST_ROCM}")
     versioned = sorted(root.glob("bin/clang++-[0-9]*"), key=lambda path: version_key(path.name), reverse=True)
@@ -95,7 +95,7 @@ def _vulkan(prefix: Path | None) -> Toolkit:
     glslc = _first([*(root / "bin/glslc" for root in roots), *([] if prefix else _on_path("glslc"))], "glslc")
     header = _first((root / "include/vulkan/vulkan_core.h" for root in roots), "vulkan_core.h")
     spirv = _first((root / "include/spirv/unified1/spirv.hpp" for root in roots), "spirv.hpp")
-    found = re.search(r"define VK_HEADER_VERSION ([0-9]+)", header.read_text())
+    found = re.search(r"define VK_HEADER_VERSION ([0-9]+)", header.read_text(errors="replace"))
     if not found or int(found[1]) <= _VULKAN_HEADERS_TOO_OLD:
         raise ToolkitAbsentError(f"the Vulkan headers in {header.parent} are too old")
     directories = _library_directories(header.parents[2])

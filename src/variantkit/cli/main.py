@@ -1,5 +1,7 @@
 """The `variantkit` command, and the one place where an error becomes an exit status."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -47,6 +49,8 @@ def _common(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a device's name may not fit the locale
     try:
         with explaining_os_errors():
             app(prog_name="variantkit")

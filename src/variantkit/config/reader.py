@@ -66,8 +66,8 @@ def parse(text: str, path: Path, syntax: str) -> dict[str, Any]:
     try:
         fields = json.loads(text, object_pairs_hook=_without_repeats) if syntax == "JSON" else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        curly = re.search("[\u201c\u201d]", text)
-        hint = 'Replace the curly quotes with plain ones (").' if curly else "Correct it and try again."
+        is_pasted = re.search("[\u201c\u201d\u00a0]", text)
+        hint = "Replace its curly quotes or no-break spaces with plain ones." if is_pasted else "Correct it and retry."
         raise InputError(f"{path} is not valid {syntax}: {error}.", hint) from None
     if not isinstance(fields, dict):
         raise InputError(f"{path} must hold one JSON object.", "Remove what is around it.")
