@@ -71,7 +71,9 @@ def _rocm(_prefix: Path | None) -> Toolkit:
     header = "include/hip/hip_version.h"
     roots = _from_environment("ROCM_PATH") or [Path("/opt/rocm"), Path("/usr")]
     root = _first((root / header for root in roots), "HIP").parents[2]
-    version = ".".join(re.findall(r"define HIP_VERSION_(?:MAJOR|MINOR|PATCH) +([0-9]+)", (root / header).read_text(errors="replace")))
+    version = ".".join(
+        re.findall(r"define HIP_VERSION_(?:MAJOR|MINOR|PATCH) +([0-9]+)", (root / header).read_text(errors="replace"))
+    )
     if is_older(version, _OLDEST_ROCM):
         raise ToolkitAbsentError(f"ROCm {version} is older than {_OLDEST_ROCM}")
     versioned = sorted(root.glob("bin/clang++-[0-9]*"), key=lambda path: version_key(path.name), reverse=True)
