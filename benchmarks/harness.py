@@ -21,7 +21,6 @@ class Usage:
 
 
 def measure(*command, env=None, cwd=None):
-
     merged = os.environ | {name: str(value) for name, value in (env or {}).items()}
     started = time.perf_counter()
     child = subprocess.Popen(command, env=merged, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
