@@ -15,6 +15,8 @@ from variantkit.files import locked, scratch_directory
 
 JFK = "ask not what your country can do for you"
 HERE = Path(__file__).parent
+USUAL_TRUST = {"SSL_CERT_FILE": os.environ.get("SSL_CERT_FILE")}
+"""For downloads: a registry test trusts only its own certificate."""
 
 
 def source_tree(engine):
@@ -28,7 +30,7 @@ def model(engine):
         if not path.exists():
             if not importlib.util.find_spec("transformers"):
                 unavailable("the `models` extra")
-            run(sys.executable, HERE / "convert_models.py", engine, source_tree(engine), path)
+            run(sys.executable, HERE / "convert_models.py", engine, source_tree(engine), path, env=USUAL_TRUST)
     return path
 
 
@@ -50,7 +52,7 @@ def wheel(platform):
     with locked(folder.with_suffix(".lock")):
         if not any(folder.glob("*.whl")):
             wanted = ["--no-deps", "--only-binary", ":all:", "--platform", platform, "qwentts-cpp-python==0.5.0"]
-            run(sys.executable, "-m", "pip", "download", "--quiet", "--dest", folder, *wanted)
+            run(sys.executable, "-m", "pip", "download", "--quiet", "--dest", folder, *wanted, env=USUAL_TRUST)
     return next(folder.glob("*.whl"))
 
 
