@@ -16,12 +16,12 @@ from variantkit.host.kfd import detect_rocm
 from variantkit.model.spelling import ARM_FLAGS, X86_FLAGS
 
 LEVELS = {
-    "x64": "k10 16amd64-4n4c 16amd64-8n2c 16em64t 48amd64 8em64t 96em64t 2pa-pci 32amd64",
+    "x64": "k10 16amd64-4n4c 16amd64-8n2c 16em64t 48amd64 8em64t 96em64t 32amd64",
     "sse42": "lakefield 40intel64",
     "sandybridge": "bulldozer 64amd64 32em64t",
     "ivybridge": "ivybridge",
     "piledriver": "piledriver",
-    "haswell": "haswell broadwell mojave-skylake rhel7-zen zen3 offline-cpu0",
+    "haswell": "haswell broadwell mojave-skylake rhel7-zen zen3 offline-cpu0 2pa-pci",
     "alderlake": "alderlake arrowlake 20em64t",
     "skylakex": "skylake_avx512 32intel64",
     "cascadelake": "cascadelake memorysidecaches",
