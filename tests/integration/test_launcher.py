@@ -68,6 +68,11 @@ def test_it_works_under_an_awkward_path_and_through_links(whisper_parts, tmp_pat
 
 
 @pytest.mark.usefixtures("installed")
+def test_a_copied_launcher_says_to_link_it(launcher, tmp_path):
+    assert "Link to it" in run(shutil.copy(launcher, tmp_path), status=69).stderr
+
+
+@pytest.mark.usefixtures("installed")
 @pytest.mark.parametrize("keep_links", [True, False])
 def test_a_copied_home_works_without_the_original_or_the_cache(home, tmp_path, keep_links):
     shutil.copytree(home, tmp_path / "copy", symlinks=keep_links)

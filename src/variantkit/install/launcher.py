@@ -10,23 +10,25 @@ CONF = "lib/variantkit.conf"
 EXIT_UNAVAILABLE = 69
 
 # A script looks for its own install by name, so an upgrade halfway through cannot mix two.
-# The second place is for a home that was copied without its links.
+# It reads links only when that fails: each process that it starts would double its cost.
 _FIND_ROOT = """\
 #!/bin/sh
 # Written by variantkit, which replaces it at every install.
 case $0 in /*) vk_self=$0 ;; *) vk_self=$PWD/$0 ;; esac
-while [ -L "$vk_self" ] && vk_link=$(PATH=$PATH:/usr/bin:/bin readlink "$vk_self"); do
+while :; do
+  for vk_root in "${{vk_self%/*}}"/{from_engine} "${{vk_self%/*}}"/{from_install}; do
+    [ -d "$vk_root" ] && break 2
+  done
+  if ! vk_link=$(PATH=$PATH:/usr/bin:/bin readlink "$vk_self"); then
+    echo "variantkit: this launcher has lost its install. Link to it; do not copy it." >&2
+    exit {unavailable}
+  fi
   case $vk_link in /*) vk_self=$vk_link ;; *) vk_self=${{vk_self%/*}}/$vk_link ;; esac
 done
-vk_root=${{vk_self%/*}}/{from_install}
-[ -d "$vk_root" ] || vk_root=${{vk_self%/*}}/{from_engine}
-if ! vk_root=$(cd -P "$vk_root" && pwd); then
-  echo "variantkit: this launcher has lost its install. Link to it; do not copy it." >&2
-  exit {unavailable}
-fi
 set -f"""
 
 _SEARCH_PATH = """\
+vk_root=$(cd -P "$vk_root" && pwd)
 vk_path=$vk_root/lib
 vk_ifs=$IFS IFS=':;'
 for vk_entry in ${{{variable}-}}; do
