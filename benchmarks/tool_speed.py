@@ -1,5 +1,6 @@
 """Building, launching, detecting, auditing and reading logs."""
 
+import re
 import shutil
 import sys
 import tempfile
@@ -16,6 +17,10 @@ LOADER_ALONE = """
 #include "ggml_api.h"
 ggml_backend_reg_t ggml_backend_load(const char *path) { return 0; }
 ggml_backend_reg_t ggml_backend_reg_by_name(const char *name) { return (ggml_backend_reg_t)name; }
+void ggml_backend_unload(ggml_backend_reg_t backend) {}
+size_t ggml_backend_reg_dev_count(ggml_backend_reg_t backend) { return 0; }
+ggml_backend_dev_t ggml_backend_reg_dev_get(ggml_backend_reg_t backend, size_t place) { return 0; }
+const char *ggml_backend_dev_description(ggml_backend_dev_t device) { return ""; }
 int main(void) { ggml_backend_load_all(); }
 """
 GREPPING_LAUNCHER = """\
@@ -60,14 +65,9 @@ def launch():
     with tempfile.TemporaryDirectory(dir=WORK) as scratch:
         engine = shutil.copytree(ours("whisper").parent, Path(scratch, "whisper"), symlinks=True)
         conf, native = engine / "current/lib/variantkit.conf", REPOSITORY / "build/native"
-        conf.write_text(" ".join("-" if word.startswith("libggml") else word for word in conf.read_text().split(" ")))
+        conf.write_text(re.sub(r"libggml\S+", "-", conf.read_text()))
         sources = [native / "loader.c", native / "cpu_features.c", f"-I{native}", "-DVARIANTKIT_WITHOUT_GGML_HEADERS"]
-        compile_c(
-            engine / "current/lib/whisper-cli",
-            LOADER_ALONE,
-            *sources,
-            "-Wl,--unresolved-symbols=ignore-in-object-files",
-        )
+        compile_c(engine / "current/lib/whisper-cli", LOADER_ALONE, *sources)
         empty, peer = compile_c(Path(scratch, "empty"), "int main(void) {}"), Path(scratch, "peer.sh")
         peer.write_text(GREPPING_LAUNCHER)
         peer.chmod(0o755)

@@ -28,6 +28,7 @@ class Inputs:
     patches: tuple[str, ...]
     engine_cmake: str
     core_sources: str
+    cpu_sources: str
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class Planner:
         options = self._options("cpu", own)
         part = self._part(
             self.compilers,
-            (options, level.cflags, flags),
+            (options, level.cflags, flags, self.inputs.cpu_sources),
             name=name,
             kind="cpu",
             module=module_file(f"{CPU_MODULE}-{name}"),

@@ -19,7 +19,7 @@ VARIANTS = PROJECT.variants
 
 
 def planner(platform="linux/x86_64", engine="llama", **toolkits):
-    inputs = Inputs(PROJECT.recipe(engine), "source", (), "cmake", "native")
+    inputs = Inputs(PROJECT.recipe(engine), "source", (), "cmake", "core", "cpu")
     return Planner(inputs, VARIANTS, platform, Tools(), dict.fromkeys(VARIANTS.runtimes, Tools()) | toolkits)
 
 

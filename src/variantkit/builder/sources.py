@@ -74,13 +74,14 @@ class Sources:
             if not path.exists():
                 raise InputError(f"The recipe for {engine} names {path}, which does not exist.", "Correct the path.")
         pin = tree_key(self._directory) if self._directory else source.commit or source.sha256
-        core_files = sorted(path for path in NATIVE_SOURCES.rglob("*.*") if path.parent.name != "probe")
+        core_files = sorted(path for path in NATIVE_SOURCES.rglob("*.*") if path.parent.name not in ("probe", "cpu"))
         self.inputs = Inputs(
             recipe,
             source=key_of(pin, source.subdirectory, source.submodules),
             patches=tuple(map(file_digest, self._patches)),
             engine_cmake=file_digest(NATIVE_SOURCES / "engine.cmake"),
             core_sources=key_of([file_digest(path) for path in core_files]),
+            cpu_sources=tree_key(NATIVE_SOURCES / "cpu"),
         )
 
     def tree(self, reporter: Reporter) -> Path:

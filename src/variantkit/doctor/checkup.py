@@ -80,7 +80,7 @@ def host_checks(host: Host, project: Project, description: str) -> Iterator[Chec
     # llama is the engine that the most quirks apply to.
     recipe = project.recipe("llama").model_copy(update={"runtimes": tuple(variants.runtimes)})
     planner = Planner(
-        Inputs(recipe, "", (), "", ""), variants, host.platform, Tools(), dict.fromkeys(variants.runtimes, Tools())
+        Inputs(recipe, "", (), "", "", ""), variants, host.platform, Tools(), dict.fromkeys(variants.runtimes, Tools())
     )
     for name, runtime in variants.runtimes.items():
         found = host.runtime(name)
