@@ -112,6 +112,8 @@ class Planner:
         if level.march:
             own["GGML_CPU_ARM_ARCH"] = level.march
             test.append(f"-march={level.march}")
+        if level.tune:
+            own["VARIANTKIT_TUNE"] = level.tune
         options = self._options("cpu", own)
         part = self._part(
             self.compilers,

@@ -1,10 +1,12 @@
 """Real engines, from source to an answer."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 import requests
@@ -48,10 +50,12 @@ def test_llama_server_answers_a_chat_request(home):
         try:
             wait_for(is_ready)
             answer = requests.post(f"http://127.0.0.1:{port}/v1/chat/completions", json=question, timeout=300).json()
+            mappings = Path(f"/proc/{server.pid}/smaps").read_text()
         finally:
             server.kill()
 
     assert "Paris" in answer["choices"][0]["message"]["content"]
+    assert ("hg" in mappings.split()) == Path("/sys/kernel/mm/transparent_hugepage").exists()
     assert "weights in CPU" in vk("verify", "llama", "--model", engines.model("llama")).stdout
 
 
@@ -97,6 +101,15 @@ def test_a_module_in_the_working_directory_is_not_loaded(launcher, tmp_path):
     assert not (tmp_path / "work/loaded").exists()
     run("true", cwd=tmp_path / "work", env={"LD_PRELOAD": "./libggml-cuda.so"})
     assert (tmp_path / "work/loaded").exists()
+
+
+@pytest.mark.usefixtures("installed")
+def test_threads_that_share_a_core_give_way(launcher, tmp_path):
+    need("taskset")
+    spy = compile_c(tmp_path / "spy.so", "void _exit(int); int sched_yield(void) { _exit(42); }", "-shared", "-fPIC")
+    on_one_core = ["taskset", "-c", min(os.sched_getaffinity(0)), launcher, *engines.brief_compute()]
+    run(*on_one_core, "-t", "1", env={"LD_PRELOAD": spy})
+    run(*on_one_core, "-t", "2", env={"LD_PRELOAD": spy}, status=42)
 
 
 @pytest.mark.usefixtures("whisper_parts")

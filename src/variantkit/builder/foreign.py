@@ -148,7 +148,11 @@ def _self_test(sorter: _Sorter, files: dict[str, Path], scratch: Path) -> Path |
     platform = sorter.tree.binaries[0].platform
     if not wanted or platform != own_platform() or not (compiler := shutil.which("cc")):
         return None
-    sources = [*sorted(NATIVE_SOURCES.glob("selftest/*.c")), *sorted(NATIVE_SOURCES.glob("*.c"))]
+    sources = [
+        *sorted(NATIVE_SOURCES.glob("selftest/*.c")),
+        NATIVE_SOURCES / "cpu_features.c",
+        NATIVE_SOURCES / "loader.c",
+    ]
     lax = ["-Wl,--allow-shlib-undefined"] if platform.startswith("linux/") else []
     flags = ["-O2", "-DVARIANTKIT_WITHOUT_GGML_HEADERS", *sorter.variants.platforms[platform].cflags, *lax]
     libraries = [files[each.path] for each in wanted]

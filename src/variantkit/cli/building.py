@@ -34,7 +34,8 @@ def _show_parts(parts: "list[tuple[Part, float | None]]", engine: str, out: Path
         for part, seconds in parts
     ]
     show_table([("PART", "SIZE", "PACKED", "BUILT IN"), *rows])
-    show(f"Install it: variantkit install {engine} --from {shlex.quote(f'oci:{out}')}")
+    if any(part.kind == "core" for part, _ in parts):
+        show(f"Install it: variantkit install {engine} --from {shlex.quote(f'oci:{out}')}")
 
 
 def build(

@@ -28,6 +28,7 @@ class Level(Written):
     extends: Name | None = None
     flags: tuple[Flag, ...] = ()
     march: str | None = None
+    tune: Name | None = Field(default=None, description="For -mtune, where the compiler knows it.")
     cflags: tuple[str, ...] = Field(default=(), description="More compiler flags, for this level's module alone.")
 
 
