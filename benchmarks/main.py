@@ -1,5 +1,6 @@
 """Runs the named benchmarks, or all, and writes the table and chart of docs/performance.md."""
 
+import compileall
 import json
 import re
 import sys
@@ -83,6 +84,7 @@ def main(names):
     if set(names) - known.keys():
         raise SystemExit(f"Choose from: {', '.join(known)}")
     WORK.mkdir(parents=True, exist_ok=True)
+    compileall.compile_dir(REPOSITORY / "src", quiet=1)  # as pip does, except in an editable install
     for name in names or known:
         if name in ("install", "download", "audit") and not transfer.PARTS.exists():
             print(f"Skipping {name}: it needs the ROCm parts from `tests/run --gpu-compile`.")

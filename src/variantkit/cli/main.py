@@ -1,5 +1,7 @@
 """The `variantkit` command, and the one place where an error becomes an exit status."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -49,6 +51,9 @@ def _common(
 
 
 def main() -> None:
+    # Most objects come from imports and live until exit, so searching them for cycles is wasted time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a device's name may not fit the locale
     try:
