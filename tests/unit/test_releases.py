@@ -3,12 +3,15 @@
 import base64
 import json
 from contextlib import suppress
+from itertools import permutations
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.tools import REPOSITORY
 
+from variantkit.builder.build import add_to_release
 from variantkit.cli.output import plain
 from variantkit.config.project import Project
 from variantkit.errors import InputError
@@ -16,6 +19,8 @@ from variantkit.install.tune import Timing, winner
 from variantkit.model.part import Engine, Part, release_order
 from variantkit.oci import credentials
 from variantkit.oci.documents import MANIFEST, MAX_DOCUMENT_BYTES, Artifact, Descriptor, Release, part_tag
+from variantkit.oci.layout import Layout
+from variantkit.oci.packing import QUICKEST, pack_part
 from variantkit.oci.transport import retry_after
 from variantkit.release.matrix import MAX_JOBS, plan_jobs, release_parts
 
@@ -73,6 +78,20 @@ INDEX = Release.assemble(Engine.of(PROJECT.recipe("whisper")), [Artifact(PART, D
 def test_a_bad_index_is_refused(old, new, message):
     with pytest.raises(InputError, match=message):
         Release.decode(INDEX.replace(old, new, 1))
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_parts_built_one_by_one_in_any_order_make_a_whole_release(order, tmp_path):
+    out, family, engine = Layout(tmp_path / "out"), "f" * 32, Engine.of(PROJECT.recipe("whisper"))
+    parts = [
+        PART.model_copy(update={"family": family}),
+        PART.model_copy(update={"name": "libraries", "kind": "runtime", "key": "1" * 32}),
+        PART.model_copy(update={"name": "gpu", "kind": "gpu", "key": "2" * 32, "family": family, "uses": ("1" * 32,)}),
+    ]
+    for place in order:
+        artifact = pack_part(parts[place], {"file": Path(__file__)}, {}, out, QUICKEST)
+        release = add_to_release(out, engine, family, [artifact])
+    assert {part.name for part in release.parts} == {"core", "libraries", "gpu"}
 
 
 def test_keys_that_a_later_release_adds_are_ignored():

@@ -83,11 +83,11 @@ def add_to_release(out: Layout, engine: Engine, family: str, new: Sequence[Artif
         before = out.find_release(engine.tag)
         old = before.artifacts if before else ()
         named = {each.part.label: each for each in (*old, *new) if each.part.family == family}
-        used = {key for each in named.values() for key in each.part.uses} | {each.part.key for each in new}
-        runtimes = {
-            each.part.key: each for each in (*old, *new) if each.part.kind == "runtime" and each.part.key in used
-        }
-        release = Release.assemble(engine, [*named.values(), *runtimes.values()])
+        used = {key for each in named.values() for key in each.part.uses}
+        used |= {each.part.key for each in new if each.part.kind == "runtime"}
+        # From the layout, since another build or another engine may have put them there.
+        runtimes = filter(None, map(out.find_part, sorted(used)))
+        release = Release.assemble(engine, [*named.values(), *runtimes])
         for tag in (engine.tag, engine.name):
             out.write_manifest(release.content, INDEX, tag)
     return release
