@@ -79,7 +79,7 @@ def whisper():
         forge: forge_program,
     }
     contenders = {name: partial(transcribe, name, program) for name, program in programs.items()}
-    samples = interleaved(contenders | {"the pywhispercpp 1.5.1 wheel": wheel}, 15, fewer={forge: 2})
+    samples = interleaved(contenders | {"the pywhispercpp 1.5.1 wheel": wheel}, 21, fewer={forge: 2})
     assert transcripts["ours"] == transcripts[NATIVE]
     assert engines.JFK in transcripts["ours"]
     own = samples.pop("ours")
@@ -107,7 +107,7 @@ def llama():
         if not (model := WORK / f"smollm2-{quantisation}.gguf").exists():
             run(directory / "llama-quantize", engines.model("llama"), model, quantisation)
         contenders = {name: partial(_tokens_per_second, program, model) for name, program in programs.items()}
-        samples = interleaved(contenders, 9, fewer={forge: 3})
+        samples = interleaved(contenders, 31, fewer={forge: 7})
         for place, phase in enumerate(("prompt", "generation")):
             speeds = {name: [sample[place] for sample in values] for name, values in samples.items()}
             rows += [

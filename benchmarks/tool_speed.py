@@ -88,7 +88,7 @@ def audit():
         largest = max(library.glob("*.so*"), key=lambda path: path.stat().st_size)
         command = [VARIANTKIT, "audit", largest]
         samples = interleaved(
-            {"ours": partial(seconds, *command), "peer": partial(seconds, "objdump", "-d", largest)}, 3
+            {"ours": partial(seconds, *command), "peer": partial(seconds, "objdump", "-d", largest)}, 5
         )
         what = f"audit of {largest.name} ({largest.stat().st_size / 1e9:.2f} GB)"
         return [

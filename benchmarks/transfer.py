@@ -59,7 +59,7 @@ def install():
                 "ours": lambda: measure(VARIANTKIT, *arguments, repository, env=login | _emptied(target)).seconds,
                 "peer": lambda: measure(*peer, env=login | _emptied(target), cwd=target).seconds,
             },
-            3,
+            5,
         )
         memory = peak_megabytes(VARIANTKIT, *arguments, repository, env=login | _emptied(target))
         size = sum(path.stat().st_size for path in library.rglob("*")) / 1e9
@@ -78,6 +78,7 @@ def install():
             env=login,
         )
         large_memory = peak_megabytes(VARIANTKIT, *arguments, f"{repository}-large", env=login | _emptied(target))
+        assert (target / "home/engines/whisper/current/lib/copy8").exists()
     return [
         row(f"installing {size:.1f} GB", "s", samples["ours"], "oras pull, then tar", samples["peer"], "<=0.5"),
         limit("its memory", "MB", [memory], 200),
