@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import engines, releases
 from support.hosts import SSE42, cuda, host, host_file, rocm
-from support.tools import compile_c, vk, vk_json
+from support.tools import compile_c, run, vk, vk_json
 
 from variantkit import api
 from variantkit.audit.binary import CorruptError
@@ -56,6 +56,18 @@ def test_x86_features(tmp_path, code, flags):
 def test_aarch64_features(tmp_path, code, flags):
     code = f".arch armv8.6-a+sve2+sme+fp16\\n{code}"
     assert api.audit(library(tmp_path / "lib.so", code, compiler="aarch64-linux-gnu-gcc")).cpu_flags == flags
+
+
+def test_guarded_code_from_the_compilers_runtime_is_excused_without_its_symbols(tmp_path):
+    arm, named = "aarch64-linux-gnu-gcc", tmp_path / "libggml-base.so"
+    counter = "int count(int *n) { return __atomic_fetch_add(n, 1, 5) + __sync_val_compare_and_swap(n, 1, 2); }"
+    assert api.audit(library(named, "", "-s", extra=counter, compiler=arm)).cpu_flags == []
+    unguarded = ".arch armv8.1-a\\nldaddal w0, w1, [x2]"
+    assert api.audit(library(named, unguarded, "-s", extra=counter, compiler=arm)).cpu_flags == ["atomics"]
+
+    seed = "#include <random>\nunsigned seed() { return std::random_device()(); }"
+    run("c++", "-x", "c++", "-", "-shared", "-fPIC", "-s", "-static-libstdc++", "-o", named, input=seed)
+    assert api.audit(named).cpu_flags == []
 
 
 def test_a_file_that_may_dispatch_is_excused_unknown_or_counted(tmp_path):

@@ -13,6 +13,7 @@ from variantkit.audit.functions import Functions
 _SVE_GROUP = 0b0010
 # Bits 25 to 28 of integer arithmetic with an immediate and of branches, which are all baseline.
 _BASELINE_GROUPS = {0b1000, 0b1001, 0b1011}
+_CBZ_W16, _BRANCH_OFFSET = 0x34000010, 0x00FFFFE0
 
 _SVE2 = re.compile(
     r"(?:[su]q?(?:add|sub|abd|aba|mul|mla|mls|shl)[lw][bt]+|sqdm(?:ul|la|ls)l[bt]+|pmull?[bt]?|r?(?:add|sub)hn[bt]"
@@ -68,11 +69,17 @@ def classify(word: int) -> tuple[str, tuple[str, ...]]:
     return text, tuple(flags)
 
 
+def _guards_atomic(word: int) -> bool:
+    """`cbz w16`, by which libgcc's helpers skip their atomic instruction. It marks them in a stripped file too."""
+    return word & ~_BRANCH_OFFSET == _CBZ_W16
+
+
 def scan(regions: Iterable[Region], functions: Functions) -> CpuScan:
     found = CpuScan()
     for region in regions:
         function, function_end = "", 0
         seen: set[str] = set()
+        last_word = 0
         for start, chunk in region.chunks():
             words = array("I", chunk[: len(chunk) // 4 * 4])
             notable = {word for word in set(words) if word >> 25 & 0xF not in _BASELINE_GROUPS and classify(word)[1]}
@@ -80,6 +87,10 @@ def scan(regions: Iterable[Region], functions: Functions) -> CpuScan:
                 if (address := region.address + start + 4 * place) >= function_end:
                     (function, function_end), seen = functions.around(address), set()
                 text, flags = classify(words[place])
+                if flags == ("atomics",) and _guards_atomic(words[place - 1] if place else last_word):
+                    found.uses.append(CpuUse("atomics", f"__aarch64_{text.split()[0]}", text))
+                    continue
                 found.uses += [CpuUse(flag, function, text) for flag in flags if flag not in seen]
                 seen.update(flags)
+            last_word = words[-1] if words else 0
     return found
