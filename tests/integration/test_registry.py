@@ -140,6 +140,8 @@ def test_publishing_survives_a_bad_day(release, quay):
         Fault("PUT .*/blobs/", "expire"),
         Fault("POST", 429),
         Fault("PUT .*/manifests/", 503, 2),
+        Fault("PUT .*/manifests/release-", "DIGEST_INVALID"),
+        Fault("PUT .*/manifests/whisper-", "MANIFEST_BLOB_UNKNOWN"),
         Fault("GET .*/tags/", 429, retry_after="1"),
     ]
     publish(release, quay.ref)

@@ -93,7 +93,7 @@ class Fault:
 
     pattern: str
     action: str | int
-    """A status, or cut, flip or expire."""
+    """A status, an OCI error code, or cut, flip or expire."""
     times: int = 1
     retry_after: str | None = None
 
@@ -189,6 +189,8 @@ class _Handler(BaseHTTPRequestHandler):
             quay.tokens.clear()
         if isinstance(fault.action, int):
             self.reply(fault.action, b"<html>", {"Retry-After": fault.retry_after} if fault.retry_after else {})
+        elif str(fault.action).isupper():
+            self.reply(400, json.dumps({"errors": [{"code": fault.action}]}).encode(), {})
         elif fault.action == "cut" and self.command != "GET":
             self.connection.close()
         elif path.startswith("/storage/"):

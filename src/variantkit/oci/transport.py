@@ -25,6 +25,8 @@ _FIRST_DELAY = 0.25
 _LONGEST_WAIT = 120
 _TIMEOUTS = (15, 60)
 _RETRIED = (408, 429, 500, 502, 503, 504)
+# A registry says these of sound content while another publisher is writing the same blob.
+_RETRIED_CODES = ("DIGEST_INVALID", "MANIFEST_BLOB_UNKNOWN")
 _REFUSED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 _LOG_IN = (
     "Check the repository's name. If it is private, log in with docker or podman, "
@@ -199,7 +201,7 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
         first = errors[0] if isinstance(errors, list) and errors and isinstance(errors[0], dict) else {}
         said = f": {str(first['message'])[:200]}" if first.get("message") else ""
         message = f"{self._repository} answered {status}{said}."
-        if status in _RETRIED:
+        if status in _RETRIED or first.get("code") in _RETRIED_CODES:
             raise TransientError(message, retry_after(response.headers.get("Retry-After")))
         if status == HTTPStatus.NOT_FOUND:
             raise NotFoundError(message, _LOG_IN)
