@@ -1,16 +1,31 @@
 """Durable writes, digests and locks."""
 
+import errno
 import hashlib
 import os
+import re
 import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from variantkit.errors import InputError, VariantkitError
 from variantkit.events import SILENT, Reporter
 
 CHUNK = 1 << 20
+# The second form is that of release 0.1's scratch directories.
+_TEMPORARY_NAME = re.compile(r"\..+\.[0-9a-f]{12}\.tmp|\.tmp-[a-z0-9_]{8}")
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
+
+
+def user_path(name: str | Path) -> Path:
+    """A path as people write it in a variable or a file, where no shell has expanded `~`."""
+    if "\0" in str(name):
+        raise InputError(f"The path '{name}' has a NUL character in it.", "Correct the path.")
+    try:
+        return Path(name).expanduser()
+    except RuntimeError:
+        raise InputError(f"{name} starts in a home directory that is not known.", "Write the whole path.") from None
 
 
 def file_digest(path: Path) -> str:
@@ -27,11 +42,29 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
+def _temporary_beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+
+
+def is_temporary(path: Path) -> bool:
+    """Whether `replacing` or `scratch_directory` gave it its name."""
+    return bool(_TEMPORARY_NAME.fullmatch(path.name))
+
+
+def remove_temporaries(directory: Path) -> None:
+    """Clears up after a command that was killed. No other may be writing there."""
+    for path in filter(is_temporary, list(directory.glob(".*"))):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary file that takes the place of `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    temporary = _temporary_beside(path)
     try:
         yield temporary
         temporary.replace(path)
@@ -45,11 +78,21 @@ def write_atomically(path: Path, content: bytes) -> None:
         flush(temporary)
 
 
+def rewrite_users_file(path: Path, text: str) -> None:
+    """As an editor would: through a link, and keeping the file's permissions."""
+    target = Path(os.path.realpath(path))
+    with replacing(target) as temporary:
+        temporary.write_bytes(text.encode())
+        flush(temporary)
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, temporary)
+
+
 @contextmanager
 def scratch_directory(parent: Path) -> Iterator[Path]:
     """A directory on the same file system as `parent`, removed afterwards."""
-    parent.mkdir(parents=True, exist_ok=True)
-    directory = Path(tempfile.mkdtemp(dir=parent, prefix=".tmp-"))
+    directory = _temporary_beside(parent / "scratch")
+    directory.mkdir(parents=True)
     directory.chmod(0o755)
     try:
         yield directory
@@ -57,18 +100,32 @@ def scratch_directory(parent: Path) -> Iterator[Path]:
         shutil.rmtree(directory, ignore_errors=True)
 
 
+class BusyError(VariantkitError):
+    """Another process holds a lock."""
+
+
 @contextmanager
-def locked(path: Path, reporter: Reporter = SILENT) -> Iterator[None]:
+def locked(path: Path, reporter: Reporter = SILENT, *, wait: bool = True) -> Iterator[None]:
     """Hold a lock that the OS releases even if this process is killed."""
     from filelock import FileLock, Timeout  # noqa: PLC0415 - it imports asyncio, which `detect` cannot afford
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path)
+    # A soft lock is a file that outlives a killed command, and the next one would wait for it.
+    lock = FileLock(path, fallback_to_soft=False)
     try:
         lock.acquire(timeout=0)
     except Timeout:
+        if not wait:
+            raise BusyError(f"Another variantkit is using {path.parent}.", "Try again when it has ended.") from None
         reporter.note(f"Waiting for another variantkit that is using {path.parent}")
         lock.acquire()
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        raise VariantkitError(
+            f"{path.parent} is on a file system that does not support locks ({error.strerror}).",
+            "Use a directory on a local disk, or mount that one with flock support.",
+        ) from None
     try:
         yield
     finally:

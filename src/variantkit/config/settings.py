@@ -6,11 +6,12 @@ from pathlib import Path
 import platformdirs
 
 from variantkit.config.reader import read_toml
+from variantkit.files import user_path
 from variantkit.model.settings import Settings
 
 
 def _path(variable: str, default: Path) -> Path:
-    return Path(os.environ.get(variable) or default).expanduser().absolute()
+    return user_path(os.environ.get(variable) or default).absolute()
 
 
 def home_directory() -> Path:
