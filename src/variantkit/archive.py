@@ -4,7 +4,6 @@ import os
 import shutil
 import stat
 import tarfile
-import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -79,22 +78,6 @@ def tar_entries(stream: Readable) -> Iterator[Entry]:
         raise ArchiveError(f"it is not a sound tar file ({error})") from None
 
 
-def zip_entries(path: Path) -> Iterator[Entry]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            for member in archive.infolist():
-                mode = member.external_attr >> 16
-                with archive.open(member) as content:
-                    if member.is_dir():
-                        yield Entry(member.filename, "directory", 0)
-                    elif stat.S_ISLNK(mode):
-                        yield Entry(member.filename, "symlink", 0, target=os.fsdecode(content.read(4096)))
-                    else:
-                        yield Entry(member.filename, "file", mode, member.file_size, content=content)
-    except (zipfile.BadZipFile, RuntimeError, ValueError) as error:
-        raise ArchiveError(f"{path.name} is not a sound zip file ({error})") from None
-
-
 def _place(name: str, root: Path) -> Path:
     path = PurePosixPath(name)
     if path.is_absolute() or ".." in path.parts or "\0" in name:
@@ -120,6 +103,8 @@ def _make_links(links: list[Entry], root: Path) -> None:
     """Links come last, so that no file is ever written through one."""
     for entry in links:
         path = _place(entry.name, root)
+        if not entry.target or "\0" in entry.target:
+            raise ArchiveError(f"the link '{entry.name}' leads nowhere")
         if Path(os.path.realpath(path.parent)) != path.parent:
             raise ArchiveError(f"the link '{entry.name}' is inside another link")
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -160,7 +145,7 @@ def extract(
         _make_links(symlinks, root)
     except (FileExistsError, FileNotFoundError, NotADirectoryError, IsADirectoryError, shutil.SameFileError):
         raise ArchiveError("two of its entries conflict") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (zlib.error, EOFError) as error:
         raise ArchiveError(f"it is damaged ({error})") from None
 
 

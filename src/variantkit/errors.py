@@ -50,18 +50,34 @@ class NotFoundError(RegistryError):
     """A repository lacks the tag, manifest or blob."""
 
 
+_SPACE_HINT = "Free some space there. `variantkit gc` needs none to run, and `gc --cache` frees the most."
+
+
 @contextmanager
 def explaining_os_errors() -> Iterator[None]:
-    """A full disk or a denied permission can surface anywhere, so it is explained at the edge."""
+    """A full disk, a denied permission or a name that is not text can surface anywhere, so the edge explains them."""
     try:
         yield
     except BrokenPipeError:
         raise
     except OSError as error:
-        hints = {
-            errno.ENOSPC: "Free some space, with `variantkit gc` for one. What was installed is unchanged.",
-            errno.EDQUOT: "Free some of your quota, with `variantkit gc` for one. What was installed is unchanged.",
-        }
-        hint = hints.get(error.errno or 0, "Check that path, and VARIANTKIT_HOME and VARIANTKIT_CACHE.")
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        hint = _SPACE_HINT if is_full else "Check that path, and VARIANTKIT_HOME and VARIANTKIT_CACHE."
         place = f": {error.filename}" if error.filename else ""
         raise VariantkitError(f"{error.strerror or error}{place}.", hint) from error
+    except UnicodeEncodeError as error:
+        shown = error.object[max(0, error.start - 80) : error.end + 40].splitlines()
+        raise _not_text(" ".join(shown)) from error
+
+
+def _not_text(name: str) -> InputError:
+    return InputError(f"'{name}' is not valid UTF-8, so it cannot be recorded.", "Rename it, or use another.")
+
+
+def recordable(name: str) -> str:
+    """A path may be any bytes, but JSON and TOML hold only text."""
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        raise _not_text(name) from None
+    return name

@@ -54,10 +54,7 @@ def is_temporary(path: Path) -> bool:
 def remove_temporaries(directory: Path) -> None:
     """Clears up after a command that was killed. No other may be writing there."""
     for path in filter(is_temporary, list(directory.glob(".*"))):
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path, ignore_errors=True)
-        else:
-            path.unlink(missing_ok=True)
+        delete_tree(path)
 
 
 @contextmanager
@@ -134,3 +131,17 @@ def locked(path: Path, reporter: Reporter = SILENT, *, wait: bool = True) -> Ite
 
 def tree_size(root: Path) -> int:
     return sum(path.lstat().st_size for path in root.rglob("*") if not path.is_dir())
+
+
+def delete_tree(path: Path) -> int:
+    """A file or a directory. Returns its size."""
+    if path.is_symlink() or not path.is_dir():
+        size = path.lstat().st_size
+        path.unlink()
+        return size
+    size = tree_size(path)
+    # Renamed first where the disk has room for that, so that nothing half deleted keeps its name.
+    with suppress(OSError):
+        path = path.rename(_temporary_beside(path.with_name("deleted")))
+    shutil.rmtree(path, ignore_errors=True)
+    return size

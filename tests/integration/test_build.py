@@ -93,7 +93,6 @@ def test_cpu_all_skips_the_levels_that_the_compiler_lacks(standin, tmp_path):
     compiler = tmp_path / "old-cc"
     compiler.write_text('#!/bin/sh\ncase "$*" in *-msse4.2*) exit 1 ;; esac\nexec cc "$@"\n')
     compiler.chmod(0o755)
-    build(standin, tmp_path / "out", "--cpu", "x64")
     assert (
         "Skipping sse42, sandybridge," in build(standin, tmp_path / "out", "--cpu", "all", env={"CC": compiler}).stderr
     )

@@ -131,6 +131,12 @@ def test_the_users_model_finds_what_the_self_test_cannot(release, card, fault, r
     assert reason in install(release, "--model", engines.model("whisper"), env=env).stdout
 
 
+def test_a_bad_model_is_not_blamed_on_the_gpu(release, card, tmp_path):
+    (tmp_path / "model").write_bytes(b"GGUF")
+    install(release, "--gpu", "cuda", env=card)
+    assert "is a model for whisper" in vk("verify", "whisper", "--model", tmp_path / "model", env=card, status=2).stderr
+
+
 def test_a_gpu_that_disappears_is_announced(release, card, launcher):
     gone = card | {"STANDIN_CUDA": "gone"}
     install(release, env=card)

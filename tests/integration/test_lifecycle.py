@@ -9,7 +9,7 @@ import pytest
 from support import engines
 from support.hosts import SSE42, host_file
 from support.registry import free_port, is_listening, wait_for
-from support.tools import REPOSITORY, need, run, snapshot, unavailable, vk, vk_json
+from support.tools import REPOSITORY, in_mount, run, vk, vk_json
 
 from variantkit import api
 from variantkit.oci.documents import Manifest, decode
@@ -90,14 +90,6 @@ def test_verify_finds_damage_and_repairs_it(release, home, launcher, path):
     assert "usage" in run(launcher, "--help").text
 
 
-def test_a_damaged_record_is_reported_and_replaced(release, home):
-    install(release)
-    (home / "engines/whisper/current/install.json").write_text("{")
-    assert "install.json" in vk("list").stderr
-    install(release)
-    assert live_release() == "1.8.5-1"
-
-
 def test_a_damaged_blob_is_never_installed(release, launcher):
     manifest = decode(release.layout.manifest(release.artifacts["core"].manifest.digest), Manifest, "core")
     blob = release.layout.blob_file(manifest.layers[0])
@@ -146,13 +138,6 @@ def test_two_installs_at_once_both_finish(release):
     vk("verify", "whisper")
 
 
-def in_mount(mount, *command, **options):
-    need("unshare")
-    if run("unshare", "-rm", "true", status=None).returncode:
-        unavailable("mount namespaces")
-    return run("unshare", "-rm", "sh", "-c", f'{mount} && exec "$@"', "sh", *command, **options)
-
-
 @pytest.mark.parametrize(("option", "message"), [("size=1m", "Not enough space"), ("noexec", "mounted noexec")])
 def test_an_unfit_file_system_is_named(release, home, option, message):
     home.mkdir()
@@ -184,37 +169,6 @@ def test_the_python_api_does_the_main_job_silently(release, best_level, tmp_path
     with pytest.raises(api.NothingFitsError):
         api.install("whisper", source=release.ref, gpu="rocm")
     assert capfd.readouterr() == ("", "")
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (["install", "wisper"], "Did you mean 'whisper'?"),
-        (["install", "../x"], "not an engine's name"),
-        (["install", "whisper@"], "not a version"),
-        (["install", "whisper", "--gpu", "cude"], "Did you mean 'cuda'?"),
-        (["install", "whisper", "--cpu", "AVX2"], "The first level with it is 'haswell'"),
-        (["install", "whisper", "--from", "."], "write oci:."),
-        (["install", "whisper", "--from", "oci:missing"], "not an OCI layout"),
-        (["install", "whisper", "--from", "https://me:secret@example.invalid/x"], "'https://example.invalid/x' is not"),
-        (["install", "whisper", "--host", "missing.json"], "Cannot read"),
-        (["install", "whisper", "--model", "missing.bin"], "no model file"),
-        (["install", "whisper", "--project", "."], "neither recipes/"),
-        (["install", "whisper", "--write-lock", "x.toml"], "no published digests"),
-        (["build", "whisper", "--out", "/etc"], "neither empty nor"),
-        (["build", "whisper", "--out", "x", "--source", "main"], "not a pinned source"),
-        (["build", "whisper", "--out", "x", "--platform", "linux/arm"], "Did you mean"),
-        (["audit", "/etc/passwd"], "no ELF or Mach-O"),
-        (["detect", "--root", "."], "no proc/cpuinfo"),
-        (["doctor", "missing.log"], "not a file"),
-        *(([command, "whisper"], "not installed") for command in ("upgrade", "rollback", "remove", "verify", "tune")),
-    ],
-)
-def test_bad_input_gets_a_message_and_changes_nothing(arguments, message, tmp_path):
-    done = vk(*arguments, cwd=tmp_path, status=2)
-    assert message in done.stderr
-    assert "\nhint: " in done.stderr
-    assert (done.stdout, snapshot(tmp_path)) == ("", {})
 
 
 def test_the_shell_completes_engines():

@@ -35,7 +35,7 @@ def install_until(step, how, root, reference):
             return
         # The same change to a sibling file in a staging directory is the same step.
         kind = (event, str(Path(arguments[1] if event == "os.link" else arguments[0]).parent))
-        if kind in seen and "/.tmp-" in kind[1]:
+        if kind in seen and "/.scratch." in kind[1]:
             return
         seen.add(kind)
         if next(changes) >= step:

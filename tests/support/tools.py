@@ -78,3 +78,10 @@ def compile_c(output, source, *flags, compiler="cc"):
     output.parent.mkdir(parents=True, exist_ok=True)
     run(compiler, "-O2", "-x", "c", "-", "-x", "none", "-o", output, *flags, input=source)
     return output
+
+
+def in_mount(mount, *command, **options):
+    need("unshare")
+    if run("unshare", "-rm", "true", status=None).returncode:
+        unavailable("mount namespaces")
+    return run("unshare", "-rm", "sh", "-c", f'{mount} && exec "$@"', "sh", *command, **options)

@@ -1,7 +1,9 @@
 import io
 import os
+import struct
 import tarfile
 import tempfile
+import tracemalloc
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from variantkit.archive import ArchiveError, extract, tar_entries, write_tar, zip_entries
+from variantkit.archive import ArchiveError, extract, tar_entries, write_tar
+from variantkit.unzip import zip_entries
 
 
 def member(name, kind=tarfile.REGTYPE, target="", mode=0o644, size=0):
@@ -66,6 +69,48 @@ def test_a_zip_goes_through_the_same_checks(tmp_path):
         archive.writestr("../out", "x")
     with pytest.raises(ArchiveError, match="leads outside"):
         extract(zip_entries(tmp_path / "a.zip"), tmp_path / "root")
+
+
+METHODS = [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA]
+CONTENT = bytes(range(256)) * 8
+
+
+def zipped(method, content):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", method) as archive:
+        archive.writestr("file", content)
+    return bytearray(buffer.getvalue())
+
+
+def unzip(content, parent):
+    (parent / "a.whl").write_bytes(content)
+    (parent / "root").mkdir()
+    extract(zip_entries(parent / "a.whl"), parent / "root")
+    return [path.read_bytes() for path in (parent / "root").iterdir()]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_compression_is_read(tmp_path, method):
+    assert unzip(zipped(method, CONTENT), tmp_path) == [CONTENT]
+
+
+@given(st.sampled_from(METHODS), st.integers(0, 999), st.integers(1, 255))
+def test_a_damaged_zip_is_refused_or_gives_the_same_bytes(method, place, flip):
+    content = zipped(method, CONTENT)
+    content[place % len(content)] ^= flip
+    with tempfile.TemporaryDirectory() as scratch, suppress(ArchiveError):
+        assert unzip(content, Path(scratch)) in ([CONTENT], [])
+
+
+@pytest.mark.parametrize(("stated", "message"), [(80 << 20, "times its size"), (10, "checksum")])
+def test_a_zip_bomb_is_refused_in_little_memory_whatever_size_it_states(tmp_path, stated, message):
+    bomb = zipped(zipfile.ZIP_BZIP2, bytes(80 << 20))
+    struct.pack_into("<I", bomb, bomb.rindex(b"PK\1\2") + 24, stated)
+    tracemalloc.start()
+    with pytest.raises(ArchiveError, match=message):
+        unzip(bomb, tmp_path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 << 20
 
 
 def test_a_source_may_hold_inner_links(tmp_path):

@@ -10,7 +10,7 @@ from support.hosts import profile
 from support.tools import REPOSITORY
 
 from variantkit.config.project import Project
-from variantkit.config.reader import MAX_FILE_BYTES, read_json, read_toml
+from variantkit.config.reader import MAX_FAULTS, MAX_FILE_BYTES, read_json, read_toml
 from variantkit.config.schemas import MODELS, schema
 from variantkit.errors import InputError
 from variantkit.model.host import Host
@@ -97,6 +97,11 @@ def test_all_faults_come_together_with_lines_and_suggestions(tmp_path):
         ("recipes/whisper.toml", WHISPER.replace('"', "\u201c"), "not valid TOML"),
         ("recipes/whisper.toml", "description = 'caf\xe9'".encode("latin-1"), "not UTF-8"),
         ("recipes/whisper.toml", b"#" * (MAX_FILE_BYTES + 1), "limit of 1 MiB"),
+        ("recipes/whisper.toml", WHISPER.replace("total size", "a{99999999999}"), "not a regular expression"),
+        ("recipes/whisper.toml", WHISPER.replace("total size", "(" * 5000), "not a regular expression"),
+        *(("variants.toml", ".".join("a" * depth) + " = 1", "nests deeper") for depth in (40, 3000, 400_000)),
+        ("variants.toml", "a = " + "[" * 3000 + "]" * 3000, "nests deeper"),
+        ("variants.toml", "".join(f"cpu.x86_64.l{rank}.rank = {rank}\n" for rank in range(999)), "at most 200"),
         ("variants.toml", "[cpu.x86_64.new]\nrank = 50\nextends = 'x64'", "same rank"),
         ("variants.toml", "[cpu.x86_64.new]\nrank = 5\nextends = 'haswell'", "lower rank"),
         ("variants.toml", "[cpu.x86_64.haswell]\nflags = ['avx3']", "unknown flag 'avx3'"),
@@ -111,6 +116,15 @@ def test_all_faults_come_together_with_lines_and_suggestions(tmp_path):
 def test_a_fault_is_named(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
         project_with(tmp_path, name, content).recipe("whisper")
+
+
+def test_a_file_at_the_limit_is_searched_a_bounded_number_of_times(tmp_path):
+    keys = "".join(f"key{number} = 1\n" for number in range(40_000))
+    (tmp_path / "config.toml").write_text("\n" * 400_000 + keys)
+    with pytest.raises(InputError, match="has 40000 faults") as caught:
+        read_toml(tmp_path / "config.toml", Settings)
+    lines = caught.value.message.splitlines()[1:]
+    assert (len(lines), lines[0].startswith("  line 400001: key0: unknown key.")) == (MAX_FAULTS, True)
 
 
 def test_a_project_adds_to_the_built_in_data(tmp_path):

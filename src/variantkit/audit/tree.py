@@ -12,11 +12,12 @@ from pathlib import Path
 from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 
-from variantkit.archive import extract, zip_entries
+from variantkit.archive import extract
 from variantkit.audit import elf, macho
 from variantkit.audit.binary import Binary, CorruptError
 from variantkit.errors import InputError
 from variantkit.events import SILENT, Reporter
+from variantkit.unzip import zip_entries
 
 ROCBLAS_INDEX = re.compile(r"TensileLibrary_(?:lazy_)?(gfx[0-9a-f]+)\.dat")
 _MAX_UNIVERSAL_SLICES = 20  # Java classes share the magic, with a larger number here

@@ -17,7 +17,7 @@ from variantkit.config.project import NATIVE_SOURCES
 from variantkit.errors import BuildError
 from variantkit.events import Progress
 from variantkit.host.machine import own_platform
-from variantkit.model.base import Options, suggest
+from variantkit.model.base import Options, nearest, suggest
 from variantkit.model.part import SELFTEST
 from variantkit.model.recipe import Recipe
 from variantkit.plan import PlannedPart
@@ -51,7 +51,7 @@ def undeclared_options(cache: str, planned: Options, recipe: Recipe) -> dict[str
     declared = [name for name, kind in types.items() if kind not in ("UNINITIALIZED", "INTERNAL", "STATIC")]
     from_recipe = set(recipe.options).union(*recipe.part_options.values())
     return {
-        name: suggest(name, declared).partition("Choose")[0]
+        name: suggest(name, declared) if nearest(name, declared) else ""
         for name, value in planned.items()
         if types.get(name) == "UNINITIALIZED" and not _NEVER_DECLARED.fullmatch(name) and (value or name in from_recipe)
     }
@@ -148,7 +148,7 @@ class BuildTree:
         self._run(build, f"{planned.part.name} did not compile", log, progress)
 
     def _run(self, command: Command, failure: str, log: Path, progress: Progress) -> None:
-        with log.open("a", encoding="utf-8") as file:
+        with log.open("a", encoding="utf-8", errors="backslashreplace") as file:
             file.write(f"$ {shlex.join(map(str, command))}\n")
             lines = []
             with subprocess.Popen(

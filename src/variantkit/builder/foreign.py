@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from variantkit.archive import extract, zip_entries
+from variantkit.archive import extract
 from variantkit.audit import needs
 from variantkit.audit.binary import Binary
 from variantkit.audit.links import Linker
@@ -14,7 +14,7 @@ from variantkit.audit.tree import Tree, files_under, read_files
 from variantkit.builder.build import add_to_release
 from variantkit.config.project import NATIVE_SOURCES
 from variantkit.config.settings import cache_directory
-from variantkit.errors import BuildError, InputError
+from variantkit.errors import BuildError, InputError, recordable
 from variantkit.events import Reporter
 from variantkit.files import file_digest, scratch_directory
 from variantkit.host.machine import own_platform
@@ -26,6 +26,7 @@ from variantkit.oci.documents import Release
 from variantkit.oci.layout import Layout
 from variantkit.oci.packing import QUICKEST, SMALLEST, pack_part
 from variantkit.processes import run
+from variantkit.unzip import zip_entries
 
 _LICENSE = re.compile(r"(?i)(^|/)(LICEN[CS]E|COPYING|NOTICE|EULA)[^/]*$")
 _MAX_TARGETS_IN_NAME = 4
@@ -173,7 +174,7 @@ def _files_of(pile: _Pile, sorter: _Sorter, files: dict[str, Path], scratch: Pat
     if pile.kind == "core":
         own |= {f"licenses/{path}": file for path, file in files.items() if _LICENSE.search(path)}
         own |= {f"lib/{file.name}": file for file in files.values() if file.suffix == ".metallib"}
-    return own
+    return {recordable(path): file for path, file in own.items()}
 
 
 def pack(  # noqa: PLR0913, PLR0917

@@ -10,17 +10,18 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from variantkit.archive import EPOCH, ArchiveError, extract, tar_entries, zip_entries
+from variantkit.archive import EPOCH, ArchiveError, extract, tar_entries
 from variantkit.builder.downloads import download, find_sdist
 from variantkit.config.project import NATIVE_SOURCES, Project
 from variantkit.config.settings import cache_directory
-from variantkit.errors import BuildError, InputError, IntegrityError
+from variantkit.errors import BuildError, InputError, IntegrityError, recordable
 from variantkit.events import Reporter
-from variantkit.files import file_digest, locked, scratch_directory
+from variantkit.files import file_digest, locked, scratch_directory, user_path
 from variantkit.model.base import key_of
 from variantkit.model.recipe import Recipe, Source
 from variantkit.plan import Inputs
 from variantkit.processes import run
+from variantkit.unzip import zip_entries
 
 _DECOMPRESSORS = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
 _COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -46,9 +47,9 @@ def tree_key(root: Path) -> str:
 
 def other_source(recipe: Recipe, text: str) -> Source:
     """What --source means: a directory, a commit of upstream, GIT_URL@COMMIT or URL#sha256=HEX."""
-    repository, _, commit = text.rpartition("@")
+    repository, _, commit = recordable(text).rpartition("@")
     if Path(text).is_dir():
-        return Source(path=str(Path(text).resolve()))
+        return Source(path=recordable(str(Path(text).resolve())))
     if found := re.fullmatch(r"(.+)#sha256=([0-9a-f]{64})", text):
         return Source(url=found[1], sha256=found[2])
     if _COMMIT.fullmatch(commit) and (git := repository or recipe.source.git or recipe.upstream):
@@ -68,7 +69,7 @@ class Sources:
             recipe = recipe.model_copy(update={"source": other_source(recipe, override)})
         beside = project.recipe_path(engine).resolve().parent
         self._source = source = recipe.source
-        self._directory = (beside / Path(source.path).expanduser()).resolve() if source.path is not None else None
+        self._directory = (beside / user_path(source.path)).resolve() if source.path is not None else None
         self._patches = [beside / patch for patch in recipe.patches]
         for path in filter(None, (self._directory, *self._patches)):
             if not path.exists():
@@ -133,7 +134,9 @@ def unpack_source(archive: Path, tree: Path) -> Path:
         try:
             with opener(archive, "rb") as stream:  # type: ignore[operator]
                 extract(tar_entries(stream), tree, links=True)
-        except (gzip.BadGzipFile, lzma.LZMAError) as error:
+        except (OSError, lzma.LZMAError) as error:
+            if isinstance(error, OSError) and error.errno:  # gzip and bz2 report damage with no errno
+                raise
             raise ArchiveError(f"it is damaged ({error})") from None
     entries = list(tree.iterdir())
     return entries[0] if len(entries) == 1 and entries[0].is_dir() else tree

@@ -11,7 +11,7 @@ from variantkit.config.project import Project
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, InputError, MissingToolchainError
 from variantkit.events import Reporter
-from variantkit.files import locked
+from variantkit.files import file_digest, locked
 from variantkit.host.machine import own_platform
 from variantkit.model.base import key_of, suggest
 from variantkit.model.toolchain import Floor
@@ -28,6 +28,8 @@ class Kit:
     cc: Path
     cxx: Path
     compiler_version: str
+    fingerprint: str
+    """Tells these two compilers from any others, wrappers included."""
     toolkit: Toolkit
     env: dict[str, str]
     ldflags: tuple[str, ...]
@@ -40,6 +42,13 @@ class Kit:
     def accepts(self, cflags: tuple[str, ...]) -> bool:
         command = [str(self.cc), *cflags, "-x", "c", "-c", "-", "-o", os.devnull]
         return run(command, stdin="int probe;", env=os.environ | self.env).ok
+
+
+def _version(compiler: Path, env: dict[str, str]) -> str:
+    outcome = run([compiler, "--version"], env=os.environ | env)
+    if not outcome.ok:
+        raise MissingToolchainError(f"{compiler} {outcome}.", "Repair the compiler, or name another in CC and CXX.")
+    return outcome.stdout.partition("\n")[0]
 
 
 class Toolchain:
@@ -61,7 +70,7 @@ class Toolchain:
     def tools(self, runtime: str | None) -> Tools:
         if not self._definition:
             kit = self.kit(runtime)
-            identity = key_of(kit.versions, python_platform.libc_ver())
+            identity = key_of(kit.fingerprint, kit.toolkit.description, python_platform.libc_ver())
             return Tools(identity, kit.toolkit.version, kit.toolkit.targets)
         if runtime and runtime not in self._definition.runtimes:
             raise MissingToolchainError(f"The {self.name} toolchain has no {runtime}.", "Use --toolchain host.")
@@ -115,13 +124,12 @@ class Toolchain:
         names = (tools.cc, tools.cxx) if tools else self._host_compilers()
         cc, cxx = (self._program(name, prefix) for name in names)
         env = tools.env if tools else {}
-        version = run([cxx, "--version"], env=os.environ | env)
-        if not version.ok:
-            raise MissingToolchainError(f"{cxx} {version}.", "Repair the compiler, or name another in CC and CXX.")
+        versions = [_version(compiler, env) for compiler in (cc, cxx)]
         return Kit(
             cc,
             cxx,
-            version.stdout.partition("\n")[0],
+            versions[1],
+            key_of(versions, file_digest(cc), file_digest(cxx)),
             self._toolkit(runtime, prefix) if runtime else Toolkit(),
             env,
             tools.ldflags if tools else (),

@@ -81,9 +81,8 @@ class Workshop:
         if part.kind == "runtime":
             artifact = self._runtime(part, kit)
         else:
-            name = (
-                f"{self.sources.inputs.recipe.name}-{key_of(part.family, part.platform, part.runtime, str(kit))[:12]}"
-            )
+            identity = self.toolchain.tools(part.runtime).identity
+            name = f"{self.sources.inputs.recipe.name}-{key_of(part.family, part.platform, identity)[:12]}"
             cflags = self.variants.platforms[part.platform].cflags
             source = self.sources.tree(self.reporter)
             tree = BuildTree(cache_directory() / "builds" / name, source, kit, part.platform, cflags)

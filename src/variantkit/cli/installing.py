@@ -132,12 +132,15 @@ def run(
     from variantkit.install.home import Home
 
     home, name, words = Home.default(), engine_named(engine), arguments or []
-    if not home.launcher(name).exists():
-        home.live(name)
+    home.require_installed(name)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     launcher = str(home.launcher(name))
-    os.execv(launcher, [launcher, *(words[1:] if words[:1] == ["--"] else words)])  # noqa: S606
+    try:
+        os.execv(launcher, [launcher, *(words[1:] if words[:1] == ["--"] else words)])  # noqa: S606
+    except OSError as error:
+        message = f"Cannot start {launcher}: {error.strerror}."
+        raise VariantkitError(message, f"Run: variantkit verify {name} --repair") from None
 
 
 def tune(

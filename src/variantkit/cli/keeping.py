@@ -10,7 +10,9 @@ from variantkit.cli.installing import engine_named
 from variantkit.cli.output import Terminal, show, show_json, show_table, size
 
 if TYPE_CHECKING:
-    from variantkit.install.lifecycle import Freed
+    from variantkit.install.cleanup import Freed
+
+_LEFT_SHOWN = 10
 
 
 def list_engines(
@@ -70,7 +72,8 @@ def verify(
     record = verified.record
     if as_json:
         tests = [asdict(proof) for proof in verified.proofs]
-        show_json(describe(record, home) | {"repaired": verified.repaired, "settled": verified.settled, "tests": tests})
+        outcome = {"repaired": verified.repaired, "settled": verified.settled, "recorded": verified.recorded}
+        show_json(describe(record, home) | outcome | {"tests": tests})
         return
     show(f"{record.engine.name} {record.engine.release}: {len(record.files)} files match their digests")
     for path in verified.repaired:
@@ -107,15 +110,19 @@ def _show_freed(freed: "Freed", as_json: bool) -> None:
         show(f"Removed {name}")
     for name in freed.running:
         show(f"Kept {name}, which is running; a later `variantkit gc` removes it")
+    for path in freed.left[:_LEFT_SHOWN]:
+        show(f"Left {path}, which variantkit did not make")
+    if len(freed.left) > _LEFT_SHOWN:
+        show(f"Left {len(freed.left) - _LEFT_SHOWN} more; --json lists them")
     show(f"Freed {size(freed.bytes)}")
 
 
 def remove(engine: options.Engine, as_json: options.Json = False) -> None:
     """Remove every install of an engine."""
-    from variantkit.install import lifecycle
+    from variantkit.install import cleanup
     from variantkit.install.home import Home
 
-    _show_freed(lifecycle.remove(engine_named(engine), Home.default(), Terminal()), as_json)
+    _show_freed(cleanup.remove(engine_named(engine), Home.default(), Terminal()), as_json)
 
 
 def gc(
@@ -125,7 +132,7 @@ def gc(
     as_json: options.Json = False,
 ) -> None:
     """Delete downloads and old installs. The live install, the one before it and running ones stay."""
-    from variantkit.install import lifecycle
+    from variantkit.install import cleanup
     from variantkit.install.home import Home
 
-    _show_freed(lifecycle.collect_garbage(Home.default(), Terminal(), whole_cache=cache), as_json)
+    _show_freed(cleanup.collect_garbage(Home.default(), Terminal(), whole_cache=cache), as_json)

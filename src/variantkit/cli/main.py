@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 from variantkit.cli import building, inspecting, installing, keeping, releasing
-from variantkit.cli.output import say, show
+from variantkit.cli.command import StrictCommand
+from variantkit.cli.output import flush_or_abandon, open_closed_streams, say, show
 from variantkit.errors import VariantkitError, explaining_os_errors
 
 app = typer.Typer(
@@ -20,9 +21,11 @@ app = typer.Typer(
 )
 
 _INSTALLED = "Installed engines"
-app.command(rich_help_panel=_INSTALLED)(installing.install)
-app.command(rich_help_panel=_INSTALLED, context_settings={"allow_interspersed_args": False})(installing.run)
-app.command("list", rich_help_panel=_INSTALLED)(keeping.list_engines)
+app.command(cls=StrictCommand, rich_help_panel=_INSTALLED)(installing.install)
+app.command(cls=StrictCommand, rich_help_panel=_INSTALLED, context_settings={"allow_interspersed_args": False})(
+    installing.run
+)
+app.command("list", cls=StrictCommand, rich_help_panel=_INSTALLED)(keeping.list_engines)
 for _panel, _commands in {
     _INSTALLED: (installing.upgrade, keeping.rollback, keeping.verify, installing.tune, keeping.remove, keeping.gc),
     "Finding out": (inspecting.detect, inspecting.select, inspecting.audit, inspecting.doctor, inspecting.schema),
@@ -30,7 +33,7 @@ for _panel, _commands in {
     "Publishing": (releasing.matrix, releasing.publish, releasing.mirror, releasing.bump),
 }.items():
     for _command in _commands:
-        app.command(rich_help_panel=_panel)(_command)
+        app.command(cls=StrictCommand, rich_help_panel=_panel)(_command)
 
 
 def _print_version(asked: bool) -> None:
@@ -54,6 +57,7 @@ def main() -> None:
     # Most objects come from imports and live until exit, so searching them for cycles is wasted time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    open_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a device's name may not fit the locale
     try:
@@ -64,3 +68,6 @@ def main() -> None:
         if error.hint:
             say(error.hint, "hint:", 36)
         raise SystemExit(error.exit_status) from None
+    finally:
+        flush_or_abandon(sys.stdout)
+        flush_or_abandon(sys.stderr)

@@ -94,7 +94,12 @@ def login(username: str | None, password_stdin: bool) -> "Credentials | None":
         raise InputError(
             "--username and --password-stdin go together.", "Or set VARIANTKIT_USERNAME and VARIANTKIT_PASSWORD."
         )
-    return Credentials(username, sys.stdin.read().rstrip("\r\n")) if username else None
+    if not username:
+        return None
+    password = sys.stdin.read().rstrip("\r\n")
+    if not password:
+        raise InputError("--password-stdin found no password on stdin.", "Pipe the password in.")
+    return Credentials(username, password)
 
 
 def words(values: list[str] | None) -> list[str]:

@@ -6,9 +6,11 @@ import re
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TextIO
 
+from variantkit.errors import VariantkitError
 from variantkit.events import Progress, Reporter
 
 if TYPE_CHECKING:
@@ -24,12 +26,38 @@ def plain(text: str) -> str:
     return _WORKFLOW_COMMAND.sub(lambda found: f"{found[0]} ", shown)
 
 
+def open_closed_streams() -> None:
+    """In this order, so that no file that is opened later gets a standard stream's number."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
+
+
+def flush_or_abandon(stream: TextIO) -> None:
+    """Python would try once more at exit, and then change the exit status."""
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _write_result(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        message = f"The command was carried out, but its report could not be written to stdout: {error.strerror}."
+        raise VariantkitError(message, "Send stdout elsewhere. `variantkit list` shows what is installed.") from None
+
+
 def show(text: str = "") -> None:
-    sys.stdout.write(plain(text) + "\n")
+    _write_result(plain(text) + "\n")
 
 
 def show_json(value: object, *, indent: int | None = 2) -> None:
-    sys.stdout.write(json.dumps(value, indent=indent) + "\n")
+    _write_result(json.dumps(value, indent=indent) + "\n")
 
 
 def show_table(rows: Iterable[Sequence[str]], indent: str = "") -> None:
@@ -42,7 +70,8 @@ def show_table(rows: Iterable[Sequence[str]], indent: str = "") -> None:
 def say(text: str, label: str = "", colour: int = 0) -> None:
     if label and sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
         label = f"\x1b[1;{colour}m{label}\x1b[0m"
-    sys.stderr.write(f"{label} {plain(text)}\n" if label else f"{plain(text)}\n")
+    with suppress(OSError):  # a message that cannot be shown is no reason to stop
+        sys.stderr.write(f"{label} {plain(text)}\n" if label else f"{plain(text)}\n")
 
 
 def size(count: int) -> str:

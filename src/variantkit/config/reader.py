@@ -1,13 +1,14 @@
 """Turns a TOML or JSON file, as people save it, into a model or one message with all its faults."""
 
-import codecs
+import io
 import json
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
+import tomli
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -15,26 +16,12 @@ from variantkit.errors import InputError
 from variantkit.model.base import suggest
 
 MAX_FILE_BYTES = 1 << 20
+MAX_DEPTH = 32
 MAX_FAULTS = 30
 ModelT = TypeVar("ModelT", bound=BaseModel)
 Location = Sequence[str | int]
 
 _PLAINER = {"tuple_type": "should be a list", "model_type": "should be a table", "dict_type": "should be a table"}
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
-
-def encoding_of(start: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if start.startswith(mark):
-            return encoding
-    if start[1:4:2] == b"\0\0" and start[0]:
-        return "utf-16-le"
-    return "utf-16-be" if start[0:3:2] == b"\0\0" and start[1:2] != b"\0" else "utf-8-sig"
 
 
 def read_text(path: Path) -> str:
@@ -46,7 +33,7 @@ def read_text(path: Path) -> str:
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of 1 MiB.", "Check that it is the file you meant.")
     try:
-        return re.sub(r"\r\n?", "\n", content.decode(encoding_of(content)))
+        return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 or UTF-16 text.", "Save it as UTF-8.") from None
 
@@ -60,17 +47,33 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
+def _depth(value: object) -> int:
+    depth, level = 0, [value]
+    while containers := [each for each in level if isinstance(each, dict | list)]:
+        depth += 1
+        level = [child for each in containers for child in (each.values() if isinstance(each, dict) else each)]
+    return depth
+
+
+def _too_deep(path: Path) -> InputError:
+    return InputError(f"{path} nests deeper than the limit of {MAX_DEPTH} levels.", "Check that it is the right file.")
+
+
 def parse(text: str, path: Path, syntax: str) -> dict[str, Any]:
     if not text.strip() and syntax == "JSON":
         raise InputError(f"{path} is empty.", "Write it again.")
     try:
-        fields = json.loads(text, object_pairs_hook=_without_repeats) if syntax == "JSON" else tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
+        fields = json.loads(text, object_pairs_hook=_without_repeats) if syntax == "JSON" else tomli.loads(text)
+    except RecursionError:
+        raise _too_deep(path) from None
+    except ValueError as error:
         is_pasted = re.search("[\u201c\u201d\u00a0]", text)
         hint = "Replace its curly quotes or no-break spaces with plain ones." if is_pasted else "Correct it and retry."
         raise InputError(f"{path} is not valid {syntax}: {error}.", hint) from None
     if not isinstance(fields, dict):
         raise InputError(f"{path} must hold one JSON object.", "Remove what is around it.")
+    if _depth(fields) > MAX_DEPTH:
+        raise _too_deep(path)
     return fields
 
 
@@ -84,20 +87,30 @@ def read_json(path: Path, model: type[ModelT]) -> ModelT:
     return validate(parse(text, path, "JSON"), model, path, text)
 
 
-def validate(fields: Mapping[str, Any], model: type[ModelT], path: Path, text: str) -> ModelT:
+def validate(fields: Mapping[str, Any], model: type[ModelT], path: Path | str, text: str = "") -> ModelT:
     try:
         return model.model_validate(fields)
     except ValidationError as error:
         schema = model.model_json_schema()
         # A value that fits no branch of a union is reported once, not once per branch.
-        faults = {_place(fault["loc"]): _explain(fault, schema) for fault in error.errors()}
-        raise faults_in(path, text, faults) from None
+        by_place = {_place(fault["loc"]): fault for fault in error.errors(include_url=False)}
+        faults = {place: _explain(fault, schema) for place, fault in islice(by_place.items(), MAX_FAULTS)}
+        raise faults_in(path, text, faults, len(by_place)) from None
 
 
-def faults_in(path: Path, text: str, faults: Mapping[Location, str]) -> InputError:
-    located = sorted((line_of(place, text), ".".join(map(str, place)), fault) for place, fault in faults.items())
-    lines = [f"  line {line}: {f'{place}: ' if place else ''}{fault}" for line, place, fault in located[:MAX_FAULTS]]
-    count = f"{len(faults)} faults" if len(faults) > 1 else "a fault"
+def faults_in(path: Path | str, text: str, faults: Mapping[Location, str], total: int | None = None) -> InputError:
+    """Only the first few are located: each costs a search of the text."""
+    total = total or len(faults)
+    uncommented = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    located = sorted(
+        (_line_of(place, uncommented), ".".join(map(str, place))[:200], fault)
+        for place, fault in islice(faults.items(), MAX_FAULTS)
+    )
+    lines = [
+        "  " + ": ".join(filter(None, (f"line {line}" if text else "", place, fault[:2000])))
+        for line, place, fault in located
+    ]
+    count = f"{total} faults" if total > 1 else "a fault"
     return InputError("\n".join([f"{path} has {count}:", *lines]), "Correct the file; docs/formats.md describes it.")
 
 
@@ -105,15 +118,14 @@ def _place(location: Location) -> Location:
     return tuple(step for step in location if step not in ("bool", "int", "str", "[key]"))
 
 
-def line_of(place: Location, text: str) -> int:
+def _line_of(place: Location, text: str) -> int:
     """The line of the deepest key of `place` that the text holds. Neither parser keeps positions."""
-    text = re.sub(r"(?m)^\s*#.*", lambda comment: re.sub(r"[^\n]", " ", comment[0]), text)
     position, skip = 0, 0
     for step in place:
         if isinstance(step, int):
             skip = step
             continue
-        key = re.compile(rf"""(?<![\w-]){re.escape(step)}["']?[ \t]*[=:.\]]""", re.IGNORECASE)
+        key = re.compile(rf"""(?<![\w-]){re.escape(step[:200])}["']?[ \t]*[=:.\]]""", re.IGNORECASE)
         if found := [match.start() for match in key.finditer(text, position)]:
             position = found[min(skip, len(found) - 1)]
         skip = 0

@@ -12,8 +12,8 @@ from variantkit.config.project import Project
 from variantkit.devices import Fit, Refusal, Rules
 from variantkit.errors import InputError, VariantkitError
 from variantkit.events import Reporter
-from variantkit.install import store
 from variantkit.install.home import Home
+from variantkit.install.repair import damaged_paths
 from variantkit.install.verify import prove_in_place
 from variantkit.model.host import Device, Host
 from variantkit.model.request import GpuChoice, Request
@@ -98,9 +98,9 @@ def install_check(engine: str, home: Home) -> Check:
     try:
         record = home.live(engine)
     except VariantkitError as error:
-        return Check(engine, ok=False, detail=error.message, fix=f"variantkit install {engine}")
+        return Check(engine, ok=False, detail=error.message, fix=error.hint)
     what = f"{record.engine.release} on {' and '.join(part.name for part in (record.cpu, record.gpu) if part)}"
-    if damaged := store.damaged(home.directory(engine, record.id), record.files):
+    if damaged := damaged_paths(record, home):
         return Check(
             engine,
             ok=False,

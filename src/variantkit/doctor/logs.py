@@ -1,6 +1,7 @@
 """Reads a crash log, in constant memory, and names the causes that it has evidence for."""
 
 import codecs
+import json
 import re
 import tomllib
 from collections.abc import Iterator
@@ -12,7 +13,6 @@ from pydantic import Field
 
 from variantkit.archive import Readable
 from variantkit.audit.x86 import decode_first
-from variantkit.config.reader import encoding_of
 from variantkit.files import CHUNK
 from variantkit.model.base import Format, Pattern, Written
 
@@ -61,7 +61,7 @@ class Finding:
 def _windows(stream: Readable) -> Iterator[tuple[int, str, int]]:
     """Overlapping pieces: each with the number of its first line, and how far a match may start."""
     chunk = stream.read(CHUNK)
-    decoder = codecs.getincrementaldecoder(encoding_of(chunk))(errors="replace")
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(chunk))(errors="replace")
     line, text = 1, ""
     while chunk:
         text += decoder.decode(chunk)

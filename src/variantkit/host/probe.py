@@ -1,15 +1,13 @@
 """Runs the native probe, in a child so that a broken driver cannot take the CLI with it."""
 
 import json
-import math
-import os
 import re
 import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from variantkit.config.settings import runner
+from variantkit.config.settings import runner, timeout_seconds
 from variantkit.errors import VariantkitError
 from variantkit.processes import run
 
@@ -25,15 +23,6 @@ _VULKAN_DRIVERS = {
 }  # fmt: skip
 
 Answer = dict[str, Any] | None
-
-
-def timeout_seconds(default: float) -> float:
-    """VARIANTKIT_TIMEOUT replaces the time limit of the probe and of the self-test."""
-    try:
-        seconds = float(os.environ.get("VARIANTKIT_TIMEOUT", ""))
-    except ValueError:
-        return default
-    return seconds if seconds > 0 and math.isfinite(seconds) else default
 
 
 def _program() -> Path:

@@ -1,31 +1,50 @@
 """$VARIANTKIT_HOME. One symbolic link says which install is live, so a switch is all or nothing."""
 
-import fcntl
-import shutil
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field, ValidationError
+from pydantic import Field, StringConstraints
 
 from variantkit.config.settings import home_directory
 from variantkit.errors import InputError, IntegrityError
 from variantkit.events import Reporter
-from variantkit.files import flush, locked, replacing, scratch_directory, write_atomically
+from variantkit.files import flush, locked, remove_temporaries
+from variantkit.install import links
+from variantkit.install.checksummed import read_checksummed, write_checksummed
 from variantkit.install.launcher import CONF
-from variantkit.model.base import Format, Name, Stored, suggest
+from variantkit.install.ownership import PENDING, RECORD, delete_files, entries, files_of_install, remove_if_empty
+from variantkit.model.base import Format, Stored, nearest
 from variantkit.model.record import Record
 
-RECORD = "install.json"
-_PENDING = "pending"
+_RELEASE = r"[0-9][A-Za-z0-9._]*-[0-9]+"
+_INSTALL_NAME = re.compile(rf"([0-9]+)-{_RELEASE}")
 
 
 class Seen(Stored):
     """The newest signed release that each repository has offered."""
 
     format: Format = 1
-    releases: dict[str, Name] = Field(default={})
+    releases: dict[str, Annotated[str, StringConstraints(pattern=rf"^{_RELEASE}$")]] = Field(default={})
+
+
+def _number(name: str) -> int:
+    """An install's place in the order in which they were made; 0 for another name."""
+    found = _INSTALL_NAME.fullmatch(name)
+    return int(found[1]) if found else 0
+
+
+def _is_install(path: Path) -> bool:
+    is_marked = any((path / name).is_file() for name in (RECORD, CONF, PENDING))
+    return is_marked and bool(_number(path.name)) and not path.is_symlink()
+
+
+def _way_out(engine: str) -> str:
+    return f"Run `variantkit install {engine}` again, or `variantkit rollback {engine}` for an earlier install."
 
 
 @dataclass(frozen=True)
@@ -53,108 +72,125 @@ class Home:
     def directory(self, engine: str, install: str) -> Path:
         return self.engine_directory(engine) / "installs" / install
 
-    def engines(self) -> list[str]:
-        return sorted(link.parent.name for link in self.root.glob("engines/*/current"))
+    def folders(self) -> list[str]:
+        """Every name under engines/, whoever made it."""
+        return [path.name for path in entries(self.root / "engines") if path.is_dir()]
 
-    def installs(self, engine: str = "*") -> list[Path]:
-        return sorted(self.root.glob(f"engines/{engine}/installs/*"))
+    def installs(self, engine: str) -> list[Path]:
+        """Oldest first."""
+        found = filter(_is_install, entries(self.engine_directory(engine) / "installs"))
+        return sorted(found, key=lambda path: _number(path.name))
+
+    def _is_installed(self, engine: str) -> bool:
+        """Also if some of its links are lost: it is then damaged, and nothing of it is garbage."""
+        directory = self.engine_directory(engine)
+        if links.is_own_link(directory / links.CURRENT):
+            return True
+        has_links = os.path.lexists(directory / links.CURRENT) or any(map(links.is_own_link, entries(directory)))
+        return has_links and any(not (path / PENDING).exists() for path in self.installs(engine))
+
+    def engines(self) -> list[str]:
+        return list(filter(self._is_installed, self.folders()))
 
     def read(self, directory: Path) -> Record:
-        try:
-            return Record.model_validate_json((directory / RECORD).read_bytes())
-        except (OSError, ValidationError) as error:
-            cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error.strerror
-            raise IntegrityError(f"Cannot read {directory / RECORD}: {cause}.", "Install the engine again.") from None
+        engine = directory.parents[1].name
+        record = read_checksummed(directory / RECORD, Record, _way_out(engine))
+        if (record.engine.name, record.id) != (engine, directory.name) or not record.is_consistent:
+            raise IntegrityError(f"{directory / RECORD} is damaged: it is not this install's record.", _way_out(engine))
+        return record
+
+    def find(self, directory: Path) -> Record | None:
+        with suppress(IntegrityError):
+            return self.read(directory)
+        return None
+
+    def live_id(self, engine: str) -> str | None:
+        """None if `current` leads to no install."""
+        current = self.engine_directory(engine) / links.CURRENT
+        name = Path(os.path.realpath(current)).name
+        if name == links.CURRENT:  # a copy of the home that followed links
+            with suppress(IntegrityError):
+                name = read_checksummed(current / RECORD, Record, "").id
+        return name if _is_install(self.directory(engine, name)) else None
+
+    def require_installed(self, engine: str) -> None:
+        engines = self.engines()
+        if engine not in engines:
+            near = nearest(engine, engines)
+            hint = f"Did you mean '{near}'?" if near else f"Run: variantkit install {engine}"
+            raise InputError(f"{engine} is not installed in {self.root}.", hint)
 
     def live(self, engine: str) -> Record:
-        if engine not in self.engines():
-            hint = f"Run: variantkit install {engine}"
-            near = suggest(engine, self.engines())
-            raise InputError(f"{engine} is not installed in {self.root}.", near if "mean" in near else hint)
-        return self.read(self.engine_directory(engine) / "current")
+        self.require_installed(engine)
+        install = self.live_id(engine)
+        if install is None:
+            current = self.engine_directory(engine) / links.CURRENT
+            raise IntegrityError(f"{current} does not lead to an install.", _way_out(engine))
+        return self.read(self.directory(engine, install))
 
     def find_live(self, engine: str) -> Record | None:
         """None also for a damaged one, which a new install is free to replace."""
-        with suppress(InputError, IntegrityError):
-            return self.live(engine)
-        return None
+        install = self.live_id(engine)
+        return self.find(self.directory(engine, install)) if install else None
 
-    def live_id(self, engine: str) -> str:
-        return (self.engine_directory(engine) / "current").resolve().name
+    def earlier(self, engine: str) -> Path | None:
+        """What `rollback` goes to: the install that the live one replaced or, where that is lost, the one below."""
+        live, install = self.find_live(engine), self.live_id(engine)
+        if not self._is_installed(engine) or (live and live.previous is None):
+            return None
+        if live and live.previous and _is_install(self.directory(engine, live.previous)):
+            return self.directory(engine, live.previous)
+        older = [path for path in self.installs(engine) if install is None or _number(path.name) < _number(install)]
+        return next(filter(self.find, reversed(older)), None)
 
     def next_id(self, engine: str, release: str) -> str:
-        numbers = (path.name.partition("-")[0] for path in self.installs(engine))
-        return f"{max((int(number) for number in numbers if number.isdecimal()), default=0) + 1}-{release}"
+        taken = (_number(path.name) for path in entries(self.engine_directory(engine) / "installs"))
+        return f"{max(taken, default=0) + 1}-{release}"
 
     @contextmanager
     def changing(self, reporter: Reporter) -> Iterator[None]:
         """One command changes a home at a time, and first clears up after any that was killed."""
         with locked(self.root / "lock", reporter):
-            shutil.rmtree(self.temporary, ignore_errors=True)
-            for leftover in (*self.root.glob("engines/*/.*.tmp"), *self.root.glob(".*.tmp")):
-                leftover.unlink()
-            for marker in list(self.root.glob(f"engines/*/installs/*/{_PENDING}")):
-                if marker.parent.name == self.live_id(marker.parents[2].name):
-                    marker.unlink()
-                else:
-                    self.discard(marker.parent)
+            for directory in (self.root, self.temporary, *map(self.engine_directory, self.folders())):
+                remove_temporaries(directory)
+            for engine in self.folders():
+                self._settle_pending(engine)
             yield
 
-    def _link(self, link: Path, target: str) -> None:
-        if link.is_dir() and not link.is_symlink():
-            self.discard(link)  # a copy of the home that followed links
-        with replacing(link) as temporary:
-            temporary.symlink_to(target)
+    def _settle_pending(self, engine: str) -> None:
+        for directory in (path for path in self.installs(engine) if (path / PENDING).exists()):
+            if directory.name == self.live_id(engine):
+                (directory / PENDING).unlink()
+                continue
+            if not self._is_installed(engine):
+                links.remove_links(self.engine_directory(engine), None)
+            self.delete(directory)
 
-    def switch(self, engine: str, install: str) -> None:
-        directory = self.engine_directory(engine)
-        self._link(directory / "run.sh", "current/run.sh")
-        self._link(directory / "bin", "current/bin")
-        self._link(directory / "current", f"installs/{install}")
-        flush(directory)
+    def switch(self, engine: str, install: str, reporter: Reporter) -> None:
+        links.make_links(self.engine_directory(engine), install, self.find_live(engine), reporter)
 
-    def activate(self, staged: Path, record: Record) -> None:
-        (staged / _PENDING).touch()
-        write_atomically(staged / RECORD, record.model_dump_json(indent=1, exclude_none=True).encode())
+    def activate(self, staged: Path, record: Record, reporter: Reporter) -> None:
+        (staged / PENDING).touch()
+        write_checksummed(staged / RECORD, record)
         for path in (*(staged / file.path for file in record.generated), staged / "lib", staged):
             flush(path)
         final = self.directory(record.engine.name, record.id)
         final.parent.mkdir(parents=True, exist_ok=True)
         staged.rename(final)
         flush(final.parent)
-        self.switch(record.engine.name, record.id)
-        (final / _PENDING).unlink()
+        self.switch(record.engine.name, record.id, reporter)
+        (final / PENDING).unlink()
 
-    def discard(self, path: Path) -> None:
-        """Moved aside first, so that nothing half deleted keeps its name."""
-        with scratch_directory(self.temporary) as scratch:
-            path.rename(scratch / "discarded")
-
-    def is_running(self, directory: Path) -> bool:
-        """The loader holds a shared lock on its conf file for as long as the engine runs."""
-        try:
-            with (directory / CONF).open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except OSError:
-            return False
-        # Binaries from `pack` have no such loader.
-        return any(program.is_relative_to(directory.resolve()) for program in _running_programs())
+    def delete(self, install: Path) -> int:
+        """Returns the bytes freed. A user's files in it stay."""
+        freed = delete_files(install, files_of_install(install, self.find(install)))
+        remove_if_empty(install.parent, install.parents[1])
+        return freed
 
     def seen(self) -> Seen:
         path = self.root / "seen.json"
-        try:
-            return Seen.model_validate_json(path.read_bytes()) if path.exists() else Seen()
-        except ValidationError:
-            raise IntegrityError(f"{path} is damaged.", "Delete it to forget which releases were seen.") from None
+        way_out = "Delete that file, to forget which signed releases were seen."
+        return read_checksummed(path, Seen, way_out) if path.exists() else Seen()
 
     def remember(self, name: str, release: str) -> None:
-        seen = Seen(releases=self.seen().releases | {name: release})
-        write_atomically(self.root / "seen.json", seen.model_dump_json(indent=1).encode())
-
-
-def _running_programs() -> Iterator[Path]:
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            yield (process / "exe").readlink()
+        write_checksummed(self.root / "seen.json", Seen(releases=self.seen().releases | {name: release}))

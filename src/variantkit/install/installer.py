@@ -12,8 +12,8 @@ from variantkit.events import Reporter
 from variantkit.host.detect import detect
 from variantkit.install import fleet, store
 from variantkit.install.home import Home
+from variantkit.install.inference import check_models
 from variantkit.install.launcher import needs_search_path
-from variantkit.install.proof import check_models
 from variantkit.install.staging import staged, with_generated
 from variantkit.install.supply import ReleaseSupply, Supply
 from variantkit.install.trials import Trials
@@ -36,7 +36,8 @@ class Wish:
     request: Request
     version: str | None = None
     digest: str | None = None
-    """The index that a lock file demands."""
+    """The index that a lock file, or an install that is being mended, demands."""
+    is_locked: bool = False
     hosts: Sequence[Host] = ()
     """Other machines to install for; none means this one."""
     models: Sequence[Path] = ()
@@ -98,14 +99,14 @@ class Installer:
         if wish.origin.reference == SOURCE:
             return self._from_source(any_toolchain=any_toolchain)
         repository = open_source(wish.origin.reference, load_settings(), wish.login)
-        found = resolve(
-            repository, wish.engine, wish.version, self._trust(), self.home.seen().releases.get(self._seen_name)
-        )
+        trust = self._trust()
+        seen = self.home.seen().releases.get(self._seen_name) if trust.is_set else None
+        found = resolve(repository, wish.engine, wish.version, trust, seen)
         if wish.digest not in (None, found.whole.digest):
             raise IntegrityError(
                 f"{found.whole.engine.tag} in {repository.reference} is {found.whole.digest}; "
-                f"the lock says {wish.digest}.",
-                "Nothing was unpacked. Use the repository that the lock was made from, or write a new lock.",
+                f"{'the lock says' if wish.is_locked else 'the install was made from'} {wish.digest}.",
+                "Nothing was unpacked. Use a repository that has the pinned release, or install the new one.",
             )
         return ReleaseSupply(self.home, repository, found, self.reporter)
 
@@ -153,27 +154,28 @@ class Installer:
                 if wish.hosts
                 else trials.run(selections[0], self.hosts[0])
             )
-            live, changed = commit(record, supply)
             if wish.origin.reference != SOURCE and wish.version is None and self._trust().is_set:
                 self.home.remember(self._seen_name, supply.engine.release)
+            live, changed = commit(record, supply, self.reporter)
         return Installed(live, self.home.launcher(wish.engine), changed, trials.failures, trials.notes)
 
 
-def commit(record: Record, supply: Supply) -> tuple[Record, bool]:
+def commit(record: Record, supply: Supply, reporter: Reporter) -> tuple[Record, bool]:
     """Makes `record` live, unless the live install is the same and intact. The home must be locked."""
     home, engine = supply.home, record.engine.name
     if needs_search_path(record) and re.search("[:;]", str(home.root)):
         raise InputError(
             f"{home.root} has ':' or ';' in it, which a library search path cannot hold.", "Move the home."
         )
-    previous = None
+    earlier = home.earlier(engine)
+    previous = earlier.name if earlier else None
     if live := home.find_live(engine):
         is_intact = not store.damaged(home.directory(engine, live.id), live.files)
         if is_intact and with_generated(record.model_copy(update={"id": live.id, "previous": live.previous})) == live:
-            home.switch(engine, live.id)
+            home.switch(engine, live.id, reporter)
             return live, False
-        previous = live.id if is_intact else live.previous
+        previous = live.id if is_intact else previous
     record = with_generated(record.model_copy(update={"previous": previous}))
     with staged(record, supply) as root:
-        home.activate(root, record)
+        home.activate(root, record, reporter)
     return record, True

@@ -7,13 +7,14 @@ from variantkit.model.part import SELFTEST, Part, with_runtimes
 from variantkit.model.record import GpuLaunch, Record
 
 CONF = "lib/variantkit.conf"
+MARK = "# Written by variantkit"
 EXIT_UNAVAILABLE = 69
 
 # A script looks for its own install by name, so an upgrade halfway through cannot mix two.
 # It reads links only when that fails: each process that it starts would double its cost.
 _FIND_ROOT = """\
 #!/bin/sh
-# Written by variantkit, which replaces it at every install.
+{mark}, which replaces it at every install.
 case $0 in /*) vk_self=$0 ;; *) vk_self=$PWD/$0 ;; esac
 while :; do
   for vk_root in "${{vk_self%/*}}"/{from_engine} "${{vk_self%/*}}"/{from_install}; do
@@ -59,6 +60,7 @@ def script(record: Record, program: str | None, *, in_bin: bool) -> str:
     up = "../" * in_bin
     lines = [
         _FIND_ROOT.format(
+            mark=MARK,
             from_engine=quote(f"{up}installs/{record.id}"),
             from_install=quote(f"{up}../{record.id}"),
             unavailable=EXIT_UNAVAILABLE,

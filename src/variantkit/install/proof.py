@@ -2,25 +2,15 @@
 
 import math
 import re
-import struct
-import tempfile
-import time
-import wave
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from variantkit.errors import InputError
-from variantkit.host.probe import timeout_seconds
-from variantkit.model.part import SELFTEST, Engine
-from variantkit.model.recipe import PLACEHOLDER
-from variantkit.model.record import Record
+from variantkit.config.settings import timeout_seconds
+from variantkit.model.part import SELFTEST
 from variantkit.processes import Outcome, run
 
 MAX_ERROR = 5e-4
 _SELFTEST_SECONDS = 300.0
-_INFERENCE_SECONDS = 900.0
-_SAMPLE_RATE = 16_000
 _RESULTS = ("error", "missing", "optional", "skipped", "seconds")
 
 
@@ -35,6 +25,7 @@ class Proof:
     failure: str | None = None
     refused_model: bool = False
     """The engine itself turned the model down, which no other CPU level would change."""
+    crashed_on_model: bool = False
 
 
 def _number(text: str) -> float:
@@ -93,53 +84,3 @@ def self_test(root: Path, backend: str) -> Proof:
 def time_products(root: Path, backend: str, threads: int) -> Proof:
     command = [str(root / "bin" / SELFTEST), backend, str(threads)]
     return read_proof(run(command, timeout=timeout_seconds(_SELFTEST_SECONDS)), backend)
-
-
-def check_models(engine: Engine, models: Sequence[Path]) -> None:
-    if not models:
-        return
-    if engine.inference is None:
-        raise InputError(f"The recipe for {engine.name} has no [inference] table.", "Leave --model out, or add one.")
-    if len(models) != (count := engine.inference.model_count):
-        raise InputError(f"{engine.name} takes {count} model files, not {len(models)}.", "Give --model once for each.")
-    for model in models:
-        if not model.is_file():
-            raise InputError(f"There is no model file {model}.", "Check --model.")
-
-
-def _write_tone(path: Path) -> None:
-    samples = (int(8000 * math.sin(sample / 10)) for sample in range(2 * _SAMPLE_RATE))
-    with wave.open(str(path), "wb") as audio:
-        audio.setparams((1, 2, _SAMPLE_RATE, 0, "NONE", ""))
-        audio.writeframes(b"".join(struct.pack("<h", sample) for sample in samples))
-
-
-def infer(root: Path, record: Record, models: Sequence[Path], gpu_devices: Sequence[str]) -> Proof:
-    """A short real run. With `gpu_devices`, ggml's names for them, the weights must have sat on one."""
-    if (inference := record.engine.inference) is None:
-        return Proof(failure="the recipe has no [inference] table")
-    with tempfile.TemporaryDirectory(prefix="variantkit-") as scratch:
-        files = {"audio": Path(scratch, "tone.wav"), "output": Path(scratch, "output.wav")}
-        files |= {name: model.absolute() for name, model in zip(("model", "model2"), models, strict=False)}
-        _write_tone(files["audio"])
-        arguments = [PLACEHOLDER.sub(lambda found: str(files[found[1]]), argument) for argument in inference.args]
-        started = time.perf_counter()
-        outcome = run(
-            [root / "bin" / inference.program, *arguments],
-            cwd=Path(scratch),
-            stdin=inference.stdin,
-            timeout=timeout_seconds(_INFERENCE_SECONDS),
-        )
-    proof, log = Proof(seconds=time.perf_counter() - started), outcome.stderr + outcome.stdout
-    buffers = list(dict.fromkeys(found[found.lastindex or 0] for found in re.finditer(inference.weights, log)))
-    if not outcome.ok:
-        proof.refused_model = (outcome.status or 0) > 0
-        telling = re.search(r"(?im)^.*(unsupported op|not implemented|GGML_ASSERT|\berror\b|failed).*$", log)
-        proof.failure = (
-            f"{inference.program} {outcome.ending} ({telling[0].strip()[:400] if telling else outcome.last_words})"
-        )
-    elif gpu_devices and not any(buffer.startswith(tuple(gpu_devices)) for buffer in buffers):
-        proof.failure = f"the weights sat in {', '.join(buffers) or 'no buffer that the log names'}, not on the GPU"
-    else:
-        proof.notes.append(f"the model ran, with its weights in {', '.join(buffers) or 'memory'}")
-    return proof

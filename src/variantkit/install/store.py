@@ -97,10 +97,10 @@ def _fetch_layer(home: Home, source: Repository, layer: Descriptor, held: HeldPa
     def unpack(chunks: Iterator[bytes]) -> None:
         with scratch_directory(home.temporary) as scratch:
             _unpack(chunks, held.layers[layer.digest], scratch)
-            if final.exists():
-                home.discard(final)
-            home.store.mkdir(exist_ok=True)
-            scratch.rename(final)
+            # File by file is safe: a layer is checked against its digests before each use.
+            for file in held.layers[layer.digest]:
+                (final / file.path).parent.mkdir(parents=True, exist_ok=True)
+                (scratch / file.path).replace(final / file.path)
 
     with reporter.task(f"Fetching {held.part.name}", "bytes") as progress:
         use_blob(source, layer, progress, unpack)

@@ -1,13 +1,14 @@
 """What `install` and `list` report of an install."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from variantkit.config.project import Project
 from variantkit.config.settings import load_settings
-from variantkit.errors import VariantkitError
+from variantkit.errors import IntegrityError, VariantkitError
 from variantkit.events import Reporter
 from variantkit.host.machine import own_platform
 from variantkit.install.home import Home
@@ -31,7 +32,7 @@ def describe(record: Record, home: Home) -> dict[str, Any]:
         "version": engine.version,
         "revision": engine.revision,
         "id": record.id,
-        "live": home.live_id(engine.name) in (record.id, "current"),
+        "live": home.live_id(engine.name) == record.id,
         "from": record.origin.reference,
         "digest": record.digest,
         "cpu": record.cpu.name,
@@ -51,13 +52,23 @@ def describe(record: Record, home: Home) -> dict[str, Any]:
     }
 
 
+@contextmanager
+def _warning_of_damage(reporter: Reporter) -> Iterator[None]:
+    try:
+        yield
+    except IntegrityError as error:
+        reporter.warn(f"{error.message} {error.hint}")
+
+
 def installed(home: Home, reporter: Reporter) -> list[dict[str, Any]]:
     listed = []
-    for directory in (directory for engine in home.engines() for directory in home.installs(engine)):
-        try:
-            listed.append(describe(home.read(directory), home))
-        except VariantkitError as error:
-            reporter.warn(f"{error.message} {error.hint}")
+    for engine in home.engines():
+        if home.live_id(engine) is None:
+            with _warning_of_damage(reporter):
+                home.live(engine)
+        for directory in home.installs(engine):
+            with _warning_of_damage(reporter):
+                listed.append(describe(home.read(directory), home))
     return sorted(listed, key=lambda each: (each["engine"], not each["live"]))
 
 

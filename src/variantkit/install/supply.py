@@ -54,7 +54,8 @@ class InstalledSupply(Supply):
         self._record = record
 
     def _get(self, parts: Sequence[Part]) -> list[HeldPart]:
-        return [held for held in self._record.parts if held.part in parts]
+        keys = {part.key for part in parts}
+        return [held for held in self._record.parts if held.part.key in keys]
 
     def locate(self, layer: str, file: FileRecord) -> Path:  # noqa: ARG002
         return self.home.directory(self.engine.name, self._record.id) / file.path

@@ -7,7 +7,8 @@ from pathlib import Path
 from variantkit.devices import Cause
 from variantkit.errors import BuildError, NothingFitsError
 from variantkit.events import Reporter
-from variantkit.install.proof import Proof, infer, self_test
+from variantkit.install.inference import infer, rule_out_bad_model
+from variantkit.install.proof import Proof, self_test
 from variantkit.install.staging import staged
 from variantkit.install.supply import Supply
 from variantkit.model.host import Host
@@ -68,6 +69,7 @@ class Trials:
             proof = self_test(root, gpu.backend if gpu else "CPU")
             if self.models and not proof.failure:
                 ran = infer(root, record, self.models, list(proof.devices) if gpu else [])
+                rule_out_bad_model(ran, record, self.supply, self.models)
                 return replace(ran, devices=proof.devices, notes=proof.notes + ran.notes)
         return proof
 
@@ -76,7 +78,7 @@ class Trials:
 
     def _give_up(self, what: str) -> NothingFitsError:
         reasons = "".join(f"\n  {each.part}: {each.reason}" for each in self.failures)
-        hint = "Nothing was changed. " + ("Check the model file, or run" if self.models else "Run")
+        hint = "Nothing was changed. Run"
         return NothingFitsError(f"{what} passed on this machine:{reasons}", f"{hint} `variantkit doctor`.")
 
     def _cpu(self, selection: Selection, host: Host) -> tuple[Part, list[str]]:
@@ -85,13 +87,11 @@ class Trials:
             if not self.supply.can_obtain(level):
                 self._reject(level, "this compiler cannot build it")
                 continue
-            self.record(selection.core, Launch(cpus=(level.key,), spare=baseline.key))  # fetched together
-            proof = self.prove(self.record(selection.core, Launch(cpus=(level.key,))), host)
+            together = self.record(selection.core, Launch(cpus=(level.key,), spare=baseline.key))
+            proof = self.prove(together.model_copy(update={"launch": Launch(cpus=(level.key,))}), host)
             if not proof.failure:
                 return level, proof.notes
             self._reject(level, proof.failure)
-            if proof.refused_model:
-                break
         raise self._give_up("No CPU level")
 
     def _gpu(self, selection: Selection, level: Part, host: Host) -> tuple[GpuLaunch, list[str]] | None:

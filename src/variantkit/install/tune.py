@@ -10,9 +10,10 @@ from pathlib import Path
 from variantkit.errors import InputError, NothingFitsError
 from variantkit.events import Reporter
 from variantkit.install.home import Home
+from variantkit.install.inference import check_models, infer
 from variantkit.install.installer import Installer, commit
-from variantkit.install.lifecycle import wish_of
-from variantkit.install.proof import check_models, infer, time_products
+from variantkit.install.lifecycle import same_release
+from variantkit.install.proof import time_products
 from variantkit.install.staging import staged
 from variantkit.install.trials import Trials
 from variantkit.model.part import SELFTEST
@@ -83,7 +84,7 @@ def tune(engine: str, home: Home, reporter: Reporter, *, models: Sequence[Path],
             f"This {engine} carries no self-test, so candidates cannot be proven.", "Build it from a recipe."
         )
     untuned = live.request.model_copy(update={"fastest_cpu": None, "fastest_gpu": None})
-    wish = replace(wish_of(live, live.engine.release), request=untuned, hosts=(), models=models)
+    wish = replace(same_release(live), request=untuned, hosts=(), models=models)
     installer = Installer(wish, home, reporter)
     supply = installer.supply()
     (selection,) = installer.selections(supply)
@@ -108,5 +109,5 @@ def tune(engine: str, home: Home, reporter: Reporter, *, models: Sequence[Path],
             # With no GPU in the race, nothing was learnt about one that is added later.
             fastest = {"fastest_cpu": chosen.cpu, "fastest_gpu": chosen.gpu if selection.gpus else None}
             installer.wish = replace(wish, request=untuned.model_copy(update=fastest))
-            commit(installer.trials(supply).run(installer.selections(supply)[0], installer.hosts[0]), supply)
+            commit(installer.trials(supply).run(installer.selections(supply)[0], installer.hosts[0]), supply, reporter)
     return Tuned(timings, chosen, chosen is not current)

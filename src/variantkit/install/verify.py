@@ -8,11 +8,12 @@ from pathlib import Path
 from variantkit.errors import IntegrityError, NothingFitsError
 from variantkit.events import Reporter
 from variantkit.host.machine import own_platform
-from variantkit.install import store
+from variantkit.install import repair as repairing
 from variantkit.install.home import Home
+from variantkit.install.inference import bad_model, check_models, infer, rule_out_bad_model
 from variantkit.install.installer import Installer, commit
 from variantkit.install.lifecycle import wish_of
-from variantkit.install.proof import Proof, check_models, infer, self_test
+from variantkit.install.proof import Proof, self_test
 from variantkit.install.supply import InstalledSupply
 from variantkit.model.part import SELFTEST
 from variantkit.model.record import Record
@@ -26,10 +27,8 @@ class Verified:
     repaired: list[str]
     proofs: list[Proof]
     settled: bool
-
-
-def _repair(record: Record, home: Home, reporter: Reporter) -> Record:
-    return Installer(wish_of(record, record.engine.release), home, reporter).install().record
+    recorded: bool
+    """False if the home cannot be written, and so still says that this test is owed."""
 
 
 def _settle(record: Record, home: Home, reporter: Reporter) -> Record:
@@ -46,7 +45,7 @@ def _settle(record: Record, home: Home, reporter: Reporter) -> Record:
         settled = trials.run(selection, installer.hosts[0], keep=supply.candidates)
         for failure in trials.failures:
             reporter.warn(f"{failure.part} did not pass: {failure.reason}.")
-        return commit(settled.model_copy(update={"origin": record.origin, "hosts": record.hosts}), supply)[0]
+        return commit(settled.model_copy(update={"origin": record.origin, "hosts": record.hosts}), supply, reporter)[0]
 
 
 def prove_in_place(record: Record, home: Home, models: Sequence[Path] = ()) -> list[Proof]:
@@ -61,29 +60,52 @@ def prove_in_place(record: Record, home: Home, models: Sequence[Path] = ()) -> l
     return proofs
 
 
+def _require_whole(record: Record, home: Home, damaged: Sequence[str]) -> None:
+    if damaged:
+        engine, shown = record.engine.name, ", ".join(damaged[:_DAMAGE_SHOWN])
+        more = f" and {len(damaged) - _DAMAGE_SHOWN} more" if len(damaged) > _DAMAGE_SHOWN else ""
+        message = f"{engine} has missing or changed files in {home.engine_directory(engine)}: {shown}{more}."
+        raise IntegrityError(message, f"Run: variantkit verify {engine} --repair")
+
+
+def _rule_out_bad_model(proof: Proof, record: Record, home: Home, models: Sequence[Path], reporter: Reporter) -> None:
+    if proof.refused_model and not record.gpu:
+        raise bad_model(record.engine, models, proof)
+    if proof.failure and os.access(home.root, os.W_OK):
+        with home.changing(reporter):
+            rule_out_bad_model(proof, record, InstalledSupply(home, record), models)
+
+
 def verify(
     engine: str, home: Home, reporter: Reporter, *, models: Sequence[Path] = (), repair: bool = False
 ) -> Verified:
+    relinked = ["current"] if repair and repairing.relink_only_install(engine, home, reporter) else []
     record = home.live(engine)
     check_models(record.engine, models)
-    damaged = store.damaged(home.directory(engine, record.id), record.files)
-    damaged += [] if home.launcher(engine).exists() or damaged else ["run.sh"]
-    if damaged and not repair:
-        more = f" and {len(damaged) - _DAMAGE_SHOWN} more" if len(damaged) > _DAMAGE_SHOWN else ""
-        message = f"{engine} has missing or changed files: {', '.join(damaged[:_DAMAGE_SHOWN])}{more}."
-        raise IntegrityError(message, f"Run: variantkit verify {engine} --repair")
-    if damaged:
-        record = _repair(record, home, reporter)
-    can_settle = os.access(home.root, os.W_OK) and record.cpu.platform == own_platform()
+    damaged = repairing.damaged_paths(record, home)
+    if damaged and repair:
+        record = repairing.repair(record, home, reporter)
+    else:
+        _require_whole(record, home, damaged)
+    is_writable = os.access(home.root, os.W_OK)
+    can_settle = is_writable and record.cpu.platform == own_platform()
     before = record.id
     if record.hosts and can_settle:
         record = _settle(record, home, reporter)
     with reporter.task(f"Testing {engine}"):
         proofs = prove_in_place(record, home, models)
+        _rule_out_bad_model(proofs[-1], record, home, models, reporter)
     if failures := list(dict.fromkeys(proof.failure for proof in proofs if proof.failure)):
         hint = f"To choose again for this machine, run: variantkit upgrade {engine}"
         raise NothingFitsError(f"{engine} does not pass on this machine: {'; '.join(failures)}.", hint)
     gpu = record.launch.gpu
-    if can_settle and gpu and len(proofs) > 1 and not set(proofs[1].devices.values()) <= set(gpu.proven):
+    has_new_device = gpu is not None and len(proofs) > 1 and not set(proofs[1].devices.values()) <= set(gpu.proven)
+    if has_new_device and can_settle:
         record = _settle(record, home, reporter)
-    return Verified(record, damaged, proofs, settled=record.id != before)
+    is_unrecorded = not is_writable and (has_new_device or (bool(record.hosts) and not record.proven))
+    if is_unrecorded:
+        reporter.warn(
+            f"{engine} passed, but {home.root} cannot be written, so that is not recorded and the test stays owed. "
+            "Run it again where the home can be written."
+        )
+    return Verified(record, [*relinked, *damaged], proofs, settled=record.id != before, recorded=not is_unrecorded)

@@ -9,10 +9,10 @@ from pathlib import Path
 import tomlkit
 
 from variantkit.config.project import Project
-from variantkit.config.reader import read_json, read_toml
+from variantkit.config.reader import read_json, read_text, read_toml
 from variantkit.config.settings import load_settings
-from variantkit.errors import InputError
-from variantkit.files import write_atomically
+from variantkit.errors import InputError, VariantkitError, recordable
+from variantkit.files import rewrite_users_file
 from variantkit.install.installer import Wish
 from variantkit.model.base import NAME_PATTERN, suggest
 from variantkit.model.host import Host
@@ -82,14 +82,15 @@ class Typed:
         return Wish(
             engine,
             Origin(
-                reference=reference,
-                project=str(project.directory) if project.directory else None,
+                reference=recordable(reference),
+                project=recordable(str(project.directory)) if project.directory else None,
                 toolchain=self.toolchain,
                 trust=self.trust,
             ),
             Request(gpu=choice, cpu=self.cpu, allow_software=self.allow_software),
             version=pin.release if pin else version,
             digest=pin.digest if pin else None,
+            is_locked=pin is not None,
             hosts=read_hosts(self.hosts),
             models=self.models,
             login=self.login,
@@ -115,8 +116,12 @@ def check_lockable(path: Path, wish: Wish) -> None:
 
 
 def write_lock(path: Path, record: Record) -> None:
-    """Adds to the file, so that one lock can pin several engines."""
-    pins = read_toml(path, LockFile).engines if path.exists() else {}
+    """Adds to the file, so that one lock can pin several engines and keep its comments."""
     pin = Pin(registry=record.origin.reference, release=record.engine.release, digest=record.digest or "")
-    lock = LockFile(format=1, engines=dict(sorted((pins | {record.engine.name: pin}).items())))
-    write_atomically(path, tomlkit.dumps(lock.model_dump()).encode())
+    try:
+        document = tomlkit.parse(read_text(path) if path.exists() else "format = 1\n")
+        document.setdefault("engines", tomlkit.table(is_super_table=True))[record.engine.name] = pin.model_dump()
+        rewrite_users_file(path, tomlkit.dumps(document))
+    except OSError as error:
+        message = f"{record.engine.tag} is installed, but {path} could not be written: {error.strerror}."
+        raise VariantkitError(message, "Run the command again when it can be.") from None

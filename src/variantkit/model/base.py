@@ -9,6 +9,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
+_LONGEST_SLIP = 200
+_MOST_CHOICES_SHOWN = 80
+
 
 class Written(BaseModel):
     """Part of a file that people write, where an unknown key is a mistake."""
@@ -43,7 +46,7 @@ def _inside(path: str) -> str:
 def _compiles(pattern: str) -> str:
     try:
         re.compile(pattern)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"is not a regular expression: {error}") from None
     return pattern
 
@@ -93,9 +96,17 @@ def key_of(*inputs: object) -> str:
     return hashlib.sha256(canonical_json(inputs)).hexdigest()[:32]
 
 
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The valid word that `word` may be a slip for."""
+    known = {choice.lower(): choice for choice in choices}
+    near = difflib.get_close_matches(word.lower()[:_LONGEST_SLIP], known, n=1)
+    return known[near[0]] if near else None
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The nearest valid word as a question, or else all of them."""
-    known = {choice.lower(): choice for choice in choices}
-    if near := difflib.get_close_matches(word.lower(), known, n=1):
-        return f"Did you mean '{known[near[0]]}'?"
-    return f"Choose from: {', '.join(known.values())}." if known else ""
+    listed = list(dict.fromkeys(choices))
+    if near := nearest(word, listed):
+        return f"Did you mean '{near}'?"
+    more = ", ..." if len(listed) > _MOST_CHOICES_SHOWN else "."
+    return f"Choose from: {', '.join(listed[:_MOST_CHOICES_SHOWN])}{more}" if listed else ""

@@ -75,5 +75,13 @@ class Record(Stored):
     def files(self) -> list[FileRecord]:
         return [*(file for held in self.parts for file in held.files), *self.generated]
 
+    @property
+    def is_consistent(self) -> bool:
+        """Whether it holds every part that it names."""
+        launch = self.launch
+        named = {*launch.cpus, launch.spare, launch.gpu.part if launch.gpu else None} - {None}
+        held = {each.part.key for each in self.parts}
+        return bool(launch.cpus) and named <= held and self.id.partition("-")[2] == self.engine.release
+
     def holds(self, path: str) -> bool:
         return any(file.path == path for file in self.files)

@@ -29,8 +29,10 @@ class GpuChoice(Stored):
         if found is None or runtime is None:
             hint = suggest(word, ["auto", "none", *variants.runtimes])
             raise InputError(f"'{text}' is not a GPU runtime or part.", f"{hint} A part looks like cuda12-sm61.")
+        if found[2] and runtime != "cuda":
+            raise InputError(f"Parts for {runtime} are not chosen by version.", f"Use --gpu {runtime}{found[3]}.")
         targets = tuple(_target(target, runtime, variants) for target in found[3].split("-")[1:])
-        return cls(runtime=runtime, toolkit=int(found[2]) if found[2] and runtime == "cuda" else None, targets=targets)
+        return cls(runtime=runtime, toolkit=int(found[2]) if found[2] else None, targets=targets)
 
     @property
     def is_named(self) -> bool:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from variantkit.errors import InputError
 from variantkit.model.base import Format, Name, Options, PlatformName, RelativePath, Variable, Version, Written, suggest
 from variantkit.model.spelling import KNOWN_FLAGS, Flag, Gfx, platform_name
+
+MAX_LEVELS = 200
 
 
 class Platform(Written):
@@ -130,7 +132,7 @@ class Variants(Written):
     options: Options
     platforms: dict[PlatformName, Platform]
     cpu_switches: dict[Variable, CpuSwitch]
-    cpu: dict[Name, dict[Name, Level]]
+    cpu: dict[Name, Annotated[dict[Name, Level], Field(max_length=MAX_LEVELS)]]
     runtimes: dict[Name, Runtime]
     overrides: dict[Name, Override]
     bad_drivers: dict[Name, BadDriver]
@@ -186,7 +188,7 @@ class Variants(Written):
         raise InputError(f"'{text}' is not a CPU level of {platform}.", hint)
 
     def level_flags(self, platform: str, name: str) -> tuple[str, ...]:
-        level = self.levels(platform)[name]
+        level = self.cpu[self.platforms[platform].cpu][name]
         return (self.level_flags(platform, level.extends) if level.extends else ()) + level.flags
 
     def fitting_levels(self, platform: str, flags: Iterable[str]) -> list[str]:

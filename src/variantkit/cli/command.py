@@ -1,0 +1,27 @@
+"""A command that refuses two values for an option that takes one, where the parser would keep the last."""
+
+from copy import copy
+from typing import Any
+
+from typer.core import TyperCommand, TyperOption
+
+from variantkit.errors import InputError
+
+
+class StrictCommand(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:  # noqa: ANN401 - typer keeps the type private
+        collecting = copy(self)
+        collecting.params = list(map(copy, self.params))
+        options = [each for each in collecting.params if isinstance(each, TyperOption)]
+        single = [option for option in options if not option.multiple and not option.is_flag]
+        for option in single:
+            option.multiple = True
+        given = collecting.make_parser(ctx).parse_args(args=list(args))[0]
+        for option in single:
+            values = given.get(option.name or "")
+            if isinstance(values, list) and len(set(values)) > 1 and not ctx.resilient_parsing:
+                raise InputError(
+                    f"`{self.name}` takes one {option.opts[0]}, and was given {' and '.join(values)}.",
+                    "Give one of them, or run it once for each.",
+                )
+        return super().parse_args(ctx, args)

@@ -1,0 +1,99 @@
+"""A short run of the user's own model."""
+
+import math
+import re
+import struct
+import tempfile
+import time
+import wave
+from collections.abc import Sequence
+from pathlib import Path
+
+from variantkit.config.settings import timeout_seconds
+from variantkit.errors import InputError
+from variantkit.install.launcher import EXIT_UNAVAILABLE
+from variantkit.install.proof import Proof
+from variantkit.install.staging import staged
+from variantkit.install.supply import Supply
+from variantkit.model.part import Engine
+from variantkit.model.recipe import PLACEHOLDER
+from variantkit.model.record import Launch, Record
+from variantkit.processes import run
+
+_INFERENCE_SECONDS = 900.0
+_SAMPLE_RATE = 16_000
+
+
+def check_models(engine: Engine, models: Sequence[Path]) -> None:
+    if not models:
+        return
+    if engine.inference is None:
+        raise InputError(f"The recipe for {engine.name} has no [inference] table.", "Leave --model out, or add one.")
+    if len(models) != (count := engine.inference.model_count):
+        raise InputError(f"{engine.name} takes {count} model files, not {len(models)}.", "Give --model once for each.")
+    for model in models:
+        if not model.is_file():
+            raise InputError(f"There is no model file {model}.", "Check --model.")
+
+
+def _write_tone(path: Path) -> None:
+    samples = (int(8000 * math.sin(sample / 10)) for sample in range(2 * _SAMPLE_RATE))
+    with wave.open(str(path), "wb") as audio:
+        audio.setparams((1, 2, _SAMPLE_RATE, 0, "NONE", ""))
+        audio.writeframes(b"".join(struct.pack("<h", sample) for sample in samples))
+
+
+def infer(root: Path, record: Record, models: Sequence[Path], gpu_devices: Sequence[str]) -> Proof:
+    """A short real run. With `gpu_devices`, ggml's names for them, the weights must have sat on one."""
+    if (inference := record.engine.inference) is None:
+        return Proof(failure="the recipe has no [inference] table")
+    with tempfile.TemporaryDirectory(prefix="variantkit-") as scratch:
+        files = {"audio": Path(scratch, "tone.wav"), "output": Path(scratch, "output.wav")}
+        files |= {name: model.absolute() for name, model in zip(("model", "model2"), models, strict=False)}
+        _write_tone(files["audio"])
+        arguments = [PLACEHOLDER.sub(lambda found: str(files[found[1]]), argument) for argument in inference.args]
+        started = time.perf_counter()
+        outcome = run(
+            [root / "bin" / inference.program, *arguments],
+            cwd=Path(scratch),
+            stdin=inference.stdin,
+            timeout=timeout_seconds(_INFERENCE_SECONDS),
+        )
+    proof, log = Proof(seconds=time.perf_counter() - started), outcome.stderr + outcome.stdout
+    buffers = list(dict.fromkeys(found[found.lastindex or 0] for found in re.finditer(inference.weights, log)))
+    if not outcome.ok:
+        status = outcome.status or 0
+        proof.refused_model, proof.crashed_on_model = status > 0 and status != EXIT_UNAVAILABLE, status < 0
+        telling = re.search(r"(?im)^.*(unsupported op|not implemented|GGML_ASSERT|\berror\b|failed).*$", log)
+        proof.failure = (
+            f"{inference.program} {outcome.ending} ({telling[0].strip()[:400] if telling else outcome.last_words})"
+        )
+    elif gpu_devices and not any(buffer.startswith(tuple(gpu_devices)) for buffer in buffers):
+        proof.failure = f"the weights sat in {', '.join(buffers) or 'no buffer that the log names'}, not on the GPU"
+    else:
+        proof.notes.append(f"the model ran, with its weights in {', '.join(buffers) or 'memory'}")
+    return proof
+
+
+def bad_model(engine: Engine, models: Sequence[Path], proof: Proof) -> InputError:
+    where = f" Models for it: {engine.example.models}" if engine.example else ""
+    return InputError(
+        f"{engine.name} cannot use {' and '.join(map(str, models))}: {proof.failure}.",
+        f"Check that the file is whole and is a model for {engine.name}.{where}",
+    )
+
+
+def rule_out_bad_model(failed: Proof, record: Record, supply: Supply, models: Sequence[Path]) -> None:
+    """After a run that failed. Raises InputError if it fails on plainer hardware too, so that the model is at fault."""
+    if not (failed.refused_model or failed.crashed_on_model):
+        return
+    levels = [held.part for held in record.parts if held.part.kind == "cpu"]
+    baseline = min(levels, key=lambda level: len(level.requires.cpu_flags))
+    if not record.gpu and (failed.refused_model or record.cpu == baseline):
+        raise bad_model(record.engine, models, failed)
+    plainer = Launch(cpus=record.launch.cpus if record.gpu else (baseline.key,), spare=baseline.key)
+    retried = record.model_copy(update={"launch": plainer})
+    with staged(retried, supply) as root:
+        again = infer(root, retried, models, [])
+    if again.refused_model or again.crashed_on_model:
+        raise bad_model(record.engine, models, again)

@@ -1,0 +1,59 @@
+"""The three links in an engine's directory. Replacing `current` is what switches installs."""
+
+import os
+from itertools import count
+from pathlib import Path
+
+from variantkit.events import Reporter
+from variantkit.files import flush, replacing
+from variantkit.install.ownership import RECORD, delete_files, entries, files_of_install, is_launcher
+from variantkit.model.record import Record
+
+CURRENT = "current"
+NAMES = ("run.sh", "bin", CURRENT)
+"""In the order in which they are made and removed."""
+
+
+def is_own_link(path: Path) -> bool:
+    if not path.is_symlink():
+        return False
+    target = path.readlink()
+    return target.parent == Path("installs") if path.name == CURRENT else target == Path(CURRENT, path.name)
+
+
+def _delete_copy(path: Path, live: Record | None) -> int:
+    """A copy of the home that followed links has files where the links were."""
+    if path.is_symlink():
+        return 0
+    if path.name == CURRENT and (path / RECORD).is_file():
+        return delete_files(path, files_of_install(path, live))
+    launchers = [each for each in (path, *entries(path)) if is_launcher(each)]
+    return delete_files(path, launchers) if launchers else 0
+
+
+def _move_aside(path: Path, reporter: Reporter) -> None:
+    names = (path.with_name(f"{path.name}.kept-{number}") for number in count(1))
+    free = next(name for name in names if not os.path.lexists(name))
+    path.rename(free)
+    reporter.warn(f"{path} was not variantkit's, so it is now {free}.")
+
+
+def make_links(directory: Path, install: str, live: Record | None, reporter: Reporter) -> None:
+    for path in (directory / name for name in NAMES):
+        if not is_own_link(path):
+            _delete_copy(path, live)
+            if os.path.lexists(path):
+                _move_aside(path, reporter)
+        with replacing(path) as temporary:
+            temporary.symlink_to(f"installs/{install}" if path.name == CURRENT else f"{CURRENT}/{path.name}")
+    flush(directory)
+
+
+def remove_links(directory: Path, live: Record | None) -> int:
+    freed = 0
+    for path in (directory / name for name in NAMES):
+        if is_own_link(path):
+            path.unlink()
+        else:
+            freed += _delete_copy(path, live)
+    return freed

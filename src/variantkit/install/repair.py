@@ -1,0 +1,63 @@
+"""Finds an install's damaged files, and puts the same bytes back."""
+
+from variantkit.errors import IntegrityError
+from variantkit.events import Reporter
+from variantkit.install import store
+from variantkit.install.home import Home
+from variantkit.install.installer import Installer, commit
+from variantkit.install.launcher import CONF
+from variantkit.install.lifecycle import same_release
+from variantkit.install.supply import InstalledSupply, Supply
+from variantkit.model.record import Record
+
+
+def damaged_paths(record: Record, home: Home) -> list[str]:
+    """Files of the live install or, if those are whole, the links that lead to its launchers."""
+    engine = record.engine.name
+    if damaged := store.damaged(home.directory(engine, record.id), record.files):
+        return damaged
+    launchers = [file for file in record.generated if file.path != CONF]
+    unreachable = store.damaged(home.engine_directory(engine), launchers)
+    return list(dict.fromkeys(path.partition("/")[0] for path in unreachable))
+
+
+def relink_only_install(engine: str, home: Home, reporter: Reporter) -> bool:
+    """Mends a lost `current`. Among several installs nothing tells which was live, so that is left to the user."""
+    home.require_installed(engine)
+    if home.live_id(engine) or len(home.installs(engine)) != 1:
+        return False
+    with home.changing(reporter):
+        for directory in home.installs(engine):
+            home.switch(engine, home.read(directory).id, reporter)
+    return True
+
+
+def _reassemble(record: Record, supply: Supply, reporter: Reporter) -> Record:
+    parts = tuple(supply.obtain([held.part for held in record.parts]))
+    if parts != record.parts:
+        reporter.warn(f"{record.engine.name} was built again, and the new files differ from those that were installed.")
+    install = supply.home.next_id(record.engine.name, record.engine.release)
+    return commit(record.model_copy(update={"id": install, "parts": parts}), supply, reporter)[0]
+
+
+def repair(record: Record, home: Home, reporter: Reporter) -> Record:
+    engine = record.engine.name
+    damaged = set(store.damaged(home.directory(engine, record.id), record.files))
+    if damaged <= {file.path for file in record.generated}:
+        with home.changing(reporter):
+            if damaged:
+                return _reassemble(record, InstalledSupply(home, record), reporter)
+            home.switch(engine, record.id, reporter)
+            return record
+    installer = Installer(same_release(record), home, reporter)
+    supply = installer.supply()
+    offered = {part.key for part in supply.candidates}
+    absent = [held.part.name for held in record.parts if held.part.key not in offered]
+    if not absent:
+        with home.changing(reporter):
+            return _reassemble(record, supply, reporter)
+    if record.digest:
+        message = f"{record.origin.reference} no longer holds {', '.join(absent)} of {record.engine.tag}."
+        raise IntegrityError(message, f"Mirror them there again, or run: variantkit upgrade {engine}")
+    reporter.warn(f"The recipe or the compiler has changed since {engine} was installed, so it is built anew.")
+    return installer.install().record
