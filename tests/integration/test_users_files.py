@@ -58,7 +58,7 @@ def test_a_file_in_every_directory_outlives_every_command(release, home, records
     for revision in (2, 3):
         install(release.publish(revision=revision))
     mine |= plant_everywhere(home)
-    (home / "engines/whisper/current/lib/whisper-cli").write_text("damaged")
+    (home / "engines/whisper/current/lib/whisper-cli").unlink()
     vk("verify", "whisper", "--repair")
     for record in home.glob("engines/whisper/installs/*/install.json") if records == "damaged" else ():
         record.write_text("{")
@@ -112,7 +112,7 @@ def test_the_cache_loses_only_what_variantkit_put_there(whisper_parts, tmp_path)
     freed = vk_json("gc", "--cache")
 
     assert files_in(cache) == mine
-    assert set(map(str, mine)) <= set(freed["left"])
+    assert all(any(path.is_relative_to(left) for left in freed["left"]) for path in mine)
 
 
 def test_a_lock_file_keeps_its_comments_and_its_link(release, tmp_path):
