@@ -1,0 +1,157 @@
+"""The current code looks after the installs that the first release made."""
+
+import pytest
+from promises.compare import lost_values
+from promises.homes import launch, launch_environment
+from support.engines import ALLOW_LOCAL_SUBMODULES
+
+IDENTITY = ("engine", "version", "revision", "digest", "from", "cpu", "gpu", "gpu_parts")
+
+
+def by_id(release):
+    return {each["id"]: each for each in release.json("list")["installed"]}
+
+
+@pytest.mark.usefixtures("old_home")
+def test_list_says_what_the_first_release_said(old, new):
+    before = by_id(old)
+    assert len(before) == 3
+    assert lost_values(before, by_id(new)) == []
+
+
+def test_an_install_for_other_hosts_launches_and_verify_settles_it(new, old_home, stored):
+    assert new("run", "qwentts", input="AB").stdout == "sum 131, names of 128\n"
+    assert launch(old_home, env=stored.cards()) == "CPU"
+
+    settled = new.json("verify", "qwentts", env=stored.cards())
+
+    assert (settled["gpu_parts"], settled["proven"], settled["revision"]) == (["cuda12-sm75"], True, 1)
+    assert {"rocm-gfx1030", "rocm-runtime"} <= set(settled["parts"])
+    assert launch(old_home, env=stored.cards()) == "CUDA0"
+
+
+def test_rollback_reaches_each_earlier_install(new, old_home, stored):
+    assert new.json("rollback", "qwentts")["gpu_parts"] == ["cuda12-sm75"]
+    assert launch(old_home, env=stored.cards()) == "CUDA0"
+    verified = new.json("verify", "qwentts", env=stored.cards())
+    assert (verified["devices"], verified["repaired"]) == (["Stand-in GPU"], [])
+    gone = stored.cards() | {"STANDIN_CUDA": "gone"}
+    new("run", "qwentts", env=gone, status=69)
+    new("verify", "qwentts", env=gone, status=3)
+
+    assert new.json("rollback", "qwentts")["cpu"] == "x64"
+    assert launch(old_home, env=stored.cards()) == "CPU"
+    new("rollback", "qwentts", status=1)
+
+
+@pytest.mark.parametrize(
+    ("rollbacks", "kept"),
+    [
+        pytest.param(0, {"proven": False, "gpu_parts": ["cuda12-sm75", "rocm-gfx1030"]}, id="--host"),
+        pytest.param(1, {"proven": True, "gpu_parts": ["cuda12-sm75"]}, id="--gpu cuda"),
+        pytest.param(2, {"proven": True, "gpu_parts": [], "cpu": "x64"}, id="--cpu x64 --gpu none"),
+    ],
+)
+def test_upgrade_keeps_the_options_and_can_be_rolled_back(old, new, old_home, stored, rollbacks, kept):
+    for _ in range(rollbacks):
+        old("rollback", "qwentts")
+    (live,) = (each for each in by_id(old).values() if each["live"])
+    backend = launch(old_home, env=stored.cards())
+
+    (upgraded,) = new.json("upgrade", env=stored.cards())
+
+    assert lost_values(kept | {"revision": 2}, upgraded) == []
+    assert launch(old_home, env=stored.cards()) == backend
+    assert lost_values(live, new.json("rollback", "qwentts")) == []
+    assert launch(old_home, env=stored.cards()) == backend
+
+
+def test_upgrade_still_requires_a_gpu_that_was_named(old, new, old_home, stored):
+    old("rollback", "qwentts")
+    new("upgrade", env=stored.cards("61"), status=3)
+    assert launch(old_home, env=stored.cards()) == "CUDA0"
+
+
+def test_gc_deletes_only_the_oldest_install(new, old_home, stored):
+    _oldest, *others = sorted(by_id(new))
+
+    assert new.json("gc")["bytes"] > 0
+
+    assert sorted(path.name for path in old_home.glob("engines/qwentts/installs/*")) == others
+    assert launch(old_home) == "CPU"
+    new("rollback", "qwentts")
+    new("verify", "qwentts", env=stored.cards())
+
+
+def test_remove_knows_the_files_for_its_own(new, old_home):
+    assert list(old_home.glob("store/*/lib/libggml*"))
+
+    assert len(new.json("remove", "qwentts")["installs"]) == 3
+
+    assert list(old_home.rglob("libggml*")) == []
+    assert not (old_home / "engines/qwentts").exists()
+
+
+@pytest.mark.parametrize("file", ["lib/libggml-cuda.so", "lib/variantkit.conf"])
+def test_repair_restores_the_same_release(old, new, old_home, stored, file):
+    before = old.json("rollback", "qwentts")
+    (old_home / "engines/qwentts/current" / file).write_text("damaged")
+    new("verify", "qwentts", env=stored.cards(), status=4)
+
+    repaired = new.json("verify", "qwentts", "--repair", env=stored.cards())
+
+    assert file in repaired["repaired"]
+    assert lost_values(before, repaired, *IDENTITY) == []
+    assert launch(old_home, env=stored.cards()) == "CUDA0"
+
+
+def test_a_rocm_install_launches_upgrades_and_verifies(old, new, stored, hosts, home, tmp_path):
+    repository = stored.put("signed-1", tmp_path / "repository")
+    old("install", "qwentts", "--from", repository, "--host", hosts / "gfx1031.json")
+    before = launch_environment(home, tmp_path)
+    assert before["HSA_OVERRIDE_GFX_VERSION"] == "10.3.0"
+    assert "backend: ROCm0" in new("run", "qwentts").stderr
+
+    stored.put("signed-2", tmp_path / "repository")
+    assert new.json("upgrade")[0]["revision"] == 2
+    assert lost_values(before, launch_environment(home, tmp_path)) == []
+    assert launch(home) == "ROCm0"
+
+    new("rollback", "qwentts")
+    assert new.json("verify", "qwentts")["proven"]
+    (home / "engines/qwentts/current/lib/rocblas/library/TensileLibrary_lazy_gfx1030.dat").unlink()
+    new("verify", "qwentts", status=4)
+
+
+def test_an_install_of_packed_binaries_verifies(old, new, stored, home):
+    before = old.json("install", "other", "--from", stored.ref("packed"))
+    assert lost_values(before, new.json("verify", "other"), *IDENTITY, "programs") == []
+    assert launch(home, "other") == "CPU"
+
+
+@pytest.fixture
+def from_source(old, stored, tmp_path):
+    """An install from the project in tmp_path. Its parts are in the cache already, so nothing compiles."""
+    stored.put("project", tmp_path / "project")
+    stored.put("built", old.env["VARIANTKIT_CACHE"] / "parts")
+    install = ["install", "qwentts", "--project", tmp_path / "project", "--cpu", "x64", "--gpu", "none"]
+    return old.json(*install, env=ALLOW_LOCAL_SUBMODULES)
+
+
+def test_an_install_from_source_verifies_and_remembers_its_project(new, from_source, home, tmp_path):
+    assert lost_values(from_source, new.json("verify", "qwentts"), *IDENTITY) == []
+
+    (tmp_path / "project/recipes/qwentts.toml").write_text("not TOML")
+    assert str(tmp_path / "project/recipes/qwentts.toml") in new("upgrade", status=2).stderr
+    assert launch(home) == "CPU"
+
+
+@pytest.mark.long
+def test_an_install_from_source_upgrades_by_compiling_its_recipe(new, from_source, home, tmp_path):
+    recipe = tmp_path / "project/recipes/qwentts.toml"
+    recipe.write_text(recipe.read_text().replace("revision = 1", "revision = 7"))
+
+    (upgraded,) = new.json("upgrade", env=new.build_cache | ALLOW_LOCAL_SUBMODULES)
+
+    assert lost_values(from_source | {"revision": 7}, upgraded, *IDENTITY) == []
+    assert launch(home) == "CPU"
