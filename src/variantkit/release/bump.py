@@ -13,9 +13,9 @@ from variantkit.config.reader import read_text
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, InputError
 from variantkit.events import Reporter
-from variantkit.files import file_digest, scratch_directory, write_atomically
-from variantkit.model.base import is_older
+from variantkit.files import file_digest, rewrite_users_file, scratch_directory
 from variantkit.model.recipe import Recipe
+from variantkit.model.versions import is_prerelease, version_order
 from variantkit.processes import run
 
 _PROJECT_VERSION = re.compile(r"(?i)project\([^)]*VERSION\s+([0-9][0-9.]*)")
@@ -27,6 +27,11 @@ class Bump:
     engine: str
     changed: bool
     summary: str
+
+
+def is_step_forward(pinned: str, offered: str) -> bool:
+    """Only a pin that is on a pre-release moves to another one."""
+    return version_order(pinned) < version_order(offered) and (is_prerelease(pinned) or not is_prerelease(offered))
 
 
 def _declared_version(tree: Path) -> str | None:
@@ -44,7 +49,7 @@ def _newest_pin(recipe: Recipe, reporter: Reporter) -> tuple[dict[str, str], str
             raise BuildError(f"git ls-remote for {source.git} {outcome}.", "Check the URL and the network.")
         return {} if head[0] == source.commit else {"commit": head[0]}, None
     version, url = find_sdist(source.pypi or "", None)
-    if not is_older(source.version, version):
+    if not is_step_forward(source.version or "0", version):
         return {}, None
     with scratch_directory(cache_directory() / "tmp") as scratch:
         download(url, scratch / "archive", reporter)
@@ -71,11 +76,11 @@ def bump(project: Project, engine: str, reporter: Reporter, *, dry_run: bool) ->
     table = document.setdefault("source", {})
     table.update(pin)
     table.pop("upstream_commit", None)
-    if version and is_older(recipe.version, version):
+    if version and is_step_forward(recipe.version, version):
         document.update(version=version, revision=1)
     else:
         document.update(revision=recipe.revision + 1)
     if not dry_run:
-        write_atomically(path, tomlkit.dumps(document).encode())
+        rewrite_users_file(path, tomlkit.dumps(document))
     new = pin.get("version") or pin["commit"]
     return Bump(engine, changed=True, summary=f"source {new}, release {document['version']}-{document['revision']}")
