@@ -2,20 +2,22 @@
 
 import configparser
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import platformdirs
 
-from variantkit.errors import BuildError
-from variantkit.events import Reporter
-from variantkit.files import CHUNK
+from variantkit.errors import BuildError, RegistryError
+from variantkit.events import Progress, Reporter
 
 if TYPE_CHECKING:
     from unearth import PackageFinder
+
+    from variantkit.net.retries import Retries
 
 
 def pip_setting(name: str) -> str | None:
@@ -25,8 +27,7 @@ def pip_setting(name: str) -> str | None:
     files = [
         platformdirs.site_config_path("pip") / "pip.conf",
         "/etc/pip.conf",
-        Path.home() / ".pip" / "pip.conf",
-        Path.home() / ".config" / "pip" / "pip.conf",
+        *(os.path.expanduser(f"~/{folder}/pip.conf") for folder in (".pip", ".config/pip")),  # noqa: PTH111 - no home is no fault
         platformdirs.user_config_path("pip") / "pip.conf",
         Path(sys.prefix) / "pip.conf",
         os.environ.get("PIP_CONFIG_FILE", ""),
@@ -68,25 +69,53 @@ def find_sdist(name: str, version: str | None) -> tuple[str, str]:
     return str(best.version), best.link.url_without_fragment
 
 
-def download(url: str, target: Path, reporter: Reporter) -> None:
+def _address(url: str) -> SplitResult:
+    try:
+        address = urlsplit(url)
+        is_remote = address.scheme in ("http", "https") and bool(address.hostname) and address.port != 0
+        is_usable = is_remote or (address.scheme == "file" and "\0" not in unquote(address.path))
+    except ValueError:
+        is_usable = False
+    if not is_usable:
+        # Not shown, since it may hold a password.
+        raise BuildError("The source's URL cannot be read.", "Write it as https://HOST/PATH or file:///PATH.")
+    return address
+
+
+def _download_once(url: str, target: Path, progress: Progress, retries: "Retries") -> None:
     import requests  # noqa: PLC0415 - as above
 
-    address = urlsplit(url)
+    from variantkit.net.http import body_pieces, send  # noqa: PLC0415
+    from variantkit.net.retries import RETRIED_STATUSES, TransientError, retry_after  # noqa: PLC0415
+
+    with requests.Session() as session, target.open("wb") as file:
+        response = send(session, "GET", url, verify=pip_setting("cert") or True)
+        if not response.ok:
+            response.close()
+            message = f"{urlsplit(url).hostname} answered with status {response.status_code}."
+            if response.status_code in RETRIED_STATUSES:
+                raise TransientError(message, retry_after(response.headers.get("Retry-After")))
+            raise RegistryError(message)
+        stated_size = re.fullmatch(r"[0-9]{1,18}", response.headers.get("Content-Length", ""))
+        for piece in body_pieces(response):
+            retries.moved()
+            file.write(piece)
+            progress(file.tell(), int(stated_size[0]) if stated_size else 0)
+
+
+def download(url: str, target: Path, reporter: Reporter) -> None:
+    from variantkit.net.retries import Retries  # noqa: PLC0415 - as above
+
+    address = _address(url)
     name = Path(address.path).name
     if address.scheme == "file":
         shutil.copyfile(unquote(address.path), target)
         return
+    retries = Retries(reporter)
     try:
-        with (
-            requests.get(url, stream=True, timeout=60, verify=pip_setting("cert") or True) as response,
-            target.open("wb") as file,
-            reporter.task(f"Downloading {name}", "bytes") as progress,
-        ):
-            response.raise_for_status()
-            for chunk in response.iter_content(CHUNK):
-                file.write(chunk)
-                progress(file.tell(), int(response.headers.get("Content-Length", 0)))
-    except requests.RequestException as error:
-        # The library's own message holds the URL, which may hold a password.
-        cause = f"status {error.response.status_code}" if error.response is not None else type(error).__name__
-        raise BuildError(f"Cannot download {name} from {address.hostname}: {cause}.", "Check the network.") from None
+        with reporter.task(f"Downloading {name}", "bytes") as progress:
+            for attempt in retries:
+                with attempt:
+                    _download_once(url, target, progress, retries)
+    except RegistryError as error:
+        raise BuildError(f"Cannot download {name}: {error.message}", "Check the URL and the network.") from None
