@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from variantkit.devices import OVERRIDE_VARIABLE, Cause, Fit, Refusal, Rules
 from variantkit.errors import NothingFitsError
-from variantkit.model.base import is_older, version_key
+from variantkit.model.base import version_key
 from variantkit.model.host import Device, Host, HostRuntime
-from variantkit.model.part import Part, Requirements, with_runtimes
+from variantkit.model.part import Part
 from variantkit.model.request import Request
 from variantkit.model.variants import Runtime, Variants
+from variantkit.requirements import HostCheck, host_refusal
+
+__all__ = ["GpuOption", "Rejection", "Selection", "Selector", "closest_reasons", "host_refusal"]
 
 _KINDS = ("discrete", "integrated", "software")
 _REASONS_SHOWN = 3
@@ -58,22 +62,6 @@ class Selection:
         }
 
 
-def host_refusal(needs: Requirements, host: Host, subject: str = "it") -> Refusal | None:
-    """Why code with these needs cannot load on this host, GPUs aside."""
-    if lacking := [flag for flag in needs.cpu_flags if flag not in host.cpu.flags]:
-        return Refusal(Cause.CPU_FLAGS, f"{subject} needs {', '.join(lacking)}, which this CPU lacks")
-    if needs.libc and host.libc and needs.libc != host.libc.family:
-        return Refusal(Cause.LIBRARIES, f"{subject} is built for {needs.libc}, and this host has {host.libc.family}")
-    for name, needed, found in (
-        ("glibc", needs.glibc, host.libc.version if host.libc else None),
-        ("libstdc++", needs.libstdcxx, host.libstdcxx),
-        ("macOS", needs.macos, host.os_version),
-    ):
-        if is_older(found, needed):
-            return Refusal(Cause.LIBRARIES, f"{subject} needs {name} {needed}, and this host has {found}")
-    return None
-
-
 def closest_reasons(rejections: Iterable[Rejection]) -> str:
     """The reasons of the parts that came nearest to being used."""
     listed = list(rejections)
@@ -100,21 +88,18 @@ class Selector:
         cpus, rejected = self._cpus([part for part in parts if part.kind == "cpu"])
         gpu_parts = [part for part in parts if part.kind == "gpu"]
         gpus, rejected_gpus = self._gpus(gpu_parts)
-        for linked in (part for part in gpu_parts if part.key in core.uses):
-            if not any(option.part == linked for option in gpus):
-                reason = closest_reasons(each for each in rejected_gpus if each.part == linked.name)
-                raise NothingFitsError(f"This {self.engine} cannot start without {linked.name}, but {reason}.", _DOCTOR)
+        unmet = set(core.uses) - {option.part.key for option in gpus}
+        if linked := next((part for part in gpu_parts if part.key in unmet), None):
+            reason = closest_reasons(each for each in rejected_gpus if each.part == linked.name)
+            raise NothingFitsError(f"This {self.engine} cannot start without {linked.name}, but {reason}.", _DOCTOR)
         if self.request.gpu.is_named and not gpus:
             raise self._no_gpu(rejected_gpus, gpu_parts)
         warnings = self._passed_over(gpus, gpu_parts, rejected_gpus)
         return Selection(core, tuple(cpus), tuple(gpus), (*rejected, *rejected_gpus), tuple(warnings))
 
-    def _refusal(self, part: Part, subject: str = "it") -> Refusal | None:
-        needed = with_runtimes([part], self.candidates)
-        if set(part.uses) - {each.key for each in needed}:
-            return Refusal(Cause.LIBRARIES, "this copy of the release lacks the runtime part that it needs")
-        refusals = (host_refusal(each.requires, self.host, subject if each == part else each.name) for each in needed)
-        return next(filter(None, refusals), None)
+    @cached_property
+    def _check(self) -> HostCheck:
+        return HostCheck(self.host, self.candidates)
 
     def _core(self) -> Part:
         cores = [part for part in self.candidates if part.kind == "core"]
@@ -123,7 +108,7 @@ class Selector:
         if core is None:
             others = ", ".join(sorted(part.platform for part in cores)) or "no platform"
             raise NothingFitsError(f"This {self.engine} is built for {others}, not {self.host.platform}.", hint)
-        if refusal := self._refusal(core, "its core"):
+        if refusal := self._check.refusal(core, "its core"):
             raise NothingFitsError(f"This {self.engine} does not run here: {refusal.reason}.", hint)
         return core
 
@@ -139,7 +124,7 @@ class Selector:
 
         fitting, rejected = [], []
         for part in sorted(parts, key=order, reverse=True):
-            if refusal := self._refusal(part):
+            if refusal := self._check.refusal(part):
                 rejected.append(Rejection(part.name, refusal.cause, refusal.reason))
             else:
                 fitting.append(part)
@@ -190,20 +175,19 @@ class Selector:
         if isinstance(context := self._runtime(part), Refusal):
             return context
         runtime, found = context
+        # What could not be read may be the very list of its GPU targets.
+        if part.requires.unjudged and (refusal := self._check.refusal(part)):
+            return refusal
         rules = Rules(self.variants, self.request, self.engine, found.driver)
         verdicts = [(device, rules.judge(device, part.requires)) for device in found.numbered()]
         fits = [verdict for _, verdict in verdicts if isinstance(verdict, Fit)]
         refusals = [(device, verdict) for device, verdict in verdicts if isinstance(verdict, Refusal)]
         if not fits:
             return max((refusal for _, refusal in refusals), key=lambda refusal: refusal.cause)
-        if refusal := self._refusal(part) or self.unavailable.get(part.runtime or ""):
+        if refusal := self._check.refusal(part) or self.unavailable.get(part.runtime or ""):
             return refusal
         kind = min(_KINDS.index(fit.device.kind) for fit in fits)
-        # One card behind two drivers has one id, and must not be used twice.
-        alike = [fit for fit in fits if fit.device.kind == _KINDS[kind]]
-        used = [
-            fit for fit in alike if not fit.device.id or fit is next(f for f in alike if f.device.id == fit.device.id)
-        ]
+        used = _each_card_once([fit for fit in fits if fit.device.kind == _KINDS[kind]])
         warnings = [fit.warning for fit in used if fit.warning]
         warnings += [
             f"{refusal.reason}; it is hidden from the engine"
@@ -252,6 +236,12 @@ class Selector:
 
 
 _DOCTOR = "`variantkit doctor` shows what this host has. With --gpu auto, the best device that works is used."
+
+
+def _each_card_once(fits: list[Fit]) -> list[Fit]:
+    """One card behind two drivers has one id, and must not be used twice."""
+    first = {fit.device.id: fit for fit in reversed(fits)}
+    return [fit for fit in fits if not fit.device.id or first[fit.device.id] is fit]
 
 
 def _environment(runtime: Runtime, found: HostRuntime[Device], used: list[Fit]) -> dict[str, str]:

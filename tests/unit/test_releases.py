@@ -16,12 +16,15 @@ from variantkit.cli.output import plain
 from variantkit.config.project import Project
 from variantkit.errors import InputError
 from variantkit.install.tune import Timing, winner
-from variantkit.model.part import Engine, Part, release_order
+from variantkit.model.part import Engine, Part
+from variantkit.model.versions import release_order
+from variantkit.net.retries import retry_after
 from variantkit.oci import credentials
-from variantkit.oci.documents import MANIFEST, MAX_DOCUMENT_BYTES, Artifact, Descriptor, Release, part_tag
+from variantkit.oci.documents import MANIFEST, Artifact, Descriptor, Release
 from variantkit.oci.layout import Layout
 from variantkit.oci.packing import QUICKEST, pack_part
-from variantkit.oci.transport import retry_after
+from variantkit.oci.spec import MAX_DOCUMENT_BYTES
+from variantkit.oci.tags import part_tag
 from variantkit.release.matrix import MAX_JOBS, plan_jobs, release_parts
 
 PROJECT = Project.load()

@@ -9,15 +9,18 @@ from variantkit.builder.workshop import Built, Workshop
 from variantkit.config.project import Project
 from variantkit.errors import InputError
 from variantkit.events import Reporter
-from variantkit.files import locked
 from variantkit.model.base import suggest
-from variantkit.model.part import Engine
+from variantkit.model.part import Engine, Part
 from variantkit.model.request import GpuChoice
 from variantkit.model.toolchain import HOST_TOOLCHAIN
 from variantkit.model.variants import Variants
-from variantkit.oci.documents import INDEX, Artifact, Release
+from variantkit.oci.documents import Release
+from variantkit.oci.entries import Artifact, IndexEntry
 from variantkit.oci.layout import Layout
 from variantkit.oci.packing import QUICKEST, SMALLEST
+from variantkit.oci.repository import TaggedManifest
+from variantkit.oci.spec import INDEX
+from variantkit.oci.tagging import require_own_tags
 from variantkit.plan import PlannedPart, Planner, flattened
 
 
@@ -68,26 +71,42 @@ def _wanted(order: Order, planner: Planner, workshop: Workshop) -> list[PlannedP
 def build(order: Order, project: Project, out: Layout, reporter: Reporter) -> list[Built]:
     out.require_writable()
     sources = Sources(project, order.engine, order.source)
+    engine = Engine.of(sources.inputs.recipe)
+    require_own_tags(out, engine)
     toolchain = Toolchain(project, order.toolchain, order.platform)
     named = {choice.runtime for choice in order.gpu} | {runtime_of(name, project.variants) for name in order.only}
     planner = toolchain.planner(sources.inputs, [name for name in sources.inputs.recipe.runtimes if name in named])
     workshop = Workshop(sources, toolchain, project.variants, out, QUICKEST if order.quick else SMALLEST, reporter)
     built = workshop.build(_wanted(order, planner, workshop))
-    add_to_release(out, Engine.of(sources.inputs.recipe), planner.family, [each.artifact for each in built])
+    add_to_release(out, engine, planner.family, [each.artifact for each in built])
     return built
+
+
+def _gathered(out: Layout, family: str, old: Sequence[IndexEntry], new: Sequence[IndexEntry]) -> list[IndexEntry]:
+    earlier = {entry.key: entry for entry in old if entry.key}
+
+    def keeping_later_keys(entry: IndexEntry) -> IndexEntry:
+        return earlier.get(entry.key or "", entry).pointing_at(entry)
+
+    members = [*old, *map(keeping_later_keys, new)]
+    named = {entry.label: entry for entry in members if isinstance(entry.part, Part) and entry.part.family == family}
+    skipped = [entry for entry in old if entry.is_skipped and (not entry.part or entry.part.family in (None, family))]
+    used = {key for entry in (*named.values(), *skipped) for key in entry.uses}
+    used |= {entry.part.key for entry in new if isinstance(entry.part, Part) and entry.part.kind == "runtime"}
+    used -= {entry.key for entry in skipped}
+    # From the layout, since another build or another engine may have put them there.
+    runtimes = map(keeping_later_keys, filter(None, map(out.find_entry, sorted(used))))
+    return sorted([*named.values(), *runtimes, *skipped], key=lambda entry: entry.order)
 
 
 def add_to_release(out: Layout, engine: Engine, family: str, new: Sequence[Artifact]) -> Release:
     """A build directory gathers parts over several builds, as long as they belong together."""
-    with locked(out.root / ".release.lock"):
-        before = out.find_release(engine.tag)
-        old = before.artifacts if before else ()
-        named = {each.part.label: each for each in (*old, *new) if each.part.family == family}
-        used = {key for each in named.values() for key in each.part.uses}
-        used |= {each.part.key for each in new if each.part.kind == "runtime"}
-        # From the layout, since another build or another engine may have put them there.
-        runtimes = filter(None, map(out.find_part, sorted(used)))
-        release = Release.assemble(engine, [*named.values(), *runtimes])
-        for tag in (engine.tag, engine.name):
-            out.write_manifest(release.content, INDEX, tag)
+    with out.changing_releases():
+        require_own_tags(out, engine)
+        content = out.find_sound_manifest(engine.tag)
+        before = Release.decode(content) if content else Release.assemble(engine, ())
+        added = [IndexEntry.from_manifest(out.described_manifest(each.manifest)) for each in new]
+        release = before.listing(_gathered(out, family, before.entries, added), engine=engine)
+        # The engine's own tag is on what was built last, pre-release or not, since `publish` takes that.
+        out.write_manifests([TaggedManifest(release.content, INDEX, tag) for tag in (engine.tag, engine.name)])
     return release

@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from variantkit.model.part import Part
 
 
-def _show_parts(parts: "list[tuple[Part, float | None]]", engine: str, out: Path, as_json: bool) -> None:
+def _show_parts(parts: "list[tuple[Part, float | None]]", engine: str, version: str, out: Path, as_json: bool) -> None:
     import shlex
+
+    from variantkit.model.versions import is_prerelease
 
     if as_json:
         show_json(
@@ -35,7 +37,8 @@ def _show_parts(parts: "list[tuple[Part, float | None]]", engine: str, out: Path
     ]
     show_table([("PART", "SIZE", "PACKED", "BUILT IN"), *rows])
     if any(part.kind == "core" for part, _ in parts):
-        show(f"Install it: variantkit install {engine} --from {shlex.quote(f'oci:{out}')}")
+        wanted = f"{engine}@{version}" if is_prerelease(version) else engine
+        show(f"Install it: variantkit install {wanted} --from {shlex.quote(f'oci:{out}')}")
 
 
 def build(
@@ -92,7 +95,7 @@ def build(
         quick,
     )
     built = building.build(order, loaded, Layout(out), Terminal())
-    _show_parts([(each.artifact.part, each.seconds) for each in built], name, out, as_json)
+    _show_parts([(each.artifact.part, each.seconds) for each in built], name, loaded.recipe(name).version, out, as_json)
 
 
 def pack(
@@ -126,7 +129,7 @@ def pack(
     packed = foreign.pack(
         known, paths, options.words(host_library), loaded.variants, Layout(out), Terminal(), quick=quick
     )
-    _show_parts([(part, None) for part in packed.parts], name, out, as_json)
+    _show_parts([(part, None) for part in packed.parts], name, version, out, as_json)
 
 
 def toolchain(

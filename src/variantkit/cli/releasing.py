@@ -38,7 +38,7 @@ def matrix(
     loaded = Project.load(project)
     names = [loaded.engine_named(name) for name in engines or loaded.variants.matrix.engines or loaded.engines()]
     reference = registry or default_reference(loaded)
-    tags = [] if reference == SOURCE else open_repository(reference, load_settings()).tags()
+    tags = [] if reference == SOURCE else open_repository(reference, load_settings(), reporter=Terminal()).tags()
     jobs = [asdict(job) for job in plan_jobs(loaded, names, toolchain, tags)]
     if output is MatrixFormat.GITHUB:
         show_json({"include": jobs}, indent=None)
@@ -49,7 +49,7 @@ def matrix(
 
 
 def publish(
-    engine: options.Engine,
+    engine: options.VersionedEngine,
     destination: Annotated[str, typer.Argument(metavar="REF", help="Where to publish.")],
     source: Annotated[str, typer.Option("--from", metavar="REF", help="Where the parts are.")],
     parts_only: Annotated[
@@ -75,6 +75,7 @@ def publish(
     """Copy an engine's parts to a repository, then its index, then move its tag."""
     from variantkit.config.project import Project
     from variantkit.config.settings import load_settings
+    from variantkit.install.wishes import engine_and_version
     from variantkit.oci.reference import open_destination, open_source
     from variantkit.oci.signatures import Signer
     from variantkit.release import publish as publishing
@@ -82,14 +83,14 @@ def publish(
     if (sign_key and keyless) or (parts_only and (sign_key or keyless)):
         raise InputError("--sign-key, --keyless and --parts-only exclude each other.", "Give one of them.")
     loaded, settings, login = Project.load(project), load_settings(), options.login(username, password_stdin)
-    target = open_destination(destination, settings, login)
-    origin = open_source(source, settings, login, beside=target.reference)
+    terminal = Terminal()
+    target = open_destination(destination, settings, login, reporter=terminal)
+    origin = open_source(source, settings, login, beside=target.reference, reporter=terminal)
     signer = Signer(sign_key) if sign_key or keyless else None
     by_key = assemble or origin.reference == target.reference
-    order = publishing.Publication(
-        loaded.engine_named(engine), toolchain, by_key, parts_only, allow_partial, dry_run, signer
-    )
-    done = publishing.publish(order, loaded, origin, target, Terminal())
+    name, version = engine_and_version(engine, loaded) if "@" in engine else (loaded.engine_named(engine), None)
+    order = publishing.Publication(name, toolchain, by_key, parts_only, allow_partial, dry_run, signer, version)
+    done = publishing.publish(order, loaded, origin, target, terminal)
     if as_json:
         show_json(asdict(done) | {"dry_run": dry_run})
     elif not done.changed:
@@ -121,24 +122,27 @@ def mirror(
     from variantkit.install.wishes import engine_and_version, read_hosts
     from variantkit.model.request import GpuChoice, Request
     from variantkit.oci.reference import open_destination, open_source, trust_for
-    from variantkit.oci.resolve import engines_in, resolve
+    from variantkit.oci.resolve import default_releases, resolve
     from variantkit.release import mirror as mirroring
 
     loaded, settings, login = Project.load(), load_settings(), options.login(username, password_stdin)
     profiles, request = read_hosts(hosts or []), Request(gpu=GpuChoice.parse(gpu or "auto", loaded.variants))
-    target = open_destination(destination, settings, login)
-    origin = open_source(source, settings, login, beside=target.reference)
+    terminal = Terminal()
+    target = open_destination(destination, settings, login, reporter=terminal)
+    origin = open_source(source, settings, login, beside=target.reference, reporter=terminal)
     trust = trust_for(origin.reference, settings, loaded.variants)
-    releases = [resolve(origin, *engine_and_version(text, loaded), trust) for text in engines or engines_in(origin)]
+    named = [engine_and_version(text, loaded) for text in engines or []]
+    named = named or [(release.engine.name, None) for release in default_releases(origin)]
+    releases = [resolve(origin, name, version, trust, or_prerelease=True) for name, version in named]
     if not releases:
         raise InputError(f"{origin.reference} holds no release.", "Check the repository's name.")
     wanted = [
-        mirroring.needed_by(profiles, found.held, loaded.variants, request) if profiles else found.held.parts
+        mirroring.needed_by(profiles, found.held, loaded.variants, request) if profiles else found.held.entries
         for found in releases
     ]
     copied = [
-        mirroring.mirror(found, parts, origin, target, Terminal())
-        for found, parts in zip(releases, wanted, strict=True)
+        mirroring.mirror(found, entries, origin, target, terminal)
+        for found, entries in zip(releases, wanted, strict=True)
     ]
     if as_json:
         show_json(
@@ -146,7 +150,7 @@ def mirror(
                 {
                     "tag": each.engine.tag,
                     "digest": each.subset_of or each.digest,
-                    "parts": [part.name for part in each.parts],
+                    "parts": [entry.name for entry in each.entries if entry.part],
                 }
                 for each in copied
             ]

@@ -1,9 +1,10 @@
 """Parts and releases, as an index describes them."""
 
+import re
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
 
 from variantkit.model.base import (
     Digest,
@@ -16,15 +17,16 @@ from variantkit.model.base import (
     RelativePath,
     Stored,
     Version,
-    version_key,
 )
 from variantkit.model.recipe import Example, Inference, Recipe
-from variantkit.model.spelling import Flag
+from variantkit.model.spelling import Flag, cpu_flag
 
 Kind = Literal["core", "cpu", "gpu", "runtime"]
 CudaCode = Annotated[str, StringConstraints(pattern=r"^(sm|compute)_[0-9]{2,4}[af]?$")]
 SELFTEST = "variantkit-selftest"
 MAX_FILES = 100_000
+_PLATFORM_PATTERN = get_args(PlatformName)[1].pattern
+_ASKS_NOTHING: tuple[object, ...] = (None, "", [], {})
 
 
 class Requirements(Stored):
@@ -39,6 +41,31 @@ class Requirements(Stored):
     cuda_toolkit: Version | None = None
     rocm: tuple[Name, ...] = ()
     rocblas: tuple[Name, ...] = ()
+    unjudged: tuple[str, ...] = Field(
+        default=(), exclude=True, description="What else it asks for, which only a later variantkit can judge."
+    )
+
+    @classmethod
+    def read(cls, written: dict[str, object]) -> "Requirements":
+        """An unknown key or an unreadable value is noted in `unjudged`, since to ignore it could install a crash."""
+        asked = {key: value for key, value in written.items() if value not in _ASKS_NOTHING}
+        unjudged = asked.keys() - (cls.model_fields.keys() - {"unjudged"})
+        if _has_other_spelling(asked.get("cpu_flags")):
+            unjudged.add("cpu_flags")
+        try:
+            readable = cls.model_validate({key: asked[key] for key in asked.keys() - unjudged})
+        except ValidationError as error:
+            unjudged |= {str(fault["loc"][0]) for fault in error.errors()}
+            readable = cls.model_validate({key: asked[key] for key in asked.keys() - unjudged})
+        return readable.also_unjudged(f"the requirement {key!r:.60}" for key in sorted(unjudged))
+
+    def also_unjudged(self, subjects: Iterable[str]) -> "Requirements":
+        return self.model_copy(update={"unjudged": (*self.unjudged, *subjects)})
+
+
+def _has_other_spelling(flags: object) -> bool:
+    """Parts use the kernel's spelling, so a part's `avx10` is a new flag, and not macOS's `AVX1.0`."""
+    return isinstance(flags, list) and any(isinstance(flag, str) and cpu_flag(flag) != flag for flag in flags)
 
 
 class Part(Stored):
@@ -55,16 +82,51 @@ class Part(Stored):
     download_bytes: int = Field(default=0, ge=0)
     installed_bytes: int = Field(default=0, ge=0)
 
+    @field_validator("requires", mode="before")
+    @classmethod
+    def _noting_later_requirements(cls, written: object) -> object:
+        return Requirements.read(written) if isinstance(written, dict) else written
+
     @property
     def label(self) -> str:
         return f"{self.name} ({self.platform})"
 
 
+class SkippedPart(Stored):
+    """A part of a kind or platform that a later variantkit added. It is copied, and never installed."""
+
+    name: Name
+    kind: Name
+    platform: Annotated[str, StringConstraints(pattern=r"^[\w+-][\w.+-]{0,39}(/[\w+-][\w.+-]{0,39}){0,3}$")] | None = (
+        None
+    )
+    key: Key | None = None
+    family: Key | None = None
+    uses: tuple[Key, ...] = ()
+
+    @model_validator(mode="after")
+    def _is_of_a_later_release(self) -> Self:
+        is_usual_platform = self.platform is None or re.fullmatch(_PLATFORM_PATTERN, self.platform)
+        if self.kind in get_args(Kind) and is_usual_platform:
+            raise ValueError("its kind and platform are known, so it must be a sound part")
+        return self
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.platform or self.kind})"
+
+
 def with_runtimes(parts: Iterable[Part], available: Iterable[Part]) -> list[Part]:
-    """`parts` and the runtime parts that they use, each once."""
+    """`parts`, the parts that they use, and those that these use in turn, each once."""
+    offered = {part.key: part for part in available}
+    position = {key: number for number, key in enumerate(offered)}
     chosen = {part.key: part for part in parts}
-    used = {key for part in chosen.values() for key in part.uses}
-    return list((chosen | {part.key: part for part in available if part.key in used}).values())
+    added = list(chosen.values())
+    while added:
+        used = {key for part in added for key in part.uses if key in offered and key not in chosen}
+        added = [offered[key] for key in sorted(used, key=position.__getitem__)]
+        chosen |= {part.key: part for part in added}
+    return list(chosen.values())
 
 
 class FileRecord(Stored):
@@ -105,9 +167,3 @@ class Engine(Stored):
     @property
     def tag(self) -> str:
         return f"{self.name}-{self.release}"
-
-
-def release_order(release: str) -> tuple[tuple[int, ...], int]:
-    """Sorts `VERSION-REVISION` from oldest to newest."""
-    version, _, revision = release.rpartition("-")
-    return version_key(version), int(revision)

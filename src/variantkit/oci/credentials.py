@@ -37,10 +37,11 @@ def _files() -> list[Path]:
         root = os.environ.get(variable) or default
         return [Path(root, name)] if root else []
 
+    home = Path(os.path.expanduser("~"))  # noqa: PTH111 - a user with no home simply has no such files
     return [
         *(under("REGISTRY_AUTH_FILE", None, "") or under("XDG_RUNTIME_DIR", None, "containers/auth.json")),
-        *under("XDG_CONFIG_HOME", Path.home() / ".config", "containers/auth.json"),
-        *under("DOCKER_CONFIG", Path.home() / ".docker", "config.json"),
+        *under("XDG_CONFIG_HOME", home / ".config", "containers/auth.json"),
+        *under("DOCKER_CONFIG", home / ".docker", "config.json"),
     ]
 
 

@@ -1,82 +1,40 @@
-"""OCI documents, and how parts and releases are written in them. Pure."""
+"""How a part's config and a release's index are written. Pure."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import ConfigDict, Field, ValidationError
-from pydantic.alias_generators import to_camel
+from pydantic import Field
 
-from variantkit.errors import InputError, IntegrityError
+from variantkit.errors import InputError
 from variantkit.model.base import Digest, Format, Stored, canonical_json, digest_of
 from variantkit.model.part import MAX_FILES, Engine, FileRecord, Part
+from variantkit.oci.entries import Artifact, IndexEntry
+from variantkit.oci.spec import (
+    INDEX,
+    MANIFEST,
+    MAX_DOCUMENT_BYTES,
+    MAX_ENTRIES,
+    TITLE_NOTE,
+    Descriptor,
+    Index,
+    Manifest,
+    as_note,
+    as_written,
+    decode,
+)
 
-MANIFEST = "application/vnd.oci.image.manifest.v1+json"
-INDEX = "application/vnd.oci.image.index.v1+json"
-EMPTY = "application/vnd.oci.empty.v1+json"
-LAYER = "application/vnd.oci.image.layer.v1.tar+zstd"
+__all__ = ["INDEX", "MANIFEST", "Artifact", "Descriptor", "Manifest", "PartConfig", "Release", "decode"]
+
 PART = "application/vnd.variantkit.part.v1"
 PART_CONFIG = "application/vnd.variantkit.part.config.v1+json"
 RELEASE = "application/vnd.variantkit.release.v1"
 
-PART_NOTE = "io.variantkit.part"
 ENGINE_NOTE = "io.variantkit.engine"
 SUBSET_NOTE = "io.variantkit.subset-of"
-TAG_NOTE = "org.opencontainers.image.ref.name"
-TITLE_NOTE = "org.opencontainers.image.title"
 
-MAX_DOCUMENT_BYTES = 4 << 20
-MAX_ENTRIES = 4096
-_GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
-StoredT = TypeVar("StoredT", bound=Stored)
-
-
-class _Document(Stored):
-    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
-
-    def encode(self) -> bytes:
-        return canonical_json(self.model_dump(mode="json", by_alias=True, exclude_none=True))
-
-
-class Descriptor(_Document):
-    media_type: str
-    digest: Digest
-    size: int = Field(ge=0)
-    artifact_type: str | None = None
-    platform: dict[str, Any] | None = None
-    annotations: dict[str, str] | None = None
-
-    @classmethod
-    def of(cls, content: bytes, media_type: str) -> "Descriptor":
-        return cls(media_type=media_type, digest=digest_of(content), size=len(content))
-
-    def note(self, name: str) -> str | None:
-        return (self.annotations or {}).get(name)
-
-    def check(self, digest: str, size: int) -> None:
-        if (digest, size) != (self.digest, self.size):
-            raise IntegrityError(
-                f"Expected {self.digest} ({self.size} bytes) but got {digest} ({size} bytes).",
-                "Nothing of it was kept. Try again; if it persists, the copy at the source is damaged.",
-            )
-
-
-class Manifest(_Document):
-    schema_version: int = 2
-    media_type: str = MANIFEST
-    artifact_type: str | None = None
-    config: Descriptor
-    layers: tuple[Descriptor, ...] = Field(max_length=MAX_ENTRIES)
-    subject: Descriptor | None = None
-    annotations: dict[str, str] | None = None
-
-
-class Index(_Document):
-    schema_version: int = 2
-    media_type: str = INDEX
-    artifact_type: str | None = None
-    manifests: tuple[Descriptor, ...]
-    annotations: dict[str, str] | None = None
+MAX_CONFIG_BYTES = 64 << 20
+"""Room for MAX_FILES files with paths of 500 characters."""
 
 
 class PartConfig(Stored):
@@ -90,74 +48,55 @@ class PartConfig(Stored):
         return sum(map(len, self.files.values())) > MAX_FILES
 
 
-def decode(content: bytes | str, model: type[StoredT], what: str) -> StoredT:
-    if len(content) > MAX_DOCUMENT_BYTES:
-        raise too_large(what)
-    try:
-        return model.model_validate_json(content)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"])) or "the document"
-        raise InputError(
-            f"{what} cannot be read: {place}: {fault['msg'].removeprefix('Value error, ')}.",
-            "Check that variantkit wrote it, and that this variantkit is no older than the one that did.",
-        ) from None
+def is_release_index(content: bytes) -> bool:
+    """Whether any variantkit wrote it, even one whose format this one cannot read."""
+    notes = as_written(content).get("annotations")
+    return isinstance(notes, dict) and ENGINE_NOTE in notes
 
 
-def too_large(what: str) -> InputError:
-    return InputError(f"{what} is larger than the limit of 4 MiB.", "Check that it is a variantkit release.")
+def _artifacts(entries: Sequence[IndexEntry]) -> tuple[Artifact, ...]:
+    """A part that uses a skipped one cannot be judged either."""
+    skipped = {entry.key: entry.name for entry in entries if entry.is_skipped}
+    artifacts = []
+    for entry in entries:
+        part = entry.part
+        if not isinstance(part, Part):
+            continue
+        if unjudged := [f"the part {skipped[key]}" for key in part.uses if key in skipped]:
+            part = part.model_copy(update={"requires": part.requires.also_unjudged(unjudged)})
+        artifacts.append(Artifact(part, entry.manifest))
+    return tuple(artifacts)
 
 
-def as_note(value: Stored) -> str:
-    return canonical_json(value.model_dump(mode="json", exclude_none=True)).decode()
-
-
-def part_tag(key: str) -> str:
-    return f"part-{key}"
-
-
-@dataclass(frozen=True)
-class Artifact:
-    """A part, and the manifest that holds it."""
-
-    part: Part
-    manifest: Descriptor
-
-    @classmethod
-    def from_manifest(cls, content: bytes) -> "Artifact":
-        notes = decode(content, Manifest, "A part's manifest").annotations or {}
-        return cls(decode(notes.get(PART_NOTE, ""), Part, "A part's manifest"), Descriptor.of(content, MANIFEST))
-
-    def entry(self) -> Descriptor:
-        """With no artifactType: skopeo 1.9 would drop it, and so change the index's digest."""
-        system, architecture = self.part.platform.split("/")
-        return self.manifest.model_copy(
-            update={
-                "platform": {"os": system, "architecture": _GO_ARCHITECTURES[architecture]},
-                "annotations": {PART_NOTE: as_note(self.part), TITLE_NOTE: self.part.name},
-            }
-        )
+def _with_later_keys(new: dict[str, Any], written: dict[str, Any], understood: dict[str, Any]) -> dict[str, Any]:
+    """`new`, and the keys of `written` that were lost when it was read as `understood`."""
+    merged = dict(new)
+    for key, value in written.items():
+        if key not in understood:
+            merged[key] = value
+        elif isinstance(value, dict) and isinstance(new.get(key), dict):
+            merged[key] = _with_later_keys(new[key], value, understood[key])
+    return merged
 
 
 @dataclass(frozen=True)
 class Release:
     engine: Engine
     artifacts: tuple[Artifact, ...]
+    """The parts that this variantkit can read."""
     content: bytes
     """The index, byte for byte."""
     subset_of: str | None = None
     """In a partial mirror, the digest of the whole release's index."""
+    entries: tuple[IndexEntry, ...] = ()
+    """All that the index lists, skipped entries too."""
 
     @classmethod
     def assemble(cls, engine: Engine, artifacts: Iterable[Artifact], subset_of: str | None = None) -> "Release":
-        ordered = sorted(
-            artifacts, key=lambda each: (each.part.platform, each.part.kind, each.part.name, each.part.key)
-        )
-        notes = {ENGINE_NOTE: as_note(engine), TITLE_NOTE: engine.name} | (
-            {SUBSET_NOTE: subset_of} if subset_of else {}
-        )
-        index = Index(artifact_type=RELEASE, manifests=tuple(each.entry() for each in ordered), annotations=notes)
-        return cls(engine, tuple(ordered), index.encode(), subset_of)
+        notes = {ENGINE_NOTE: as_note(engine), TITLE_NOTE: engine.name}
+        empty = cls.decode(Index(artifact_type=RELEASE, manifests=(), annotations=notes).encode())
+        entries = sorted(map(IndexEntry.of, artifacts), key=lambda entry: entry.order)
+        return empty.listing(entries, subset_of=subset_of)
 
     @classmethod
     def decode(cls, content: bytes) -> "Release":
@@ -167,18 +106,46 @@ class Release:
             raise InputError("That tag is not a variantkit release.", "Check the repository's name.")
         if len(index.manifests) > MAX_ENTRIES:
             raise InputError(f"The release lists more than {MAX_ENTRIES} parts.", "Check the repository's name.")
-        artifacts = tuple(
-            Artifact(decode(note, Part, "An entry of the index"), entry)
-            for entry in index.manifests
-            if (note := entry.note(PART_NOTE))
-        )
-        return cls(
-            decode(notes[ENGINE_NOTE], Engine, "The release's index"), artifacts, content, notes.get(SUBSET_NOTE)
-        )
+        engine = decode(notes[ENGINE_NOTE], Engine, "The release's index")
+        entries = tuple(map(IndexEntry.read, index.manifests, as_written(content)["manifests"]))
+        return cls(engine, _artifacts(entries), content, notes.get(SUBSET_NOTE), entries)
+
+    def listing(
+        self, entries: Sequence[IndexEntry], *, engine: Engine | None = None, subset_of: str | None = None
+    ) -> "Release":
+        """The same release with other entries. Whatever else its index holds stays, known or not."""
+        written = as_written(self.content)
+        notes = {key: value for key, value in written["annotations"].items() if key != SUBSET_NOTE}
+        if subset_of:
+            notes[SUBSET_NOTE] = subset_of
+        if engine and engine != self.engine:
+            fields = _with_later_keys(
+                as_written(as_note(engine)), as_written(notes[ENGINE_NOTE]), self.engine.model_dump()
+            )
+            notes[ENGINE_NOTE] = canonical_json(fields).decode()
+        index = written | {"manifests": [entry.fields for entry in entries], "annotations": notes}
+        if index == written:
+            return self
+        content = canonical_json(index)
+        if len(entries) > MAX_ENTRIES or len(content) > MAX_DOCUMENT_BYTES:
+            raise InputError(
+                f"{self.engine.tag} would list {len(entries)} parts in {len(content)} bytes, "
+                f"and an index may have {MAX_ENTRIES} parts and {MAX_DOCUMENT_BYTES >> 20} MiB.",
+                "Put fewer parts in one release.",
+            )
+        return Release.decode(content)
+
+    def subset(self, digests: Container[str]) -> "Release":
+        """The index of a partial mirror that holds these manifests."""
+        return self.listing([entry for entry in self.entries if entry.digest in digests], subset_of=self.digest)
 
     @property
     def digest(self) -> str:
         return digest_of(self.content)
+
+    @property
+    def manifest_digests(self) -> set[str]:
+        return {entry.digest for entry in self.entries}
 
     @property
     def parts(self) -> list[Part]:

@@ -1,23 +1,48 @@
 """An OCI image layout directory."""
 
-import shutil
-from collections.abc import Iterator
+import fcntl
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 from variantkit.errors import InputError, NotFoundError
-from variantkit.events import Progress
-from variantkit.files import CHUNK, flush, locked, replacing, write_atomically
-from variantkit.oci.documents import MAX_DOCUMENT_BYTES, TAG_NOTE, Descriptor, Index, decode, too_large
-from variantkit.oci.repository import Repository
+from variantkit.events import SILENT, Progress, Reporter
+from variantkit.files import CHUNK, file_digest, flush, is_temporary, locked, replacing, user_path, write_atomically
+from variantkit.net.parallel import check_stopped
+from variantkit.oci.layout_index import MAX_INDEX_BYTES, LayoutIndex
+from variantkit.oci.repository import Repository, TaggedManifest
+from variantkit.oci.spec import MAX_DOCUMENT_BYTES, Descriptor, too_large
 
 _MARKER = "oci-layout"
+_INDEX_FILE = "index.json"
+_OWN_TEMPORARIES = (f".{_MARKER}.*", f".{_INDEX_FILE}.*", f"blobs/sha256/.{'[0-9a-f]' * 64}.*")
+_Stamp = tuple[int, int, int, int]
+
+
+def _stamp(path: Path) -> _Stamp:
+    """Changes when the file does."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _read_within(path: Path, limit: int) -> bytes:
+    if path.stat().st_size > limit:
+        raise too_large(str(path), limit)
+    return path.read_bytes()
 
 
 class Layout(Repository):
-    def __init__(self, root: Path) -> None:
-        self.root = root.expanduser().absolute()
+    is_local = True
+
+    def __init__(self, root: Path, reporter: Reporter = SILENT) -> None:
+        self.root = user_path(root).absolute()
         self.reference = f"oci:{self.root}"
+        self._reporter = reporter
+        self._index_path = self.root / _INDEX_FILE
+        self._last_index: tuple[_Stamp, bytes, LayoutIndex] | None = None
+        self._sound_blobs: dict[str, _Stamp] = {}
+        self._has_written = False
 
     def require_existing(self) -> None:
         if not (self.root / _MARKER).is_file():
@@ -25,49 +50,100 @@ class Layout(Repository):
 
     def require_writable(self) -> None:
         """Refuses to scatter blobs among someone's other files."""
-        if not self.root.exists() or (self.root / _MARKER).exists():
+        if not self.root.exists():
             return
-        if not self.root.is_dir() or any(not path.name.startswith(".") for path in self.root.iterdir()):
+        is_empty = self.root.is_dir() and all(path.name.startswith(".") for path in self.root.iterdir())
+        # The marker is looked for last, because another command may be making this layout, and writes it first.
+        if not is_empty and not (self.root / _MARKER).exists():
             raise InputError(f"{self.root} is neither empty nor an OCI layout.", "Name a new directory.")
 
-    def _create(self) -> None:
-        if not (self.root / _MARKER).exists():
-            write_atomically(self.root / _MARKER, b'{"imageLayoutVersion":"1.0.0"}')
+    @contextmanager
+    def _writers_lock(self, operation: int) -> Iterator[None]:
+        with (self.root / ".writers.lock").open("a+b") as file:
+            fcntl.flock(file, operation)
+            yield
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Every temporary file is made inside this, so one that outlasts all writers is a killed command's."""
+        if not self._has_written:
+            self.remove_leftovers()
+        self.root.mkdir(parents=True, exist_ok=True)
+        with self._writers_lock(fcntl.LOCK_SH):
+            if not (self.root / _MARKER).exists():
+                write_atomically(self.root / _MARKER, b'{"imageLayoutVersion":"1.0.0"}')
+            self._has_written = True
+            yield
+
+    def remove_leftovers(self) -> None:
+        with locked(self.root / ".lock"), suppress(BlockingIOError), self._writers_lock(fcntl.LOCK_EX | fcntl.LOCK_NB):
+            for pattern in _OWN_TEMPORARIES:
+                for path in filter(is_temporary, list(self.root.glob(pattern))):
+                    if path.is_file():
+                        path.unlink(missing_ok=True)
+
+    @contextmanager
+    def changing_releases(self) -> Iterator[None]:
+        with locked(self.root / ".release.lock", self._reporter):
+            self._index(is_stamp_trusted=False)
+            yield
+        self.remove_leftovers()
 
     def _path(self, digest: str) -> Path:
         return self.root / "blobs" / "sha256" / Path(digest.removeprefix("sha256:")).name
 
-    def _read_document(self, path: Path) -> bytes:
-        if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            raise too_large(str(path))
-        return path.read_bytes()
-
-    def _entries(self) -> tuple[Descriptor, ...]:
-        index = self.root / "index.json"
-        return decode(self._read_document(index), Index, str(index)).manifests if index.exists() else ()
+    def _index(self, *, is_stamp_trusted: bool = True) -> LayoutIndex:
+        """Parsed only when it has changed. Writers compare its bytes, since file times are coarse."""
+        if not self._index_path.exists():
+            return LayoutIndex.empty(str(self._index_path))
+        stamp = _stamp(self._index_path)
+        last_stamp, last_content, index = self._last_index or (None, None, None)
+        if index and is_stamp_trusted and stamp == last_stamp:
+            return index
+        content = _read_within(self._index_path, MAX_INDEX_BYTES)
+        if index is None or content != last_content:
+            index = LayoutIndex.decode(str(self._index_path), content)
+        self._last_index = stamp, content, index
+        return index
 
     def _read_manifest(self, name: str) -> bytes:
-        if tagged := next((entry for entry in self._entries() if entry.note(TAG_NOTE) == name), None):
+        if name.startswith("sha256:"):
+            if self._path(name).is_file():
+                return _read_within(self._path(name), MAX_DOCUMENT_BYTES)
+        elif tagged := self._index().find(name):
             return self.described_manifest(tagged)
-        if not name.startswith("sha256:") or not self._path(name).is_file():
-            raise NotFoundError(f"{self.reference} has no {name}.", "Build or copy it there again.")
-        return self._read_document(self._path(name))
+        raise NotFoundError(f"{self.reference} has no {name}.", "Build or copy it there again.")
+
+    def tagged_digest(self, tag: str) -> str | None:
+        tagged = self._index().find(tag)
+        return tagged.digest if tagged else None
 
     def write_manifest(self, content: bytes, media_type: str, tag: str) -> None:
-        entry = Descriptor.of(content, media_type).model_copy(update={"annotations": {TAG_NOTE: tag}})
-        self._create()
-        with locked(self.root / ".lock"):
-            entries = self._entries()
-            if entry in entries and self.has_blob(entry):
-                return
-            write_atomically(self._path(entry.digest), content)
-            kept = [each for each in entries if each.note(TAG_NOTE) != tag]
-            ordered = sorted([*kept, entry], key=lambda each: each.note(TAG_NOTE) or "")
-            write_atomically(self.root / "index.json", Index(manifests=tuple(ordered)).encode())
+        self.write_manifests([TaggedManifest(content, media_type, tag)])
+
+    def write_manifests(self, manifests: Sequence[TaggedManifest]) -> None:
+        with self._writing(), locked(self.root / ".lock"):
+            before = self._index(is_stamp_trusted=False)
+            after = before.tagging({each.tag: each.descriptor for each in manifests})
+            content = None if after is before else after.encode()
+            for each in manifests:
+                if not self.has_blob(each.descriptor):
+                    write_atomically(self._path(each.descriptor.digest), each.content)
+            if content:
+                write_atomically(self._index_path, content)
+                self._last_index = _stamp(self._index_path), content, after
 
     def has_blob(self, blob: Descriptor) -> bool:
+        """With the right bytes: unlike a registry, a disk has not checked them."""
         path = self._path(blob.digest)
-        return path.is_file() and path.stat().st_size == blob.size
+        if not path.is_file() or path.stat().st_size != blob.size:
+            return False
+        stamp = _stamp(path)
+        if blob.size <= CHUNK or self._sound_blobs.get(blob.digest) != stamp:
+            if file_digest(path) != blob.digest:
+                return False
+            self._sound_blobs[blob.digest] = stamp
+        return True
 
     def blob_file(self, blob: Descriptor) -> Path:
         if not self._path(blob.digest).is_file():
@@ -80,12 +156,14 @@ class Layout(Repository):
             yield from iter(partial(file.read, CHUNK), b"")
 
     def write_blob(self, blob: Descriptor, file: Path, progress: Progress | None = None) -> None:
-        self._create()
-        with replacing(self._path(blob.digest)) as temporary:
-            shutil.copyfile(file, temporary)
+        with self._writing(), replacing(self._path(blob.digest)) as temporary:
+            with file.open("rb") as original, temporary.open("wb") as copy:
+                for chunk in iter(partial(original.read, CHUNK), b""):
+                    check_stopped()
+                    copy.write(chunk)
+                    if progress:
+                        progress(copy.tell(), blob.size)
             flush(temporary)
-        if progress:
-            progress(blob.size, blob.size)
 
     def tags(self) -> list[str]:
-        return [tag for entry in self._entries() if (tag := entry.note(TAG_NOTE))]
+        return self._index().tags

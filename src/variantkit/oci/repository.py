@@ -1,27 +1,21 @@
 """What a layout directory and a registry have in common."""
 
 import hashlib
-import re
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 from variantkit.errors import InputError, IntegrityError, NotFoundError
 from variantkit.events import Progress
 from variantkit.model.base import digest_of
-from variantkit.model.part import release_order
-from variantkit.oci.documents import (
-    MAX_DOCUMENT_BYTES,
-    Artifact,
-    Descriptor,
-    Manifest,
-    PartConfig,
-    Release,
-    decode,
-    part_tag,
-    too_large,
-)
+from variantkit.model.part import Part
+from variantkit.oci.documents import MAX_CONFIG_BYTES, PartConfig, Release
+from variantkit.oci.entries import Artifact, IndexEntry
+from variantkit.oci.spec import MAX_DOCUMENT_BYTES, Descriptor, Manifest, decode, too_large
+from variantkit.oci.tags import part_tag, releases_by_engine
 
 
 def checked(chunks: Iterable[bytes], expected: Descriptor) -> Iterator[bytes]:
@@ -36,8 +30,21 @@ def checked(chunks: Iterable[bytes], expected: Descriptor) -> Iterator[bytes]:
     expected.check(f"sha256:{digest.hexdigest()}", size)
 
 
+@dataclass(frozen=True)
+class TaggedManifest:
+    content: bytes
+    media_type: str
+    tag: str
+
+    @property
+    def descriptor(self) -> Descriptor:
+        return Descriptor.of(self.content, self.media_type)
+
+
 class Repository(ABC):
     reference: str
+    is_local = False
+    """Whether writers can lock it, and nothing in it expires."""
 
     @abstractmethod
     def _read_manifest(self, name: str) -> bytes:
@@ -67,6 +74,26 @@ class Repository(ABC):
         """Where the blob lies, if it is on this machine."""
         return None
 
+    def changing_releases(self) -> AbstractContextManager[None]:
+        """Keeps other writers of releases out, where that is possible."""
+        return nullcontext()
+
+    def remove_leftovers(self) -> None:  # noqa: B027 - a registry clears up by itself
+        """Deletes what killed commands left, unless another is writing."""
+
+    def tagged_digest(self, tag: str) -> str | None:
+        """A layout knows it even when the manifest is lost or damaged."""
+        content = self.find_manifest(tag)
+        return digest_of(content) if content else None
+
+    def write_manifests(self, manifests: Sequence[TaggedManifest]) -> None:
+        for each in manifests:
+            self.write_manifest(each.content, each.media_type, each.tag)
+
+    def ensure_manifest(self, content: bytes, media_type: str, tag: str) -> None:
+        if self.find_sound_manifest(tag) != content:
+            self.write_manifest(content, media_type, tag)
+
     def manifest(self, name: str) -> bytes:
         content = self._read_manifest(name)
         if name.startswith("sha256:") and digest_of(content) != name:
@@ -82,18 +109,27 @@ class Repository(ABC):
         except NotFoundError:
             return None
 
+    def find_sound_manifest(self, name: str) -> bytes | None:
+        """For a writer, to whom a damaged manifest is one to write again."""
+        try:
+            return self.find_manifest(name)
+        except IntegrityError:
+            return None
+
     def described_manifest(self, descriptor: Descriptor) -> bytes:
         content = self.manifest(descriptor.digest)
         descriptor.check(digest_of(content), len(content))
         return content
 
-    def small_blob(self, blob: Descriptor) -> bytes:
-        if blob.size > MAX_DOCUMENT_BYTES:
-            raise too_large(f"The document {blob.digest}")
+    def small_blob(self, blob: Descriptor, limit: int = MAX_DOCUMENT_BYTES) -> bytes:
+        if blob.size > limit:
+            raise too_large(f"The document {blob.digest}", limit)
         return b"".join(checked(self.stream_blob(blob), blob))
 
-    def write_small_blob(self, content: bytes, media_type: str) -> Descriptor:
+    def write_small_blob(self, content: bytes, media_type: str, limit: int = MAX_DOCUMENT_BYTES) -> Descriptor:
         blob = Descriptor.of(content, media_type)
+        if blob.size > limit:
+            raise too_large(f"The document {blob.digest}", limit)
         if not self.has_blob(blob):
             with tempfile.NamedTemporaryFile() as file:
                 file.write(content)
@@ -101,17 +137,24 @@ class Repository(ABC):
                 self.write_blob(blob, Path(file.name))
         return blob
 
-    def find_part(self, key: str) -> Artifact | None:
+    def find_entry(self, key: str) -> IndexEntry | None:
+        """The part with this key, as an index would list it."""
         content = self.find_manifest(part_tag(key))
-        artifact = Artifact.from_manifest(content) if content else None
-        if artifact and artifact.part.key != key:
+        entry = IndexEntry.from_manifest(content) if content else None
+        if entry and entry.key != key:
             raise IntegrityError(f"The tag {part_tag(key)} in {self.reference} holds another part.", "Delete that tag.")
-        return artifact
+        return entry
+
+    def find_part(self, key: str) -> Artifact | None:
+        entry = self.find_entry(key)
+        if entry is None or not isinstance(entry.part, Part):
+            return None
+        return Artifact(entry.part, entry.manifest.model_copy(update={"platform": None, "annotations": None}))
 
     def contents(self, artifact: Artifact) -> tuple[Manifest, PartConfig]:
         what = f"The part {artifact.part.name}"
         manifest = decode(self.described_manifest(artifact.manifest), Manifest, what)
-        config = decode(self.small_blob(manifest.config), PartConfig, what)
+        config = decode(self.small_blob(manifest.config, MAX_CONFIG_BYTES), PartConfig, what, MAX_CONFIG_BYTES)
         if config.part != artifact.part or {layer.digest for layer in manifest.layers} != config.files.keys():
             raise IntegrityError(f"{what} is not what the index says it is.", "Tell whoever published it.")
         if config.is_oversized:
@@ -124,5 +167,5 @@ class Repository(ABC):
 
     def releases(self, engine: str) -> list[str]:
         """Each `VERSION-REVISION` of the engine, oldest first."""
-        pattern = re.compile(rf"{re.escape(engine)}-([0-9][A-Za-z0-9._]*-[0-9]{{1,9}})")
-        return sorted((found[1] for tag in self.tags() if (found := pattern.fullmatch(tag))), key=release_order)
+        own = (tag for tag in self.tags() if tag.startswith(f"{engine}-"))
+        return releases_by_engine(own).get(engine, [])

@@ -1,26 +1,20 @@
 """Finds the release that a name means, and checks who made it."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from variantkit.errors import InputError, IntegrityError, NotFoundError, VariantkitError
-from variantkit.model.base import digest_of, suggest
-from variantkit.model.part import release_order
+from variantkit.errors import IntegrityError, NotFoundError, VariantkitError
+from variantkit.model.base import suggest
+from variantkit.model.part import Engine
 from variantkit.model.settings import Trust
-from variantkit.oci.documents import EMPTY, INDEX, MANIFEST, Manifest, Release, decode
+from variantkit.model.versions import is_older_release, is_prerelease
+from variantkit.oci.bundles import TAMPERED, read_bundles, read_original
+from variantkit.oci.documents import Release, is_release_index
 from variantkit.oci.repository import Repository
-from variantkit.oci.signatures import BUNDLE, check_signed, read_bundles
+from variantkit.oci.signatures import check_signed
+from variantkit.oci.tags import newest_tag, releases_by_engine
 
-_ORIGINAL = "application/vnd.variantkit.original.v1"
-_TAMPERED = "Nothing was unpacked. Tell whoever runs that repository."
-
-
-def witness_tag(engine: str) -> str:
-    """Moved just after the engine's own tag, so that setting that one back shows."""
-    return f"{engine}.newest"
-
-
-def _original_tag(digest: str) -> str:
-    return f"original-{digest[7:39]}"
+_RELEASES_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -33,97 +27,153 @@ class Found:
     def bundles(self, repository: Repository) -> list[bytes]:
         if self.held.subset_of is None:
             return read_bundles(repository, self.whole.digest)
-        return _read_original(repository, self.whole.digest)[1:]
-
-
-def _read_original(repository: Repository, digest: str) -> list[bytes]:
-    """The whole release's index and then its signatures. A registry takes no index with gaps, so they are blobs."""
-    manifest = decode(repository.manifest(_original_tag(digest)), Manifest, "The mirror's record of the release")
-    contents = [repository.small_blob(layer) for layer in manifest.layers[:33]]
-    if not contents or digest_of(contents[0]) != digest:
-        raise IntegrityError(f"{repository.reference} holds the wrong index for {digest}.", _TAMPERED)
-    return contents
-
-
-def write_original(repository: Repository, index: bytes, bundles: list[bytes]) -> None:
-    layers = [repository.write_small_blob(index, _ORIGINAL + "+json")]
-    layers += [repository.write_small_blob(bundle, BUNDLE) for bundle in bundles]
-    manifest = Manifest(artifact_type=_ORIGINAL, config=repository.write_small_blob(b"{}", EMPTY), layers=tuple(layers))
-    repository.write_manifest(manifest.encode(), MANIFEST, _original_tag(digest_of(index)))
+        return read_original(repository, self.whole.digest)[1]
 
 
 def _read(repository: Repository, tag: str) -> Found | None:
-    if (held := repository.find_release(tag)) is None:
+    tagged = repository.find_release(tag)
+    if tagged is None:
         return None
-    if held.subset_of is None:
-        return Found(held, held)
-    whole = Release.decode(_read_original(repository, held.subset_of)[0])
-    present = {artifact.manifest.digest for artifact in held.artifacts}
-    artifacts = (artifact for artifact in whole.artifacts if artifact.manifest.digest in present)
-    return Found(whole, Release.assemble(whole.engine, artifacts, whole.digest))
+    if tagged.subset_of is None:
+        return Found(tagged, tagged)
+    published = Release.decode(read_original(repository, tagged.subset_of)[0])
+    return Found(published, published.subset(tagged.manifest_digests))
 
 
-def _tag(repository: Repository, engine: str, version: str | None) -> str:
-    if version is None:
-        return engine
-    if "-" in version:
-        return f"{engine}-{version}"
-    revisions = [release for release in repository.releases(engine) if release.startswith(f"{version}-")]
-    return f"{engine}-{revisions[-1] if revisions else version}"
+def _is_named_by(released: Engine, engine: str, version: str | None) -> bool:
+    return released.name == engine and version in (None, released.version, released.release)
+
+
+def _read_version(repository: Repository, engine: str, version: str) -> Found | None:
+    revisions = (
+        [] if "-" in version else [each for each in repository.releases(engine) if each.startswith(f"{version}-")]
+    )
+    found = _read(repository, f"{engine}-{revisions[-1] if revisions else version}")
+    if found or not is_prerelease(version):
+        return found
+    # Another tool may have copied the moving tag alone, and a pre-release can be had only by its name.
+    moving = _read(repository, engine)
+    return moving if moving and _is_named_by(moving.whole.engine, engine, version) else None
+
+
+def _newest_final(releases: Sequence[str]) -> str | None:
+    return next((release for release in reversed(releases) if not is_prerelease(release)), None)
+
+
+def _only_prereleases(repository: Repository, engine: str, releases: Sequence[str]) -> NotFoundError:
+    return NotFoundError(
+        f"{repository.reference} has only pre-releases of {engine}: {', '.join(releases[-_RELEASES_SHOWN:])}.",
+        f"A pre-release is installed only when it is named, as in {engine}@{releases[-1]}.",
+    )
 
 
 def _absent(repository: Repository, engine: str, version: str | None) -> NotFoundError:
     if releases := repository.releases(engine):
-        hint = f"Ask for one of its releases with {engine}@RELEASE: {', '.join(releases[-10:])}."
+        hint = f"Ask for one of its releases with {engine}@RELEASE: {', '.join(releases[-_RELEASES_SHOWN:])}."
     else:
         hint = f"{suggest(engine, engines_in(repository))} --from source builds it here.".strip()
     return NotFoundError(f"{repository.reference} has no {engine}{f'@{version}' if version else ''}.", hint)
 
 
-def engines_in(repository: Repository) -> list[str]:
-    tags = repository.tags()
-    return [name for name in tags if "." not in name and any(tag.startswith(f"{name}-") for tag in tags)]
+def _read_default(repository: Repository, engine: str, *, or_prerelease: bool) -> tuple[Found | None, str | None]:
+    """What the engine's name alone means, and the version that it was looked up by if not by the moving tag."""
+    moving = _read(repository, engine)
+    if moving and not (moving.whole.engine.name == engine and is_prerelease(moving.whole.engine.version)):
+        return moving, None
+    releases = repository.releases(engine) or ([moving.whole.engine.release] if moving else [])
+    final = _newest_final(releases)
+    if not releases or (final and not moving):
+        # A release counts once a moving tag is written, so one that is half published does not.
+        return None, None
+    if not final and not or_prerelease:
+        raise _only_prereleases(repository, engine, releases)
+    version = final or releases[-1]
+    return _read_version(repository, engine, version), version
 
 
-def resolve(repository: Repository, engine: str, version: str | None, trust: Trust, seen: str | None = None) -> Found:
-    """`seen` is the newest signed release that this machine has had from there."""
+def _check_signature(repository: Repository, engine: str, found: Found, trust: Trust) -> None:
+    what = f"{engine} in {repository.reference}"
+    try:
+        bundles = found.bundles(repository)
+    except VariantkitError as error:
+        raise IntegrityError(f"The signature of {what} cannot be read. {error.message}", error.hint) from None
+    check_signed(found.whole.content, bundles, trust, what)
+
+
+def _check_age(repository: Repository, released: Engine, known_releases: Iterable[str]) -> None:
+    for known in known_releases:
+        # To pass over a pre-release is no step back.
+        if not is_prerelease(known) and is_older_release(released.release, known):
+            raise IntegrityError(
+                f"{repository.reference} offers {released.tag} as the newest, but it has had {known}.",
+                f"If you want the older one, name it: {released.name}@{released.release}",
+            )
+
+
+def resolve(  # noqa: PLR0913
+    repository: Repository,
+    engine: str,
+    version: str | None,
+    trust: Trust,
+    seen: str | None = None,
+    *,
+    or_prerelease: bool = False,
+) -> Found:
+    """`seen` is the newest signed release that this machine has had from there.
+
+    With no version, it is the newest final release, or with `or_prerelease` the newest of any if none is final.
+    """
     guards_age = trust.is_set and version is None
     # Read first: a publish between the two reads then cannot look like a step back.
-    witness = repository.find_release(witness_tag(engine)) if guards_age else None
-    if (found := _read(repository, _tag(repository, engine, version))) is None:
+    newest = repository.find_release(newest_tag(engine)) if guards_age else None
+    if version is None:
+        found, version = _read_default(repository, engine, or_prerelease=or_prerelease)
+    else:
+        found = _read_version(repository, engine, version)
+    if found is None:
         raise _absent(repository, engine, version)
     released = found.whole.engine
     if trust.is_set:
-        what = f"{engine} in {repository.reference}"
-        try:
-            bundles = found.bundles(repository)
-        except VariantkitError as error:
-            raise IntegrityError(f"The signature of {what} cannot be read. {error.message}", error.hint) from None
-        check_signed(found.whole.content, bundles, trust, what)
-    if released.name != engine or version not in (None, released.version, released.release):
-        raise IntegrityError(f"The tag for {engine} in {repository.reference} holds {released.tag}.", _TAMPERED)
-    for newer in filter(None, (seen, witness.engine.release if witness else None) if guards_age else ()):
-        if release_order(released.release) < release_order(newer):
-            raise IntegrityError(
-                f"{repository.reference} offers {released.tag} as the newest, but it has had {newer}.",
-                f"If you want the older one, name it: {engine}@{released.release}",
-            )
+        _check_signature(repository, engine, found, trust)
+    if not _is_named_by(released, engine, version):
+        raise IntegrityError(f"The tag for {engine} in {repository.reference} holds {released.tag}.", TAMPERED)
+    if guards_age:
+        _check_age(repository, released, filter(None, (seen, newest.engine.release if newest else None)))
     return found
 
 
-def write_release(repository: Repository, release: Release) -> None:
-    """The version tag, then the moving one. The parts and signatures must be there already."""
-    engine = release.engine
-    if repository.find_manifest(engine.tag) != release.content:
-        repository.write_manifest(release.content, INDEX, engine.tag)
-    if repository.find_manifest(engine.tag) != release.content:
-        raise InputError(f"Another publisher took {engine.tag} at the same moment.", "Raise the recipe's revision.")
-    # Registries have no compare-and-swap, so each publisher looks again after writing; the last one settles it.
-    for _ in range(10):
-        newest = max([engine.release, *repository.releases(engine.name)], key=release_order)
-        content = repository.manifest(f"{engine.name}-{newest}")
-        stale = [tag for tag in (engine.name, witness_tag(engine.name)) if repository.find_manifest(tag) != content]
-        if not stale:
-            return
-        for tag in stale:
-            repository.write_manifest(content, INDEX, tag)
+def resolve_latest_build(repository: Repository, engine: str) -> Found:
+    """What the moving tag holds, pre-release or not: in a build directory, what was built last."""
+    moving = _read(repository, engine)
+    if moving and moving.whole.engine.name == engine:
+        return moving
+    return resolve(repository, engine, None, Trust(), or_prerelease=True)
+
+
+def _offered_engines(tags: Sequence[str]) -> dict[str, list[str]]:
+    """With their releases. An engine that has only pre-releases needs no moving tag."""
+    names = set(tags)
+    by_engine = releases_by_engine(tags)
+    return {name: releases for name, releases in by_engine.items() if name in names or not _newest_final(releases)}
+
+
+def engines_in(repository: Repository) -> list[str]:
+    """By the names of the tags alone."""
+    return list(_offered_engines(repository.tags()))
+
+
+def _find_own_release(repository: Repository, tag: str) -> Release | None:
+    content = repository.find_manifest(tag)
+    return Release.decode(content) if content and is_release_index(content) else None
+
+
+def default_releases(repository: Repository) -> list[Release]:
+    """For each engine, what its name alone means, or else its newest pre-release. No signature is checked."""
+    offered = []
+    for engine, releases in _offered_engines(repository.tags()).items():
+        release = _find_own_release(repository, engine)
+        if release is None or is_prerelease(release.engine.version):
+            release = _find_own_release(repository, f"{engine}-{_newest_final(releases) or releases[-1]}")
+        if release:
+            offered.append(release)
+    return offered

@@ -1,4 +1,4 @@
-"""Signs and checks an index with cosign. Bundles are stored as `cosign sign` stores them, so either tool reads them."""
+"""Signs and checks an index with cosign."""
 
 import os
 import shutil
@@ -8,15 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from variantkit.errors import IntegrityError, VariantkitError
-from variantkit.model.base import digest_of
 from variantkit.model.settings import Trust
-from variantkit.oci.documents import EMPTY, INDEX, MANIFEST, Descriptor, Index, Manifest, decode
-from variantkit.oci.repository import Repository
 from variantkit.processes import Outcome, run
 
-BUNDLE = "application/vnd.dev.sigstore.bundle.v0.3+json"
-_PREDICATE = "https://sigstore.dev/cosign/sign/v1"
-_MAX_SIGNATURES = 32
+PREDICATE = "https://sigstore.dev/cosign/sign/v1"
 _GET_COSIGN = "Install cosign 3 and put it on PATH."
 _SECONDS = 300
 
@@ -36,7 +31,7 @@ def _verifies(index: bytes, bundle: bytes, trust: Trust) -> Outcome:
     else:
         who = [f"--certificate-identity-regexp=^(?:{trust.identity})$", f"--certificate-oidc-issuer={trust.issuer}"]
     files = {"index": index, "bundle": bundle, "key.pub": (trust.public_key or "").encode()}
-    return _cosign(["verify-blob-attestation", "--bundle", "bundle", "--type", _PREDICATE, *who, "index"], files)[0]
+    return _cosign(["verify-blob-attestation", "--bundle", "bundle", "--type", PREDICATE, *who, "index"], files)[0]
 
 
 def check_signed(index: bytes, bundles: Sequence[bytes], trust: Trust, what: str) -> None:
@@ -75,41 +70,5 @@ class Signer:
 
     def sign(self, index: bytes) -> bytes:
         offline = ["--use-signing-config=false", "--tlog-upload=false"] if self.key else []
-        arguments = ["attest-blob", "--yes", *offline, "--type", _PREDICATE, "--predicate", "predicate"]
+        arguments = ["attest-blob", "--yes", *offline, "--type", PREDICATE, "--predicate", "predicate"]
         return self._run([*arguments, "--bundle", "bundle", "index"], {"index": index, "predicate": b"{}"}, "bundle")
-
-
-def _fallback_tag(digest: str) -> str:
-    return digest.replace(":", "-")
-
-
-def _listed(repository: Repository, digest: str) -> tuple[Descriptor, ...]:
-    content = repository.find_manifest(_fallback_tag(digest))
-    return decode(content, Index, "The list of signatures").manifests if content else ()
-
-
-def read_bundles(repository: Repository, digest: str) -> list[bytes]:
-    referrers = {each.digest: each for each in (*_listed(repository, digest), *repository.referrers(digest))}
-    bundles = []
-    for referrer in [each for each in referrers.values() if each.media_type == MANIFEST][:_MAX_SIGNATURES]:
-        manifest = decode(repository.described_manifest(referrer), Manifest, "A signature")
-        bundles += [repository.small_blob(layer) for layer in manifest.layers[:1] if layer.media_type == BUNDLE]
-    return bundles
-
-
-def write_bundle(repository: Repository, index: bytes, bundle: bytes) -> None:
-    content = Manifest(
-        artifact_type=BUNDLE,
-        config=repository.write_small_blob(b"{}", EMPTY),
-        layers=(repository.write_small_blob(bundle, BUNDLE),),
-        subject=Descriptor.of(index, INDEX),
-        annotations={"dev.sigstore.bundle.content": "dsse-envelope", "dev.sigstore.bundle.predicateType": _PREDICATE},
-    ).encode()
-    entry = Descriptor.of(content, MANIFEST).model_copy(update={"artifact_type": BUNDLE})
-    repository.write_manifest(content, MANIFEST, f"signature-{entry.digest[7:39]}")
-    # The list has no atomic update, so it is read back until it holds this entry.
-    for _ in range(10):
-        listed = _listed(repository, digest_of(index))
-        if any(each.digest == entry.digest for each in listed):
-            return
-        repository.write_manifest(Index(manifests=(*listed, entry)).encode(), INDEX, _fallback_tag(digest_of(index)))

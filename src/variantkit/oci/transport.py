@@ -4,10 +4,7 @@ import json
 import os
 import re
 import threading
-import time
-from collections.abc import Callable, Iterator, Mapping
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,14 +14,14 @@ import requests
 from oras.auth.utils import parse_auth_header
 
 from variantkit.errors import NotFoundError, RegistryError
+from variantkit.events import Reporter
+from variantkit.net import http
+from variantkit.net.retries import RETRIED_STATUSES, Retries, TransientError, retry_after
 from variantkit.oci import credentials
-from variantkit.oci.documents import MAX_DOCUMENT_BYTES, too_large
+from variantkit.oci.registry_name import RegistryName
+from variantkit.oci.spec import MAX_DOCUMENT_BYTES, too_large
 
-ATTEMPTS = 6
-_FIRST_DELAY = 0.25
-_LONGEST_WAIT = 120
-_TIMEOUTS = (15, 60)
-_RETRIED = (408, 429, 500, 502, 503, 504)
+_LONGEST_CHALLENGE = 8192
 # A registry says these of sound content while another publisher is writing the same blob.
 _RETRIED_CODES = ("DIGEST_INVALID", "MANIFEST_BLOB_UNKNOWN")
 _REFUSED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
@@ -34,77 +31,46 @@ _LOG_IN = (
 )
 
 
-class TransientError(RegistryError):
-    """Worth another try."""
-
-    def __init__(self, message: str, wait: float | None = None) -> None:
-        super().__init__(message, "Try again later; downloads resume where they stopped.")
-        self.wait = wait
-
-
-def retry_after(header: str | None) -> float | None:
-    if not header:
-        return None
-    if re.fullmatch(r"[0-9]{1,9}", header.strip()):
-        return float(header)
-    try:
-        return max(0.0, (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds())
-    except (ValueError, TypeError, OverflowError):
-        return None
-
-
-def pause(attempt: int, error: TransientError) -> None:
-    """Wait before the next attempt, or raise `error` if there should be none."""
-    wait = error.wait if error.wait is not None else _FIRST_DELAY * 2**attempt
-    if attempt + 1 >= ATTEMPTS or wait > _LONGEST_WAIT:
-        raise error
-    time.sleep(wait)
-
-
 def _origin(url: str) -> tuple[str, str]:
     return urlsplit(url)[:2]
 
 
 class Transport(oras.provider.Registry):  # type: ignore[misc]
-    """Every request of the oras client passes through `do_request`."""
+    """Every request passes through `request_once`."""
 
     def __init__(
-        self, host: str, path: str, *, plain_http: bool, ca_file: str | None, login: credentials.Credentials | None
+        self, name: RegistryName, ca_file: str | None, login: credentials.Credentials | None, reporter: Reporter
     ) -> None:
-        super().__init__(hostname=host, insecure=plain_http)
-        self._repository = f"{host}/{path}"
-        self._scope = f"repository:{path}:pull"
+        super().__init__(hostname=name.api_host, insecure=name.plain_http)
+        self._reporter = reporter
+        self._repository = f"{name.api_host}/{name.path}"
+        self._scope = f"repository:{name.path}:pull"
         self._verify = ca_file or os.environ.get("SSL_CERT_FILE") or True
         self._login = login
         self._authorization: str | None = None
         self._logging_in = threading.Lock()
 
-    def do_request(  # noqa: PLR0913 - oras's signature, and a body that can be sent again
+    def do_request(self, url: str, method: str = "GET", **arguments: Any) -> requests.Response:  # noqa: ANN401
+        """`request_once`, under the retry policy."""
+        for attempt in Retries(self._reporter):
+            with attempt:
+                response = self.request_once(url, method, **arguments)
+        return response
+
+    def request_once(
         self,
         url: str,
         method: str = "GET",
         *,
-        headers: Mapping[str, str] | None = None,
         stream: bool = False,
-        body: Callable[[], Any] | None = None,
-        retry: bool = True,
+        limit: int = MAX_DOCUMENT_BYTES,
+        **arguments: Any,  # noqa: ANN401 - those of `_authorized`
     ) -> requests.Response:
-        """Returns only a success. Unless `stream`, the body has been read, within the size limit."""
-        attempt = 0
-        while True:
-            try:
-                response = self._authorized(url, method, dict(headers or {}), body)
-                if not (stream and response.ok):
-                    self._read(response)
-                return self._successful(response)
-            except TransientError as error:
-                if not retry:
-                    raise
-                pause(attempt, error)
-                attempt += 1
-
-    def _check_200_response(self, response: requests.Response) -> None:
-        self._successful(response)
+        """Returns only a success. Unless `stream`, the body has been read, within the limit."""
+        response = self._authorized(url, method, **arguments)
+        if not (stream and response.status_code < HTTPStatus.MULTIPLE_CHOICES):
+            self._read(response, limit)
+        return self._successful(response)
 
     def _send(self, url: str, method: str, authorization: str | None, **arguments: Any) -> requests.Response:  # noqa: ANN401
         def authorize(request: requests.PreparedRequest) -> requests.PreparedRequest:
@@ -113,46 +79,30 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
                 request.headers["Authorization"] = authorization
             return request
 
-        try:
-            response: requests.Response = self.session.request(
-                method, url, auth=authorize, stream=True, timeout=_TIMEOUTS, verify=self._verify, **arguments
-            )
-        except requests.exceptions.SSLError as error:
-            if "EOF" in str(error):
-                raise self._broken(error) from None
-            hint = "For a private authority, set SSL_CERT_FILE or ca_file. For plain HTTP, put http:// in front."
-            raise RegistryError(f"The TLS connection to {urlsplit(url).hostname} could not be trusted.", hint) from None
-        except requests.RequestException as error:
-            raise self._broken(error) from None
-        return response
+        return http.send(self.session, method, url, auth=authorize, verify=self._verify, **arguments)
 
-    def _broken(self, error: Exception) -> TransientError:
-        # Only the kind: the library's text holds URLs, and signed ones are secrets.
-        return TransientError(f"The connection to {self.hostname} failed ({type(error).__name__}).")
-
-    def chunks(self, response: requests.Response, size: int) -> Iterator[bytes]:
-        try:
-            with response:
-                yield from response.iter_content(size)
-        except requests.RequestException as error:
-            raise self._broken(error) from None
-
-    def _read(self, response: requests.Response) -> None:
-        content = b""
-        for chunk in self.chunks(response, 1 << 18):
-            content += chunk
-            if len(content) > MAX_DOCUMENT_BYTES:
-                raise too_large(f"An answer from {self.hostname}")
-        response._content = content  # noqa: SLF001 - requests has no bounded read
+    def _read(self, response: requests.Response, limit: int = MAX_DOCUMENT_BYTES) -> None:
+        content = bytearray()
+        for piece in http.body_pieces(response):
+            content += piece
+            if len(content) > limit:
+                raise too_large(f"An answer from {self.hostname}", limit)
+        response._content = bytes(content)  # noqa: SLF001 - requests has no bounded read
 
     def _authorized(
-        self, url: str, method: str, headers: dict[str, str], body: Callable[[], Any] | None
+        self,
+        url: str,
+        method: str,
+        headers: Mapping[str, str] | None = None,
+        body: Callable[[], Any] = lambda: None,
+        moved_at: Callable[[], float] = lambda: 0.0,
     ) -> requests.Response:
+        """`body` is called for each sending, since the first may only draw a challenge."""
         home = (self.prefix, self.hostname)
 
         def send() -> tuple[str | None, requests.Response]:
             sent = self._authorization if _origin(url) == home else None
-            return sent, self._send(url, method, sent, headers=headers, data=body() if body else None)
+            return sent, self._send(url, method, sent, headers=headers, data=body(), moved_at=moved_at)
 
         sent, response = send()
         if response.status_code not in _REFUSED:
@@ -177,15 +127,16 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
             return login.basic if login else None
         if method not in ("GET", "HEAD") and not self._scope.endswith("push"):
             self._scope += ",push"
-        wanted = parse_auth_header(challenge)
+        wanted = parse_auth_header(challenge[:_LONGEST_CHALLENGE])
         if not (wanted.realm or "").startswith(("https://", f"{self.prefix}://")):
             raise RegistryError(f"{self.hostname} asks for a login over an unsafe channel.", "Tell its operator.")
+        realm = http.checked_url(wanted.realm, self.hostname, "WWW-Authenticate")
         query = {"service": wanted.service, "scope": self._scope}
         if login and login.username == credentials.IDENTITY_TOKEN_USER:
             form = query | {"grant_type": "refresh_token", "refresh_token": login.secret, "client_id": "variantkit"}
-            response = self._send(wanted.realm, "POST", None, data=form, allow_redirects=False)
+            response = self._send(realm, "POST", None, data=form, allow_redirects=False)
         else:
-            response = self._send(wanted.realm, "GET", login.basic if login else None, params=query)
+            response = self._send(realm, "GET", login.basic if login else None, params=query)
         self._read(response)
         granted = json_object(self._successful(response).content)
         token = granted.get("token") or granted.get("access_token")
@@ -201,7 +152,7 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
         first = errors[0] if isinstance(errors, list) and errors and isinstance(errors[0], dict) else {}
         said = f": {str(first['message'])[:200]}" if first.get("message") else ""
         message = f"{self._repository} answered {status}{said}."
-        if status in _RETRIED or first.get("code") in _RETRIED_CODES:
+        if status in RETRIED_STATUSES or first.get("code") in _RETRIED_CODES:
             raise TransientError(message, retry_after(response.headers.get("Retry-After")))
         if status == HTTPStatus.NOT_FOUND:
             raise NotFoundError(message, _LOG_IN)

@@ -9,7 +9,7 @@ from variantkit.config.project import Project
 from variantkit.errors import InputError
 from variantkit.model.request import GpuChoice
 from variantkit.model.toolchain import ToolchainDefinition
-from variantkit.oci.documents import part_tag
+from variantkit.oci.tags import part_tag
 from variantkit.plan import PlannedPart, Planner, flattened
 
 MAX_JOBS = 256

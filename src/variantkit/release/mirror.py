@@ -5,46 +5,102 @@ from collections.abc import Sequence
 from variantkit.errors import InputError
 from variantkit.events import Reporter
 from variantkit.model.host import Host
-from variantkit.model.part import Part, with_runtimes
+from variantkit.model.part import with_runtimes
 from variantkit.model.request import Request
 from variantkit.model.variants import Variants
-from variantkit.oci.blobs import copy_parts
-from variantkit.oci.documents import INDEX, Release
+from variantkit.oci.bundles import write_bundles, write_original
+from variantkit.oci.copying import is_complete, make_copies, needed_copies
+from variantkit.oci.documents import Release
+from variantkit.oci.entries import IndexEntry
 from variantkit.oci.repository import Repository
-from variantkit.oci.resolve import Found, write_original, write_release
-from variantkit.oci.signatures import read_bundles, write_bundle
+from variantkit.oci.resolve import Found
+from variantkit.oci.spec import INDEX
+from variantkit.oci.tagging import move_tags, require_own_tags, until_settled
+from variantkit.oci.tags import original_tag, release_tag, subset_tag
 from variantkit.select import Selector
 
 
-def needed_by(hosts: Sequence[Host], release: Release, variants: Variants, request: Request) -> list[Part]:
-    """Each host's choice, and what it would fall back to."""
-    parts = []
+def _may_serve(entry: IndexEntry, platforms: set[str]) -> bool:
+    """A later variantkit may want a skipped entry on these hosts, unless it names another OS and architecture."""
+    platform = entry.part.platform if entry.part else None
+    return platform is None or "/" not in platform or "/".join(platform.split("/")[:2]) in platforms
+
+
+def needed_by(hosts: Sequence[Host], release: Release, variants: Variants, request: Request) -> list[IndexEntry]:
+    """Each host's choice, what it would fall back to, and the skipped entries that may be for it."""
+    candidates, platforms = release.parts, {host.platform for host in hosts}
+    carried = [entry for entry in release.entries if entry.is_skipped and _may_serve(entry, platforms)]
+    used = {key for entry in carried for key in entry.uses}
+    parts = [part for part in candidates if part.key in used]
     for host in hosts:
-        chosen = Selector(release.engine.name, host, release.parts, variants, request).select()
+        chosen = Selector(release.engine.name, host, candidates, variants, request).select()
         parts += [chosen.core, chosen.cpus[0], chosen.cpus[-1], *(option.part for option in chosen.gpus)]
-    return with_runtimes(parts, release.parts)
+    keys = used | {part.key for part in with_runtimes(parts, candidates)}
+    return [*carried, *(entry for entry in release.entries if entry.key in keys)]
+
+
+def _listed_in(destination: Repository, published: Release) -> set[str]:
+    """The release's manifests that the destination's version tag lists."""
+    tag = published.engine.tag
+    tagged = destination.tagged_digest(tag)
+    if tagged is None:
+        return set()
+    if tagged == published.digest:
+        return published.manifest_digests
+    # By digest, since another mirror may move the tag meanwhile.
+    if content := destination.find_sound_manifest(tagged):
+        before = Release.decode(content)
+        if before.subset_of == published.digest:
+            return before.manifest_digests
+    elif destination.tagged_digest(original_tag(published.digest)):
+        # A partial mirror of this release has lost its index, which listed what is there.
+        return {entry.digest for entry in published.entries if is_complete(destination, entry.manifest)}
+    raise InputError(
+        f"{destination.reference} already has another {tag}, and a version tag never moves.", "Mirror to a new place."
+    )
+
+
+def _announced_in(destination: Repository, published: Release) -> set[str]:
+    """The manifests that any mirror has finished copying. The version tag may have lost some in a race."""
+    if destination.tagged_digest(release_tag(published.digest)) == published.digest:
+        return published.manifest_digests
+    prefix = subset_tag(published.digest)
+    subsets = (destination.find_release(tag) for tag in destination.tags() if tag.startswith(prefix))
+    return {digest for subset in filter(None, subsets) for digest in subset.manifest_digests}
+
+
+def _index_of(published: Release, digests: set[str]) -> Release:
+    return published if digests >= published.manifest_digests else published.subset(digests)
+
+
+def _announce(destination: Repository, published: Release, release: Release, bundles: list[bytes]) -> None:
+    """Writes what must be there before the version tag, under tags that no other mirror changes."""
+    if release.subset_of is None:
+        destination.ensure_manifest(published.content, INDEX, release_tag(published.digest))
+        write_bundles(destination, published.content, bundles)
+        return
+    write_original(destination, published.content, bundles)
+    if not destination.is_local:
+        destination.ensure_manifest(release.content, INDEX, subset_tag(published.digest, release.digest))
 
 
 def mirror(
-    found: Found, parts: Sequence[Part], source: Repository, destination: Repository, reporter: Reporter
+    found: Found, entries: Sequence[IndexEntry], source: Repository, destination: Repository, reporter: Reporter
 ) -> Release:
-    whole = found.whole
-    before = destination.find_release(whole.engine.tag)
-    if before and (before.subset_of or before.digest) != whole.digest:
-        message = f"{destination.reference} already has another {whole.engine.tag}, and a version tag never moves."
-        raise InputError(message, "Mirror to a new place.")
-    had = {part.key for part in before.parts} if before else set()
-    copy_parts(source, destination, whole.artifacts_of(part for part in parts if part.key not in had), reporter)
-    keys, bundles = had | {part.key for part in parts}, found.bundles(source)
-    if keys >= {part.key for part in whole.parts}:
-        release = whole
-        destination.write_manifest(whole.content, INDEX, f"release-{whole.digest[7:39]}")
-        for bundle in set(bundles) - set(read_bundles(destination, whole.digest)):
-            write_bundle(destination, whole.content, bundle)
-    else:
-        release = Release.assemble(
-            whole.engine, (each for each in whole.artifacts if each.part.key in keys), whole.digest
-        )
-        write_original(destination, whole.content, bundles)
-    write_release(destination, release)
+    """Adds `entries` to what the destination has of the release, and restores what it has lost."""
+    published, engine = found.whole, found.whole.engine
+    require_own_tags(destination, engine)
+    digests = _listed_in(destination, published) | {entry.digest for entry in entries}
+    release, bundles = _index_of(published, digests), found.bundles(source)
+    obtainable = [entry for entry in found.held.entries if entry.digest in digests]
+    make_copies(source, destination, needed_copies(destination, obtainable), reporter)
+    with destination.changing_releases():
+        for _ in until_settled(destination, engine.tag):
+            digests |= _listed_in(destination, published) | _announced_in(destination, published)
+            release = _index_of(published, digests)
+            _announce(destination, published, release, bundles)
+            if destination.find_sound_manifest(engine.tag) == release.content:
+                break
+            destination.write_manifest(release.content, INDEX, engine.tag)
+        move_tags(destination, engine)
     return release

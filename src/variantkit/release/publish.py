@@ -4,16 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from variantkit.config.project import Project
-from variantkit.errors import InputError
+from variantkit.errors import InputError, IntegrityError
 from variantkit.events import Reporter
 from variantkit.model.part import Engine, Part
 from variantkit.model.settings import Trust
 from variantkit.model.toolchain import HOST_TOOLCHAIN
-from variantkit.oci.blobs import copy_parts, in_parallel
-from variantkit.oci.documents import INDEX, Artifact, Release
+from variantkit.net.parallel import in_parallel
+from variantkit.oci.bundles import has_lost_bundles, sound_bundles, write_bundles
+from variantkit.oci.copying import Copy, make_copies, needed_copies
+from variantkit.oci.documents import Release
+from variantkit.oci.entries import IndexEntry
 from variantkit.oci.repository import Repository
-from variantkit.oci.resolve import resolve, write_release
-from variantkit.oci.signatures import Signer, read_bundles, write_bundle
+from variantkit.oci.resolve import resolve, resolve_latest_build
+from variantkit.oci.signatures import Signer
+from variantkit.oci.spec import INDEX
+from variantkit.oci.tagging import require_own_tags, require_unpublished, stale_moving_tags, write_release
+from variantkit.oci.tags import part_tag, release_tag
 from variantkit.release.matrix import release_parts
 
 
@@ -28,6 +34,8 @@ class Publication:
     allow_partial: bool = False
     dry_run: bool = False
     signer: Signer | None = None
+    version: str | None = None
+    """Which of the source's releases; by default the one under its moving tag."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +47,11 @@ class Published:
     changed: bool
 
 
-def check_whole(parts: Sequence[Part]) -> None:
+def check_whole(release: Release) -> None:
     """Every module must have its core, and every runtime part that it uses."""
+    parts = release.parts
     cores = {part.platform: part for part in parts if part.kind == "core"}
-    keys = {part.key for part in parts}
+    keys = {entry.key for entry in release.entries}
     faults = [] if cores else ["there is no core"]
     if len({core.family for core in cores.values()}) > 1 or len(cores) < sum(part.kind == "core" for part in parts):
         faults.append("its cores come from different sources or options")
@@ -60,61 +69,47 @@ def check_whole(parts: Sequence[Part]) -> None:
         )
 
 
-def _gather(
-    order: Publication, project: Project, source: Repository, planned: list[Part]
-) -> tuple[Engine, list[Artifact]]:
-    if not order.assemble:
-        release = resolve(source, order.engine, None, Trust()).held
-        return release.engine, list(release.artifacts)
-    found = in_parallel(source.find_part, [part.key for part in planned], workers=8)
-    artifacts = [artifact for artifact in found if artifact]
+def _find_entries(repository: Repository, keys: Sequence[str]) -> list[IndexEntry]:
+    return list(filter(None, in_parallel(repository.find_entry, keys, workers=8)))
+
+
+def _assembled(engine: Engine, source: Repository, planned: list[Part]) -> Release:
+    found = _find_entries(source, [part.key for part in planned])
+    unplanned = {key for entry in found for key in entry.uses} - {part.key for part in planned}
+    found += [entry for entry in _find_entries(source, sorted(unplanned)) if entry.is_skipped]
     # Under --allow-partial, a module goes only with its core and runtime, and a runtime only with a module.
-    keys = {each.part.key for each in artifacts}
-    platforms = {each.part.platform for each in artifacts if each.part.kind == "core"}
-    kept = [each for each in artifacts if each.part.platform in platforms and keys.issuperset(each.part.uses)]
-    used = {key for each in kept for key in each.part.uses}
-    return Engine.of(project.recipe(order.engine)), [
-        each for each in kept if each.part.kind != "runtime" or each.part.key in used
-    ]
+    keys = {entry.key for entry in found}
+    parts = [entry.part for entry in found if isinstance(entry.part, Part)]
+    platforms = {part.platform for part in parts if part.kind == "core"}
+    usable = [part for part in parts if part.platform in platforms and keys.issuperset(part.uses)]
+    used = {key for part in usable for key in part.uses}
+    kept = {part.key for part in usable if part.kind != "runtime" or part.key in used}
+    entries = [entry for entry in found if entry.key in kept or (entry.is_skipped and entry.key in used)]
+    return Release.assemble(engine, ()).listing(sorted(entries, key=lambda entry: entry.order))
 
 
-def publish(
-    order: Publication, project: Project, source: Repository, destination: Repository, reporter: Reporter
-) -> Published:
-    needs_matrix = order.assemble or not order.parts_only
-    planned = [each.part for each in release_parts(project, order.engine, order.toolchain)] if needs_matrix else []
-    engine, offered = _gather(order, project, source, planned)
-    # A part's tag never moves either: where the destination has the key, its copy stands.
-    present = in_parallel(destination.find_part, [each.part.key for each in offered], workers=8)
-    new = [own for own, there in zip(offered, present, strict=True) if there is None]
-    release = Release.assemble(engine, [there or own for own, there in zip(offered, present, strict=True)])
-    labels = {part.label for part in release.parts}
-    absent = [part.label for part in planned if part.label not in labels and part.kind != "runtime"]
-    if not order.parts_only:
-        _check(order, release, absent, destination, reporter)
-    for part in (each.part for each in new if each.part.toolchain in (HOST_TOOLCHAIN, "foreign")):
-        needs = ", ".join(
-            f"{name} {version}" for name in ("glibc", "libstdcxx", "macos") if (version := getattr(part.requires, name))
-        )
-        reporter.warn(
-            f"{part.label} was not built with a portable toolchain{f'; hosts need {needs}' if needs else ''}."
-        )
+def _offered(order: Publication, project: Project, source: Repository, planned: list[Part]) -> Release:
+    if order.assemble:
+        engine = Engine.of(project.recipe(order.engine))
+        if order.version not in (None, engine.version, engine.release):
+            raise InputError(f"The recipe's parts make {engine.tag}, not {order.version}.", "Leave the version out.")
+        return _assembled(engine, source, planned)
+    if order.version:
+        return resolve(source, order.engine, order.version, Trust()).held
+    return resolve_latest_build(source, order.engine).held
 
-    signer = None if order.parts_only else order.signer
-    must_sign = signer is not None and not signer.has_signed(release.content, read_bundles(destination, release.digest))
-    is_new = not order.parts_only and destination.find_manifest(engine.tag) is None
-    if not order.dry_run:
-        bundle = signer.sign(release.content) if signer and must_sign else None
-        copy_parts(source, destination, new, reporter)
-        if is_new:
-            # Under a tag of its own first, so that it is signed before any user can find it.
-            destination.write_manifest(release.content, INDEX, f"release-{release.digest[7:39]}")
-        if bundle:
-            write_bundle(destination, release.content, bundle)
-        if not order.parts_only:
-            write_release(destination, release)
-    digest = None if order.parts_only else release.digest
-    return Published(engine.tag, digest, [each.part.label for each in new], absent, bool(new) or is_new or must_sign)
+
+def _as_published(offered: Release, destination: Repository) -> Release:
+    """A part's tag never moves either: where the destination has the key, its copy stands."""
+    if offered.subset_of is None and destination.tagged_digest(offered.engine.tag) == offered.digest:
+        return offered
+
+    def standing(entry: IndexEntry) -> IndexEntry:
+        if entry.key is None or destination.find_sound_manifest(part_tag(entry.key)) is None:
+            return entry
+        return entry.pointing_at(destination.find_entry(entry.key) or entry)
+
+    return offered.listing(in_parallel(standing, offered.entries, workers=8))
 
 
 def _check(
@@ -125,11 +120,72 @@ def _check(
             f"The release lacks {len(absent)} parts of the matrix: {', '.join(absent)}.",
             "Build them, narrow [matrix] in variants.toml, or pass --allow-partial.",
         )
-    check_whole(release.parts)
-    if destination.find_manifest(release.engine.tag) not in (None, release.content):
-        raise InputError(
-            f"{release.engine.tag} is already published with other contents, and a version tag never moves.",
-            "Raise `revision` in the recipe.",
-        )
+    check_whole(release)
+    require_own_tags(destination, release.engine)
+    require_unpublished(destination, release)
     if absent:
         reporter.warn(f"Absent from this release: {', '.join(absent)}.")
+
+
+def _check_copies(copies: Sequence[Copy], offered: Release, destination: Repository, reporter: Reporter) -> None:
+    obtainable = offered.manifest_digests
+    for copy in copies:
+        part = copy.entry.part
+        if copy.entry.digest not in obtainable:
+            raise IntegrityError(
+                f"{destination.reference} has lost some of {copy.entry.label}; the source's copy has other bytes.",
+                f"Publish from the build that made it, or delete the tag {copy.tag} there and raise `revision`.",
+            )
+        if isinstance(part, Part) and part.toolchain in (HOST_TOOLCHAIN, "foreign"):
+            floors = {name: getattr(part.requires, name) for name in ("glibc", "libstdcxx", "macos")}
+            needs = ", ".join(f"{name} {version}" for name, version in floors.items() if version)
+            reporter.warn(
+                f"{part.label} was not built with a portable toolchain{f'; hosts need {needs}' if needs else ''}."
+            )
+
+
+def _has_stale_tags(destination: Repository, release: Release) -> bool:
+    own_tags = (release.engine.tag, release_tag(release.digest))
+    if any(destination.find_sound_manifest(tag) != release.content for tag in own_tags):
+        return True
+    return bool(stale_moving_tags(destination, release.engine))
+
+
+def publish(
+    order: Publication, project: Project, source: Repository, destination: Repository, reporter: Reporter
+) -> Published:
+    needs_matrix = order.assemble or not order.parts_only
+    planned = [each.part for each in release_parts(project, order.engine, order.toolchain)] if needs_matrix else []
+    offered = _offered(order, project, source, planned)
+    release = _as_published(offered, destination)
+    labels = {part.label for part in release.parts}
+    absent = [part.label for part in planned if part.label not in labels and part.kind != "runtime"]
+    if not order.parts_only:
+        _check(order, release, absent, destination, reporter)
+    copies = needed_copies(destination, release.entries)
+    _check_copies(copies, offered, destination, reporter)
+    copied = [copy.entry.label for copy in copies]
+    if order.parts_only:
+        if not order.dry_run:
+            make_copies(source, destination, copies, reporter)
+        return Published(release.engine.tag, None, copied, absent, bool(copies))
+
+    signer = order.signer
+    must_sign = signer is not None and not signer.has_signed(
+        release.content, sound_bundles(destination, release.digest)
+    )
+    has_lost_signature = has_lost_bundles(destination, release.digest)
+    if has_lost_signature and not signer:
+        reporter.warn(f"{destination.reference} has lost a signature of {release.engine.tag}. Publish with its key.")
+    must_mend = has_lost_signature and signer is not None
+    changed = bool(copies) or must_sign or must_mend or _has_stale_tags(destination, release)
+    if not order.dry_run:
+        bundles = [signer.sign(release.content)] if signer and must_sign else []
+        make_copies(source, destination, copies, reporter)
+        with destination.changing_releases():
+            # Under a tag of its own first, so that it is signed before any user can find it.
+            destination.ensure_manifest(release.content, INDEX, release_tag(release.digest))
+            if signer:
+                write_bundles(destination, release.content, bundles)
+            write_release(destination, release)
+    return Published(release.engine.tag, release.digest, copied, absent, changed)

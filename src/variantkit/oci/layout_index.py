@@ -1,0 +1,89 @@
+"""A layout's index.json, which other tools write too. Pure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pydantic import ValidationError
+
+from variantkit.errors import InputError
+from variantkit.model.base import canonical_json
+from variantkit.oci.spec import TAG_NOTE, Descriptor, Index, as_written, unreadable
+from variantkit.oci.tags import MAX_TAGS, too_many_tags
+
+MAX_INDEX_BYTES = 512 << 20
+"""Room for MAX_TAGS tags of the greatest length."""
+
+
+def _tag_of(entry: dict[str, Any]) -> str:
+    notes = entry.get("annotations")
+    tag = notes.get(TAG_NOTE) if isinstance(notes, dict) else None
+    return tag if isinstance(tag, str) else ""
+
+
+@dataclass(frozen=True)
+class LayoutIndex:
+    path: str
+    fields: dict[str, Any]
+    """As written. An entry is checked only when it is looked up, since it may be another tool's."""
+
+    def __post_init__(self) -> None:
+        if len(self.fields["manifests"]) > MAX_TAGS:
+            raise too_many_tags(self.path)
+
+    @classmethod
+    def empty(cls, path: str) -> "LayoutIndex":
+        return cls(path, Index(manifests=()).to_json())
+
+    @classmethod
+    def decode(cls, path: str, content: bytes) -> "LayoutIndex":
+        fields = as_written(content)
+        entries = fields.get("manifests", "absent")
+        if entries is None:  # as Go writes an empty list
+            return cls(path, fields | {"manifests": []})
+        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+            message = f"{path} cannot be read: it is not an OCI index."
+            raise InputError(message, "Restore that file, or build or copy into a new directory.")
+        return cls(path, fields)
+
+    def encode(self) -> bytes:
+        content = canonical_json(self.fields)
+        if len(content) > MAX_INDEX_BYTES:
+            raise InputError(f"{self.path} would grow beyond {MAX_INDEX_BYTES >> 20} MiB.", "Use a new directory.")
+        return content
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        """Of two entries with one tag, the first counts."""
+        positions: dict[str, int] = {}
+        for position, entry in enumerate(self.fields["manifests"]):
+            positions.setdefault(_tag_of(entry), position)
+        positions.pop("", None)
+        return positions
+
+    @property
+    def tags(self) -> list[str]:
+        return list(self._positions)
+
+    def find(self, tag: str) -> Descriptor | None:
+        if tag not in self._positions:
+            return None
+        try:
+            return Descriptor.model_validate(self.fields["manifests"][self._positions[tag]])
+        except ValidationError as error:
+            raise unreadable(f"The entry {tag} in {self.path}", error) from None
+
+    def tagging(self, manifests: Mapping[str, Descriptor]) -> "LayoutIndex":
+        """With each tag on its manifest; itself if they all are."""
+        entries = list(self.fields["manifests"])
+        for tag, manifest in manifests.items():
+            entry = manifest.to_json()
+            position = self._positions.get(tag)
+            if position is None:
+                entries.append(entry | {"annotations": {TAG_NOTE: tag}})
+            elif any(entries[position].get(key) != value for key, value in entry.items()):
+                entries[position] = entry | {"annotations": {TAG_NOTE: tag}}
+        if entries == self.fields["manifests"]:
+            return self
+        return LayoutIndex(self.path, self.fields | {"manifests": sorted(entries, key=_tag_of)})
