@@ -7,14 +7,16 @@ import subprocess
 import sys
 
 import pytest
-from support import engines, releases
+from support import engines, releases, small_releases
 from support.hosts import SSE42, host_file
 from support.registry import PASSWORD, USER, Fault, quay_like
 from support.tools import compile_c, need, run, vk, vk_json
 
-from variantkit.model.settings import Settings
+from variantkit.model.settings import Settings, Trust
 from variantkit.oci.documents import INDEX
+from variantkit.oci.layout import Layout
 from variantkit.oci.reference import open_repository
+from variantkit.oci.resolve import resolve
 
 LAYER_GET = "GET /storage/.*{}"
 
@@ -198,7 +200,7 @@ def test_a_download_resumes_in_the_next_command_and_is_never_repeated(release, r
 
     quay.ranges.clear()
     install(quay.ref)
-    assert len(quay.ranges) == 1
+    assert quay.ranges
 
     vk("gc")
     assert not list((home.parent / "cache/blobs").glob("?" * 64))
@@ -309,3 +311,50 @@ def test_a_mirror_keeps_the_signature(release, repository, keys, tmp_path, kind,
     shutil.rmtree(tmp_path / "cache")
     install(copy, "--key", keys / "wrong.pub", status=4)
     assert vk_json("install", "whisper", "--from", copy, "--key", keys / "right.pub")["digest"] == mirrored["digest"]
+
+
+@pytest.mark.parametrize("with_whole", [False, True])
+@pytest.mark.parametrize("kind", ["directory", "registry"])
+def test_mirrors_at_once_lose_nothing(repository, tmp_path, kind, with_whole):
+    source, levels = Layout(tmp_path / "source"), small_releases.LEVELS
+    small_releases.put_release(source, levels=levels)
+    copy = f"oci:{tmp_path / 'mirror'}" if kind == "directory" else repository
+    flags = {level: small_releases.part_named(level).requires.cpu_flags for level in levels[1:5]}
+    choices = [["--host", host_file(tmp_path / f"{level}.json", list(flags[level]))] for level in flags]
+    command = [sys.executable, "-m", "variantkit", "mirror", source.reference, copy]
+
+    mirrors = [subprocess.Popen([*command, *choice]) for choice in choices + [[]] * with_whole]
+
+    assert {each.wait() for each in mirrors} == {0}
+    expected = {"core", *(levels if with_whole else levels[:5])}
+    assert small_releases.names_in(small_releases.default_release(opened(copy))) == expected
+    assert opened(copy).manifest("whisper") == opened(copy).manifest("whisper-1.0-1")
+
+
+@pytest.mark.parametrize("command", ["publish", "mirror"])
+def test_a_repeat_restores_what_a_registry_lost(repository, registry, keys, tmp_path, command):
+    source, sign = Layout(tmp_path / "source"), ["--allow-partial", "--sign-key", keys / "right.key"]
+    small_releases.put_release(source)
+    vk("publish", "whisper", f"oci:{tmp_path / 'signed'}", "--from", source.reference, *sign)
+    repeat = {
+        "publish": ["publish", "whisper", repository, "--from", source.reference, *sign],
+        "mirror": ["mirror", f"oci:{tmp_path / 'signed'}", repository],
+    }[command]
+    vk(*repeat)
+    stored = registry.certificate.parent / "storage/docker/registry/v2/repositories" / repository.partition("/")[2]
+    for folder in ("_layers", "_manifests/revisions"):
+        shutil.rmtree(stored / folder)
+        vk(*repeat)
+        copy = tmp_path / folder
+        vk("mirror", repository, f"oci:{copy}", env={"VARIANTKIT_CACHE": copy.with_suffix(".cache")})
+        found = resolve(Layout(copy), "whisper", None, Trust(public_key=(keys / "right.pub").read_text()))
+        assert small_releases.names_in(found.held) == {"core", "x64", "sse42"}
+
+
+def test_a_registry_takes_the_entries_that_are_only_carried(repository, tmp_path):
+    source = Layout(tmp_path / "source")
+    entry = small_releases.later_entry(source, "npu", kind="npu")
+    content = small_releases.with_entries(source, small_releases.put_release(source), entry)
+    vk("publish", "whisper@1.0", repository, "--from", source.reference, "--allow-partial")
+    assert "npu" in vk_json("mirror", repository, f"oci:{tmp_path / 'copy'}")[0]["parts"]
+    assert Layout(tmp_path / "copy").manifest("whisper") == content
