@@ -348,7 +348,7 @@ def test_a_repeat_restores_what_a_registry_lost(repository, registry, keys, tmp_
         copy = tmp_path / folder
         vk("mirror", repository, f"oci:{copy}", env={"VARIANTKIT_CACHE": copy.with_suffix(".cache")})
         found = resolve(Layout(copy), "whisper", None, Trust(public_key=(keys / "right.pub").read_text()))
-        assert small_releases.names_in(found.held) == {"core", "x64", "sse42"}
+        assert small_releases.names_in(found.available) == {"core", "x64", "sse42"}
 
 
 def test_a_registry_takes_the_entries_that_are_only_carried(repository, tmp_path):

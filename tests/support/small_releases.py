@@ -118,7 +118,7 @@ def with_entries(repository, release, *entries):
 
 def run_mirror(source, destination, *names, version=None):
     found = resolve(source, "whisper", version, Trust(), or_prerelease=True)
-    entries = [entry for entry in found.held.entries if not names or entry.name in names]
+    entries = [entry for entry in found.available.entries if not names or entry.name in names]
     return mirror(found, entries, source, destination, SILENT)
 
 
@@ -128,7 +128,7 @@ def run_publish(source, destination, reporter=SILENT, **options):
 
 
 def default_release(repository, trust=None, seen=None):
-    return resolve(repository, "whisper", None, trust or Trust(), seen).held
+    return resolve(repository, "whisper", None, trust or Trust(), seen).available
 
 
 def names_in(release):

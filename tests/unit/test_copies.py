@@ -70,7 +70,7 @@ def test_a_mirror_that_is_overtaken_at_any_write_loses_nothing(source, own, riva
         if destination is None:
             break
         found = resolve(destination, "whisper", None, Trust())
-        assert names_in(found.held) == expected
+        assert names_in(found.available) == expected
         assert found.bundles(destination) == [SIGNATURE]
         assert len({destination.tagged[tag] for tag in ("whisper", "whisper.newest", "whisper-1.0-1")}) == 1
     assert step > 6

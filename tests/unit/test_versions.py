@@ -78,7 +78,9 @@ def test_the_moving_tag_passes_over_prereleases(versions, how):
     for version in versions:
         (run_publish if how == "publish" else run_mirror)(holding(version), destination)
     assert tagged_versions(destination) == ["1.9", "1.9"]
-    assert [resolve(destination, "whisper", each, Trust()).held.engine.version for each in versions] == list(versions)
+    assert [resolve(destination, "whisper", each, Trust()).available.engine.version for each in versions] == list(
+        versions
+    )
 
 
 def test_a_moving_tag_left_on_a_prerelease_is_passed_over_and_then_mended():
@@ -112,7 +114,7 @@ def test_a_prerelease_under_the_moving_tag_alone_can_be_named():
     del repository.tagged["whisper-2.0rc1-1"]
     with pytest.raises(NotFoundError, match="only pre-releases"):
         default_release(repository)
-    assert resolve(repository, "whisper", "2.0rc1", Trust()).held.engine.version == "2.0rc1"
+    assert resolve(repository, "whisper", "2.0rc1", Trust()).available.engine.version == "2.0rc1"
 
 
 @pytest.fixture

@@ -137,7 +137,9 @@ def mirror(
     if not releases:
         raise InputError(f"{origin.reference} holds no release.", "Check the repository's name.")
     wanted = [
-        mirroring.needed_by(profiles, found.held, loaded.variants, request) if profiles else found.held.entries
+        mirroring.needed_by(profiles, found.available, loaded.variants, request)
+        if profiles
+        else found.available.entries
         for found in releases
     ]
     copied = [

@@ -102,9 +102,9 @@ class Installer:
         trust = self._trust()
         seen = self.home.seen().releases.get(self._seen_name) if trust.is_set else None
         found = resolve(repository, wish.engine, wish.version, trust, seen)
-        if wish.digest not in (None, found.whole.digest):
+        if wish.digest not in (None, found.published.digest):
             raise IntegrityError(
-                f"{found.whole.engine.tag} in {repository.reference} is {found.whole.digest}; "
+                f"{found.published.engine.tag} in {repository.reference} is {found.published.digest}; "
                 f"{'the lock says' if wish.is_locked else 'the install was made from'} {wish.digest}.",
                 "Nothing was unpacked. Use a repository that has the pinned release, or install the new one.",
             )

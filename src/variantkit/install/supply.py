@@ -11,7 +11,7 @@ from variantkit.install.home import Home
 from variantkit.model.part import Engine, FileRecord, Part
 from variantkit.model.record import HeldPart, Record
 from variantkit.oci.repository import Repository
-from variantkit.oci.resolve import Found
+from variantkit.oci.resolve import ResolvedRelease
 
 
 class Supply(ABC):
@@ -40,9 +40,9 @@ class Supply(ABC):
 
 
 class ReleaseSupply(Supply):
-    def __init__(self, home: Home, repository: Repository, found: Found, reporter: Reporter) -> None:
-        super().__init__(home, found.whole.engine, found.held.parts, found.whole.digest)
-        self._repository, self._release, self._reporter = repository, found.held, reporter
+    def __init__(self, home: Home, repository: Repository, found: ResolvedRelease, reporter: Reporter) -> None:
+        super().__init__(home, found.published.engine, found.available.parts, found.published.digest)
+        self._repository, self._release, self._reporter = repository, found.available, reporter
 
     def _get(self, parts: Sequence[Part]) -> list[HeldPart]:
         return store.fetch(self.home, self._repository, self._release.artifacts_of(parts), self._reporter)

@@ -18,33 +18,33 @@ _RELEASES_SHOWN = 10
 
 
 @dataclass(frozen=True)
-class Found:
-    whole: Release
+class ResolvedRelease:
+    published: Release
     """As published and signed."""
-    held: Release
+    available: Release
     """The same, or in a partial mirror those of its parts that are there."""
 
     def bundles(self, repository: Repository) -> list[bytes]:
-        if self.held.subset_of is None:
-            return read_bundles(repository, self.whole.digest)
-        return read_original(repository, self.whole.digest)[1]
+        if self.available.subset_of is None:
+            return read_bundles(repository, self.published.digest)
+        return read_original(repository, self.published.digest)[1]
 
 
-def _read(repository: Repository, tag: str) -> Found | None:
+def _read(repository: Repository, tag: str) -> ResolvedRelease | None:
     tagged = repository.find_release(tag)
     if tagged is None:
         return None
     if tagged.subset_of is None:
-        return Found(tagged, tagged)
+        return ResolvedRelease(tagged, tagged)
     published = Release.decode(read_original(repository, tagged.subset_of)[0])
-    return Found(published, published.subset(tagged.manifest_digests))
+    return ResolvedRelease(published, published.subset(tagged.manifest_digests))
 
 
 def _is_named_by(released: Engine, engine: str, version: str | None) -> bool:
     return released.name == engine and version in (None, released.version, released.release)
 
 
-def _read_version(repository: Repository, engine: str, version: str) -> Found | None:
+def _read_version(repository: Repository, engine: str, version: str) -> ResolvedRelease | None:
     revisions = (
         [] if "-" in version else [each for each in repository.releases(engine) if each.startswith(f"{version}-")]
     )
@@ -53,7 +53,7 @@ def _read_version(repository: Repository, engine: str, version: str) -> Found | 
         return found
     # Another tool may have copied the moving tag alone, and a pre-release can be had only by its name.
     moving = _read(repository, engine)
-    return moving if moving and _is_named_by(moving.whole.engine, engine, version) else None
+    return moving if moving and _is_named_by(moving.published.engine, engine, version) else None
 
 
 def _newest_final(releases: Sequence[str]) -> str | None:
@@ -75,12 +75,14 @@ def _absent(repository: Repository, engine: str, version: str | None) -> NotFoun
     return NotFoundError(f"{repository.reference} has no {engine}{f'@{version}' if version else ''}.", hint)
 
 
-def _read_default(repository: Repository, engine: str, *, or_prerelease: bool) -> tuple[Found | None, str | None]:
+def _read_default(
+    repository: Repository, engine: str, *, or_prerelease: bool
+) -> tuple[ResolvedRelease | None, str | None]:
     """What the engine's name alone means, and the version that it was looked up by if not by the moving tag."""
     moving = _read(repository, engine)
-    if moving and not (moving.whole.engine.name == engine and is_prerelease(moving.whole.engine.version)):
+    if moving and not (moving.published.engine.name == engine and is_prerelease(moving.published.engine.version)):
         return moving, None
-    releases = repository.releases(engine) or ([moving.whole.engine.release] if moving else [])
+    releases = repository.releases(engine) or ([moving.published.engine.release] if moving else [])
     final = _newest_final(releases)
     if not releases or (final and not moving):
         # A release counts once a moving tag is written, so one that is half published does not.
@@ -91,13 +93,13 @@ def _read_default(repository: Repository, engine: str, *, or_prerelease: bool) -
     return _read_version(repository, engine, version), version
 
 
-def _check_signature(repository: Repository, engine: str, found: Found, trust: Trust) -> None:
+def _check_signature(repository: Repository, engine: str, found: ResolvedRelease, trust: Trust) -> None:
     what = f"{engine} in {repository.reference}"
     try:
         bundles = found.bundles(repository)
     except VariantkitError as error:
         raise IntegrityError(f"The signature of {what} cannot be read. {error.message}", error.hint) from None
-    check_signed(found.whole.content, bundles, trust, what)
+    check_signed(found.published.content, bundles, trust, what)
 
 
 def _check_age(repository: Repository, released: Engine, known_releases: Iterable[str]) -> None:
@@ -118,7 +120,7 @@ def resolve(  # noqa: PLR0913
     seen: str | None = None,
     *,
     or_prerelease: bool = False,
-) -> Found:
+) -> ResolvedRelease:
     """`seen` is the newest signed release that this machine has had from there.
 
     With no version, it is the newest final release, or with `or_prerelease` the newest of any if none is final.
@@ -132,7 +134,7 @@ def resolve(  # noqa: PLR0913
         found = _read_version(repository, engine, version)
     if found is None:
         raise _absent(repository, engine, version)
-    released = found.whole.engine
+    released = found.published.engine
     if trust.is_set:
         _check_signature(repository, engine, found, trust)
     if not _is_named_by(released, engine, version):
@@ -142,10 +144,10 @@ def resolve(  # noqa: PLR0913
     return found
 
 
-def resolve_latest_build(repository: Repository, engine: str) -> Found:
+def resolve_latest_build(repository: Repository, engine: str) -> ResolvedRelease:
     """What the moving tag holds, pre-release or not: in a build directory, what was built last."""
     moving = _read(repository, engine)
-    if moving and moving.whole.engine.name == engine:
+    if moving and moving.published.engine.name == engine:
         return moving
     return resolve(repository, engine, None, Trust(), or_prerelease=True)
 

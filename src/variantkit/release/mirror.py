@@ -13,7 +13,7 @@ from variantkit.oci.copying import is_complete, make_copies, needed_copies
 from variantkit.oci.documents import Release
 from variantkit.oci.entries import IndexEntry
 from variantkit.oci.repository import Repository
-from variantkit.oci.resolve import Found
+from variantkit.oci.resolve import ResolvedRelease
 from variantkit.oci.spec import INDEX
 from variantkit.oci.tagging import move_tags, require_own_tags, until_settled
 from variantkit.oci.tags import original_tag, release_tag, subset_tag
@@ -85,14 +85,18 @@ def _announce(destination: Repository, published: Release, release: Release, bun
 
 
 def mirror(
-    found: Found, entries: Sequence[IndexEntry], source: Repository, destination: Repository, reporter: Reporter
+    found: ResolvedRelease,
+    entries: Sequence[IndexEntry],
+    source: Repository,
+    destination: Repository,
+    reporter: Reporter,
 ) -> Release:
     """Adds `entries` to what the destination has of the release, and restores what it has lost."""
-    published, engine = found.whole, found.whole.engine
+    published, engine = found.published, found.published.engine
     require_own_tags(destination, engine)
     digests = _listed_in(destination, published) | {entry.digest for entry in entries}
     release, bundles = _index_of(published, digests), found.bundles(source)
-    obtainable = [entry for entry in found.held.entries if entry.digest in digests]
+    obtainable = [entry for entry in found.available.entries if entry.digest in digests]
     make_copies(source, destination, needed_copies(destination, obtainable), reporter)
     with destination.changing_releases():
         for _ in until_settled(destination, engine.tag):

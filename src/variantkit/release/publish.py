@@ -95,8 +95,8 @@ def _offered(order: Publication, project: Project, source: Repository, planned: 
             raise InputError(f"The recipe's parts make {engine.tag}, not {order.version}.", "Leave the version out.")
         return _assembled(engine, source, planned)
     if order.version:
-        return resolve(source, order.engine, order.version, Trust()).held
-    return resolve_latest_build(source, order.engine).held
+        return resolve(source, order.engine, order.version, Trust()).available
+    return resolve_latest_build(source, order.engine).available
 
 
 def _as_published(offered: Release, destination: Repository) -> Release:
