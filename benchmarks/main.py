@@ -7,6 +7,7 @@ import sys
 from html import escape
 
 import engine_speed
+import limits
 import tool_speed
 import transfer
 from harness import WORK
@@ -22,6 +23,7 @@ BENCHMARKS = (
     transfer.download,
     tool_speed.audit,
     tool_speed.doctor,
+    limits.limits,
 )
 RESULTS = REPOSITORY / "benchmarks/results.json"
 PAGE = REPOSITORY / "docs/performance.md"
@@ -52,7 +54,7 @@ def chart(rows):
     gains = [
         (row, row["ratio"] if row["target"].startswith(">") else 1 / row["ratio"])
         for row in rows
-        if row["beside"] != "the limit"
+        if row["beside"] not in ("the limit", "a tenth of that")
     ]
     left, unit, longest, height = 480, 50, 6, 24 * len(gains) + 40
     shapes = [

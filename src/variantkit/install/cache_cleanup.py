@@ -17,7 +17,7 @@ _LOCKED_ENTRIES = {
     "toolchains": r"[0-9a-f]{12}",
 }
 _LOG = r"[a-z0-9_-]+-[\w.+-]+-[0-9a-f]{8}\.log"
-_LAYOUT_FILE = r"index\.json|oci-layout|\.([a-z]+\.)?lock"
+_LAYOUT_FILE = r"oci-layout|\.(release\.|writers\.)?lock"
 
 
 @dataclass

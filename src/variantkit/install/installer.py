@@ -98,7 +98,7 @@ class Installer:
         wish = self.wish
         if wish.origin.reference == SOURCE:
             return self._from_source(any_toolchain=any_toolchain)
-        repository = open_source(wish.origin.reference, load_settings(), wish.login)
+        repository = open_source(wish.origin.reference, load_settings(), wish.login, reporter=self.reporter)
         trust = self._trust()
         seen = self.home.seen().releases.get(self._seen_name) if trust.is_set else None
         found = resolve(repository, wish.engine, wish.version, trust, seen)

@@ -16,7 +16,8 @@ from variantkit.files import CHUNK, file_digest, flush, scratch_directory
 from variantkit.install.home import Home
 from variantkit.model.part import FileRecord
 from variantkit.model.record import HeldPart
-from variantkit.oci.blobs import cached_path, drain, in_parallel, use_blob
+from variantkit.net.parallel import in_parallel
+from variantkit.oci.blobs import cached_path, drain, use_blob
 from variantkit.oci.documents import Artifact, Descriptor
 from variantkit.oci.repository import Repository
 

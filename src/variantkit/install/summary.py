@@ -16,7 +16,7 @@ from variantkit.install.wishes import default_reference
 from variantkit.model.part import Engine
 from variantkit.model.record import Record
 from variantkit.oci.reference import SOURCE, canonical, open_source
-from variantkit.oci.resolve import engines_in
+from variantkit.oci.resolve import default_releases
 
 
 def next_command(record: Record, launcher: Path) -> str:
@@ -85,8 +85,8 @@ def available(project: Project, source: str | None, reporter: Reporter) -> list[
         return [_offer(Engine.of(recipe), SOURCE, recipe.runtimes, None) for recipe in recipes]
     offers = []
     try:
-        repository = open_source(reference, load_settings())
-        for release in filter(None, map(repository.find_release, engines_in(repository))):
+        repository = open_source(reference, load_settings(), reporter=reporter)
+        for release in default_releases(repository):
             parts = [part for part in release.parts if part.platform == own_platform()]
             levels = sorted(part.download_bytes for part in parts if part.kind == "cpu")
             download = sum(part.download_bytes for part in parts if part.kind == "core") + sum(
