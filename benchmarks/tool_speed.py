@@ -64,7 +64,7 @@ def launch():
     """The engine is replaced by the loader alone, so that its checks count and loading a module does not."""
     with tempfile.TemporaryDirectory(dir=WORK) as scratch:
         engine = shutil.copytree(ours("whisper").parent, Path(scratch, "whisper"), symlinks=True)
-        conf, native = engine / "current/lib/variantkit.conf", REPOSITORY / "build/native"
+        conf, native = engine / "current/lib/variantkit.conf", REPOSITORY / "build/native/core"
         conf.write_text(re.sub(r"libggml\S+", "-", conf.read_text()))
         sources = [native / "loader.c", native / "cpu_features.c", f"-I{native}", "-DVARIANTKIT_WITHOUT_GGML_HEADERS"]
         compile_c(engine / "current/lib/whisper-cli", LOADER_ALONE, *sources)

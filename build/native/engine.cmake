@@ -35,12 +35,9 @@ function(variantkit_finish)
     endif()
     # On the module alone, so that all levels share one compiled ggml-base.
     target_compile_options(${VARIANTKIT_MODULE} PRIVATE ${VARIANTKIT_MODULE_FLAGS})
-    if(VARIANTKIT_MODULE STREQUAL "ggml-cpu")
-      include("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cpu/cpu.cmake")
-    endif()
-  else()
-    include("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/core.cmake")
   endif()
+  # What variantkit adds to this kind of part: core/, cpu/, or a runtime's own native/.
+  include("${VARIANTKIT_ADDITIONS}/part.cmake" OPTIONAL)
   variantkit_relocate("${CMAKE_SOURCE_DIR}")
 endfunction()
 

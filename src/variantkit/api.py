@@ -12,11 +12,11 @@ from variantkit.config.reader import read_json, validate
 from variantkit.errors import InputError, IntegrityError, NothingFitsError, VariantkitError, explaining_os_errors
 from variantkit.events import SILENT, Reporter
 from variantkit.host import detect as detecting
+from variantkit.install import install as installing
 from variantkit.install.home import Home
-from variantkit.install.installer import Installed, Installer
-from variantkit.install.wishes import Typed
+from variantkit.install.install import Installed
+from variantkit.install.options import InstallOptions
 from variantkit.model.host import Host
-from variantkit.model.request import GpuChoice
 from variantkit.select import Selection
 
 __all__ = [
@@ -91,8 +91,8 @@ def select(  # noqa: PLR0913
     with explaining_os_errors():
         _check_text(engine=engine, gpu=gpu, cpu=cpu, source=source)
         profiles = [] if host is None else [_host(host)]
-        wish = Typed(engine, gpu, cpu, source, _optional_path("project", project), profiles).wish()
-        return Installer(wish, Home.default(), SILENT).select()
+        request = InstallOptions(engine, gpu, cpu, source, _optional_path("project", project), profiles).request()
+        return installing.select(request, Home.default(), SILENT)
 
 
 def install(  # noqa: PLR0913
@@ -112,8 +112,10 @@ def install(  # noqa: PLR0913
         _check_text(engine=engine, gpu=gpu, cpu=cpu, source=source)
         profiles = [_host(host) for host in _items("hosts", hosts)]
         files = [_path("models", model) for model in _items("models", models)]
-        wish = Typed(engine, gpu, cpu, source, _optional_path("project", project), profiles, files).wish()
-        return Installer(wish, Home(_path("home", home).absolute()) if home else Home.default(), reporter).install()
+        request = InstallOptions(
+            engine, gpu, cpu, source, _optional_path("project", project), profiles, files
+        ).request()
+        return installing.install(request, Home(_path("home", home).absolute()) if home else Home.default(), reporter)
 
 
 def audit(
@@ -127,8 +129,6 @@ def audit(
     """What a file, tree or wheel requires. With `host` or `expect`, the report's `fits` is the verdict."""
     with explaining_os_errors():
         _check_text(expect=expect)
+        profile = None if host is None else _host(host)
         variants = Project.load(_optional_path("project", project)).variants
-        choice = GpuChoice.parse(expect, variants) if expect else None
-        if choice and not choice.is_named:
-            raise InputError(f"'{expect}' is nothing to expect.", "Name a runtime or a part, such as rocm.")
-        return auditing.audit(_path("path", path), variants, None if host is None else _host(host), choice, reporter)
+        return auditing.audit(_path("path", path), variants, profile, auditing.expectation(expect, variants), reporter)

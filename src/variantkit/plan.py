@@ -2,21 +2,23 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from variantkit.errors import InputError
-from variantkit.model.base import Options, key_of, suggest, version_key
-from variantkit.model.gpu_code import architecture, best_cuda_code, is_ptx, sorted_cuda
+from variantkit.model.base import Options, key_of, suggest
 from variantkit.model.host import Host
-from variantkit.model.part import Part, Requirements
+from variantkit.model.part import Kind, Part, Requirements, gpu_part_name
 from variantkit.model.recipe import Recipe
 from variantkit.model.request import GpuChoice
-from variantkit.model.toolchain import HOST_TOOLCHAIN
+from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolkitOffer
 from variantkit.model.variants import Variants
+from variantkit.runtimes import all_rules, rules_for
 
 BUILDER_REVISION = 1
 """Raise it when the same inputs would be compiled or packed differently."""
 
 CPU_MODULE = "ggml-cpu"
+_CPU_MINUTES, _LIBRARY_MINUTES, _DATA_MINUTES = 0.6, 2, 0.2
 
 
 @dataclass(frozen=True)
@@ -24,21 +26,11 @@ class Inputs:
     """A recipe, with the digests of the files that a build reads."""
 
     recipe: Recipe
-    source: str
-    patches: tuple[str, ...]
-    engine_cmake: str
-    core_sources: str
-    cpu_sources: str
-
-
-@dataclass(frozen=True)
-class Tools:
-    """What planning must know of one set of compilers."""
-
-    identity: str = "any"
-    version: str | None = None
-    targets: frozenset[str] | None = None
-    """The targets that it can compile, if it has been asked."""
+    source: str = ""
+    patches: tuple[str, ...] = ()
+    engine_cmake: str = ""
+    additions: Mapping[str, str] = field(default_factory=dict)
+    """Of variantkit's own native sources, by `core`, `cpu` or runtime."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +42,22 @@ class PlannedPart:
     module_cflags: tuple[str, ...] = ()
     compiler_test: tuple[str, ...] = ()
     minutes: float = 0
-    runtimes: tuple["PlannedPart", ...] = ()
+    toolkit: ToolkitOffer | None = None
+    vendor_parts: tuple["PlannedPart", ...] = ()
 
 
 def module_file(target: str) -> str:
     return f"lib{target}.so"
+
+
+def published_toolkits(variants: Variants, platform: str) -> list[ToolkitOffer]:
+    """Those that variants.toml lists, whether or not any machine at hand has them."""
+    offers = []
+    for rules in all_rules(variants):
+        policy = rules.policy
+        if platform in policy.targets:
+            offers.append(ToolkitOffer(rules.name, rules.name, policy.version, policy.targets[platform]))
+    return offers
 
 
 @dataclass(frozen=True)
@@ -64,12 +67,17 @@ class Planner:
     inputs: Inputs
     variants: Variants
     platform: str
-    compilers: Tools
-    toolkits: Mapping[str, Tools]
-    """By runtime. One that is missing cannot be built."""
+    toolkits: Sequence[ToolkitOffer]
+    compilers: str = "any"
+    """The identity of the C and C++ compilers."""
     toolchain: str = HOST_TOOLCHAIN
 
-    @property
+    @classmethod
+    def for_any_machine(cls, inputs: Inputs, variants: Variants, platform: str) -> "Planner":
+        """Good for selecting, and not for building."""
+        return cls(inputs, variants, platform, published_toolkits(variants, platform))
+
+    @cached_property
     def family(self) -> str:
         inputs = self.inputs
         shared = self.variants.options | inputs.recipe.options
@@ -77,31 +85,25 @@ class Planner:
 
     def _options(self, kind: str, own: Options) -> Options:
         recipe = self.inputs.recipe
-        everything_off: Options = {runtime.switch: False for runtime in self.variants.runtimes.values()}
-        return (
-            self.variants.options
-            | self.variants.platforms[self.platform].options
-            | everything_off
-            | {"GGML_CPU": False}
-            | own
-            | recipe.options
-            | recipe.part_options.get(kind, {})
-        )
+        everywhere = self.variants.options | self.variants.platforms[self.platform].options | {"GGML_CPU": False}
+        return everywhere | own | recipe.options | recipe.part_options.get(kind, {})
 
-    def _part(self, tools: Tools, inputs: object, **fields: object) -> Part:
-        family = None if fields["kind"] == "runtime" else self.family
+    def _other_runtimes_off(self, options: Options) -> Options:
+        """Kept out of keys: a runtime that is off changes no byte, so adding one must not rebuild the rest."""
+        return {runtime.switch: False for runtime in self.variants.runtimes.values()} | options
+
+    def _part(self, name: str, kind: Kind, tools: str, inputs: object, **fields: object) -> Part:
+        family = None if kind == "runtime" else self.family
         cflags = self.variants.platforms[self.platform].cflags
-        key = key_of(BUILDER_REVISION, family, self.platform, cflags, tools.identity, fields["name"], inputs)
-        common = {"key": key, "family": family, "platform": self.platform, "toolchain": self.toolchain}
-        return Part.model_validate(common | fields)
+        key = key_of(BUILDER_REVISION, family, self.platform, cflags, tools, name, inputs)
+        identity = {"name": name, "kind": kind, "key": key, "family": family, "platform": self.platform}
+        return Part.model_validate({"toolchain": self.toolchain} | identity | fields)
 
     def core(self) -> PlannedPart:
-        recipe = self.inputs.recipe
-        options = self._options("core", {})
-        inputs = (options, recipe.programs, recipe.licenses, self.inputs.core_sources)
-        return PlannedPart(
-            self._part(self.compilers, inputs, name="core", kind="core"), options, minutes=recipe.minutes
-        )
+        recipe, options = self.inputs.recipe, self._options("core", {})
+        inputs = (options, recipe.programs, recipe.licenses, self.inputs.additions.get("core"))
+        part = self._part("core", "core", self.compilers, inputs)
+        return PlannedPart(part, self._other_runtimes_off(options), minutes=recipe.minutes)
 
     def cpu(self, name: str) -> PlannedPart:
         level = self.variants.levels(self.platform)[name]
@@ -116,130 +118,112 @@ class Planner:
             own["VARIANTKIT_TUNE"] = level.tune
         options = self._options("cpu", own)
         part = self._part(
+            name,
+            "cpu",
             self.compilers,
-            (options, level.cflags, flags, self.inputs.cpu_sources),
-            name=name,
-            kind="cpu",
+            (options, level.cflags, flags, self.inputs.additions.get("cpu")),
             module=module_file(f"{CPU_MODULE}-{name}"),
             requires=Requirements(cpu_flags=tuple(sorted(flags))),
         )
-        return PlannedPart(part, options, CPU_MODULE, level.cflags, (*test, *level.cflags), minutes=0.6)
+        options = self._other_runtimes_off(options)
+        return PlannedPart(part, options, CPU_MODULE, level.cflags, (*test, *level.cflags), _CPU_MINUTES)
 
     def cpus(self) -> list[PlannedPart]:
         return [self.cpu(name) for name in self.variants.levels(self.platform)]
 
-    def runtimes(self) -> list[str]:
-        """The recipe's runtimes that exist on this platform."""
-        return [name for name in self.inputs.recipe.runtimes if self.platform in self.variants.runtimes[name].targets]
+    def usable_toolkits(self) -> list[ToolkitOffer]:
+        """Those for the recipe's runtimes."""
+        return [each for name in self.inputs.recipe.runtimes for each in self.toolkits if each.runtime == name]
 
-    def _listed_targets(self, runtime: str) -> list[str]:
-        able = self.toolkits[runtime].targets
-        listed = self.variants.runtimes[runtime].targets[self.platform]
-        return [target for target in listed if able is None or target in able or target in ("ptx", "all")]
+    def _generation_in_names(self, toolkit: ToolkitOffer) -> int | None:
+        return toolkit.generation if self.variants.runtimes[toolkit.runtime].numbered else None
 
-    def _cuda_code(self, targets: Iterable[str]) -> list[str]:
-        special = self.variants.runtimes["cuda"].code
-        if "all" in targets:
-            targets = [target for target in self._listed_targets("cuda") if target != "all"]
-        return sorted_cuda(special.get(target, f"sm_{target[2:]}") for target in targets)
-
-    def gpu(self, name: str, targets: Sequence[str] = ()) -> PlannedPart:
-        runtime, tools = self.variants.runtimes[name], self.toolkits[name]
-        stem, requires, architectures = name, Requirements(), list(targets)
-        if name == "cuda":
-            version = tools.version or runtime.version or ""
-            codes = self._cuda_code(targets)
-            stem = f"cuda{version_key(version)[0]}"
-            requires = Requirements(cuda=tuple(codes), cuda_toolkit=version)
-            architectures = [f"{code.partition('_')[2]}-{'virtual' if is_ptx(code) else 'real'}" for code in codes]
-        elif name == "rocm":
-            requires = Requirements(rocm=tuple(targets))
-        own: Options = {runtime.switch: True, **runtime.options}
-        if runtime.target_option:
-            own[runtime.target_option] = ";".join(architectures)
-        options = self._options(name, own)
-        runtimes = self._runtime_parts(name, stem, requires.rocm)
+    def gpu(self, toolkit: ToolkitOffer, targets: Sequence[str] = ()) -> PlannedPart:
+        rules = rules_for(toolkit.runtime, self.variants)
+        policy, requires = rules.policy, rules.planned(targets, toolkit)
+        architectures = rules.cmake_targets(requires)
+        own: Options = {policy.switch: True, **policy.options}
+        if policy.target_option:
+            own[policy.target_option] = ";".join(architectures)
+        options = self._options(rules.name, own)
+        vendor_parts = self._vendor_parts(toolkit, requires)
+        uses = [planned.part.key for planned in vendor_parts]
+        launch = policy.launch(has_vendor_libraries=bool(uses))
         part = self._part(
-            tools,
-            (options, [planned.part.key for planned in runtimes]),
-            name="-".join((stem, *targets)),
-            kind="gpu",
-            runtime=name,
-            module=module_file(runtime.module),
-            uses=[planned.part.key for planned in runtimes],
+            gpu_part_name(rules.name, self._generation_in_names(toolkit), targets),
+            "gpu",
+            toolkit.identity,
+            (options, uses, launch.model_dump(mode="json"), self.inputs.additions.get(rules.name)),
+            runtime=rules.name,
+            generation=toolkit.generation,
+            targets=targets,
+            module=module_file(policy.module),
+            launch=launch,
+            uses=uses,
             requires=requires,
         )
-        minutes = runtime.minutes * max(1, len(architectures))
-        return PlannedPart(part, options, runtime.module, minutes=minutes, runtimes=runtimes)
+        minutes = policy.minutes * max(1, len(architectures))
+        options = self._other_runtimes_off(options)
+        return PlannedPart(part, options, policy.module, minutes=minutes, toolkit=toolkit, vendor_parts=vendor_parts)
 
-    def _runtime_parts(self, name: str, stem: str, rocblas: Sequence[str]) -> tuple[PlannedPart, ...]:
-        runtime = self.variants.runtimes[name]
-        if not runtime.libraries:
+    def _vendor_parts(self, toolkit: ToolkitOffer, module_needs: Requirements) -> tuple[PlannedPart, ...]:
+        rules = rules_for(toolkit.runtime, self.variants)
+        if not rules.policy.libraries:
             return ()
-        contents = {f"{stem}-runtime": Requirements()}
-        contents |= {f"rocblas-{gfx}": Requirements(rocblas=(gfx,)) for gfx in rocblas}
-        inputs = (runtime.libraries, runtime.dlopened)
-        return tuple(
-            PlannedPart(
-                self._part(self.toolkits[name], inputs, name=part, kind="runtime", runtime=name, requires=requires),
-                minutes=0.2 if requires.rocblas else 2,
-            )
-            for part, requires in contents.items()
-        )
 
-    def gpus(self, runtime: str) -> list[PlannedPart]:
-        """One part for each of the runtime's listed targets."""
-        if not self.variants.runtimes[runtime].targets[self.platform]:
-            return [self.gpu(runtime)]
-        return [self.gpu(runtime, [target]) for target in self._listed_targets(runtime)]
+        def planned(name: str, requires: Requirements, minutes: float) -> PlannedPart:
+            inputs = (rules.policy.libraries, rules.policy.dlopened)
+            origin = {"runtime": rules.name, "generation": toolkit.generation, "targets": rules.data_in(requires)}
+            part = self._part(name, "runtime", toolkit.identity, inputs, requires=requires, **origin)
+            return PlannedPart(part, minutes=minutes, toolkit=toolkit)
+
+        generation = self._generation_in_names(toolkit)
+        libraries = planned(f"{gpu_part_name(rules.name, generation, ())}-runtime", Requirements(), _LIBRARY_MINUTES)
+        data = rules.data_parts(module_needs, generation)
+        return (libraries, *(planned(name, requires, _DATA_MINUTES) for name, requires in data.items()))
+
+    def gpus(self, toolkit: ToolkitOffer) -> list[PlannedPart]:
+        """One part for each of the toolkit's targets."""
+        if not toolkit.listed:
+            return [self.gpu(toolkit)]
+        return [self.gpu(toolkit, [target]) for target in toolkit.targets]
 
     def chosen_gpus(self, choice: GpuChoice) -> list[PlannedPart]:
         """What `build --gpu` means by a runtime or a part."""
-        recipe = self.inputs.recipe
-        if choice.runtime not in self.runtimes():
-            hint = suggest(choice.runtime, self.runtimes()) or "Use --gpu none."
-            raise InputError(f"{recipe.name} has no {choice.runtime} build for {self.platform}.", hint)
-        tools = self.toolkits[choice.runtime]
-        found = f"The {self.variants.runtimes[choice.runtime].title} toolkit here ({tools.version})"
-        for target in choice.targets:
-            if tools.targets is not None and target not in {*tools.targets, "ptx", "all"}:
-                raise InputError(f"{found} cannot target {target}.", f"It has: {', '.join(sorted(tools.targets))}.")
-        parts = [self.gpu(choice.runtime, choice.targets)] if choice.targets else self.gpus(choice.runtime)
-        if not all(choice.admits(planned.part.name) for planned in parts):
-            raise InputError(f"{found} does not build {choice}.", "Leave the version out, or use --toolchain portable.")
-        return parts
-
-    def _own_targets(self, runtime: str, hosts: Sequence[Host]) -> list[list[str]]:
-        """Target lists made for these very cards, which the published matrix has no reason to hold."""
-        able = self.toolkits[runtime].targets or frozenset()
-        if runtime == "rocm":
-            cards = {device.gfx for host in hosts if host.rocm for device in host.rocm.devices}
-            return [[gfx] for gfx in sorted(cards & able)]
-        if runtime != "cuda":
-            return []
-        listed = {self._cuda_code([target])[0]: target for target in self._listed_targets(runtime) if target != "all"}
-        targets = set()
-        for card in (device.capability for host in hosts if host.cuda for device in host.cuda.devices):
-            code, exact = best_cuda_code(listed, card), f"sm{architecture(card)}"
-            if code and not is_ptx(code):
-                targets.add(listed[code])
-            elif exact in able:
-                targets.add(exact)
-        singles = [[target] for target in sorted(targets, key=architecture)]
-        return [*singles, sorted(targets, key=architecture)] if targets else []
+        offered = [each for each in self.usable_toolkits() if each.runtime == choice.runtime]
+        if not offered:
+            runtimes = [each.runtime for each in published_toolkits(self.variants, self.platform)]
+            hint = suggest(choice.runtime, [name for name in runtimes if name in self.inputs.recipe.runtimes])
+            message = f"{self.inputs.recipe.name} has no {choice.runtime} build for {self.platform}."
+            raise InputError(message, hint or "Use --gpu none.")
+        versions = " and ".join(str(each.version) for each in offered)
+        subject = f"The {self.variants.runtimes[choice.runtime].title} toolkit here ({versions})"
+        toolkits = [each for each in offered if choice.toolkit in (None, each.generation)]
+        if not toolkits:
+            raise InputError(
+                f"{subject} does not build {choice}.", "Leave the version out, or use --toolchain portable."
+            )
+        if not choice.targets:
+            return [planned for toolkit in toolkits for planned in self.gpus(toolkit)]
+        toolkit = toolkits[0]
+        for target in (target for target in choice.targets if not toolkit.can_build(target)):
+            raise InputError(f"{subject} cannot target {target}.", f"It has: {', '.join(sorted(toolkit.able or ()))}.")
+        return [self.gpu(toolkit, choice.targets)]
 
     def candidates(self, hosts: Sequence[Host], choice: GpuChoice) -> list[PlannedPart]:
         """Everything that could be built for these hosts."""
         planned = [self.core(), *self.cpus()]
-        for runtime in (name for name in self.runtimes() if name in self.toolkits):
-            planned += self.gpus(runtime)
-            planned += [self.gpu(runtime, targets) for targets in self._own_targets(runtime, hosts)]
-            able = self.toolkits[runtime].targets
-            if runtime == choice.runtime and choice.targets and (able is None or able >= set(choice.targets)):
-                planned.append(self.gpu(runtime, choice.targets))
+        for toolkit in self.usable_toolkits():
+            devices = [device for host in hosts for device in host.devices(toolkit.runtime)]
+            target_lists = rules_for(toolkit.runtime, self.variants).targets_for(devices, toolkit)
+            if toolkit.runtime == choice.runtime and choice.targets and all(map(toolkit.can_build, choice.targets)):
+                target_lists.append(list(choice.targets))
+            planned += self.gpus(toolkit)
+            planned += [self.gpu(toolkit, targets) for targets in target_lists]
         return flattened(planned)
 
 
 def flattened(planned: Iterable[PlannedPart]) -> list[PlannedPart]:
-    """The parts and their runtime parts, each once, with runtimes first."""
-    return list({each.part.key: each for one in planned for each in (*one.runtimes, one)}.values())
+    """The parts and their vendor parts, each once, with those first."""
+    by_key = {each.part.key: each for module in planned for each in (*module.vendor_parts, module)}
+    return list(by_key.values())

@@ -33,12 +33,12 @@ class Outcome:
         return f"exited with status {self.status}"
 
     @property
-    def last_words(self) -> str:
+    def last_error_line(self) -> str:
         lines = self.stderr.strip().splitlines()
         return lines[-1].strip()[:400] if lines else ""
 
     def __str__(self) -> str:
-        return f"{self.ending} ({self.last_words})" if self.last_words else self.ending
+        return f"{self.ending} ({self.last_error_line})" if self.last_error_line else self.ending
 
 
 def run(

@@ -11,8 +11,8 @@ from support.hosts import SSE42, cuda, host, host_file, rocm
 from support.tools import compile_c, run, vk, vk_json
 
 from variantkit import api
-from variantkit.audit.binary import CorruptError
 from variantkit.audit.tree import read_binaries
+from variantkit.regions import CorruptError
 
 
 def library(path, body="", *flags, extra="", compiler="cc"):

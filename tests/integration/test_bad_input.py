@@ -145,7 +145,7 @@ def test_the_api_names_an_argument_of_the_wrong_type(arguments):
 @pytest.mark.parametrize("variable", ["CC", "CXX"])
 def test_each_compiler_is_in_the_host_toolchains_key(variable, tmp_path, monkeypatch):
     def identity():
-        return Toolchain(Project.load(), "host", "linux/x86_64").tools(None).identity
+        return Toolchain(Project.load(), "host", "linux/x86_64").identity(None)
 
     identities = [identity(), identity()]
     monkeypatch.setenv(variable, str(tmp_path / "wrapper"))

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import tarfile
+from pathlib import Path
 
 import pytest
 from support import engines, releases
@@ -200,11 +201,20 @@ def gate(module, kind="gpu", runtime=None, floor=None, **planned):
     part = Part(
         name="part", kind=kind, platform="linux/x86_64", key="0" * 32, runtime=runtime, requires=Requirements(**planned)
     )
-    return Gate(part, tree, Linker(tree, [], variants.audit), variants, floor or Floor()).measured()
+    return (
+        Gate(part, tree.binaries, tree, Linker(tree, [], variants.audit), variants, floor or Floor())
+        .measured()
+        .requires
+    )
 
 
 def library(tmp_path, source, *flags):
     return compile_c(tmp_path / "module.so", source, "-shared", "-fPIC", *flags)
+
+
+def test_the_gate_passes_nothing_as_the_module_of_an_unknown_runtime():
+    with pytest.raises(BuildError, match="cannot build or check parts for the runtime 'musa'"):
+        gate(Path("/bin/true"), runtime="musa")
 
 
 def test_the_gate_wants_the_targets_code_in_every_unit(tmp_path):

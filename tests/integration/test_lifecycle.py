@@ -50,6 +50,21 @@ def test_rollback_steps_back_and_a_version_can_be_named(release):
     assert "1.8.5-1, 1.8.5-2" in vk("install", "whisper@2", "--from", release.ref, status=1).stderr
 
 
+def test_a_pre_release_stays_until_a_final_release_passes_it(release):
+    final = release.publish().release
+    vk("install", "whisper@2.0rc1", "--from", release.publish(version="2.0rc1").ref)
+    assert (
+        vk_json("install", "whisper", "--from", release.ref, env={"VARIANTKIT_HOME": release.layout.root / "h"})[
+            "digest"
+        ]
+        == final.digest
+    )
+
+    assert [(each["version"], each["changed"]) for each in vk_json("upgrade")] == [("2.0rc1", False)]
+    release.publish(version="2.0")
+    assert vk_json("upgrade")[0]["version"] == "2.0"
+
+
 def test_a_running_engine_outlives_upgrades_and_gc(release, home):
     install(release)
     port = free_port()

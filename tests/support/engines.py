@@ -11,7 +11,8 @@ from support.tools import BUILD_CACHE, KEPT, need, run, unavailable
 from variantkit.builder.sources import Sources, tree_key
 from variantkit.config.project import Project
 from variantkit.events import SILENT
-from variantkit.files import locked, scratch_directory
+from variantkit.files import file_digest, locked, scratch_directory
+from variantkit.model.base import key_of
 
 JFK = "ask not what your country can do for you"
 HERE = Path(__file__).parent
@@ -81,7 +82,7 @@ ALLOW_LOCAL_SUBMODULES = {
 
 def standin_source():
     """`GIT_URL@COMMIT` of a project shaped like qwentts.cpp, with real ggml as its submodule."""
-    root = KEPT / "standin" / tree_key(HERE / "standin")
+    root = KEPT / "standin" / key_of(tree_key(HERE / "standin"), file_digest(HERE / "native/device.c"))
     with locked(root.with_suffix(".lock")):
         if not (root / "engine").exists():
             shutil.rmtree(root, ignore_errors=True)
@@ -91,6 +92,7 @@ def standin_source():
             with scratch_directory(root) as engine:
                 shutil.copytree(HERE / "standin", engine, dirs_exist_ok=True)
                 shutil.copy(HERE.parents[1] / "LICENSE", engine)
+                shutil.copy(HERE / "native/device.c", engine / "gpu")
                 git(engine, "init", "--quiet")
                 git(engine, "submodule", "add", "--quiet", str(root / "ggml"), "ggml")
                 commit_all(engine)

@@ -1,18 +1,25 @@
 """Releases made from real whisper parts, with stand-in modules where hardware cannot be had."""
 
 import shutil
+from functools import cached_property
 from pathlib import Path
 
 from support.engines import source_tree
 from support.tools import compile_c, need, run
-from variantkit.audit.needs import requirements
+from variantkit.audit.links import Linker
 from variantkit.audit.tree import read_files
+from variantkit.builder.gate import Gate
+from variantkit.builder.packer import Packer, UnpackedPart
 from variantkit.config.project import Project
+from variantkit.events import SILENT
+from variantkit.files import file_digest
+from variantkit.install import store
+from variantkit.install.home import Home
 from variantkit.model.base import key_of
 from variantkit.model.part import Part
 from variantkit.oci.documents import INDEX, Release
 from variantkit.oci.layout import Layout
-from variantkit.oci.packing import QUICKEST, pack_part
+from variantkit.oci.packing import QUICKEST
 
 NATIVE = Path(__file__).with_name("native")
 KERNEL = 'extern "C" __attribute__((global)) void kernel(int *out) { *out = 1; }'
@@ -62,23 +69,38 @@ class Variation:
         release = self.layout.find_release("whisper")
         self.engine = release.engine
         self.artifacts = {each.part.name: each for each in release.artifacts}
+        self._core = self.artifacts["core"]
+
+    def _core_libraries(self):
+        home = Home(self.layout.root.with_name(f"{self.layout.root.name}-unpacked"))
+        (core,) = store.fetch(home, self.layout, [self._core], SILENT)
+        layers = ((store.layer_directory(home, layer), files) for layer, files in core.layers.items())
+        return {file.path: root / file.path for root, files in layers for file in files if "ggml-base" in file.path}
 
     def put(self, name, kind, files, **fields):
-        """Adds or replaces a part, with requirements measured from its files."""
-        tree = read_files((file, path) for path, file in files.items())
-        measured = requirements(tree.binaries, tree, Project.load().variants, cautious=True)
-        core = self.artifacts["core"].part
-        part = {
+        """Adds or replaces a part, through the builder's gate and packer."""
+        variants, runtime = Project.load().variants, fields.get("runtime")
+        tree = read_files((file, path) for path, file in (self._beside | files).items())
+        planned = {
             "name": name,
             "kind": kind,
-            "platform": core.platform,
-            "key": key_of(name, [file.read_bytes().hex()[-4000:] for file in files.values()]),
-            "family": None if kind == "runtime" else core.family,
+            "platform": self._core.part.platform,
+            "key": key_of(name, list(map(file_digest, files.values()))),
+            "family": None if kind == "runtime" else self._core.part.family,
             "module": Path(next(iter(files))).name if kind in ("cpu", "gpu") else None,
-            "requires": measured,
+            "launch": runtime and variants.runtimes[runtime].launch(has_vendor_libraries="uses" in fields),
         }
-        self.artifacts[name] = pack_part(Part(**part | fields), files, {}, self.layout, QUICKEST)
+        own = [binary for binary in tree.binaries if binary.path in files]
+        gate = Gate(Part(**planned | fields), own, tree, Linker(tree, [], variants.audit), variants)
+        (self.artifacts[name],) = Packer(self.layout, QUICKEST, SILENT).pack([UnpackedPart(gate, files)])
+        if kind == "runtime":
+            self._beside |= files
         return self.publish().artifacts[name].part
+
+    @cached_property
+    def _beside(self):
+        """What a module finds beside it in an install."""
+        return self._core_libraries()
 
     def keep(self, *names):
         self.artifacts = {name: self.artifacts[name] for name in names}

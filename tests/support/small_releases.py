@@ -37,9 +37,8 @@ class Recorder(Reporter):
 class MemoryRegistry(Repository):
     """Has no lock, as a registry has none. `before_write` lets a test run a rival at the worst moment."""
 
-    reference = "memory"
-
     def __init__(self):
+        self.reference = f"memory-{id(self)}"
         self.blobs, self.tagged = {}, {}
         self.before_write = lambda _tag: None
 

@@ -20,7 +20,7 @@ from support.small_releases import (
     run_publish,
 )
 
-from variantkit.builder.build import add_to_release
+from variantkit.builder.releases import add_to_release
 from variantkit.errors import InputError, IntegrityError, RegistryError
 from variantkit.model.base import key_of
 from variantkit.model.settings import Trust

@@ -61,6 +61,7 @@ def test_a_host_as_people_spell_it(tmp_path):
         ("8.6", "cuda-sm86"),
         ("CUDA12-SM_61", "cuda12-sm61"),
         ("CPU", "none"),
+        ("ROCm6-gfx1030", "rocm6-gfx1030"),
     ],
 )
 def test_gpu_spellings(variants, typed, meant):

@@ -10,10 +10,13 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from support.tools import REPOSITORY, shared
 
+from variantkit.config.project import Project
 from variantkit.host import cpu
 from variantkit.host.detect import detect
-from variantkit.host.kfd import detect_rocm
+from variantkit.model.host import HostRuntime, RocmDevice
 from variantkit.model.spelling import ARM_FLAGS, X86_FLAGS
+from variantkit.runtimes import support_for
+from variantkit.runtimes.support import Machine
 
 LEVELS = {
     "x64": "k10 16amd64-4n4c 16amd64-8n2c 16em64t 48amd64 8em64t 96em64t 32amd64",
@@ -69,7 +72,7 @@ def test_a_feature_must_be_on_every_core():
 @pytest.mark.parametrize(("version", "has"), [("12.1", False), ("12.2", True)])
 def test_avx512_on_macos_needs_a_fixed_kernel(version, has):
     text = f"machdep.cpu.leaf7_features: AVX2 AVX512F\nhw.optional.avx512f: 1\nkern.osproductversion: {version}"
-    assert ("avx512f" in cpu.from_sysctl(text)["cpu"].flags) == has
+    assert ("avx512f" in cpu.from_sysctl(text, ())["cpu"].flags) == has
 
 
 @given(st.lists(st.one_of(st.text(), st.text().map("flags : {}".format), st.text().map("model name : {}".format))))
@@ -77,12 +80,17 @@ def test_any_text_is_read_or_refused(lines):
     with suppress(ValidationError):
         found = cpu.from_cpuinfo("\n".join(lines))
         assert found is None or all(flag.isascii() for flag in found[1].flags)
-        assert cpu.from_sysctl("\n".join(lines))["os"] == "darwin"
+        assert cpu.from_sysctl("\n".join(lines), ())["os"] == "darwin"
 
 
 def test_python_and_the_native_code_know_the_same_flags():
-    native = re.findall(r'(?m)^    \{"(\w+)",', (REPOSITORY / "build/native/cpu_features.c").read_text())
+    native = re.findall(r'(?m)^    \{"(\w+)",', (REPOSITORY / "build/native/core/cpu_features.c").read_text())
     assert set(native) == X86_FLAGS | ARM_FLAGS
+
+
+def detect_rocm(root, env):
+    found = support_for("rocm").detect(Machine(root, env, lambda: None), Project.load().variants.runtimes["rocm"])
+    return found and HostRuntime[RocmDevice](**found)
 
 
 def machine(root, *gpus, render_nodes=None):

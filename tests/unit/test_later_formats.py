@@ -22,7 +22,7 @@ from support.small_releases import (
     with_entries,
 )
 
-from variantkit.builder.build import add_to_release
+from variantkit.builder.releases import add_to_release
 from variantkit.errors import InputError, NothingFitsError
 from variantkit.model.base import key_of
 from variantkit.model.part import Requirements

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.tools import REPOSITORY
 
-from variantkit.builder.build import add_to_release
+from variantkit.builder.releases import add_to_release
 from variantkit.cli.output import plain
 from variantkit.config.project import Project
 from variantkit.errors import InputError

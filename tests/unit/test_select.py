@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -7,20 +8,29 @@ from support.hosts import HASWELL, SSE42, cuda, host, rocm
 
 from variantkit.config.project import Project
 from variantkit.errors import InputError, NothingFitsError
-from variantkit.model.gpu_code import cuda_code_fits
 from variantkit.model.part import Requirements
 from variantkit.model.request import GpuChoice, Request
 from variantkit.model.spelling import X86_FLAGS
-from variantkit.plan import Inputs, Planner, Tools
+from variantkit.model.toolchain import ToolkitOffer
+from variantkit.plan import Inputs, Planner, published_toolkits
+from variantkit.runtimes import rules_for
 from variantkit.select import Selector
 
 PROJECT = Project.load()
 VARIANTS = PROJECT.variants
 
 
-def planner(platform="linux/x86_64", engine="llama", **toolkits):
-    inputs = Inputs(PROJECT.recipe(engine), "source", (), "cmake", "core", "cpu")
-    return Planner(inputs, VARIANTS, platform, Tools(), dict.fromkeys(VARIANTS.runtimes, Tools()) | toolkits)
+def planner(platform="linux/x86_64", engine="llama", **local):
+    toolkits = [each for each in published_toolkits(VARIANTS, platform) if each.runtime not in local]
+    return Planner(Inputs(PROJECT.recipe(engine)), VARIANTS, platform, [*toolkits, *local.values()])
+
+
+def cuda_code_fits(code, capability):
+    return rules_for("cuda", VARIANTS).runs_on(code, int(capability.replace(".", "")))
+
+
+def gpu_part(planner, name):
+    return planner.chosen_gpus(GpuChoice.parse(name, VARIANTS))[0].part
 
 
 @cache
@@ -77,7 +87,9 @@ def test_cuda_from_a_release(cards, driver, part):
 
 
 def test_a_local_toolkit_builds_just_these_cards_or_refuses():
-    thirteen = Tools("id", "13.0", frozenset({"sm75", "sm86", "sm90", "sm110"}))
+    thirteen = ToolkitOffer(
+        "cuda", "cuda", "13.0", ("sm61", "sm75", "sm86", "sm90"), able={"sm75", "sm86", "sm90", "sm110"}
+    )
     for cards, parts in (
         (["9.0"], ["cuda13-sm90"]),
         (["7.5", "8.6"], ["cuda13-sm75-sm86"]),
@@ -144,7 +156,7 @@ def test_a_named_level_must_fit():
 
 def test_keys_follow_their_inputs():
     base = planner()
-    other_compiler = Planner(base.inputs, VARIANTS, base.platform, Tools("other"), base.toolkits)
+    other_compiler = replace(base, compilers="other")
     keys = [
         each.part.key
         for each in (
@@ -157,7 +169,7 @@ def test_keys_follow_their_inputs():
     ]
     assert len(set(keys)) == len(keys)
     assert other_compiler.family == base.family != planner(engine="whisper").family
-    assert base.gpu("cuda", ["sm61"]).part.uses == planner(engine="whisper").gpu("cuda", ["sm90"]).part.uses
+    assert gpu_part(base, "cuda-sm61").uses == gpu_part(planner(engine="whisper"), "cuda-sm90").uses
 
 
 def test_every_isa_option_is_set_for_every_level():

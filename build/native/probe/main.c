@@ -1,4 +1,4 @@
-// variantkit-probe cpu|cuda|vulkan|metal: what a native process on this host really gets.
+// variantkit-probe cpu|RUNTIME: what a native process on this host really gets.
 #define _GNU_SOURCE
 #include <string.h>
 #ifdef __linux__
@@ -8,7 +8,7 @@
 #include <gnu/libc-version.h>
 #endif
 
-#include "../cpu_features.h"
+#include "../core/cpu_features.h"
 #include "probe.h"
 
 void print_string(const char *text) {
@@ -26,7 +26,7 @@ void print_uuid(const char *prefix, const uint8_t bytes[16]) {
 }
 
 void print_error(const char *call, int code) {
-    printf("{\"error\": \"%s failed with code %d\"}\n", call, code);
+    printf("{\"error\": \"%s failed with code %d\", \"code\": %d}\n", call, code, code);
 }
 
 void *open_driver(const char *const *names) {
@@ -69,14 +69,18 @@ static void probe_cpu(void) {
     puts("}");
 }
 
+#define RUNTIME(name) void probe_##name(void);
+RUNTIMES
+#undef RUNTIME
+
 int main(int argc, char **argv) {
-    static const struct { const char *name; void (*run)(void); } PROBES[] = {
-        {"cpu", probe_cpu}, {"cuda", probe_cuda}, {"metal", probe_metal}, {"vulkan", probe_vulkan}};
+#define RUNTIME(name) {#name, probe_##name},
+    static const struct { const char *name; void (*run)(void); } PROBES[] = {RUNTIME(cpu) RUNTIMES};
     for (size_t i = 0; argc == 2 && i < sizeof PROBES / sizeof *PROBES; i++) {
         if (strcmp(argv[1], PROBES[i].name) != 0) continue;
         PROBES[i].run();
         return 0;
     }
-    fputs("usage: variantkit-probe cpu|cuda|metal|vulkan\n", stderr);
+    fputs("usage: variantkit-probe cpu|RUNTIME\n", stderr);
     return 2;
 }

@@ -7,10 +7,6 @@
 #include <stdint.h>
 #include <stdio.h>
 
-void probe_cuda(void);
-void probe_metal(void);
-void probe_vulkan(void);
-
 void print_string(const char *text);
 void print_uuid(const char *prefix, const uint8_t bytes[16]);
 void print_error(const char *call, int code);

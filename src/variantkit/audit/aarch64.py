@@ -7,8 +7,9 @@ from functools import cache, lru_cache
 
 import capstone
 
-from variantkit.audit.binary import CpuScan, CpuUse, Region
+from variantkit.audit.binary import CpuScan, CpuUse
 from variantkit.audit.functions import Functions
+from variantkit.regions import Region
 
 _SVE_GROUP = 0b0010
 # Bits 25 to 28 of integer arithmetic with an immediate and of branches, which are all baseline.

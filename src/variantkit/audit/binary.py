@@ -1,44 +1,12 @@
 """What one binary says about itself, whatever its format."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import BinaryIO
 
-from variantkit.files import CHUNK
 from variantkit.model.base import newest
-
-MAX_TABLE_BYTES = 128 << 20
-
-
-class CorruptError(Exception):
-    """The file contradicts its own format."""
-
-
-@dataclass(frozen=True)
-class Region:
-    """A range of an open file, read a piece at a time."""
-
-    file: BinaryIO
-    offset: int
-    size: int
-    address: int = 0
-
-    def read(self, start: int, count: int) -> bytes:
-        if start + count > self.size or count > MAX_TABLE_BYTES:
-            raise CorruptError("a record reaches past its section")
-        self.file.seek(self.offset + start)
-        content = self.file.read(count)
-        if len(content) < count:
-            raise CorruptError("the file is cut short")
-        return content
-
-    def peek(self, start: int, count: int) -> bytes:
-        return self.read(start, min(count, self.size - start))
-
-    def chunks(self, overlap: int = 0) -> Iterator[tuple[int, bytes]]:
-        for start in range(0, self.size, CHUNK):
-            yield start, self.peek(start, CHUNK + overlap)
+from variantkit.regions import Region
+from variantkit.runtimes import RUNTIMES
+from variantkit.runtimes.device_code import DeviceCode, Sections
 
 
 @dataclass(frozen=True)
@@ -55,19 +23,6 @@ class CpuScan:
     uses: list[CpuUse] = field(default_factory=list)
     may_dispatch: bool = False
     """It asks the CPU what it has, or holds bytes that are not instructions."""
-
-
-@dataclass
-class DeviceCode:
-    """One runtime's code in a file: a unit for each source file, and how many units hold each target."""
-
-    units: int = 0
-    targets: Counter[str] = field(default_factory=Counter)
-    toolkit: str | None = None
-
-    def add(self, targets: set[str]) -> None:
-        self.units += bool(targets)
-        self.targets.update(targets)
 
 
 @dataclass
@@ -95,6 +50,11 @@ class Binary:
     @property
     def is_ggml(self) -> bool:
         return self.name.startswith("libggml") or any(name.startswith("ggml_") for name in self.imports | self.exports)
+
+    def read_device_code(self, sections_named: Callable[[str], list[Region]]) -> None:
+        sections = Sections(self.name, self.needed, sections_named)
+        found = {runtime: support.read_code(sections) for runtime, support in RUNTIMES.items()}
+        self.code = {runtime: code for runtime, code in found.items() if code.units}
 
     def newest_version(self, prefix: str, bundled: frozenset[str] = frozenset()) -> str | None:
         names = [name for library, names in self.versions.items() if library not in bundled for name in names]

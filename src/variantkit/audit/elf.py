@@ -3,19 +3,22 @@
 import os
 import struct
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Any, BinaryIO
 
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
 from elftools.elf.elffile import ELFFile
+from elftools.elf.enums import ENUM_E_MACHINE
 
-from variantkit.audit import aarch64, device_code, x86
-from variantkit.audit.binary import Binary, CorruptError, Region
+from variantkit.audit import aarch64, x86
+from variantkit.audit.binary import Binary
 from variantkit.audit.functions import Functions, Symbol
+from variantkit.regions import CorruptError, Region
 
 MAGIC = b"\x7fELF"
 _MACHINES = {"EM_X86_64": ("linux/x86_64", x86.scan), "EM_AARCH64": ("linux/aarch64", aarch64.scan)}
-_DEVICE_MACHINES = ("EM_CUDA", "EM_AMDGPU")
+_DEVICE_MACHINES = (190, 224)  # NVIDIA's and AMD's GPUs
 _SYMBOL = struct.Struct("<IBxHQQ")
 _FUNCTION, _INDIRECT_FUNCTION = 2, 10
 _LOCAL, _WEAK = 0, 2
@@ -41,8 +44,8 @@ class _Reader:
             raise CorruptError(f"section {section.name} is cut short")
         return Region(self.file, section["sh_offset"], section["sh_size"], section["sh_addr"])
 
-    def named(self, *names: str) -> list[Region]:
-        return [self.region(section) for section in self.of_type("SHT_PROGBITS") if section.name in names]
+    def named(self, pattern: str) -> list[Region]:
+        return [self.region(section) for section in self.of_type("SHT_PROGBITS") if fnmatchcase(section.name, pattern)]
 
     def code(self) -> list[Region]:
         if not self.sections:
@@ -108,7 +111,7 @@ def read(file: BinaryIO, path: str, *, disassemble: bool = True) -> list[Binary]
     """Nothing for a GPU code object or an unlinked object file, which no host loads by itself."""
     reader = _Reader(file)
     machine = reader.elf["e_machine"]
-    if machine in _DEVICE_MACHINES or reader.elf["e_type"] not in ("ET_DYN", "ET_EXEC"):
+    if ENUM_E_MACHINE.get(machine) in _DEVICE_MACHINES or reader.elf["e_type"] not in ("ET_DYN", "ET_EXEC"):
         return []
     if machine not in _MACHINES or reader.elf.elfclass != 64 or not reader.elf.little_endian:  # noqa: PLR2004
         return [Binary(path, f"linux/{str(machine).removeprefix('EM_').lower()}")]
@@ -120,11 +123,5 @@ def read(file: BinaryIO, path: str, *, disassemble: bool = True) -> list[Binary]
         return [binary]
     binary.cpu = scan(reader.code(), Functions(reader.functions))
     binary.cpu.may_dispatch |= dispatches
-    for region in reader.named(".nv_fatbin"):
-        binary.code["cuda"] = device_code.cuda_code(region)
-    for region in reader.named(".hip_fatbin"):
-        binary.code["rocm"] = device_code.rocm_code(region)
-    if "vulkan" in binary.name or any("vulkan" in name for name in binary.needed):
-        binary.code["vulkan"] = device_code.vulkan_code(reader.named(".rodata", ".data"))
-    binary.code = {runtime: code for runtime, code in binary.code.items() if code.units}
+    binary.read_device_code(reader.named)
     return [binary]

@@ -1,30 +1,16 @@
 """Whether binaries will load: their libraries, symbols and search paths."""
 
-import platform
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from variantkit.audit.binary import Binary, CorruptError
+from variantkit.audit.binary import Binary
 from variantkit.audit.tree import Tree, read_binaries
-from variantkit.model.variants import AuditPolicy
+from variantkit.libraries import find_library
+from variantkit.model.variants import AuditPolicy, matches_any
+from variantkit.regions import CorruptError
 
 _PYTHON_SYMBOLS = ("Py", "_Py")  # an extension module gets these from the interpreter
-
-
-def system_directories() -> list[Path]:
-    triple = f"{platform.machine()}-linux-gnu"
-    listed = [
-        line.strip()
-        for file in sorted(Path("/etc/ld.so.conf.d").glob("*.conf"))
-        for line in file.read_text(errors="replace").splitlines()
-        if line.startswith("/")
-    ]
-    return [Path(name) for name in (*listed, f"/usr/lib/{triple}", "/usr/lib64", "/lib64", "/usr/lib", "/lib")]
-
-
-def find_library(name: str, directories: Sequence[Path]) -> Path | None:
-    return next((directory / name for directory in directories if (directory / name).is_file()), None)
 
 
 class Linker:
@@ -71,8 +57,9 @@ class Linker:
         undefined = binary.imports.difference(*(each.exports for each in (*linked.values(), *self._tree.binaries)))
         return sorted(name for name in undefined if not name.startswith((*provided, *_PYTHON_SYMBOLS)))
 
-    def faults(self, binary: Binary) -> Iterator[str]:
-        if missing := self.missing_libraries(binary):
+    def faults(self, binary: Binary, from_host: tuple[str, ...] = ()) -> Iterator[str]:
+        """`from_host` has patterns for more libraries that every host is said to have."""
+        if missing := [name for name in self.missing_libraries(binary) if not matches_any(name, from_host)]:
             yield f"{binary.path} links {', '.join(missing)}, which it does not come with"
         if undefined := self.undefined_symbols(binary):
             yield f"{binary.path} has {len(undefined)} undefined symbols, such as {', '.join(undefined[:3])}"

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,8 +11,9 @@ from macholib import mach_o
 from macholib.MachO import MachO
 
 from variantkit.audit import aarch64, x86
-from variantkit.audit.binary import Binary, CorruptError, DeviceCode, Region
+from variantkit.audit.binary import Binary
 from variantkit.audit.functions import Functions, Symbol
+from variantkit.regions import CorruptError, Region
 
 THIN_MAGIC = b"\xcf\xfa\xed\xfe"
 UNIVERSAL_MAGIC = b"\xca\xfe\xba\xbe"
@@ -62,13 +64,14 @@ def _read_slice(file: BinaryIO, path: str, header: Any) -> Binary:  # noqa: ANN4
             if command.fileoff + command.filesize > header.size:
                 raise CorruptError("the file is cut short")
             sections += data
-    if any(_text(section.sectname).startswith("__ggml_metal") and section.size for section in sections):
-        binary.code.setdefault("metal", DeviceCode()).add({"library"})
-    code = [
-        Region(file, header.offset + section.offset, int(section.size), int(section.addr))
-        for section in sections
-        if section.flags & _PURE_INSTRUCTIONS
-    ]
+
+    def region(section: Any) -> Region:  # noqa: ANN401
+        return Region(file, header.offset + section.offset, int(section.size), int(section.addr))
+
+    binary.read_device_code(
+        lambda pattern: [region(each) for each in sections if fnmatchcase(_text(each.sectname), pattern)]
+    )
+    code = [region(section) for section in sections if section.flags & _PURE_INSTRUCTIONS]
     binary.exports = {name for name, kind, _ in symbols if kind & _EXTERNAL and kind & _KIND}
     binary.imports = {name for name, kind, _ in symbols if kind & _EXTERNAL and not kind & _KIND}
     binary.cpu = scan(code, Functions(partial(_functions, symbols)))

@@ -2,19 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from variantkit.audit import needs
 from variantkit.audit.binary import Binary
-from variantkit.audit.links import Linker, search_path_faults, system_directories
+from variantkit.audit.fit import TreeCheck
+from variantkit.audit.links import Linker, search_path_faults
 from variantkit.audit.tree import Tree, read_tree
-from variantkit.audit.verdict import Judge
+from variantkit.errors import InputError
 from variantkit.events import SILENT, Reporter
+from variantkit.libraries import system_directories
 from variantkit.model.host import Host
+from variantkit.model.part import Requirements
 from variantkit.model.request import GpuChoice
 from variantkit.model.variants import Variants, matches_any
+from variantkit.runtimes import all_rules
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,18 @@ class AuditReport:
     problems: list[str]
     fits: bool | None
     """None unless a host or an expected runtime was given."""
+    device_code: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For each runtime that it has code or data for: `units`, their `targets`, and the targets of its `data`."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
+
+
+def expectation(text: str | None, variants: Variants) -> GpuChoice | None:
+    choice = GpuChoice.parse(text, variants) if text else None
+    if choice and not choice.is_named:
+        raise InputError(f"'{text}' is nothing to expect.", f"Name a part, or one of: {', '.join(variants.runtimes)}.")
+    return choice
 
 
 def essential(tree: Tree, variants: Variants) -> list[Binary]:
@@ -86,20 +99,16 @@ def audit(  # noqa: PLR0913
     counted = essential(tree, variants)
     required = needs.requirements(counted, tree, variants, cautious=False)
     linker = Linker(tree, _search_directories(path, tree), variants.audit)
-    judge = Judge(tree, counted, linker, variants)
-    refusals = [*(judge.on_host(host, expect) if host else ()), *(judge.lacks(expect) if expect else ())]
+    check = TreeCheck(tree, counted, linker, variants)
+    refusals = [*(check.on_host(host, expect) if host else ()), *(check.lacks(expect) if expect else ())]
     unsupported = [f"its code is for {platform}, which the audit cannot read"] * (platform not in variants.platforms)
+    device_code = _device_code(tree, required, variants)
     return AuditReport(
         platform=platform,
         files=len(tree.binaries),
         cpu_flags=list(required.cpu_flags),
         evidence=_evidence(counted, variants),
-        uncertain=[
-            {"file": binary.path, "cpu_flags": sorted(flags)}
-            for binary in counted
-            if needs.cannot_tell(binary)
-            and (flags := needs.counted_uses(binary, variants).keys() - set(required.cpu_flags))
-        ],
+        uncertain=_uncertain(counted, required, variants),
         libc=required.libc,
         glibc=required.glibc,
         libstdcxx=required.libstdcxx,
@@ -108,11 +117,31 @@ def audit(  # noqa: PLR0913
         cuda_toolkit=required.cuda_toolkit,
         rocm=list(required.rocm),
         rocblas=list(required.rocblas),
-        vulkan_shaders=sum(binary.code["vulkan"].units for binary in tree.binaries if "vulkan" in binary.code),
-        metal=tree.has_metallib or any("metal" in binary.code for binary in tree.binaries),
+        vulkan_shaders=device_code.get("vulkan", {}).get("units", 0),
+        metal="metal" in device_code,
+        device_code=device_code,
         problems=list(dict.fromkeys([*refusals, *unsupported, *_problems(tree, linker)])),
         fits=not refusals if host or expect else None,
     )
+
+
+def _device_code(tree: Tree, required: Requirements, variants: Variants) -> dict[str, dict[str, Any]]:
+    found = {}
+    for rules in all_rules(variants):
+        measured = needs.measure(tree.binaries, tree, rules)
+        units = sum(binary.code[rules.name].units for binary in tree.binaries if rules.name in binary.code)
+        if units or measured.data:
+            targets = list(rules.code_in(required)) or sorted(measured.code)
+            found[rules.name] = {"units": units, "targets": targets, "data": sorted(measured.data)}
+    return found
+
+
+def _uncertain(binaries: Sequence[Binary], required: Requirements, variants: Variants) -> list[dict[str, Any]]:
+    files = []
+    for binary in filter(needs.cannot_tell, binaries):
+        if flags := needs.counted_uses(binary, variants).keys() - set(required.cpu_flags):
+            files.append({"file": binary.path, "cpu_flags": sorted(flags)})
+    return files
 
 
 def _evidence(binaries: Sequence[Binary], variants: Variants) -> list[dict[str, str]]:

@@ -1,7 +1,6 @@
 """Reads every binary of a file, a directory or a wheel."""
 
 import os
-import re
 import struct
 import tempfile
 import zipfile
@@ -14,18 +13,23 @@ from elftools.construct import ConstructError
 
 from variantkit.archive import extract
 from variantkit.audit import elf, macho
-from variantkit.audit.binary import Binary, CorruptError
+from variantkit.audit.binary import Binary
 from variantkit.errors import InputError
 from variantkit.events import SILENT, Reporter
+from variantkit.regions import CorruptError
+from variantkit.runtimes.rules import RuntimeRules
 from variantkit.unzip import zip_entries
 
-ROCBLAS_INDEX = re.compile(r"TensileLibrary_(?:lazy_)?(gfx[0-9a-f]+)\.dat")
 _MAX_UNIVERSAL_SLICES = 20  # Java classes share the magic, with a larger number here
 # What the parsing libraries raise on bytes that make no sense.
 _PARSE_FAULTS = (
     CorruptError, ELFError, ConstructError, struct.error, ValueError, LookupError, ArithmeticError,
     AssertionError, AttributeError, TypeError, OSError, MemoryError, RecursionError,
 )  # fmt: skip
+
+
+class NoBinariesError(InputError):
+    """There is nothing to audit, as against something damaged."""
 
 
 def read_binaries(location: Path, path: str, *, disassemble: bool = True) -> list[Binary]:
@@ -48,9 +52,10 @@ class Tree:
     binaries: list[Binary] = field(default_factory=list)
     libraries: dict[str, Binary] = field(default_factory=dict)
     """By every name under which the tree offers them."""
-    rocblas: set[str] = field(default_factory=set)
-    has_metallib: bool = False
+    paths: list[str] = field(default_factory=list)
+    """Of every file, since a runtime may keep code or data beside the binaries."""
     unreadable: dict[str, str] = field(default_factory=dict)
+    _data_targets: dict[str, set[str]] = field(default_factory=dict, init=False)
 
     def add(self, binary: Binary, names: Iterable[str] = ()) -> None:
         self.binaries.append(binary)
@@ -59,10 +64,20 @@ class Tree:
 
     def only(self, platform: str) -> "Tree":
         """Without the other slices of universal binaries, and other platforms' files."""
-        narrowed = Tree(rocblas=self.rocblas, has_metallib=self.has_metallib, unreadable=self.unreadable)
+        narrowed = Tree(paths=self.paths, unreadable=self.unreadable)
         for binary in (binary for binary in self.binaries if binary.platform == platform):
             narrowed.add(binary, (name for name, known in self.libraries.items() if known.path == binary.path))
         return narrowed
+
+    def data_targets(self, rules: RuntimeRules) -> set[str]:
+        if rules.name not in self._data_targets:
+            self._data_targets[rules.name] = set(filter(None, map(rules.data_target, self.paths)))
+        return self._data_targets[rules.name]
+
+    def has_code(self, binary: Binary, rules: RuntimeRules) -> bool:
+        """In the binary itself or, for the runtime's module, in a file beside it."""
+        is_beside = rules.data_is_code and rules.policy.module in binary.name and bool(self.data_targets(rules))
+        return is_beside or rules.name in binary.code
 
     def closure(self, binary: Binary) -> list[Binary]:
         """A binary and all that it links, as far as the tree holds them."""
@@ -91,9 +106,7 @@ def read_files(files: Iterable[tuple[Path, str]], reporter: Reporter = SILENT) -
         for done, (location, paths) in enumerate(same_file.items()):
             progress(done, len(same_file))
             names = [path.rpartition("/")[2] for path in paths]
-            if (index := ROCBLAS_INDEX.fullmatch(names[0])) and "hipblaslt/" not in paths[0]:
-                tree.rocblas.add(index[1])
-            tree.has_metallib |= names[0].endswith(".metallib")
+            tree.paths += paths
             try:
                 for binary in read_binaries(location, paths[0]):
                     tree.add(binary, names)
@@ -116,7 +129,9 @@ def read_tree(path: Path, reporter: Reporter = SILENT, only: Iterable[Path] | No
     if not tree.binaries:
         for name, reason in tree.unreadable.items():
             raise InputError(f"{name} is damaged or unreadable: {reason}.", "Download or build it again.")
-        raise InputError(f"{path} holds no ELF or Mach-O binary.", "Give a program, a library, a directory or a wheel.")
+        raise NoBinariesError(
+            f"{path} holds no ELF or Mach-O binary.", "Give a program, a library, a directory or a wheel."
+        )
     return tree
 
 

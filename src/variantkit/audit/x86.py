@@ -5,10 +5,11 @@ from functools import cache
 
 from iced_x86 import Code, CpuidFeature, Decoder, Instruction, Mnemonic
 
-from variantkit.audit.binary import CpuScan, CpuUse, Region
+from variantkit.audit.binary import CpuScan, CpuUse
 from variantkit.audit.functions import Functions
 from variantkit.files import CHUNK
 from variantkit.model.spelling import X86_FLAGS, cpu_flag
+from variantkit.regions import Region
 
 _LONGEST_INSTRUCTION = 15
 # Older CPUs run these as bsr and bsf, so compilers put them in baseline code.

@@ -1,112 +1,123 @@
-"""`variantkit build`: parts into a layout, and the release that lists them."""
+"""`variantkit build` and `toolchain`: parts into a layout, and the compilers for them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from variantkit.builder.packer import Packer
+from variantkit.builder.part_builder import Built, PartBuilder
+from variantkit.builder.releases import add_to_release
 from variantkit.builder.sources import Sources
 from variantkit.builder.toolchain import Toolchain
-from variantkit.builder.workshop import Built, Workshop
 from variantkit.config.project import Project
-from variantkit.errors import InputError
+from variantkit.errors import InputError, MissingToolchainError
 from variantkit.events import Reporter
+from variantkit.host.detect import detect
+from variantkit.host.machine import own_platform
 from variantkit.model.base import suggest
-from variantkit.model.part import Engine, Part
+from variantkit.model.part import Engine
 from variantkit.model.request import GpuChoice
 from variantkit.model.toolchain import HOST_TOOLCHAIN
-from variantkit.model.variants import Variants
-from variantkit.oci.documents import Release
-from variantkit.oci.entries import Artifact, IndexEntry
 from variantkit.oci.layout import Layout
 from variantkit.oci.packing import QUICKEST, SMALLEST
-from variantkit.oci.repository import TaggedManifest
-from variantkit.oci.spec import INDEX
 from variantkit.oci.tagging import require_own_tags
 from variantkit.plan import PlannedPart, Planner, flattened
 
 
 @dataclass(frozen=True)
-class Order:
-    """What to build."""
-
+class BuildOptions:
     engine: str
-    platform: str
+    platform: str | None = None
     cpu: Sequence[str] = ()
     """Levels, or `all`. The baseline is always added, since every install needs it."""
-    gpu: Sequence[GpuChoice] = ()
-    only: Sequence[str] = ()
-    """Part names. If given, exactly these are built, as in a matrix job."""
+    gpu: Sequence[str] = ()
+    parts: Sequence[str] = ()
+    """If given, exactly these are built, as in a matrix job."""
     toolchain: str = HOST_TOOLCHAIN
     source: str | None = None
     quick: bool = False
 
 
-def runtime_of(name: str, variants: Variants) -> str | None:
-    stem = name.partition("-")[0].rstrip("0123456789")
-    return "rocm" if stem == "rocblas" else stem if stem in variants.runtimes else None
+def _toolchain(project: Project, name: str, platform: str | None) -> Toolchain:
+    return Toolchain(project, name, project.variants.platform_named(platform) if platform else own_platform())
 
 
-def _exactly(names: Sequence[str], planner: Planner) -> list[PlannedPart]:
-    known = {each.part.name: each for each in planner.candidates([], GpuChoice())}
-    for name in names:
-        if name not in known:
-            raise InputError(f"'{name}' is not a part of {planner.inputs.recipe.name}.", suggest(name, known))
+def _gpu_choices(options: BuildOptions, project: Project) -> list[GpuChoice]:
+    if options.parts and (options.cpu or options.gpu):
+        raise InputError("--parts names every part to build.", "Leave out --cpu and --gpu.")
+    choices = [GpuChoice.parse(word, project.variants) for word in options.gpu]
+    if any(choice.runtime == "auto" for choice in choices):
+        raise InputError(
+            "`build` does not choose a GPU.", "Name a runtime or part; `variantkit select` says which fits."
+        )
+    return [choice for choice in choices if choice.is_named]
+
+
+def _by_name(planner: Planner) -> dict[str, PlannedPart]:
+    return {each.part.name: each for each in planner.candidates([], GpuChoice())}
+
+
+def _named_parts(names: Sequence[str], planner: Planner, toolchain: Toolchain) -> list[PlannedPart]:
+    known = _by_name(planner)
+    published = Planner.for_any_machine(planner.inputs, planner.variants, planner.platform)
+    for runtime in dict.fromkeys(toolkit.runtime for toolkit in published.usable_toolkits()):
+        if any(name not in known for name in names):
+            with suppress(MissingToolchainError):
+                known |= _by_name(replace(planner, toolkits=toolchain.toolkits(runtime)))
+    for name in (name for name in names if name not in known):
+        if usual := _by_name(published).get(name):
+            toolchain.toolkits(usual.part.runtime or "")  # if the toolkit is missing, that is the better explanation
+        raise InputError(f"'{name}' is not a part of {planner.inputs.recipe.name}.", suggest(name, known))
     return [known[name] for name in names]
 
 
-def _wanted(order: Order, planner: Planner, workshop: Workshop) -> list[PlannedPart]:
-    if order.only:
-        return _exactly(order.only, planner)
+def _levels(names: Sequence[str], planner: Planner, builder: PartBuilder) -> list[PlannedPart]:
+    variants, platform = planner.variants, planner.platform
     baseline, *others = planner.cpus()
-    if "all" in order.cpu:
-        levels = [level for level in others if workshop.can_compile(level)]
+    if "all" in names:
+        levels = list(filter(builder.can_compile, others))
         if skipped := [level.part.name for level in others if level not in levels]:
-            compiler = workshop.toolchain.kit(None).compiler_version
-            workshop.reporter.warn(f"Skipping {', '.join(skipped)}, which {compiler} cannot compile.")
-    else:
-        levels = [planner.cpu(planner.variants.level_named(order.platform, name)) for name in order.cpu]
-    gpus = [planned for choice in order.gpu for planned in planner.chosen_gpus(choice)]
-    return flattened([planner.core(), baseline, *levels, *gpus])
+            compiler = builder.toolchain.compilers(None).version
+            builder.reporter.warn(f"Skipping {', '.join(skipped)}, which {compiler} cannot compile.")
+        return [baseline, *levels]
+    if not names and platform == own_platform():
+        names = variants.fitting_levels(platform, detect(variants=variants).cpu.flags)[-1:]
+    return [baseline, *(planner.cpu(variants.level_named(platform, name)) for name in names)]
 
 
-def build(order: Order, project: Project, out: Layout, reporter: Reporter) -> list[Built]:
+def build(options: BuildOptions, project: Project, out: Layout, reporter: Reporter) -> tuple[Engine, list[Built]]:
+    toolchain, choices = _toolchain(project, options.toolchain, options.platform), _gpu_choices(options, project)
     out.require_writable()
-    sources = Sources(project, order.engine, order.source)
-    engine = Engine.of(sources.inputs.recipe)
+    sources = Sources(project, project.engine_named(options.engine), options.source)
+    recipe = sources.inputs.recipe
+    engine = Engine.of(recipe)
     require_own_tags(out, engine)
-    toolchain = Toolchain(project, order.toolchain, order.platform)
-    named = {choice.runtime for choice in order.gpu} | {runtime_of(name, project.variants) for name in order.only}
-    planner = toolchain.planner(sources.inputs, [name for name in sources.inputs.recipe.runtimes if name in named])
-    workshop = Workshop(sources, toolchain, project.variants, out, QUICKEST if order.quick else SMALLEST, reporter)
-    built = workshop.build(_wanted(order, planner, workshop))
+    runtimes = {choice.runtime for choice in choices}
+    planner = toolchain.planner(sources.inputs, [name for name in recipe.runtimes if name in runtimes])
+    packer = Packer(out, QUICKEST if options.quick else SMALLEST, reporter)
+    builder = PartBuilder(sources, toolchain, project.variants, packer)
+    if options.parts:
+        wanted = _named_parts(options.parts, planner, toolchain)
+    else:
+        gpus = [planned for choice in choices for planned in planner.chosen_gpus(choice)]
+        wanted = flattened([planner.core(), *_levels(options.cpu, planner, builder), *gpus])
+    built = builder.build(wanted)
     add_to_release(out, engine, planner.family, [each.artifact for each in built])
-    return built
+    return engine, built
 
 
-def _gathered(out: Layout, family: str, old: Sequence[IndexEntry], new: Sequence[IndexEntry]) -> list[IndexEntry]:
-    earlier = {entry.key: entry for entry in old if entry.key}
-
-    def keeping_later_keys(entry: IndexEntry) -> IndexEntry:
-        return earlier.get(entry.key or "", entry).pointing_at(entry)
-
-    members = [*old, *map(keeping_later_keys, new)]
-    named = {entry.label: entry for entry in members if isinstance(entry.part, Part) and entry.part.family == family}
-    skipped = [entry for entry in old if entry.is_skipped and (not entry.part or entry.part.family in (None, family))]
-    used = {key for entry in (*named.values(), *skipped) for key in entry.uses}
-    used |= {entry.part.key for entry in new if isinstance(entry.part, Part) and entry.part.kind == "runtime"}
-    used -= {entry.key for entry in skipped}
-    # From the layout, since another build or another engine may have put them there.
-    runtimes = map(keeping_later_keys, filter(None, map(out.find_entry, sorted(used))))
-    return sorted([*named.values(), *runtimes, *skipped], key=lambda entry: entry.order)
+@dataclass(frozen=True)
+class Provisioned:
+    prefix: Path | None
+    versions: list[str]
 
 
-def add_to_release(out: Layout, engine: Engine, family: str, new: Sequence[Artifact]) -> Release:
-    """A build directory gathers parts over several builds, as long as they belong together."""
-    with out.changing_releases():
-        require_own_tags(out, engine)
-        content = out.find_sound_manifest(engine.tag)
-        before = Release.decode(content) if content else Release.assemble(engine, ())
-        added = [IndexEntry.from_manifest(out.described_manifest(each.manifest)) for each in new]
-        release = before.listing(_gathered(out, family, before.entries, added), engine=engine)
-        # The engine's own tag is on what was built last, pre-release or not, since `publish` takes that.
-        out.write_manifests([TaggedManifest(release.content, INDEX, tag) for tag in (engine.tag, engine.name)])
-    return release
+def install_toolchain(name: str, gpu: str, platform: str | None, project: Project, reporter: Reporter) -> Provisioned:
+    toolchain, choice = _toolchain(project, name, platform), GpuChoice.parse(gpu, project.variants)
+    toolkits = toolchain.toolkits(choice.runtime) if choice.is_named else [None]
+    if not toolkits:
+        raise MissingToolchainError(f"There is no {choice} toolkit for {toolchain.platform}.", "Check --gpu.")
+    prefixes = [toolchain.provision(toolkit, reporter) for toolkit in toolkits]
+    versions = [version for toolkit in toolkits for version in toolchain.compilers(toolkit).versions]
+    return Provisioned(prefixes[0], list(dict.fromkeys(versions)))

@@ -12,8 +12,8 @@ import cmake
 import ninja
 
 from variantkit.archive import EPOCH
-from variantkit.builder.toolchain import Kit
-from variantkit.config.project import NATIVE_SOURCES
+from variantkit.builder.compilers import Compilers
+from variantkit.builder.native import NATIVE_SOURCES, RUNTIME_SOURCES, additions_for
 from variantkit.errors import BuildError
 from variantkit.events import Progress
 from variantkit.host.machine import own_platform
@@ -23,7 +23,7 @@ from variantkit.model.recipe import Recipe
 from variantkit.plan import PlannedPart
 from variantkit.processes import Command, run
 
-# Nothing else reaches a build: CFLAGS, NVCC_APPEND_FLAGS and their kin could change what a part needs.
+# Nothing else reaches a build: CFLAGS and its kin could change what a part needs.
 _INHERITED = re.compile(r"PATH|HOME|TMPDIR|SDKROOT|DEVELOPER_DIR|XDG_CACHE_HOME|S?CCACHE_\w+|ACTIONS_\w+")
 # Real options that stay untyped in the cache, because nothing declares them.
 _NEVER_DECLARED = re.compile(r"CMAKE_\w+|BUILD_SHARED_LIBS|(AMD)?GPU_TARGETS")
@@ -63,7 +63,7 @@ class BuildTree:
 
     root: Path
     source: Path
-    kit: Kit
+    compilers: Compilers
     platform: str
     cflags: tuple[str, ...]
 
@@ -74,19 +74,19 @@ class BuildTree:
     def _environment(self) -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
         fixed = {
-            "PATH": os.pathsep.join((ninja.BIN_DIR, str(self.kit.cc.parent), os.environ.get("PATH", os.defpath))),
+            "PATH": os.pathsep.join((ninja.BIN_DIR, str(self.compilers.cc.parent), os.environ.get("PATH", os.defpath))),
             "LC_ALL": "C",
             "SOURCE_DATE_EPOCH": str(EPOCH),
             "ZERO_AR_DATE": "1",
             "GIT_CEILING_DIRECTORIES": os.pathsep.join((str(self.source.parent), str(self.root.parent))),
-            "CC": str(self.kit.cc),  # for helper programs, such as the shader generator
-            "CXX": str(self.kit.cxx),
+            "CC": str(self.compilers.cc),  # for helper programs, such as the shader generator
+            "CXX": str(self.compilers.cxx),
         }
-        return inherited | fixed | self.kit.env | self.kit.toolkit.env
+        return inherited | fixed | self.compilers.env | self.compilers.toolkit.env
 
     def _without_compiler_rpath(self) -> list[str]:
         """conda-forge's GCC writes its own directory into every RPATH, by way of its specs file."""
-        specs = Path(run([self.kit.cc, "-print-file-name=specs"]).stdout.strip())
+        specs = Path(run([self.compilers.cc, "-print-file-name=specs"]).stdout.strip())
         if not specs.is_absolute() or "-rpath" not in (text := specs.read_text()):
             return []
         (self.root / "specs").write_text(re.sub(r"%\{!static:-rpath [^}]*\}", "", text))
@@ -94,9 +94,10 @@ class BuildTree:
 
     def _machine_options(self, planned: PlannedPart) -> Options:
         system, architecture = self.platform.split("/")
-        places = {self.source: "engine", self.root: "build", NATIVE_SOURCES: "variantkit"}
+        toolkit = self.compilers.toolkit
+        places = {self.source: "engine", self.root: "build", NATIVE_SOURCES: "variantkit", RUNTIME_SOURCES: "runtimes"}
         cflags = [*self.cflags, *(f"-ffile-prefix-map={path}={name}" for path, name in places.items())]
-        ldflags = list(self.kit.ldflags)
+        ldflags = list(self.compilers.ldflags)
         if system == "linux":
             # DT_RPATH, unlike RUNPATH, wins over another libggml on the user's LD_LIBRARY_PATH.
             ldflags += ["-pthread", "-Wl,--disable-new-dtags", "-Wl,--as-needed", *self._without_compiler_rpath()]
@@ -108,21 +109,24 @@ class BuildTree:
             "CMAKE_BUILD_TYPE": "Release",
             "CMAKE_MAKE_PROGRAM": str(Path(ninja.BIN_DIR, "ninja")),
             "CMAKE_PROJECT_INCLUDE": str(NATIVE_SOURCES / "engine.cmake"),
-            "CMAKE_C_COMPILER": str(self.kit.cc),
-            "CMAKE_CXX_COMPILER": str(self.kit.cxx),
-            "CMAKE_CUDA_HOST_COMPILER": str(self.kit.cxx),
-            "CMAKE_CUDA_FLAGS": shlex.join(f"-Xcompiler={flag}" for flag in cflags),
+            "CMAKE_C_COMPILER": str(self.compilers.cc),
+            "CMAKE_CXX_COMPILER": str(self.compilers.cxx),
             "FETCHCONTENT_FULLY_DISCONNECTED": True,
+            "VARIANTKIT_ADDITIONS": str(additions_for(planned.part.runtime or planned.part.kind)),
             "VARIANTKIT_MODULE": planned.module_target or "",
             "VARIANTKIT_MODULE_FLAGS": ";".join(planned.module_cflags),
         }
-        options |= {f"CMAKE_{language}_FLAGS": shlex.join(cflags) for language in ("C", "CXX", "HIP")}
+        options |= {f"CMAKE_{language}_FLAGS": shlex.join(cflags) for language in ("C", "CXX")}
         options |= {f"CMAKE_{kind}_LINKER_FLAGS": shlex.join(ldflags) for kind in ("EXE", "SHARED", "MODULE")}
         if launcher := shutil.which("ccache") or shutil.which("sccache"):
-            options |= {f"CMAKE_{language}_COMPILER_LAUNCHER": launcher for language in ("C", "CXX", "CUDA", "HIP")}
+            options |= {
+                f"CMAKE_{language}_COMPILER_LAUNCHER": launcher
+                for language in ("C", "CXX", toolkit.language)
+                if language
+            }
         if system == "linux" and self.platform != own_platform():
             options |= {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": architecture}
-        return options | self.kit.toolkit.options
+        return options | toolkit.host_code_options(self.compilers.cxx, cflags) | toolkit.options
 
     def compile(self, planned: PlannedPart, recipe: Recipe, log: Path, progress: Progress) -> None:
         self.root.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from variantkit.archive import EPOCH, ArchiveError, extract, tar_entries
 from variantkit.builder.downloads import download, find_sdist
-from variantkit.config.project import NATIVE_SOURCES, Project
+from variantkit.builder.native import NATIVE_SOURCES, additions_for
+from variantkit.config.project import Project
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, InputError, IntegrityError, recordable
 from variantkit.events import Reporter
@@ -75,14 +76,12 @@ class Sources:
             if not path.exists():
                 raise InputError(f"The recipe for {engine} names {path}, which does not exist.", "Correct the path.")
         pin = tree_key(self._directory) if self._directory else source.commit or source.sha256
-        core_files = sorted(path for path in NATIVE_SOURCES.rglob("*.*") if path.parent.name not in ("probe", "cpu"))
         self.inputs = Inputs(
             recipe,
             source=key_of(pin, source.subdirectory, source.submodules),
             patches=tuple(map(file_digest, self._patches)),
             engine_cmake=file_digest(NATIVE_SOURCES / "engine.cmake"),
-            core_sources=key_of([file_digest(path) for path in core_files]),
-            cpu_sources=tree_key(NATIVE_SOURCES / "cpu"),
+            additions={kind: tree_key(additions_for(kind)) for kind in ("core", "cpu", *recipe.runtimes)},
         )
 
     def tree(self, reporter: Reporter) -> Path:

@@ -3,52 +3,22 @@
 import os
 import platform as python_platform
 import shutil
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from variantkit.builder.toolkits import Toolkit, ToolkitAbsentError, find_toolkit
+from variantkit.builder.compilers import Compilers, version_of
+from variantkit.builder.provision import is_provisioned, prefix_for, provision
 from variantkit.config.project import Project
-from variantkit.config.settings import cache_directory
-from variantkit.errors import BuildError, InputError, MissingToolchainError
+from variantkit.errors import InputError, MissingToolchainError
 from variantkit.events import Reporter
-from variantkit.files import file_digest, locked
+from variantkit.files import file_digest
 from variantkit.host.machine import own_platform
 from variantkit.model.base import key_of, suggest
-from variantkit.model.toolchain import Floor
-from variantkit.plan import Inputs, Planner, Tools
-from variantkit.processes import run
-
-_READY = "variantkit-ready"
-
-
-@dataclass(frozen=True)
-class Kit:
-    """Everything needed to compile one kind of part."""
-
-    cc: Path
-    cxx: Path
-    compiler_version: str
-    fingerprint: str
-    """Tells these two compilers from any others, wrappers included."""
-    toolkit: Toolkit
-    env: dict[str, str]
-    ldflags: tuple[str, ...]
-    floor: Floor
-
-    @property
-    def versions(self) -> list[str]:
-        return list(filter(None, (self.compiler_version, self.toolkit.description)))
-
-    def accepts(self, cflags: tuple[str, ...]) -> bool:
-        command = [str(self.cc), *cflags, "-x", "c", "-c", "-", "-o", os.devnull]
-        return run(command, stdin="int probe;", env=os.environ | self.env).ok
-
-
-def _version(compiler: Path, env: dict[str, str]) -> str:
-    outcome = run([compiler, "--version"], env=os.environ | env)
-    if not outcome.ok:
-        raise MissingToolchainError(f"{compiler} {outcome}.", "Repair the compiler, or name another in CC and CXX.")
-    return outcome.stdout.partition("\n")[0]
+from variantkit.model.toolchain import Floor, ToolkitOffer
+from variantkit.plan import Inputs, Planner, published_toolkits
+from variantkit.runtimes import support_for
+from variantkit.runtimes.toolkit import Toolkit, ToolkitAbsentError
 
 
 class Toolchain:
@@ -57,83 +27,89 @@ class Toolchain:
         self.platform = platform
         self._variants = project.variants
         self._definition = project.toolchain(name)
-        self._kits: dict[str | None, Kit] = {}
+        self._found: dict[str | None, Compilers] = {}
         if self._definition and platform not in self._definition.platforms:
             hint = suggest(platform, self._definition.platforms)
             raise InputError(f"The {name} toolchain does not build for {platform}.", hint)
 
-    def planner(self, inputs: Inputs, runtimes: list[str]) -> Planner:
-        """Raises MissingToolchainError only for the host's compilers; a definition plans without any."""
-        toolkits = {runtime: self.tools(runtime) for runtime in runtimes}
-        return Planner(inputs, self._variants, self.platform, self.tools(None), toolkits, self.name)
+    def planner(self, inputs: Inputs, runtimes: Iterable[str]) -> Planner:
+        """Only the host's toolchain is looked for here; a definition plans with nothing installed."""
+        toolkits = [toolkit for runtime in runtimes for toolkit in self.toolkits(runtime)]
+        return Planner(inputs, self._variants, self.platform, toolkits, self.identity(None), self.name)
 
-    def tools(self, runtime: str | None) -> Tools:
-        if not self._definition:
-            kit = self.kit(runtime)
-            identity = key_of(kit.fingerprint, kit.toolkit.description, python_platform.libc_ver())
-            return Tools(identity, kit.toolkit.version, kit.toolkit.targets)
-        if runtime and runtime not in self._definition.runtimes:
+    def identity(self, toolkit: ToolkitOffer | None) -> str:
+        """Stands for the compilers in a part's key."""
+        if self._definition:
+            pinned = self._definition.identity(self.platform, toolkit.name if toolkit else None)
+            return key_of(pinned, toolkit.version) if toolkit else pinned
+        compilers = self.compilers(toolkit)
+        return key_of(compilers.fingerprint, compilers.toolkit.description, python_platform.libc_ver())
+
+    def toolkits(self, runtime: str) -> list[ToolkitOffer]:
+        """Empty if the runtime does not exist on this platform. Raises MissingToolchainError."""
+        support_for(runtime)
+        published = [each for each in published_toolkits(self._variants, self.platform) if each.runtime == runtime]
+        if not published:
+            return []
+        offers = self._defined(published) if self._definition else [self._on_this_machine(published)]
+        if not offers:
             raise MissingToolchainError(f"The {self.name} toolchain has no {runtime}.", "Use --toolchain host.")
-        version = self._definition.runtimes[runtime].version if runtime else None
-        return Tools(self._definition.identity(self.platform, runtime), version)
+        return [replace(offer, identity=self.identity(offer)) for offer in offers]
 
-    def _packages(self, runtime: str | None) -> tuple[str, ...]:
+    def _defined(self, published: list[ToolkitOffer]) -> list[ToolkitOffer]:
+        tables = self._definition.runtimes if self._definition else {}
+        defined = [offer for offer in published if offer.name in tables]
+        return [replace(offer, version=tables[offer.name].version or offer.version) for offer in defined]
+
+    def _on_this_machine(self, published: list[ToolkitOffer]) -> ToolkitOffer:
+        """The one toolkit here stands in for all that are published."""
+        found = self.compilers(published[0]).toolkit
+        listed = tuple(dict.fromkeys(target for offer in published for target in offer.listed))
+        return replace(published[0], version=found.version, listed=listed, able=found.targets)
+
+    def _packages(self, toolkit: ToolkitOffer | None) -> tuple[str, ...]:
         if not self._definition:
             return ()
-        self.tools(runtime)
-        extra = self._definition.runtimes[runtime].packages if runtime else ()
+        extra = self._definition.runtimes[toolkit.name].packages if toolkit else ()
         return (*self._definition.platforms[self.platform].packages, *extra)
 
-    def _prefix(self, runtime: str | None) -> Path | None:
-        packages = self._packages(runtime)
-        return cache_directory() / "toolchains" / key_of(packages)[:12] if packages else None
+    def _title(self, toolkit: ToolkitOffer | None) -> str:
+        return f"the {self.name} toolchain for {toolkit.name if toolkit else 'the CPU'}"
 
-    def provision(self, runtime: str | None, reporter: Reporter) -> Path | None:
+    def provision(self, toolkit: ToolkitOffer | None, reporter: Reporter) -> Path | None:
         """Install a definition's packages. Builds never do this, since they fetch nothing but sources."""
-        if (prefix := self._prefix(runtime)) is None:
-            return None
-        with locked(prefix.with_suffix(".lock"), reporter):
-            if (prefix / _READY).exists():
-                return prefix
-            client = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-            if client is None:
-                raise MissingToolchainError(f"The {self.name} toolchain comes from conda-forge.", "Install micromamba.")
-            shutil.rmtree(prefix, ignore_errors=True)
-            command = [client, "create", "-qy", "--override-channels", "-c", "conda-forge", "-p", str(prefix)]
-            with reporter.task(f"Installing the {self.name} toolchain for {runtime or 'the CPU'}"):
-                outcome = run([*command, "--", *self._packages(runtime)])
-            if not outcome.ok:
-                raise BuildError(f"{Path(client).name} failed:\n{outcome.stderr[-2000:]}", "Check the network.")
-            (prefix / _READY).touch()
-        return prefix
+        packages = self._packages(toolkit)
+        return provision(packages, self._title(toolkit), reporter) if packages else None
 
-    def kit(self, runtime: str | None) -> Kit:
-        if runtime not in self._kits:
-            self._kits[runtime] = self._find_kit(runtime)
-        return self._kits[runtime]
+    def compilers(self, toolkit: ToolkitOffer | None) -> Compilers:
+        name = toolkit.name if toolkit else None
+        if name not in self._found:
+            self._found[name] = self._find_compilers(toolkit)
+        return self._found[name]
 
-    def _find_kit(self, runtime: str | None) -> Kit:
-        prefix = self._prefix(runtime)
-        if prefix and not (prefix / _READY).exists():
-            gpu = f" --gpu {runtime}" if runtime else ""
+    def _find_compilers(self, toolkit: ToolkitOffer | None) -> Compilers:
+        packages = self._packages(toolkit)
+        prefix = prefix_for(packages) if packages else None
+        if prefix and not is_provisioned(prefix):
+            gpu = f" --gpu {toolkit.name}" if toolkit else ""
             raise MissingToolchainError(
-                f"The {self.name} toolchain for {runtime or 'the CPU'} is not installed.",
+                f"{self._title(toolkit).replace('the', 'The', 1)} is not installed.",
                 f"Run: variantkit toolchain {self.name} --platform {self.platform}{gpu}",
             )
         tools = self._definition.platforms[self.platform] if self._definition else None
         names = (tools.cc, tools.cxx) if tools else self._host_compilers()
         cc, cxx = (self._program(name, prefix) for name in names)
         env = tools.env if tools else {}
-        versions = [_version(compiler, env) for compiler in (cc, cxx)]
-        return Kit(
-            cc,
-            cxx,
-            versions[1],
-            key_of(versions, file_digest(cc), file_digest(cxx)),
-            self._toolkit(runtime, prefix) if runtime else Toolkit(),
-            env,
-            tools.ldflags if tools else (),
-            tools.floor if tools else Floor(),
+        cc_version, cxx_version = version_of(cc, env), version_of(cxx, env)
+        return Compilers(
+            cc=cc,
+            cxx=cxx,
+            version=cxx_version,
+            fingerprint=key_of([cc_version, cxx_version], file_digest(cc), file_digest(cxx)),
+            toolkit=self._find_toolkit(toolkit, prefix) if toolkit else Toolkit(),
+            env=env,
+            ldflags=tools.ldflags if tools else (),
+            floor=tools.floor if tools else Floor(),
         )
 
     def _host_compilers(self) -> tuple[str, str]:
@@ -154,18 +130,18 @@ class Toolchain:
             "Install a C++ compiler (g++, or Xcode's tools), or install ready-made parts with --from REF.",
         )
 
-    def _toolkit(self, runtime: str, prefix: Path | None) -> Toolkit:
-        policy = self._variants.runtimes[runtime]
-        pinned = self._definition.runtimes[runtime] if self._definition else None
-        how = f"run in the image {pinned.container}" if pinned and pinned.container else policy.get_toolkit
+    def _find_toolkit(self, offer: ToolkitOffer, prefix: Path | None) -> Toolkit:
+        policy = self._variants.runtimes[offer.runtime]
+        container = self._definition.runtimes[offer.name].container if self._definition else None
+        how = f"run in the image {container}" if container else policy.get_toolkit
         hint = f"To build for {policy.title}, {how}. --gpu none works without it, as do parts from a registry."
         if self.platform.startswith("linux/") and self.platform != own_platform():
             raise MissingToolchainError(f"{policy.title} parts cannot be cross-compiled.", f"Build on {self.platform}.")
         try:
-            toolkit = find_toolkit(runtime, prefix)
+            toolkit = support_for(offer.runtime).find_toolkit(prefix, policy)
         except ToolkitAbsentError as absent:
             raise MissingToolchainError(f"There is no {policy.title} toolchain: {absent}.", hint) from None
-        if pinned and pinned.version not in (None, toolkit.version):
-            message = f"The {self.name} toolchain needs {policy.title} {pinned.version}, not {toolkit.version}."
+        if self._definition and offer.version not in (None, toolkit.version):
+            message = f"The {self.name} toolchain needs {policy.title} {offer.version}, not {toolkit.version}."
             raise MissingToolchainError(message, hint)
         return toolkit

@@ -1,16 +1,17 @@
-"""Chooses the files of runtime parts: vendor libraries, rocBLAS data and their licences."""
+"""Chooses the files of runtime parts: vendor libraries, their data and their licences."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from variantkit.audit.links import find_library
 from variantkit.audit.tree import read_binaries
-from variantkit.builder.toolkits import Toolkit
 from variantkit.errors import BuildError
-from variantkit.model.variants import AuditPolicy, Runtime
+from variantkit.libraries import find_library
+from variantkit.model.runtime_policy import Runtime
+from variantkit.model.variants import AuditPolicy
 from variantkit.processes import run
+from variantkit.runtimes.toolkit import Toolkit
 
 
 def linked_files(roots: Sequence[Path], directories: Sequence[Path], policy: AuditPolicy) -> dict[str, Path]:
@@ -49,19 +50,7 @@ def library_files(runtime: Runtime, toolkit: Toolkit, policy: AuditPolicy) -> di
                 f"Put the vendor's licence at {toolkit.root}/LICENSE.",
             )
         files |= {f"licenses/{name}/{file.name}": file for file in licenses}
-    return files | rocblas_files(toolkit, None)
-
-
-def rocblas_files(toolkit: Toolkit, gfx: str | None) -> dict[str, Path]:
-    """One GPU's kernels; or, for None, the files that all GPUs share."""
-    if toolkit.rocblas_data is None:
-        return {}
-    named = {file: re.search(r"gfx[0-9a-f]+", file.name) for file in toolkit.rocblas_data.rglob("*") if file.is_file()}
-    return {
-        f"lib/rocblas/library/{file.relative_to(toolkit.rocblas_data).as_posix()}": file
-        for file, found in named.items()
-        if (found[0] if found else None) == gfx
-    }
+    return files | toolkit.data_files(None)
 
 
 def _licenses(library: Path, root: Path | None) -> Iterator[Path]:

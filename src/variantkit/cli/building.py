@@ -7,7 +7,6 @@ import typer
 
 from variantkit.cli import options
 from variantkit.cli.output import Terminal, show, show_json, show_table, size
-from variantkit.errors import InputError
 
 if TYPE_CHECKING:
     from variantkit.model.part import Part
@@ -66,36 +65,20 @@ def build(
     """Compile, audit and pack parts into an OCI layout."""
     from variantkit.builder import build as building
     from variantkit.config.project import Project
-    from variantkit.host.detect import detect
-    from variantkit.host.machine import own_platform
-    from variantkit.model.request import GpuChoice
     from variantkit.oci.layout import Layout
 
-    loaded = Project.load(project)
-    variants, name = loaded.variants, loaded.engine_named(engine)
-    target = variants.platform_named(platform) if platform else own_platform()
-    if parts and (cpu or gpu):
-        raise InputError("--parts names every part to build.", "Leave out --cpu and --gpu.")
-    choices = [GpuChoice.parse(word, variants) for word in options.words(gpu)]
-    if any(choice.runtime == "auto" for choice in choices):
-        raise InputError(
-            "`build` does not choose a GPU.", "Name a runtime or part; `variantkit select` says which fits."
-        )
-    levels = options.words(cpu)
-    if not levels and not parts and target == own_platform():
-        levels = variants.fitting_levels(target, detect().cpu.flags)[-1:]
-    order = building.Order(
-        name,
-        target,
-        levels,
-        [each for each in choices if each.is_named],
-        options.words(parts),
-        toolchain,
-        source,
-        quick,
+    wanted = building.BuildOptions(
+        engine,
+        platform=platform,
+        cpu=options.words(cpu),
+        gpu=options.words(gpu),
+        parts=options.words(parts),
+        toolchain=toolchain,
+        source=source,
+        quick=quick,
     )
-    built = building.build(order, loaded, Layout(out), Terminal())
-    _show_parts([(each.artifact.part, each.seconds) for each in built], name, loaded.recipe(name).version, out, as_json)
+    made, built = building.build(wanted, Project.load(project), Layout(out), Terminal())
+    _show_parts([(each.artifact.part, each.seconds) for each in built], made.name, made.version, out, as_json)
 
 
 def pack(
@@ -110,26 +93,13 @@ def pack(
     as_json: options.Json = False,
 ) -> None:
     """Turn binaries built elsewhere into installable parts, with measured requirements."""
-    from variantkit.builder import foreign
+    from variantkit.builder import prebuilt
     from variantkit.config.project import Project
-    from variantkit.install.wishes import engine_and_version
-    from variantkit.model.part import Engine
     from variantkit.oci.layout import Layout
 
-    loaded = Project.load(project)
-    name, release = engine_and_version(engine, loaded)
-    known = (
-        Engine.of(loaded.recipe(name))
-        if name in loaded.engines()
-        else Engine(name=name, version="0", revision=1, programs=())
-    )
-    # The recipe's version describes its own source, not these binaries.
-    version, _, revision = (release or "0").partition("-")
-    known = known.model_copy(update={"version": version, "revision": max(1, int(revision or 1))})
-    packed = foreign.pack(
-        known, paths, options.words(host_library), loaded.variants, Layout(out), Terminal(), quick=quick
-    )
-    _show_parts([(part, None) for part in packed.parts], name, version, out, as_json)
+    wanted = prebuilt.PackOptions(engine, paths, tuple(options.words(host_library)), quick)
+    packed = prebuilt.pack(wanted, Project.load(project), Layout(out), Terminal())
+    _show_parts([(part, None) for part in packed.parts], packed.engine.name, packed.engine.version, out, as_json)
 
 
 def toolchain(
@@ -140,18 +110,11 @@ def toolchain(
     as_json: options.Json = False,
 ) -> None:
     """Install a defined toolchain into the cache, for the CPU or for one GPU runtime."""
-    from variantkit.builder.toolchain import Toolchain
+    from variantkit.builder.build import install_toolchain
     from variantkit.config.project import Project
-    from variantkit.host.machine import own_platform
-    from variantkit.model.request import GpuChoice
 
-    loaded = Project.load(project)
-    choice = GpuChoice.parse(gpu or "none", loaded.variants)
-    runtime = choice.runtime if choice.is_named else None
-    chosen = Toolchain(loaded, name, loaded.variants.platform_named(platform) if platform else own_platform())
-    prefix = chosen.provision(runtime, Terminal())
-    versions = chosen.kit(runtime).versions
+    installed = install_toolchain(name, gpu or "none", platform, Project.load(project), Terminal())
     if as_json:
-        show_json({"prefix": str(prefix) if prefix else None, "versions": versions})
+        show_json({"prefix": str(installed.prefix) if installed.prefix else None, "versions": installed.versions})
     else:
-        show("\n".join(versions))
+        show("\n".join(installed.versions))

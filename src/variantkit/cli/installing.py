@@ -13,26 +13,14 @@ from variantkit.cli.output import Terminal, say, show, show_json, show_table, si
 from variantkit.errors import VariantkitError
 
 if TYPE_CHECKING:
-    from variantkit.install.installer import Installed
-
-
-def engine_named(text: str) -> str:
-    from variantkit.config.project import Project
-    from variantkit.install.home import Home
-
-    return text if text in Home.default().engines() else Project.load().engine_named(text)
+    from variantkit.install.install import Installed
 
 
 def _as_json(installed: "Installed") -> dict[str, Any]:
     from variantkit.install.home import Home
-    from variantkit.install.summary import describe
+    from variantkit.install.summary import describe_outcome
 
-    outcome = {
-        "changed": installed.changed,
-        "failed": [each.to_json() for each in installed.failures],
-        "notes": installed.notes,
-    }
-    return describe(installed.record, Home.default()) | outcome
+    return describe_outcome(installed, Home.default())
 
 
 def _show(installed: "Installed") -> None:
@@ -82,19 +70,26 @@ def install(
     as_json: options.Json = False,
 ) -> None:
     """Choose the parts for this machine, fetch or build them, prove them on the device, and switch."""
-    from variantkit.install import wishes
+    from variantkit.install import install as installing
     from variantkit.install.home import Home
-    from variantkit.install.installer import Installer
+    from variantkit.install.options import InstallOptions, given_trust
 
-    trust, login = wishes.given_trust(key, identity, issuer), options.login(username, password_stdin)
-    wish = wishes.Typed(
-        engine, gpu, cpu, source, project, hosts or [], models or [], toolchain, allow_software, locked, trust, login
-    ).wish()
-    if write_lock:
-        wishes.check_lockable(write_lock, wish)
-    installed = Installer(wish, Home.default(), Terminal()).install()
-    if write_lock:
-        wishes.write_lock(write_lock, installed.record)
+    given = InstallOptions(
+        engine,
+        gpu=gpu,
+        cpu=cpu,
+        source=source,
+        project=project,
+        hosts=hosts or [],
+        models=models or [],
+        toolchain=toolchain,
+        allow_software=allow_software,
+        locked=locked,
+        write_lock=write_lock,
+        trust=given_trust(key, identity, issuer),
+        login=options.login(username, password_stdin),
+    )
+    installed = installing.install(given.request(), Home.default(), Terminal())
     if as_json:
         show_json(_as_json(installed))
     else:
@@ -106,12 +101,7 @@ def upgrade(engines: options.Engines = None, as_json: options.Json = False) -> N
     from variantkit.install import lifecycle
     from variantkit.install.home import Home
 
-    home, results, errors = Home.default(), [], []
-    for engine in [engine_named(name) for name in engines or ()] or home.engines():
-        try:
-            results.append(lifecycle.upgrade(engine, home, Terminal()))
-        except VariantkitError as error:
-            errors.append(error)
+    results, errors = lifecycle.upgrade(engines or [], Home.default(), Terminal())
     if as_json:
         show_json([_as_json(installed) for installed in results])
     for installed in [] if as_json else results:
@@ -131,7 +121,8 @@ def run(
     """Start an engine: the same as its run.sh."""
     from variantkit.install.home import Home
 
-    home, name, words = Home.default(), engine_named(engine), arguments or []
+    home, words = Home.default(), arguments or []
+    name = home.engine_named(engine)
     home.require_installed(name)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
@@ -154,7 +145,8 @@ def tune(
     from variantkit.install import tune as tuning
     from variantkit.install.home import Home
 
-    tuned = tuning.tune(engine_named(engine), Home.default(), Terminal(), models=models or [], runs=runs, levels=levels)
+    home = Home.default()
+    tuned = tuning.tune(home.engine_named(engine), home, Terminal(), models=models or [], runs=runs, levels=levels)
     if as_json:
         show_json(
             {

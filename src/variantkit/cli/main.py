@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from variantkit.cli import building, inspecting, installing, keeping, releasing
+from variantkit.cli import building, diagnosing, inspecting, installing, maintaining, releasing
 from variantkit.cli.command import StrictCommand
 from variantkit.cli.output import flush_or_abandon, open_closed_streams, say, show
 from variantkit.errors import VariantkitError, explaining_os_errors
@@ -25,10 +25,17 @@ app.command(cls=StrictCommand, rich_help_panel=_INSTALLED)(installing.install)
 app.command(cls=StrictCommand, rich_help_panel=_INSTALLED, context_settings={"allow_interspersed_args": False})(
     installing.run
 )
-app.command("list", cls=StrictCommand, rich_help_panel=_INSTALLED)(keeping.list_engines)
+app.command("list", cls=StrictCommand, rich_help_panel=_INSTALLED)(maintaining.list_engines)
 for _panel, _commands in {
-    _INSTALLED: (installing.upgrade, keeping.rollback, keeping.verify, installing.tune, keeping.remove, keeping.gc),
-    "Finding out": (inspecting.detect, inspecting.select, inspecting.audit, inspecting.doctor, inspecting.schema),
+    _INSTALLED: (
+        installing.upgrade,
+        maintaining.rollback,
+        maintaining.verify,
+        installing.tune,
+        maintaining.remove,
+        maintaining.gc,
+    ),
+    "Finding out": (inspecting.detect, inspecting.select, diagnosing.audit, diagnosing.doctor, inspecting.schema),
     "Building": (building.build, building.pack, building.toolchain),
     "Publishing": (releasing.matrix, releasing.publish, releasing.mirror, releasing.bump),
 }.items():

@@ -30,16 +30,10 @@ def matrix(
 ) -> None:
     """Print the CI jobs that build what a full release still lacks."""
     from variantkit.config.project import Project
-    from variantkit.config.settings import load_settings
-    from variantkit.install.wishes import default_reference
-    from variantkit.oci.reference import SOURCE, open_repository
-    from variantkit.release.matrix import plan_jobs
+    from variantkit.release.matrix import missing_jobs
 
-    loaded = Project.load(project)
-    names = [loaded.engine_named(name) for name in engines or loaded.variants.matrix.engines or loaded.engines()]
-    reference = registry or default_reference(loaded)
-    tags = [] if reference == SOURCE else open_repository(reference, load_settings(), reporter=Terminal()).tags()
-    jobs = [asdict(job) for job in plan_jobs(loaded, names, toolchain, tags)]
+    names, planned = missing_jobs(Project.load(project), engines or [], toolchain, registry, Terminal())
+    jobs = [asdict(job) for job in planned]
     if output is MatrixFormat.GITHUB:
         show_json({"include": jobs}, indent=None)
     elif as_json:
@@ -75,22 +69,26 @@ def publish(
     """Copy an engine's parts to a repository, then its index, then move its tag."""
     from variantkit.config.project import Project
     from variantkit.config.settings import load_settings
-    from variantkit.install.wishes import engine_and_version
-    from variantkit.oci.reference import open_destination, open_source
+    from variantkit.oci.reference import open_for_copying
     from variantkit.oci.signatures import Signer
     from variantkit.release import publish as publishing
 
     if (sign_key and keyless) or (parts_only and (sign_key or keyless)):
         raise InputError("--sign-key, --keyless and --parts-only exclude each other.", "Give one of them.")
-    loaded, settings, login = Project.load(project), load_settings(), options.login(username, password_stdin)
-    terminal = Terminal()
-    target = open_destination(destination, settings, login, reporter=terminal)
-    origin = open_source(source, settings, login, beside=target.reference, reporter=terminal)
-    signer = Signer(sign_key) if sign_key or keyless else None
-    by_key = assemble or origin.reference == target.reference
-    name, version = engine_and_version(engine, loaded) if "@" in engine else (loaded.engine_named(engine), None)
-    order = publishing.Publication(name, toolchain, by_key, parts_only, allow_partial, dry_run, signer, version)
-    done = publishing.publish(order, loaded, origin, target, terminal)
+    loaded, login, terminal = Project.load(project), options.login(username, password_stdin), Terminal()
+    origin, target = open_for_copying(source, destination, load_settings(), login, terminal)
+    name, version = loaded.engine_and_version(engine)
+    publication = publishing.Publication(
+        name,
+        toolchain,
+        assemble=assemble,
+        parts_only=parts_only,
+        allow_partial=allow_partial,
+        dry_run=dry_run,
+        signer=Signer(sign_key) if sign_key or keyless else None,
+        version=version,
+    )
+    done = publishing.publish(publication, loaded, origin, target, terminal)
     if as_json:
         show_json(asdict(done) | {"dry_run": dry_run})
     elif not done.changed:
@@ -117,35 +115,10 @@ def mirror(
     as_json: options.Json = False,
 ) -> None:
     """Copy releases with their signatures, or only the parts that some hosts need."""
-    from variantkit.config.project import Project
-    from variantkit.config.settings import load_settings
-    from variantkit.install.wishes import engine_and_version, read_hosts
-    from variantkit.model.request import GpuChoice, Request
-    from variantkit.oci.reference import open_destination, open_source, trust_for
-    from variantkit.oci.resolve import default_releases, resolve
-    from variantkit.release import mirror as mirroring
+    from variantkit.release.mirror import MirrorOptions, mirror_releases
 
-    loaded, settings, login = Project.load(), load_settings(), options.login(username, password_stdin)
-    profiles, request = read_hosts(hosts or []), Request(gpu=GpuChoice.parse(gpu or "auto", loaded.variants))
-    terminal = Terminal()
-    target = open_destination(destination, settings, login, reporter=terminal)
-    origin = open_source(source, settings, login, beside=target.reference, reporter=terminal)
-    trust = trust_for(origin.reference, settings, loaded.variants)
-    named = [engine_and_version(text, loaded) for text in engines or []]
-    named = named or [(release.engine.name, None) for release in default_releases(origin)]
-    releases = [resolve(origin, name, version, trust, or_prerelease=True) for name, version in named]
-    if not releases:
-        raise InputError(f"{origin.reference} holds no release.", "Check the repository's name.")
-    wanted = [
-        mirroring.needed_by(profiles, found.available, loaded.variants, request)
-        if profiles
-        else found.available.entries
-        for found in releases
-    ]
-    copied = [
-        mirroring.mirror(found, entries, origin, target, terminal)
-        for found, entries in zip(releases, wanted, strict=True)
-    ]
+    wanted = MirrorOptions(engines or [], hosts or [], gpu or "auto", options.login(username, password_stdin))
+    copied = mirror_releases(wanted, source, destination, Terminal())
     if as_json:
         show_json(
             [
@@ -174,14 +147,7 @@ def bump(
     from variantkit.config.project import Project
     from variantkit.release import bump as bumping
 
-    loaded = Project.load(project)
-    own = [
-        name
-        for name in loaded.engines()
-        if loaded.directory and loaded.recipe_path(name).is_relative_to(loaded.directory)
-    ]
-    names = [loaded.engine_named(name) for name in engines or own or loaded.engines()]
-    bumps = [bumping.bump(loaded, name, Terminal(), dry_run=dry_run) for name in names]
+    bumps = bumping.bump_recipes(Project.load(project), engines or [], Terminal(), dry_run=dry_run)
     if as_json:
         show_json([asdict(each) for each in bumps])
     else:

@@ -1,5 +1,6 @@
 """The recipes, variants and toolchains in force: the built-in ones, and a project's on top."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,6 @@ from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolchainDefinition
 from variantkit.model.variants import Variants
 
 BUILT_IN = Path(__file__).parent.parent / "data"
-NATIVE_SOURCES = (BUILT_IN / "build" / "native").resolve()
 
 
 def _merged(base: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
@@ -58,6 +58,16 @@ class Project:
         if word in self.engines():
             return word
         return next((name for name in self.engines() if word in self.recipe(name).aliases), word)
+
+    def engine_and_version(self, text: str) -> tuple[str, str | None]:
+        """Of `ENGINE[@VERSION]`."""
+        name, at, version = text.strip().partition("@")
+        engine = self.engine_named(name)
+        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", engine):
+            raise InputError(f"'{name}' is not an engine's name.", suggest(name, self.engines()))
+        if at and not re.fullmatch(r"v?[0-9][A-Za-z0-9._]{0,39}(-[0-9]{1,9})?", version):
+            raise InputError(f"'{version}' is not a version.", f"Write it as in {engine}@1.8.5 or {engine}@1.8.5-1.")
+        return engine, version.removeprefix("v") or None
 
     def recipe_path(self, engine: str) -> Path:
         recipes = self._files("recipes")

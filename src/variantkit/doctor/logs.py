@@ -14,7 +14,7 @@ from pydantic import Field
 from variantkit.archive import Readable
 from variantkit.audit.x86 import decode_first
 from variantkit.files import CHUNK
-from variantkit.model.base import Format, Pattern, Written
+from variantkit.model.base import Format, Pattern, StrictModel
 
 _OVERLAP = 2048  # longer than any clue can match
 _CONTEXT = 100
@@ -22,7 +22,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}m")
 _ENGINES = ("qwentts", "whisper", "llama")
 
 
-class Signature(Written):
+class Signature(StrictModel):
     id: str
     needs: tuple[str | tuple[str, ...], ...] = Field(description="A list inside the list means any one of those.")
     unless: tuple[str, ...] = ()
@@ -32,7 +32,7 @@ class Signature(Written):
     fix: str
 
 
-class Signatures(Written):
+class Signatures(StrictModel):
     format: Format
     clues: dict[str, Pattern]
     causes: tuple[Signature, ...]

@@ -1,16 +1,12 @@
 """CPU flags from /proc/cpuinfo and from macOS's sysctl. Pure."""
 
 import re
+from collections.abc import Iterable
 
 from variantkit.model.base import is_older
 from variantkit.model.host import Cpu
 from variantkit.model.spelling import KNOWN_FLAGS, cpu_flag
 
-# macOS 11 has no FEAT_ keys, and every Apple silicon Mac has these.
-_EVERY_APPLE_CPU = (
-    "fp", "asimd", "aes", "pmull", "sha1", "sha2", "sha3", "sha512", "crc32", "atomics", "fphp", "asimdhp",
-    "asimdrdm", "lrcpc", "asimddp", "asimdfhm",
-)  # fmt: skip
 _LATER_APPLE_FLAGS = ("i8mm", "bf16", "sme", "sme2")
 _FIRST_MACOS_TO_SAVE_AVX512 = "12.2"
 
@@ -36,14 +32,14 @@ def from_cpuinfo(text: str) -> tuple[str, Cpu] | None:
     return "x86_64" if cores[0][0] == "flags" else "aarch64", Cpu(model=model, flags=tuple(flags))
 
 
-def from_sysctl(text: str) -> dict[str, object]:
+def from_sysctl(text: str, apple_baseline: Iterable[str]) -> dict[str, object]:
     """The fields of a host profile. Under Rosetta it describes the real CPU, whose native parts are the ones to use."""
     values = dict(_fields(text))
     version = values.get("kern.osproductversion")
     is_arm = "1" in (values.get("hw.optional.arm64"), values.get("hw.optional.arm.FEAT_LSE"))
     if is_arm:
         later = (flag for flag in _LATER_APPLE_FLAGS if values.get(f"hw.optional.arm.FEAT_{flag.upper()}") == "1")
-        flags = {*_EVERY_APPLE_CPU, *later}
+        flags = {*apple_baseline, *later}  # macOS 11 has no key for any of the baseline
     else:
         listed = " ".join(values.get(f"machdep.cpu.{key}", "") for key in ("features", "leaf7_features", "extfeatures"))
         flags = {cpu_flag(word) for word in listed.split()} & KNOWN_FLAGS

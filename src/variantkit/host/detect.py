@@ -4,19 +4,23 @@ import os
 import platform
 import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from variantkit.config.project import Project
 from variantkit.config.reader import read_text
 from variantkit.errors import InputError, VariantkitError
 from variantkit.host import cpu, probe
-from variantkit.host.kfd import detect_rocm
 from variantkit.host.machine import own_platform
 from variantkit.model.base import newest
 from variantkit.model.host import Cpu, Host
+from variantkit.model.variants import Variants
 from variantkit.processes import run
+from variantkit.runtimes import all_rules, support_for
+from variantkit.runtimes.support import Findings, Machine
 
 _MAX_CPUINFO_BYTES = 64 << 20
 _SYSCTL_KEYS = ("hw.optional", "machdep.cpu", "kern.osproductversion", "sysctl.proc_translated")
@@ -34,9 +38,28 @@ def _kernel_version(release: str) -> str | None:
     return found[0] if (found := re.match(r"[0-9]+\.[0-9]+", release)) else None
 
 
-def _captured(root: Path) -> dict[str, Any]:
+def _runtimes(system: str, variants: Variants, root: Path | None) -> dict[str, Findings]:
+    """Side by side, since a driver may take seconds to start."""
+
+    def findings(name: str) -> Findings:
+        machine = (
+            Machine(root, {}, lambda: None) if root else Machine(Path("/"), os.environ, partial(probe.probe, name))
+        )
+        return support_for(name).detect(machine, variants.runtimes[name])
+
+    on_system = [name for name in variants.platforms if name.startswith(f"{system}/")]
+    names = [rules.name for rules in all_rules(variants) if rules.policy.targets.keys() & on_system]
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(names, pool.map(findings, names), strict=True))
+
+
+def _from_sysctl(text: str, variants: Variants) -> dict[str, Any]:
+    return cpu.from_sysctl(text, variants.platforms["darwin/aarch64"].baseline)
+
+
+def _captured(root: Path, variants: Variants) -> dict[str, Any]:
     if (root / "sysctl.txt").is_file():
-        return cpu.from_sysctl(read_text(root / "sysctl.txt"))
+        return _from_sysctl(read_text(root / "sysctl.txt"), variants)
     if (found := _cpuinfo(root)) is None:
         raise InputError(
             f"{root} has no proc/cpuinfo that lists CPU flags, and no sysctl.txt.",
@@ -44,7 +67,9 @@ def _captured(root: Path) -> dict[str, Any]:
         )
     release = root / "proc/sys/kernel/osrelease"
     version = _kernel_version(read_text(release)) if release.is_file() else None
-    return {"os": "linux", "arch": found[0], "os_version": version, "cpu": found[1], "rocm": detect_rocm(root, {})}
+    return {"os": "linux", "arch": found[0], "os_version": version, "cpu": found[1]} | _runtimes(
+        "linux", variants, root
+    )
 
 
 def _musl_version() -> str | None:
@@ -66,40 +91,33 @@ def _linux(native: dict[str, Any]) -> dict[str, Any]:
         "libc": {"family": family, "version": native.get("glibc") or _musl_version()},
         "libstdcxx": newest(version.decode() for version in re.findall(rb"GLIBCXX_([0-9.]+)\0", library)),
         "cpu": Cpu(model=listed[1].model if listed else "", flags=tuple(flags)),
-        "rocm": detect_rocm(Path("/"), os.environ),
     }
 
 
-def _darwin(native: dict[str, Any]) -> dict[str, Any]:
-    fields: dict[str, Any] = cpu.from_sysctl(run(["/usr/sbin/sysctl", *_SYSCTL_KEYS]).stdout)
+def _darwin(native: dict[str, Any], variants: Variants) -> dict[str, Any]:
+    fields = _from_sysctl(run(["/usr/sbin/sysctl", *_SYSCTL_KEYS]).stdout, variants)
     if not fields["rosetta"]:
         agreed = tuple(flag for flag in fields["cpu"].flags if flag in native["flags"])
         fields["cpu"] = fields["cpu"].model_copy(update={"flags": agreed})
     return fields
 
 
-def _live() -> dict[str, Any]:
-    is_linux = own_platform().startswith("linux/")
-    subjects = ("cpu", "cuda", "vulkan") if is_linux else ("cpu", "metal")
-    with ThreadPoolExecutor() as pool:
-        answers = dict(zip(subjects, pool.map(probe.probe, subjects), strict=True))
-    native = answers["cpu"] or {}
+def _live(variants: Variants) -> dict[str, Any]:
+    system = own_platform().partition("/")[0]
+    native = probe.probe("cpu") or {}
     if "flags" not in native:
         raise VariantkitError(
             f"Cannot tell what this CPU has: {native.get('error')}.",
             "Check VARIANTKIT_RUNNER, or describe the machine with --host FILE.",
         )
-    if not is_linux:
-        return _darwin(native) | {"metal": answers["metal"]}
-    return _linux(native) | {
-        "cuda": probe.cuda_runtime(answers["cuda"], os.environ),
-        "vulkan": probe.vulkan_runtime(answers["vulkan"], os.environ),
-    }
+    machine = _linux(native) if system == "linux" else _darwin(native, variants)
+    return machine | _runtimes(system, variants, None)
 
 
-def detect(root: Path | None = None) -> Host:
+def detect(root: Path | None = None, variants: Variants | None = None) -> Host:
+    variants = variants or Project.load().variants
     try:
-        return Host.model_validate(_captured(root) if root else _live())
+        return Host.model_validate(_captured(root, variants) if root else _live(variants))
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))

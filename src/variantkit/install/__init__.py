@@ -1,1 +1,1 @@
-"""Fetches, proves and activates engines, and looks after them afterwards."""
+"""An install is five steps: resolve, select, assemble, prove and activate. The other commands are made of the same."""

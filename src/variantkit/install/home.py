@@ -10,6 +10,7 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
+from variantkit.config.project import Project
 from variantkit.config.settings import home_directory
 from variantkit.errors import InputError, IntegrityError
 from variantkit.events import Reporter
@@ -113,6 +114,9 @@ class Home:
                 name = read_checksummed(current / RECORD, Record, "").id
         return name if _is_install(self.directory(engine, name)) else None
 
+    def engine_named(self, text: str) -> str:
+        return text if text in self.engines() else Project.load().engine_named(text)
+
     def require_installed(self, engine: str) -> None:
         engines = self.engines()
         if engine not in engines:
@@ -169,7 +173,7 @@ class Home:
     def switch(self, engine: str, install: str, reporter: Reporter) -> None:
         links.make_links(self.engine_directory(engine), install, self.find_live(engine), reporter)
 
-    def activate(self, staged: Path, record: Record, reporter: Reporter) -> None:
+    def add_and_switch(self, staged: Path, record: Record, reporter: Reporter) -> None:
         (staged / PENDING).touch()
         write_checksummed(staged / RECORD, record)
         for path in (*(staged / file.path for file in record.generated), staged / "lib", staged):

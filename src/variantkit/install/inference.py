@@ -12,12 +12,9 @@ from pathlib import Path
 from variantkit.config.settings import timeout_seconds
 from variantkit.errors import InputError
 from variantkit.install.launcher import EXIT_UNAVAILABLE
-from variantkit.install.proof import Proof
-from variantkit.install.staging import staged
-from variantkit.install.supply import Supply
+from variantkit.install.self_test import Proof
 from variantkit.model.part import Engine
 from variantkit.model.recipe import PLACEHOLDER
-from variantkit.model.record import Launch, Record
 from variantkit.processes import run
 
 _INFERENCE_SECONDS = 900.0
@@ -43,9 +40,9 @@ def _write_tone(path: Path) -> None:
         audio.writeframes(b"".join(struct.pack("<h", sample) for sample in samples))
 
 
-def infer(root: Path, record: Record, models: Sequence[Path], gpu_devices: Sequence[str]) -> Proof:
+def infer(root: Path, engine: Engine, models: Sequence[Path], gpu_devices: Sequence[str]) -> Proof:
     """A short real run. With `gpu_devices`, ggml's names for them, the weights must have sat on one."""
-    if (inference := record.engine.inference) is None:
+    if (inference := engine.inference) is None:
         return Proof(failure="the recipe has no [inference] table")
     with tempfile.TemporaryDirectory(prefix="variantkit-") as scratch:
         files = {"audio": Path(scratch, "tone.wav"), "output": Path(scratch, "output.wav")}
@@ -66,7 +63,7 @@ def infer(root: Path, record: Record, models: Sequence[Path], gpu_devices: Seque
         proof.refused_model, proof.crashed_on_model = status > 0 and status != EXIT_UNAVAILABLE, status < 0
         telling = re.search(r"(?im)^.*(unsupported op|not implemented|GGML_ASSERT|\berror\b|failed).*$", log)
         proof.failure = (
-            f"{inference.program} {outcome.ending} ({telling[0].strip()[:400] if telling else outcome.last_words})"
+            f"{inference.program} {outcome.ending} ({telling[0].strip()[:400] if telling else outcome.last_error_line})"
         )
     elif gpu_devices and not any(buffer.startswith(tuple(gpu_devices)) for buffer in buffers):
         proof.failure = f"the weights sat in {', '.join(buffers) or 'no buffer that the log names'}, not on the GPU"
@@ -81,19 +78,3 @@ def bad_model(engine: Engine, models: Sequence[Path], proof: Proof) -> InputErro
         f"{engine.name} cannot use {' and '.join(map(str, models))}: {proof.failure}.",
         f"Check that the file is whole and is a model for {engine.name}.{where}",
     )
-
-
-def rule_out_bad_model(failed: Proof, record: Record, supply: Supply, models: Sequence[Path]) -> None:
-    """After a run that failed. Raises InputError if it fails on plainer hardware too, so that the model is at fault."""
-    if not (failed.refused_model or failed.crashed_on_model):
-        return
-    levels = [held.part for held in record.parts if held.part.kind == "cpu"]
-    baseline = min(levels, key=lambda level: len(level.requires.cpu_flags))
-    if not record.gpu and (failed.refused_model or record.cpu == baseline):
-        raise bad_model(record.engine, models, failed)
-    plainer = Launch(cpus=record.launch.cpus if record.gpu else (baseline.key,), spare=baseline.key)
-    retried = record.model_copy(update={"launch": plainer})
-    with staged(retried, supply) as root:
-        again = infer(root, retried, models, [])
-    if again.refused_model or again.crashed_on_model:
-        raise bad_model(record.engine, models, again)

@@ -4,24 +4,26 @@ from collections.abc import Iterator
 from shlex import quote
 
 from variantkit.model.part import SELFTEST, Part, with_runtimes
-from variantkit.model.record import GpuLaunch, Record
+from variantkit.model.record import Contents, GpuLaunch
 
 CONF = "lib/variantkit.conf"
 MARK = "# Written by variantkit"
 EXIT_UNAVAILABLE = 69
 
-# A script looks for its own install by name, so an upgrade halfway through cannot mix two.
-# It reads links only when that fails: each process that it starts would double its cost.
+# In a home a script looks for its own install by name, so an upgrade halfway through cannot mix two. Anywhere else
+# it takes the directory that it lies in. It reads links last: each process that it starts would double its cost.
 _FIND_ROOT = """\
 #!/bin/sh
 {mark}, which replaces it at every install.
-case $0 in /*) vk_self=$0 ;; *) vk_self=$PWD/$0 ;; esac
+case $0 in /*) vk_self=$0 ;; *) vk_self=$PWD/${{0#./}} ;; esac
 while :; do
-  for vk_root in "${{vk_self%/*}}"/{from_engine} "${{vk_self%/*}}"/{from_install}; do
-    [ -d "$vk_root" ] && break 2
-  done
+  vk_root=${{vk_self%{own_path}}}
+  vk_root=${{vk_root%/current}}/installs/{name}
+  [ -d "$vk_root" ] && break
+  vk_root=${{vk_self%/*}}{up}
+  [ ! -L "$vk_self" ] && [ -f "$vk_root/{conf}" ] && break
   if ! vk_link=$(PATH=$PATH:/usr/bin:/bin readlink "$vk_self"); then
-    echo "variantkit: this launcher has lost its install. Link to it; do not copy it." >&2
+    echo "variantkit: this launcher has lost its install. Link to it, or copy its whole directory." >&2
     exit {unavailable}
   fi
   case $vk_link in /*) vk_self=$vk_link ;; *) vk_self=${{vk_self%/*}}/$vk_link ;; esac
@@ -31,6 +33,8 @@ set -f"""
 _SEARCH_PATH = """\
 vk_root=$(cd -P "$vk_root" && pwd)
 vk_path=$vk_root/lib
+# A search path cannot hold these characters, but it can name an open directory.
+case $vk_path in *[:\\;$]*) exec 9<"$vk_path" && vk_path=/dev/fd/9 ;; esac
 vk_ifs=$IFS IFS=':;'
 for vk_entry in ${{{variable}-}}; do
   [ -z "$vk_entry" ] || vk_path=$vk_path:$vk_entry
@@ -41,10 +45,10 @@ export {variable}="$vk_path\""""
 _SPLIT_ON_PURPOSE = "# shellcheck disable=SC2086 # the runner is a list of words"
 
 
-def needs_search_path(record: Record) -> bool:
+def needs_search_path(contents: Contents) -> bool:
     """Only files that variantkit did not link, and may not modify."""
-    gpu = record.gpu
-    return record.engine.foreign or bool(gpu and gpu.uses)
+    gpu = contents.gpu
+    return contents.engine.foreign or bool(gpu and gpu.uses)
 
 
 def _gpu_environment(gpu: GpuLaunch) -> Iterator[str]:
@@ -56,25 +60,18 @@ def _gpu_environment(gpu: GpuLaunch) -> Iterator[str]:
         yield f'export {name}="$vk_root"/{quote(path)}'
 
 
-def script(record: Record, program: str | None, *, in_bin: bool) -> str:
-    up = "../" * in_bin
-    lines = [
-        _FIND_ROOT.format(
-            mark=MARK,
-            from_engine=quote(f"{up}installs/{record.id}"),
-            from_install=quote(f"{up}../{record.id}"),
-            unavailable=EXIT_UNAVAILABLE,
-        )
-    ]
-    if needs_search_path(record):
-        is_mac = record.cpu.platform.startswith("darwin/")
+def script(contents: Contents, name: str, program: str | None, *, in_bin: bool) -> str:
+    place = {"own_path": "/bin/*", "up": "/.."} if in_bin else {"own_path": "/*", "up": ""}
+    lines = [_FIND_ROOT.format(mark=MARK, name=quote(name), conf=CONF, unavailable=EXIT_UNAVAILABLE, **place)]
+    if needs_search_path(contents):
+        is_mac = contents.cpu.platform.startswith("darwin/")
         lines.append(_SEARCH_PATH.format(variable="DYLD_LIBRARY_PATH" if is_mac else "LD_LIBRARY_PATH"))
-    if record.launch.gpu:
-        lines += _gpu_environment(record.launch.gpu)
+    if contents.launch.gpu:
+        lines += _gpu_environment(contents.launch.gpu)
     if program is None:
         lines += ['echo "variantkit: this engine has no programs, only the libraries in $vk_root/lib" >&2', "exit 1"]
         return "\n".join([*lines, ""])
-    if record.engine.foreign and program != SELFTEST and record.holds(f"lib/{SELFTEST}"):
+    if contents.engine.foreign and program != SELFTEST and contents.has_self_test:
         lines += [
             "# These binaries have ggml's own loader, so variantkit's checks run beforehand.",
             _SPLIT_ON_PURPOSE,
@@ -87,27 +84,31 @@ def script(record: Record, program: str | None, *, in_bin: bool) -> str:
     return "\n".join([*lines, ""])
 
 
-def _module(part: Part, record: Record) -> str:
-    needed = with_runtimes([part], (held.part for held in record.parts))
+def _module(part: Part, contents: Contents) -> str:
+    needed = with_runtimes([part], (held.part for held in contents.parts))
     return " ".join([part.module or "-", *sorted({flag for each in needed for flag in each.requires.cpu_flags})])
 
 
-def conf(record: Record) -> str:
-    launch = record.launch
-    lines = ["format 1", f"engine {record.engine.name}"]
+def conf(contents: Contents) -> str:
+    launch = contents.launch
+    lines = ["format 1", f"engine {contents.engine.name}"]
+    # Before the lists, of which the loader reads only so much.
+    if launch.gpu_required:
+        lines.append("required yes")
+    if launch.unsettled:
+        lines.append("unsettled yes")
     for key in (*launch.cpus, *filter(None, [launch.spare])):
-        level = record.part(key)
-        lines.append(f"{'cpu' if key in launch.cpus else 'spare'} {level.name} {_module(level, record)}")
-    if launch.gpu and record.gpu:
-        lines.append(f"gpu {record.gpu.name} {launch.gpu.backend} {_module(record.gpu, record)}")
+        level = contents.part(key)
+        lines.append(f"{'cpu' if key in launch.cpus else 'spare'} {level.name} {_module(level, contents)}")
+    if launch.gpu and contents.gpu:
+        lines.append(f"gpu {contents.gpu.name} {launch.gpu.backend} {_module(contents.gpu, contents)}")
         lines += [f"software {name}" for name in launch.gpu.software]
         lines += [f"proven {name}" for name in launch.gpu.proven]
-    lines += ["required yes"] * launch.gpu_required + ["unsettled yes"] * launch.unsettled
     return "".join(f"{line.splitlines()[0][:1000]}\n" for line in lines)
 
 
-def generated_files(record: Record) -> dict[str, str]:
-    programs = record.engine.programs
-    files = {CONF: conf(record), "run.sh": script(record, programs[0] if programs else None, in_bin=False)}
-    launched = [name for name in (*programs, SELFTEST) if record.holds(f"lib/{name}")]
-    return files | {f"bin/{name}": script(record, name, in_bin=True) for name in launched}
+def generated_files(contents: Contents, name: str) -> dict[str, str]:
+    programs = contents.engine.programs
+    files = {CONF: conf(contents), "run.sh": script(contents, name, programs[0] if programs else None, in_bin=False)}
+    launched = [program for program in (*programs, SELFTEST) if contents.holds(f"lib/{program}")]
+    return files | {f"bin/{program}": script(contents, name, program, in_bin=True) for program in launched}

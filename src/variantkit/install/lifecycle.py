@@ -1,28 +1,41 @@
 """upgrade and rollback."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
-from variantkit.errors import IntegrityError, VariantkitError
+from variantkit.errors import IntegrityError, NotFoundError, VariantkitError
 from variantkit.events import Reporter
 from variantkit.install import store
 from variantkit.install.home import Home
-from variantkit.install.installer import Installed, Installer, Wish
+from variantkit.install.install import Installed, install_resolved
+from variantkit.install.options import InstallRequest
+from variantkit.install.resolve import Resolved, resolve
 from variantkit.model.record import Record
+from variantkit.model.versions import is_older_release, is_prerelease
 
 
-def wish_of(record: Record) -> Wish:
-    """An install prepared for other machines is this machine's own once it has been proven here."""
-    hosts = () if record.proven else record.hosts
-    return Wish(record.engine.name, record.origin, record.request, hosts=hosts)
+def _resolve_newest(live: Record, home: Home, reporter: Reporter) -> Resolved:
+    request = InstallRequest.like(live)
+    if not live.digest or not is_prerelease(live.engine.version):
+        return resolve(request, home, reporter)
+    # A pre-release was asked for, so it stays until a final release has passed it.
+    with suppress(NotFoundError):
+        final = resolve(request, home, reporter)
+        if not is_older_release(final.source.engine.release, live.engine.release):
+            return final
+    return resolve(replace(request, version=live.engine.version), home, reporter)
 
 
-def same_release(record: Record) -> Wish:
-    """The very bytes that were installed, and not whatever their tag holds now."""
-    return replace(wish_of(record), version=record.engine.release, digest=record.digest)
-
-
-def upgrade(engine: str, home: Home, reporter: Reporter) -> Installed:
-    return Installer(wish_of(home.live(engine)), home, reporter).install()
+def upgrade(engines: Sequence[str], home: Home, reporter: Reporter) -> tuple[list[Installed], list[VariantkitError]]:
+    """Those named, or else all. One that fails does not stop the rest."""
+    results, errors = [], []
+    for engine in list(map(home.engine_named, engines)) or home.engines():
+        try:
+            results.append(install_resolved(_resolve_newest(home.live(engine), home, reporter), reporter))
+        except VariantkitError as error:
+            errors.append(error)
+    return results, errors
 
 
 def rollback(engine: str, home: Home, reporter: Reporter) -> Record:

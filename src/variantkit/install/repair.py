@@ -3,11 +3,13 @@
 from variantkit.errors import IntegrityError
 from variantkit.events import Reporter
 from variantkit.install import store
+from variantkit.install.activate import activate
 from variantkit.install.home import Home
-from variantkit.install.installer import Installer, commit
+from variantkit.install.install import install_resolved
 from variantkit.install.launcher import CONF
-from variantkit.install.lifecycle import same_release
-from variantkit.install.supply import InstalledSupply, Supply
+from variantkit.install.options import InstallRequest
+from variantkit.install.part_source import InstalledParts, PartSource
+from variantkit.install.resolve import resolve
 from variantkit.model.record import Record
 
 
@@ -32,12 +34,12 @@ def relink_only_install(engine: str, home: Home, reporter: Reporter) -> bool:
     return True
 
 
-def _reassemble(record: Record, supply: Supply, reporter: Reporter) -> Record:
-    parts = tuple(supply.obtain([held.part for held in record.parts]))
+def _reassemble(record: Record, source: PartSource, reporter: Reporter) -> Record:
+    parts = tuple(source.obtain([held.part for held in record.parts]))
     if parts != record.parts:
         reporter.warn(f"{record.engine.name} was built again, and the new files differ from those that were installed.")
-    install = supply.home.next_id(record.engine.name, record.engine.release)
-    return commit(record.model_copy(update={"id": install, "parts": parts}), supply, reporter)[0]
+    install = source.home.next_id(record.engine.name, record.engine.release)
+    return activate(record.model_copy(update={"id": install, "parts": parts}), source, reporter)[0]
 
 
 def repair(record: Record, home: Home, reporter: Reporter) -> Record:
@@ -46,18 +48,18 @@ def repair(record: Record, home: Home, reporter: Reporter) -> Record:
     if damaged <= {file.path for file in record.generated}:
         with home.changing(reporter):
             if damaged:
-                return _reassemble(record, InstalledSupply(home, record), reporter)
+                return _reassemble(record, InstalledParts(home, record), reporter)
             home.switch(engine, record.id, reporter)
             return record
-    installer = Installer(same_release(record), home, reporter)
-    supply = installer.supply()
-    offered = {part.key for part in supply.candidates}
+    resolved = resolve(InstallRequest.same_as(record), home, reporter)
+    source = resolved.source
+    offered = {part.key for part in source.candidates}
     absent = [held.part.name for held in record.parts if held.part.key not in offered]
     if not absent:
         with home.changing(reporter):
-            return _reassemble(record, supply, reporter)
+            return _reassemble(record, source, reporter)
     if record.digest:
         message = f"{record.origin.reference} no longer holds {', '.join(absent)} of {record.engine.tag}."
         raise IntegrityError(message, f"Mirror them there again, or run: variantkit upgrade {engine}")
     reporter.warn(f"The recipe or the compiler has changed since {engine} was installed, so it is built anew.")
-    return installer.install().record
+    return install_resolved(resolved, reporter).record

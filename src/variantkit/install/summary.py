@@ -12,10 +12,10 @@ from variantkit.errors import IntegrityError, VariantkitError
 from variantkit.events import Reporter
 from variantkit.host.machine import own_platform
 from variantkit.install.home import Home
-from variantkit.install.wishes import default_reference
+from variantkit.install.install import Installed
 from variantkit.model.part import Engine
 from variantkit.model.record import Record
-from variantkit.oci.reference import SOURCE, canonical, open_source
+from variantkit.oci.reference import SOURCE, canonical, default_reference, open_source
 from variantkit.oci.resolve import default_releases
 
 
@@ -23,6 +23,11 @@ def next_command(record: Record, launcher: Path) -> str:
     example = record.engine.example
     command = shlex.join([str(launcher), *(example.args if example else ["--help"])])
     return f"echo {shlex.quote(example.stdin)} | {command}" if example and example.stdin else command
+
+
+def describe_outcome(installed: Installed, home: Home) -> dict[str, Any]:
+    failed = [rejection.to_json() for rejection in installed.failures]
+    return describe(installed.record, home) | {"changed": installed.changed, "failed": failed, "notes": installed.notes}
 
 
 def describe(record: Record, home: Home) -> dict[str, Any]:
@@ -79,7 +84,7 @@ def _offer(engine: Engine, reference: str, runtimes: Iterable[str | None], downl
 
 def available(project: Project, source: str | None, reporter: Reporter) -> list[dict[str, Any]]:
     """`bytes` is the download of a CPU install on this platform; a GPU part adds to it."""
-    reference = canonical(source or default_reference(project))
+    reference = canonical(source or default_reference(load_settings(), project.variants))
     if reference == SOURCE:
         recipes = map(project.recipe, project.engines())
         return [_offer(Engine.of(recipe), SOURCE, recipe.runtimes, None) for recipe in recipes]

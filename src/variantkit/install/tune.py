@@ -1,6 +1,5 @@
 """`variantkit tune`: times the candidates that pass here, and switches only for a gain beyond the noise."""
 
-import os
 import statistics
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -9,16 +8,16 @@ from pathlib import Path
 
 from variantkit.errors import InputError, NothingFitsError
 from variantkit.events import Reporter
+from variantkit.install.activate import activate, record_of
+from variantkit.install.assemble import assembled, gpu_launch
+from variantkit.install.candidates import CandidateTester
 from variantkit.install.home import Home
 from variantkit.install.inference import check_models, infer
-from variantkit.install.installer import Installer, commit
-from variantkit.install.lifecycle import same_release
-from variantkit.install.proof import time_products
-from variantkit.install.staging import staged
-from variantkit.install.trials import Trials
-from variantkit.model.part import SELFTEST
-from variantkit.model.record import Launch, Record
-from variantkit.select import Selection
+from variantkit.install.options import InstallRequest
+from variantkit.install.prove import failure_in
+from variantkit.install.resolve import Resolved, resolve
+from variantkit.install.self_test import time_products
+from variantkit.model.record import Contents, Launch, Record
 
 LEAST_GAIN = 0.03
 
@@ -56,58 +55,82 @@ def winner(current: Timing | None, timings: Sequence[Timing]) -> Timing:
     return min(clear, key=lambda timing: timing.median, default=current)
 
 
-def _contenders(selection: Selection, trials: Trials, live: Record, levels: int) -> list[Launch]:
-    request = live.request
-    usable = [part for part in selection.cpus if trials.supply.can_obtain(part)]
+@dataclass(frozen=True)
+class _Contender:
+    directory: Path
+    contents: Contents
+    timing: Timing
+
+    def time_once(self, models: Sequence[Path]) -> None:
+        gpu = self.contents.launch.gpu
+        if models:
+            proof = infer(self.directory, self.contents.engine, models, [])
+        else:
+            proof = time_products(self.directory, gpu.backend if gpu else "CPU")
+        self.timing.failure = proof.failure
+        self.timing.seconds.append(proof.seconds)
+
+
+def _names(contents: Contents) -> tuple[str, str]:
+    return contents.cpu.name, (contents.gpu.runtime if contents.gpu else None) or "none"
+
+
+def _launches(tester: CandidateTester, live: Record, levels: int) -> list[Launch]:
+    preferences = live.request
+    usable = list(filter(tester.resolved.source.can_obtain, tester.selection.cpus))
     own = next((part for part in usable if part.name == live.cpu.name), usable[0])
-    launches = [Launch(cpus=(own.key,), gpu=trials.gpu_launch(option), gpu_required=True) for option in selection.gpus]
-    if not request.gpu.is_named:
-        launches += [
-            Launch(cpus=(part.key,)) for part in dict.fromkeys([own, *([] if request.cpu else usable[:levels])])
-        ]
+    # The choice is remembered by runtime, so each races with its best part.
+    gpus = {option.part.runtime: option for option in reversed(tester.selection.gpus)}
+    launches = [
+        Launch(cpus=(own.key,), gpu=gpu_launch(option, preferences), gpu_required=True)
+        for option in sorted(gpus.values(), key=lambda option: option.order)
+    ]
+    if not preferences.gpu.is_named:
+        rivals = [] if preferences.cpu else usable[:levels]
+        launches += [Launch(cpus=(part.key,)) for part in dict.fromkeys([own, *rivals])]
     return launches
 
 
-def _time_once(root: Path, record: Record, timing: Timing, models: Sequence[Path]) -> None:
-    threads = min(4, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
-    backend = record.launch.gpu.backend if record.launch.gpu else "CPU"
-    proof = infer(root, record, models, []) if models else time_products(root, backend, threads)
-    timing.failure = proof.failure
-    timing.seconds.append(proof.seconds)
+def _race(tester: CandidateTester, launches: Sequence[Launch], runs: int) -> list[Timing]:
+    models, contenders = tester.resolved.request.models, []
+    with ExitStack() as directories:
+        for contents in map(tester.gather, launches):
+            timing = Timing(*_names(contents), failure=failure_in(tester.test(contents, models)))
+            directory = directories.enter_context(assembled(contents, tester.resolved.source))
+            contenders.append(_Contender(directory, contents, timing))
+        with tester.reporter.task("Timing") as progress:
+            for done in range(runs):  # in turns, so that a busy spell slows all alike
+                for contender in (each for each in contenders if not each.timing.failure):
+                    contender.time_once(models)
+                progress(done + 1, runs)
+    return [contender.timing for contender in contenders]
+
+
+def _switch(resolved: Resolved, fastest_cpu: str, fastest_gpu: str | None, reporter: Reporter) -> None:
+    fastest = {"fastest_cpu": fastest_cpu, "fastest_gpu": fastest_gpu}
+    tuned = resolved.preferring(resolved.request.preferences.model_copy(update=fastest))
+    contents = CandidateTester(tuned, tuned.select()[0], reporter).best_passing()
+    activate(record_of(contents, tuned), tuned.source, reporter)
 
 
 def tune(engine: str, home: Home, reporter: Reporter, *, models: Sequence[Path], runs: int, levels: int) -> Tuned:  # noqa: PLR0913
     live = home.live(engine)
     check_models(live.engine, models)
-    if not live.holds(f"lib/{SELFTEST}"):
+    if not live.has_self_test:
         raise InputError(
             f"This {engine} carries no self-test, so candidates cannot be proven.", "Build it from a recipe."
         )
     untuned = live.request.model_copy(update={"fastest_cpu": None, "fastest_gpu": None})
-    wish = replace(same_release(live), request=untuned, hosts=(), models=models)
-    installer = Installer(wish, home, reporter)
-    supply = installer.supply()
-    (selection,) = installer.selections(supply)
-    with home.changing(reporter), ExitStack() as stages:
-        trials, entries = installer.trials(supply), []
-        for launch in _contenders(selection, trials, live, levels):
-            record = trials.record(selection.core, launch)
-            timing = Timing(record.cpu.name, (record.gpu.runtime if record.gpu else None) or "none")
-            timing.failure = trials.prove(record, installer.hosts[0]).failure
-            entries.append((stages.enter_context(staged(record, supply)), record, timing))
-        with reporter.task("Timing") as progress:
-            for done in range(runs):  # in turns, so that a busy spell slows all alike
-                for root, record, timing in (entry for entry in entries if not entry[2].failure):
-                    _time_once(root, record, timing, models)
-                progress(done + 1, runs)
-        timings = [timing for _, _, timing in entries]
+    request = replace(InstallRequest.same_as(live), preferences=untuned, hosts=(), models=models)
+    resolved = resolve(request, home, reporter)
+    tester = CandidateTester(resolved, resolved.select()[0], reporter)
+    with home.changing(reporter):
+        timings = _race(tester, _launches(tester, live, levels), runs)
         if all(timing.failure for timing in timings):
             raise NothingFitsError(f"No candidate passed: {timings[0].failure}.", "Run `variantkit doctor`.")
-        now = (live.cpu.name, live.gpu.runtime if live.gpu else "none")
-        current = next((timing for timing in timings if (timing.cpu, timing.gpu) == now), None)
-        if (chosen := winner(current, timings)) is not current:
+        current = next((timing for timing in timings if (timing.cpu, timing.gpu) == _names(live)), None)
+        chosen = winner(current, timings)
+        if chosen is not current:
             # With no GPU in the race, nothing was learnt about one that is added later.
-            fastest = {"fastest_cpu": chosen.cpu, "fastest_gpu": chosen.gpu if selection.gpus else None}
-            installer.wish = replace(wish, request=untuned.model_copy(update=fastest))
-            commit(installer.trials(supply).run(installer.selections(supply)[0], installer.hosts[0]), supply, reporter)
+            _switch(resolved, chosen.cpu, chosen.gpu if tester.selection.gpus else None, reporter)
     return Tuned(timings, chosen, chosen is not current)

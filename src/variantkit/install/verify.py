@@ -2,20 +2,21 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from variantkit.errors import IntegrityError, NothingFitsError
 from variantkit.events import Reporter
 from variantkit.host.machine import own_platform
 from variantkit.install import repair as repairing
+from variantkit.install.activate import activate, record_of
+from variantkit.install.candidates import CandidateTester
 from variantkit.install.home import Home
-from variantkit.install.inference import bad_model, check_models, infer, rule_out_bad_model
-from variantkit.install.installer import Installer, commit
-from variantkit.install.lifecycle import wish_of
-from variantkit.install.proof import Proof, self_test
-from variantkit.install.supply import InstalledSupply
-from variantkit.model.part import SELFTEST
+from variantkit.install.inference import bad_model, check_models
+from variantkit.install.part_source import InstalledParts
+from variantkit.install.prove import failure_in, prove, rule_out_bad_model
+from variantkit.install.resolve import resolve_installed
+from variantkit.install.self_test import Proof
 from variantkit.model.record import Record
 
 _DAMAGE_SHOWN = 5
@@ -33,31 +34,16 @@ class Verified:
 
 def _settle(record: Record, home: Home, reporter: Reporter) -> Record:
     """Chooses for this machine among the parts that are installed, and keeps the rest for other machines."""
-    project = record.origin.project if record.origin.project and Path(record.origin.project).is_dir() else None
-    wish = replace(wish_of(record), hosts=(), origin=record.origin.model_copy(update={"project": project}))
-    installer = Installer(wish, home, reporter)
-    supply = InstalledSupply(home, record)
-    (selection,) = installer.selections(supply)
+    resolved = resolve_installed(record, home)
+    (selection,) = resolved.select()
     for warning in selection.warnings:
         reporter.warn(f"{warning}.")
     with home.changing(reporter):
-        trials = installer.trials(supply)
-        settled = trials.run(selection, installer.hosts[0], keep=supply.candidates)
-        for failure in trials.failures:
-            reporter.warn(f"{failure.part} did not pass: {failure.reason}.")
-        return commit(settled.model_copy(update={"origin": record.origin, "hosts": record.hosts}), supply, reporter)[0]
-
-
-def prove_in_place(record: Record, home: Home, models: Sequence[Path] = ()) -> list[Proof]:
-    root, gpu = home.directory(record.engine.name, record.id), record.launch.gpu
-    if not record.holds(f"lib/{SELFTEST}"):
-        return [Proof(notes=["these binaries carry no self-test, so they have not been tried"])]
-    proofs = [self_test(root, backend) for backend in ("CPU", *([gpu.backend] if gpu else []))]
-    if record.launch.unsettled:
-        proofs[0].failure = "it was prepared for several GPUs, and choosing one needs a home that can be written"
-    if models and not any(proof.failure for proof in proofs):
-        proofs.append(infer(root, record, models, list(proofs[-1].devices) if gpu else []))
-    return proofs
+        tester = CandidateTester(resolved, selection, reporter)
+        contents = tester.best_passing(keep=resolved.source.candidates)
+        for failure in tester.failures:
+            reporter.warn(f"{failure.part} is not used: {failure.reason}.")
+        return activate(record_of(contents, resolved, record.hosts), resolved.source, reporter)[0]
 
 
 def _require_whole(record: Record, home: Home, damaged: Sequence[str]) -> None:
@@ -73,7 +59,7 @@ def _rule_out_bad_model(proof: Proof, record: Record, home: Home, models: Sequen
         raise bad_model(record.engine, models, proof)
     if proof.failure and os.access(home.root, os.W_OK):
         with home.changing(reporter):
-            rule_out_bad_model(proof, record, InstalledSupply(home, record), models)
+            rule_out_bad_model(proof, record, InstalledParts(home, record), models)
 
 
 def verify(
@@ -93,11 +79,11 @@ def verify(
     if record.hosts and can_settle:
         record = _settle(record, home, reporter)
     with reporter.task(f"Testing {engine}"):
-        proofs = prove_in_place(record, home, models)
+        proofs = prove(home.directory(engine, record.id), record, models, also_cpu=True)
         _rule_out_bad_model(proofs[-1], record, home, models, reporter)
-    if failures := list(dict.fromkeys(proof.failure for proof in proofs if proof.failure)):
+    if failure := failure_in(proofs):
         hint = f"To choose again for this machine, run: variantkit upgrade {engine}"
-        raise NothingFitsError(f"{engine} does not pass on this machine: {'; '.join(failures)}.", hint)
+        raise NothingFitsError(f"{engine} does not pass on this machine: {failure}.", hint)
     gpu = record.launch.gpu
     has_new_device = gpu is not None and len(proofs) > 1 and not set(proofs[1].devices.values()) <= set(gpu.proven)
     if has_new_device and can_settle:

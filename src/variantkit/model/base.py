@@ -13,7 +13,7 @@ _LONGEST_SLIP = 200
 _MOST_CHOICES_SHOWN = 80
 
 
-class Written(BaseModel):
+class StrictModel(BaseModel):
     """Part of a file that people write, where an unknown key is a mistake."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
@@ -73,6 +73,10 @@ def version_key(version: str) -> tuple[int, ...]:
     while numbers and numbers[-1] == 0:
         numbers.pop()
     return tuple(numbers)
+
+
+def major_version(version: str) -> int:
+    return next(iter(version_key(version)), 0)
 
 
 def newest(versions: Iterable[str | None]) -> str | None:

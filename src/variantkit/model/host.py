@@ -4,18 +4,18 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from variantkit.model.base import Format, Variable, Version, Written
+from variantkit.model.base import Format, StrictModel, Variable, Version
 from variantkit.model.spelling import Capability, Flag, Gfx, Lowercase, PlatformWord
 
 Text = Annotated[str, StringConstraints(max_length=4096, pattern=r"^[^\x00]*$")]
 
 
-class Libc(Written):
+class Libc(StrictModel):
     family: Annotated[Literal["glibc", "musl"], Lowercase]
     version: Version | None = None
 
 
-class Cpu(Written):
+class Cpu(StrictModel):
     model: Text = ""
     flags: tuple[Flag, ...] = Field(description="Usable features, in the Linux kernel's spelling.")
 
@@ -25,7 +25,7 @@ class Cpu(Written):
         return flags.split() if isinstance(flags, str) else flags
 
 
-class Device(Written):
+class Device(StrictModel):
     name: Text = "GPU"
     index: int | None = Field(default=None, ge=0, description="Defaults to the device's place in the list.")
     id: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9/-]{1,100}$")] | None = None
@@ -61,7 +61,7 @@ class VulkanDevice(Device):
 DeviceT_co = TypeVar("DeviceT_co", bound=Device, covariant=True)
 
 
-class HostRuntime(Written, Generic[DeviceT_co]):
+class HostRuntime(StrictModel, Generic[DeviceT_co]):
     driver: Version | None = None
     devices: tuple[DeviceT_co, ...] = Field(default=(), max_length=1024)
     error: Text | None = Field(default=None, description="Why the runtime could not be probed.")
@@ -75,10 +75,10 @@ class HostRuntime(Written, Generic[DeviceT_co]):
         ]
 
 
-_RUNTIME_KEYS = {"cuda": "cuda", "rocm": "rocm", "hip": "rocm", "vulkan": "vulkan", "metal": "metal"}
+_OTHER_SPELLINGS = {"hip": "rocm"}
 
 
-class Host(Written):
+class Host(StrictModel):
     format: Format = 1
     os: Annotated[Literal["linux", "darwin"], PlatformWord]
     arch: Annotated[Literal["x86_64", "aarch64"], PlatformWord]
@@ -99,9 +99,10 @@ class Host(Written):
     def _respell_runtimes(cls, fields: object) -> object:
         if not isinstance(fields, dict):
             return fields
-        respelled = {_RUNTIME_KEYS.get(str(key).lower(), key): value for key, value in fields.items()}
+        known = {name: name for name in cls.model_fields} | _OTHER_SPELLINGS
+        respelled = {known.get(str(key).lower(), key): value for key, value in fields.items()}
         if len(respelled) < len(fields):
-            raise ValueError("one runtime is listed twice, under two spellings")
+            raise ValueError("one key is listed twice, under two spellings")
         return respelled
 
     @property
@@ -111,6 +112,10 @@ class Host(Written):
     def runtime(self, name: str) -> HostRuntime[Device] | None:
         found = getattr(self, name, None)
         return found if isinstance(found, HostRuntime) else None
+
+    def devices(self, runtime: str) -> list[Device]:
+        found = self.runtime(runtime)
+        return found.numbered() if found else []
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)

@@ -16,6 +16,7 @@ from variantkit.model.base import (
     PlatformName,
     RelativePath,
     Stored,
+    Variable,
     Version,
 )
 from variantkit.model.recipe import Example, Inference, Recipe
@@ -68,6 +69,21 @@ def _has_other_spelling(flags: object) -> bool:
     return isinstance(flags, list) and any(isinstance(flag, str) and cpu_flag(flag) != flag for flag in flags)
 
 
+class ModuleLaunch(Stored):
+    """What a GPU module needs when it starts. It travels with the part, so the installer's own data has no say."""
+
+    backend: Name = Field(description="The name under which it registers with ggml.")
+    env: dict[Variable, str] = Field(default={})
+    path_env: dict[Variable, RelativePath] = Field(default={})
+    visible: tuple[Variable, ...] = ()
+    visible_by: Name = "id"
+    software: tuple[str, ...] = ()
+
+
+def gpu_part_name(runtime: str, generation: int | None, targets: Iterable[str]) -> str:
+    return "-".join((f"{runtime}{generation or ''}", *targets))
+
+
 class Part(Stored):
     name: Name
     kind: Kind
@@ -75,6 +91,9 @@ class Part(Stored):
     key: Key
     family: Key | None = Field(default=None, description="Parts combine only within one; runtime parts have none.")
     runtime: Name | None = None
+    generation: int | None = Field(default=None, ge=0, description="The major version of the runtime's toolkit.")
+    targets: tuple[Name, ...] = ()
+    launch: ModuleLaunch | None = Field(default=None, description="Of a GPU part. Release 0.1 wrote none.")
     module: Name | None = Field(default=None, description="The file in lib/ to load. None if the programs link it.")
     uses: tuple[Key, ...] = Field(default=(), description="The runtime parts that it needs.")
     toolchain: Name = "host"

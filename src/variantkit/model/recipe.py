@@ -13,7 +13,7 @@ from variantkit.model.base import (
     Options,
     Pattern,
     RelativePath,
-    Written,
+    StrictModel,
     suggest,
 )
 from variantkit.model.spelling import Lowercase
@@ -30,7 +30,7 @@ def _known_placeholders(argument: str) -> str:
     return argument
 
 
-class Source(Written):
+class Source(StrictModel):
     """Exactly one of git, url, pypi and path."""
 
     git: Line | None = None
@@ -56,13 +56,13 @@ class Source(Written):
         return self
 
 
-class Example(Written):
+class Example(StrictModel):
     args: tuple[Line, ...] = Field(description="Arguments for the default program, printed after an install.")
     stdin: Line | None = None
     models: Line = Field(description="Where to get a model.")
 
 
-class Inference(Written):
+class Inference(StrictModel):
     """A short real run, for `verify --model` and `tune --model`."""
 
     program: Name
@@ -75,7 +75,7 @@ class Inference(Written):
         return 2 if any("{model2}" in argument for argument in self.args) else 1
 
 
-class Recipe(Written):
+class Recipe(StrictModel):
     format: Format
     name: EngineName
     aliases: tuple[Name, ...] = ()

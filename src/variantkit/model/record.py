@@ -4,7 +4,7 @@ from pydantic import Field
 
 from variantkit.model.base import Digest, Format, Key, Name, RelativePath, Stored, Variable
 from variantkit.model.host import Host
-from variantkit.model.part import Engine, FileRecord, Part
+from variantkit.model.part import SELFTEST, Engine, FileRecord, Part
 from variantkit.model.request import Request
 from variantkit.model.settings import Trust
 from variantkit.model.toolchain import HOST_TOOLCHAIN
@@ -46,19 +46,12 @@ class Launch(Stored):
     unsettled: bool = Field(default=False, description="Its hosts need different GPU parts, and `verify` must pick.")
 
 
-class Record(Stored):
-    format: Format = 1
-    id: Name
-    previous: Name | None = None
+class Contents(Stored):
+    """All that an assembled directory is made from."""
+
     engine: Engine
-    digest: Digest | None = Field(default=None, description="Of the release's index; none for a build from source.")
-    origin: Origin
-    request: Request
-    hosts: tuple[Host, ...] = Field(default=(), description="The machines that it was prepared for, if not this one.")
-    proven: bool = False
     parts: tuple[HeldPart, ...]
     launch: Launch
-    generated: tuple[FileRecord, ...] = ()
 
     def part(self, key: str) -> Part:
         return next(held.part for held in self.parts if held.part.key == key)
@@ -73,7 +66,33 @@ class Record(Stored):
 
     @property
     def files(self) -> list[FileRecord]:
-        return [*(file for held in self.parts for file in held.files), *self.generated]
+        return [file for held in self.parts for file in held.files]
+
+    def holds(self, path: str) -> bool:
+        return any(file.path == path for file in self.files)
+
+    @property
+    def has_self_test(self) -> bool:
+        return self.holds(f"lib/{SELFTEST}")
+
+    def launching(self, launch: Launch) -> "Contents":
+        return Contents(engine=self.engine, parts=self.parts, launch=launch)
+
+
+class Record(Contents):
+    format: Format = 1
+    id: Name
+    previous: Name | None = None
+    digest: Digest | None = Field(default=None, description="Of the release's index; none for a build from source.")
+    origin: Origin
+    request: Request
+    hosts: tuple[Host, ...] = Field(default=(), description="The machines that it was prepared for, if not this one.")
+    proven: bool = False
+    generated: tuple[FileRecord, ...] = ()
+
+    @property
+    def files(self) -> list[FileRecord]:
+        return [*super().files, *self.generated]
 
     @property
     def is_consistent(self) -> bool:
@@ -82,6 +101,3 @@ class Record(Stored):
         named = {*launch.cpus, launch.spare, launch.gpu.part if launch.gpu else None} - {None}
         held = {each.part.key for each in self.parts}
         return bool(launch.cpus) and named <= held and self.id.partition("-")[2] == self.engine.release
-
-    def holds(self, path: str) -> bool:
-        return any(file.path == path for file in self.files)

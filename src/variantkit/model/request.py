@@ -4,7 +4,7 @@ import re
 
 from variantkit.errors import InputError
 from variantkit.model.base import Name, Stored, suggest
-from variantkit.model.spelling import capability
+from variantkit.model.part import Part, gpu_part_name
 from variantkit.model.variants import Variants
 
 
@@ -20,17 +20,16 @@ class GpuChoice(Stored):
         word = text.strip().lower()
         if word in ("auto", "none", "cpu"):
             return cls(runtime="auto" if word == "auto" else "none")
-        if re.fullmatch(r"gfx[0-9a-f]{3,4}", word):
-            word = f"rocm-{word}"
-        elif capability(word) != word or re.fullmatch(r"[0-9]{1,2}\.[0-9]", word):
-            word = f"cuda-{word}"
-        found = re.fullmatch(r"([a-z]+)([0-9]{1,2})?((?:-[a-z0-9_.]{1,20})*)", word)
+        for name, policy in variants.runtimes.items():
+            if target := policy.spelled_target(word):
+                return cls(runtime=name, targets=(target,))
+        found = re.fullmatch(r"([a-z]+)([1-9][0-9]?)?((?:-[a-z0-9_.]{1,20})*)", word)
         runtime = variants.runtime_named(found[1]) if found else None
         if found is None or runtime is None:
             hint = suggest(word, ["auto", "none", *variants.runtimes])
-            raise InputError(f"'{text}' is not a GPU runtime or part.", f"{hint} A part looks like cuda12-sm61.")
-        if found[2] and runtime != "cuda":
-            raise InputError(f"Parts for {runtime} are not chosen by version.", f"Use --gpu {runtime}{found[3]}.")
+            raise InputError(
+                f"'{text}' is not a GPU runtime or part.", f"{hint} `variantkit select ENGINE` names parts."
+            )
         targets = tuple(_target(target, runtime, variants) for target in found[3].split("-")[1:])
         return cls(runtime=runtime, toolkit=int(found[2]) if found[2] else None, targets=targets)
 
@@ -38,23 +37,32 @@ class GpuChoice(Stored):
     def is_named(self) -> bool:
         return self.runtime not in ("auto", "none")
 
+    def includes(self, part: Part) -> bool:
+        """Whether a GPU part is among those asked for."""
+        if part.runtime != self.runtime:
+            return False
+        if part.launch is None:
+            return self.admits(part.name)
+        has_targets = not self.targets or set(self.targets) == set(part.targets)
+        return has_targets and self.toolkit in (None, part.generation)
+
     def admits(self, part_name: str) -> bool:
-        """Whether a part of this runtime is among those asked for."""
+        """For a part from release 0.1, which recorded its generation and targets nowhere but in its name."""
         head, *targets = part_name.split("-")
-        right_toolkit = self.toolkit is None or head == f"{self.runtime}{self.toolkit}"
+        right_toolkit = self.toolkit is None or head == gpu_part_name(self.runtime, self.toolkit, ())
         return right_toolkit and (not self.targets or set(targets) == set(self.targets))
 
     def __str__(self) -> str:
-        return "-".join((f"{self.runtime}{self.toolkit or ''}", *self.targets))
+        return gpu_part_name(self.runtime, self.toolkit, self.targets)
 
 
 def _target(word: str, runtime: str, variants: Variants) -> str:
-    listed = sorted({target for targets in variants.runtimes[runtime].targets.values() for target in targets})
-    if runtime == "cuda" and re.fullmatch(r"[0-9]{1,2}\.[0-9]", card := capability(word)):
-        return "sm" + card.replace(".", "")
-    if word in listed or (runtime == "rocm" and re.fullmatch(r"gfx[0-9]{1,2}[0-9a-f]{2}", word)):
-        return word
-    raise InputError(f"'{word}' is not a target of {runtime}.", suggest(word, listed) or f"Use --gpu {runtime}.")
+    policy = variants.runtimes[runtime]
+    listed = sorted({target for targets in policy.targets.values() for target in targets})
+    target = word if word in listed else policy.spelled_target(word)
+    if target is None:
+        raise InputError(f"'{word}' is not a target of {runtime}.", suggest(word, listed) or f"Use --gpu {runtime}.")
+    return target
 
 
 class Request(Stored):

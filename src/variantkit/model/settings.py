@@ -4,10 +4,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from variantkit.model.base import Digest, EngineName, Format, Name, Written
+from variantkit.model.base import Digest, EngineName, Format, Name, StrictModel
 
 
-class Trust(Written):
+class Trust(StrictModel):
     """Whose signature a registry's releases must carry."""
 
     public_key: str | None = Field(default=None, description="A cosign public key: PEM text, or a path.")
@@ -31,19 +31,19 @@ class RegistrySettings(Trust):
     ca_file: str | None = Field(default=None, description="Certificate authorities to trust for this registry.")
 
 
-class Settings(Written):
+class Settings(StrictModel):
     format: Format = 1
     registry: str | None = Field(default=None, description="The default for --from.")
     gpu: str = Field(default="auto", description="The default for --gpu.")
     registries: dict[str, RegistrySettings] = Field(default={}, description="By REF, or by its leading part.")
 
 
-class Pin(Written):
+class Pin(StrictModel):
     registry: str
     release: Name
     digest: Digest = Field(description="Of the release's index, which pins every part.")
 
 
-class LockFile(Written):
+class LockFile(StrictModel):
     format: Format
     engines: dict[EngineName, Pin]

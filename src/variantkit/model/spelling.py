@@ -54,15 +54,6 @@ def gfx_name(text: str) -> str:
     return text.strip().lower().partition(":")[0]
 
 
-def gfx_from_version(major: int, minor: int, step: int) -> str:
-    return f"gfx{major}{minor:x}{step:x}"
-
-
-def gfx_version(gfx: str) -> str:
-    """`gfx90a` as HSA_OVERRIDE_GFX_VERSION wants it: `9.0.10`."""
-    return f"{gfx[3:-2]}.{int(gfx[-2], 16)}.{int(gfx[-1], 16)}"
-
-
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 

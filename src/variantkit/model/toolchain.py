@@ -1,13 +1,15 @@
 """Toolchain definitions, as in build/toolchains/."""
 
+from dataclasses import dataclass
+
 from pydantic import Field
 
-from variantkit.model.base import Format, Name, PlatformName, Variable, Version, Written, key_of
+from variantkit.model.base import Format, Name, PlatformName, StrictModel, Variable, Version, key_of, major_version
 
 HOST_TOOLCHAIN = "host"
 
 
-class Floor(Written):
+class Floor(StrictModel):
     """The newest libraries that a toolchain's parts may need."""
 
     glibc: Version | None = None
@@ -15,7 +17,7 @@ class Floor(Written):
     macos: Version | None = None
 
 
-class PlatformTools(Written):
+class PlatformTools(StrictModel):
     runner: Name = Field(description="The GitHub Actions runner.")
     packages: tuple[str, ...] = Field(default=(), description="From conda-forge.")
     cc: str
@@ -25,13 +27,13 @@ class PlatformTools(Written):
     floor: Floor = Field(default_factory=Floor)
 
 
-class RuntimeTools(Written):
-    version: Version | None = None
+class RuntimeTools(StrictModel):
+    version: Version | None = Field(default=None, description="If it is not the one that variants.toml names.")
     packages: tuple[str, ...] = ()
     container: str | None = Field(default=None, description="An image that holds the vendor's toolkit.")
 
 
-class ToolchainDefinition(Written):
+class ToolchainDefinition(StrictModel):
     format: Format
     name: Name
     platforms: dict[PlatformName, PlatformTools]
@@ -42,3 +44,29 @@ class ToolchainDefinition(Written):
         tools = self.platforms[platform].model_dump(mode="json", exclude={"runner"}, exclude_defaults=True)
         toolkit = self.runtimes[runtime].model_dump(mode="json", exclude_defaults=True) if runtime else None
         return key_of(tools, runtime, toolkit)
+
+
+@dataclass(frozen=True)
+class ToolkitOffer:
+    """What planning must know of one GPU toolkit, whether or not it is on this machine."""
+
+    runtime: str
+    name: str
+    """Its table in a toolchain definition."""
+    version: str | None
+    listed: tuple[str, ...]
+    """The targets that a release has for it. Empty if its runtime has none."""
+    identity: str = "any"
+    able: frozenset[str] | None = None
+    """The targets that it can compile, if it has been asked."""
+
+    @property
+    def generation(self) -> int | None:
+        return major_version(self.version) if self.version else None
+
+    @property
+    def targets(self) -> list[str]:
+        return list(filter(self.can_build, self.listed))
+
+    def can_build(self, target: str) -> bool:
+        return self.able is None or target in self.able

@@ -2,30 +2,39 @@
 
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from variantkit.errors import InputError
-from variantkit.model.base import Format, Name, Options, PlatformName, RelativePath, Variable, Version, Written, suggest
-from variantkit.model.spelling import KNOWN_FLAGS, Flag, Gfx, platform_name
+from variantkit.model.base import (
+    Format,
+    Name,
+    Options,
+    PlatformName,
+    StrictModel,
+    Variable,
+    suggest,
+)
+from variantkit.model.runtime_policy import BadDriver, Override, Runtime
+from variantkit.model.spelling import KNOWN_FLAGS, Flag, platform_name
 
 MAX_LEVELS = 200
 
 
-class Platform(Written):
+class Platform(StrictModel):
     cpu: Name = Field(description="Which table of CPU levels applies.")
     cflags: tuple[str, ...]
     baseline: tuple[Flag, ...]
     options: Options = Field(default={})
 
 
-class CpuSwitch(Written):
+class CpuSwitch(StrictModel):
     flag: Flag
     cflag: str
 
 
-class Level(Written):
+class Level(StrictModel):
     rank: int = Field(ge=0)
     extends: Name | None = None
     flags: tuple[Flag, ...] = ()
@@ -34,58 +43,12 @@ class Level(Written):
     cflags: tuple[str, ...] = Field(default=(), description="More compiler flags, for this level's module alone.")
 
 
-class Runtime(Written):
-    title: str
-    aliases: tuple[Name, ...] = ()
-    rank: int
-    backend: Name = Field(description="The name under which the module registers with ggml.")
-    module: Name = Field(description="Its CMake target.")
-    switch: Variable = Field(description="The CMake option that turns it on.")
-    version: Version | None = Field(default=None, description="The toolkit that published parts are built with.")
-    minutes: int = Field(description="Roughly how long one target compiles on two cores.")
-    options: Options = Field(default={})
-    target_option: Variable | None = None
-    targets: dict[PlatformName, tuple[Name, ...]]
-    code: dict[Name, Name] = Field(default={})
-    visible: tuple[Variable, ...] = Field(default=(), description="Variables that hide devices; run.sh sets the first.")
-    visible_by: Literal["id", "index"] = "id"
-    libraries: tuple[Name, ...] = Field(default=(), description="Vendor libraries that the module links.")
-    dlopened: tuple[Name, ...] = Field(default=(), description="Vendor libraries that those open by name.")
-    env: dict[Variable, str] = Field(default={})
-    path_env: dict[Variable, RelativePath] = Field(
-        default={}, description="Variables set to a path inside the install."
-    )
-    integrated: tuple[Gfx, ...] = ()
-    software: tuple[str, ...] = Field(default=(), description="Names of devices that are not GPUs.")
-    min_api: Version | None = None
-    get_toolkit: str
-    get_driver: str
-
-
-class Override(Written):
-    gpus: tuple[Gfx, ...]
-    runs: Gfx
-    safe: bool = True
-    reason: str
-    source: str
-
-
-class BadDriver(Written):
-    runtime: Name
-    driver: str
-    since: Version = "0"
-    before: Version
-    engines: tuple[Name, ...] = Field(default=(), description="Empty means every engine.")
-    reason: str
-    source: str
-
-
-class Driver(Written):
+class Driver(StrictModel):
     runtime: Name
     symbols: str
 
 
-class Excuse(Written):
+class Excuse(StrictModel):
     files: tuple[str, ...] = ()
     symbols: tuple[str, ...] = ()
     flags: tuple[str, ...]
@@ -96,7 +59,7 @@ def matches_any(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-class AuditPolicy(Written):
+class AuditPolicy(StrictModel):
     system_libraries: tuple[str, ...]
     alternatives: tuple[str, ...]
     vendor_libraries: tuple[str, ...]
@@ -113,7 +76,7 @@ class AuditPolicy(Written):
         return library in self.drivers or matches_any(library, self.system_libraries)
 
 
-class Matrix(Written):
+class Matrix(StrictModel):
     """What a fork publishes. A missing list means everything."""
 
     engines: tuple[Name, ...] | None = None
@@ -122,7 +85,7 @@ class Matrix(Written):
     gpu: tuple[Name, ...] | None = Field(default=None, description="Runtimes or single parts.")
 
 
-class Variants(Written):
+class Variants(StrictModel):
     format: Format
     registry: str | None = None
     public_key: str | None = Field(
@@ -152,8 +115,8 @@ class Variants(Written):
         if len({runtime.rank for runtime in self.runtimes.values()}) < len(self.runtimes):
             yield "two runtimes have the same rank"
         for name, quirk in self.bad_drivers.items():
-            if quirk.runtime != "vulkan":
-                yield f"bad_drivers.{name}: only vulkan reports a driver for each device"
+            if quirk.runtime not in self.runtimes:
+                yield f"bad_drivers.{name} names the unknown runtime '{quirk.runtime}'"
 
     def _level_faults(self) -> Iterator[str]:
         for table, levels in self.cpu.items():

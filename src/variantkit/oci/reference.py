@@ -28,6 +28,10 @@ def canonical(reference: str) -> str:
     return str(RegistryName.parse(reference))
 
 
+def default_reference(settings: Settings, variants: Variants) -> str:
+    return os.environ.get("VARIANTKIT_REGISTRY") or settings.registry or variants.registry or SOURCE
+
+
 def _identity(reference: str) -> str:
     """For matching settings, where another spelling of a registry must not escape its key."""
     if reference.startswith("oci:"):
@@ -101,3 +105,10 @@ def open_destination(
     if isinstance(repository, Layout):
         repository.require_writable()
     return repository
+
+
+def open_for_copying(
+    source: str, destination: str, settings: Settings, login: Credentials | None, reporter: Reporter
+) -> tuple[Repository, Repository]:
+    target = open_destination(destination, settings, login, reporter=reporter)
+    return open_source(source, settings, login, beside=target.reference, reporter=reporter), target

@@ -43,7 +43,7 @@ def check_signed(index: bytes, bundles: Sequence[bytes], trust: Trust, what: str
     for bundle in bundles:
         if (outcome := _verifies(index, bundle, trust)).ok:
             return
-    raise IntegrityError(f"{what} is not signed by the trusted key or identity: {outcome.last_words}", hint)
+    raise IntegrityError(f"{what} is not signed by the trusted key or identity: {outcome.last_error_line}", hint)
 
 
 @dataclass(frozen=True)

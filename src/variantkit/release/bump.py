@@ -1,6 +1,7 @@
 """`variantkit bump`: moves a recipe's pin to the newest source."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,3 +85,11 @@ def bump(project: Project, engine: str, reporter: Reporter, *, dry_run: bool) ->
         rewrite_users_file(path, tomlkit.dumps(document))
     new = pin.get("version") or pin["commit"]
     return Bump(engine, changed=True, summary=f"source {new}, release {document['version']}-{document['revision']}")
+
+
+def bump_recipes(project: Project, engines: Sequence[str], reporter: Reporter, *, dry_run: bool) -> list[Bump]:
+    """Those named, or else the project's own, or else all."""
+    directory = project.directory
+    own = [name for name in project.engines() if directory and project.recipe_path(name).is_relative_to(directory)]
+    names = map(project.engine_named, engines or own or project.engines())
+    return [bump(project, name, reporter, dry_run=dry_run) for name in list(names)]

@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from variantkit.builder.sources import Sources
 from variantkit.builder.toolchain import Toolchain
 from variantkit.config.project import Project
+from variantkit.config.settings import load_settings
 from variantkit.errors import InputError
+from variantkit.events import Reporter
 from variantkit.model.request import GpuChoice
 from variantkit.model.toolchain import ToolchainDefinition
+from variantkit.oci.reference import SOURCE, default_reference, open_repository
 from variantkit.oci.tags import part_tag
 from variantkit.plan import PlannedPart, Planner, flattened
+from variantkit.runtimes import RUNTIMES
 
 MAX_JOBS = 256
 """GitHub's limit for one matrix."""
@@ -39,20 +43,16 @@ def _platform_parts(planner: Planner) -> list[PlannedPart]:
     variants = planner.variants
     baseline, *levels = planner.cpus()
     levels = [level for level in levels if variants.matrix.cpu is None or level.part.name in variants.matrix.cpu]
-    gpus = [
-        planned for runtime in planner.runtimes() if runtime in planner.toolkits for planned in planner.gpus(runtime)
-    ]
+    gpus = [planned for toolkit in planner.usable_toolkits() for planned in planner.gpus(toolkit)]
     if variants.matrix.gpu is not None:
         choices = [GpuChoice.parse(text, variants) for text in variants.matrix.gpu]
-        gpus = [
-            each for each in gpus if any(c.runtime == each.part.runtime and c.admits(each.part.name) for c in choices)
-        ]
+        gpus = [each for each in gpus if any(choice.includes(each.part) for choice in choices)]
     return flattened([planner.core(), baseline, *levels, *gpus])
 
 
 def release_parts(project: Project, engine: str, toolchain: str) -> list[PlannedPart]:
     definition, sources = definition_of(project, toolchain), Sources(project, engine)
-    runtimes = [name for name in sources.inputs.recipe.runtimes if name in definition.runtimes]
+    runtimes = [name for name in sources.inputs.recipe.runtimes if name in definition.runtimes and name in RUNTIMES]
     platforms = project.variants.matrix.platforms or definition.platforms
     planners = (Toolchain(project, toolchain, platform).planner(sources.inputs, runtimes) for platform in platforms)
     return [planned for planner in planners for planned in _platform_parts(planner)]
@@ -96,3 +96,14 @@ def plan_jobs(project: Project, engines: Iterable[str], toolchain: str, existing
         for (engine, platform, runtime), parts in groups.items()
         for number, members in enumerate(_bins(parts, minutes), 1)
     ]
+
+
+def missing_jobs(
+    project: Project, engines: Sequence[str], toolchain: str, registry: str | None, reporter: Reporter
+) -> tuple[list[str], list[Job]]:
+    """The engines that are meant, and the jobs for the parts that the registry lacks."""
+    names = [project.engine_named(name) for name in engines or project.variants.matrix.engines or project.engines()]
+    settings = load_settings()
+    reference = registry or default_reference(settings, project.variants)
+    tags = [] if reference == SOURCE else open_repository(reference, settings, reporter=reporter).tags()
+    return names, plan_jobs(project, names, toolchain, tags)

@@ -1,23 +1,39 @@
 """`variantkit mirror`: a release, or what given hosts need of it, with its signatures."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
+from variantkit.config.project import Project
+from variantkit.config.reader import read_json
+from variantkit.config.settings import load_settings
 from variantkit.errors import InputError
 from variantkit.events import Reporter
 from variantkit.model.host import Host
 from variantkit.model.part import with_runtimes
-from variantkit.model.request import Request
+from variantkit.model.request import GpuChoice, Request
 from variantkit.model.variants import Variants
 from variantkit.oci.bundles import write_bundles, write_original
 from variantkit.oci.copying import is_complete, make_copies, needed_copies
+from variantkit.oci.credentials import Credentials
 from variantkit.oci.documents import Release
 from variantkit.oci.entries import IndexEntry
+from variantkit.oci.reference import open_for_copying, trust_for
 from variantkit.oci.repository import Repository
-from variantkit.oci.resolve import ResolvedRelease
+from variantkit.oci.resolve import ResolvedRelease, default_releases, resolve
 from variantkit.oci.spec import INDEX
 from variantkit.oci.tagging import move_tags, require_own_tags, until_settled
 from variantkit.oci.tags import original_tag, release_tag, subset_tag
 from variantkit.select import Selector
+
+
+@dataclass(frozen=True)
+class MirrorOptions:
+    engines: Sequence[str] = ()
+    """Each `ENGINE[@VERSION]`; none means all."""
+    hosts: Sequence[Path] = ()
+    gpu: str = "auto"
+    login: Credentials | None = None
 
 
 def _may_serve(entry: IndexEntry, platforms: set[str]) -> bool:
@@ -108,3 +124,22 @@ def mirror(
             destination.write_manifest(release.content, INDEX, engine.tag)
         move_tags(destination, engine)
     return release
+
+
+def mirror_releases(options: MirrorOptions, source: str, destination: str, reporter: Reporter) -> list[Release]:
+    project, settings = Project.load(), load_settings()
+    hosts = [read_json(path, Host) for path in options.hosts]
+    request = Request(gpu=GpuChoice.parse(options.gpu, project.variants))
+    origin, target = open_for_copying(source, destination, settings, options.login, reporter)
+    trust = trust_for(origin.reference, settings, project.variants)
+    named = [project.engine_and_version(text) for text in options.engines]
+    named = named or [(release.engine.name, None) for release in default_releases(origin)]
+    if not named:
+        raise InputError(f"{origin.reference} holds no release.", "Check the repository's name.")
+    # Nothing is copied until every release is found and has parts for every host.
+    copies = []
+    for name, version in named:
+        release = resolve(origin, name, version, trust, or_prerelease=True)
+        available = release.available
+        copies.append((release, needed_by(hosts, available, project.variants, request) if hosts else available.entries))
+    return [mirror(release, entries, origin, target, reporter) for release, entries in copies]

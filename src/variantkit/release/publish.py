@@ -1,7 +1,7 @@
 """`variantkit publish`: parts, then the index and its signature, then the tags that users follow."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from variantkit.config.project import Project
 from variantkit.errors import InputError, IntegrityError
@@ -88,15 +88,17 @@ def _assembled(engine: Engine, source: Repository, planned: list[Part]) -> Relea
     return Release.assemble(engine, ()).listing(sorted(entries, key=lambda entry: entry.order))
 
 
-def _offered(order: Publication, project: Project, source: Repository, planned: list[Part]) -> Release:
-    if order.assemble:
-        engine = Engine.of(project.recipe(order.engine))
-        if order.version not in (None, engine.version, engine.release):
-            raise InputError(f"The recipe's parts make {engine.tag}, not {order.version}.", "Leave the version out.")
+def _offered(publication: Publication, project: Project, source: Repository, planned: list[Part]) -> Release:
+    if publication.assemble:
+        engine = Engine.of(project.recipe(publication.engine))
+        if publication.version not in (None, engine.version, engine.release):
+            raise InputError(
+                f"The recipe's parts make {engine.tag}, not {publication.version}.", "Leave the version out."
+            )
         return _assembled(engine, source, planned)
-    if order.version:
-        return resolve(source, order.engine, order.version, Trust()).available
-    return resolve_latest_build(source, order.engine).available
+    if publication.version:
+        return resolve(source, publication.engine, publication.version, Trust()).available
+    return resolve_latest_build(source, publication.engine).available
 
 
 def _as_published(offered: Release, destination: Repository) -> Release:
@@ -113,9 +115,9 @@ def _as_published(offered: Release, destination: Repository) -> Release:
 
 
 def _check(
-    order: Publication, release: Release, absent: list[str], destination: Repository, reporter: Reporter
+    publication: Publication, release: Release, absent: list[str], destination: Repository, reporter: Reporter
 ) -> None:
-    if absent and not order.allow_partial:
+    if absent and not publication.allow_partial:
         raise InputError(
             f"The release lacks {len(absent)} parts of the matrix: {', '.join(absent)}.",
             "Build them, narrow [matrix] in variants.toml, or pass --allow-partial.",
@@ -152,25 +154,31 @@ def _has_stale_tags(destination: Repository, release: Release) -> bool:
 
 
 def publish(
-    order: Publication, project: Project, source: Repository, destination: Repository, reporter: Reporter
+    publication: Publication, project: Project, source: Repository, destination: Repository, reporter: Reporter
 ) -> Published:
-    needs_matrix = order.assemble or not order.parts_only
-    planned = [each.part for each in release_parts(project, order.engine, order.toolchain)] if needs_matrix else []
-    offered = _offered(order, project, source, planned)
+    if source.reference == destination.reference:
+        publication = replace(publication, assemble=True)
+    needs_matrix = publication.assemble or not publication.parts_only
+    planned = (
+        [each.part for each in release_parts(project, publication.engine, publication.toolchain)]
+        if needs_matrix
+        else []
+    )
+    offered = _offered(publication, project, source, planned)
     release = _as_published(offered, destination)
     labels = {part.label for part in release.parts}
     absent = [part.label for part in planned if part.label not in labels and part.kind != "runtime"]
-    if not order.parts_only:
-        _check(order, release, absent, destination, reporter)
+    if not publication.parts_only:
+        _check(publication, release, absent, destination, reporter)
     copies = needed_copies(destination, release.entries)
     _check_copies(copies, offered, destination, reporter)
     copied = [copy.entry.label for copy in copies]
-    if order.parts_only:
-        if not order.dry_run:
+    if publication.parts_only:
+        if not publication.dry_run:
             make_copies(source, destination, copies, reporter)
         return Published(release.engine.tag, None, copied, absent, bool(copies))
 
-    signer = order.signer
+    signer = publication.signer
     must_sign = signer is not None and not signer.has_signed(
         release.content, sound_bundles(destination, release.digest)
     )
@@ -179,7 +187,7 @@ def publish(
         reporter.warn(f"{destination.reference} has lost a signature of {release.engine.tag}. Publish with its key.")
     must_mend = has_lost_signature and signer is not None
     changed = bool(copies) or must_sign or must_mend or _has_stale_tags(destination, release)
-    if not order.dry_run:
+    if not publication.dry_run:
         bundles = [signer.sign(release.content)] if signer and must_sign else []
         make_copies(source, destination, copies, reporter)
         with destination.changing_releases():

@@ -1,0 +1,152 @@
+"""One pipeline for every planned part: compile, collect, audit, pack."""
+
+import math
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from variantkit.audit.links import Linker
+from variantkit.audit.tree import read_files
+from variantkit.builder import vendor
+from variantkit.builder.cmake import BuildTree
+from variantkit.builder.compilers import Compilers
+from variantkit.builder.gate import Gate
+from variantkit.builder.packer import Packer, UnpackedPart
+from variantkit.builder.sources import Sources
+from variantkit.builder.toolchain import Toolchain
+from variantkit.config.settings import cache_directory
+from variantkit.errors import BuildError, InputError
+from variantkit.events import Reporter
+from variantkit.files import locked, scratch_directory
+from variantkit.model.base import key_of
+from variantkit.model.part import SELFTEST, Part
+from variantkit.model.variants import Variants
+from variantkit.oci.entries import Artifact
+from variantkit.plan import PlannedPart, module_file
+
+
+@dataclass(frozen=True)
+class Built:
+    artifact: Artifact
+    seconds: float | None
+    """None if it was already there."""
+
+
+@dataclass(frozen=True)
+class PartBuilder:
+    sources: Sources
+    toolchain: Toolchain
+    variants: Variants
+    packer: Packer
+
+    @property
+    def reporter(self) -> Reporter:
+        return self.packer.reporter
+
+    def can_compile(self, planned: PlannedPart) -> bool:
+        if not planned.compiler_test or self.packer.existing(planned.part):
+            return True
+        return self.toolchain.compilers(None).accept(planned.compiler_test)
+
+    def build(self, planned: Sequence[PlannedPart]) -> list[Built]:
+        if owed := [each for each in planned if not self.packer.existing(each.part)]:
+            for each in owed:
+                self._check_tools(each)
+            minutes = math.ceil(sum(each.minutes for each in owed))
+            names = ", ".join(each.part.name for each in owed)
+            engine = self.sources.inputs.recipe.name
+            self.reporter.note(f"Compiling {engine} ({names}): roughly {minutes} min on two cores")
+        return [self._build(each) for each in planned]
+
+    def _check_tools(self, planned: PlannedPart) -> None:
+        compilers = self.toolchain.compilers(planned.toolkit)
+        if not self.can_compile(planned):
+            raise BuildError(f"{compilers.version} cannot compile {planned.part.name}.", "Use a newer compiler.")
+        for target in planned.part.targets:
+            if target not in (compilers.toolkit.targets or ()):
+                raise BuildError(f"{compilers.toolkit.description} cannot target {target}.", "Use a release that can.")
+
+    def _build(self, planned: PlannedPart) -> Built:
+        part = planned.part
+        if found := self.packer.existing(part):
+            return Built(found, None)
+        started = time.monotonic()
+        compilers = self.toolchain.compilers(planned.toolkit)
+        if part.kind == "runtime":
+            artifact = self._pack_vendor_files(part, compilers)
+        else:
+            tree = self._build_tree(planned, compilers)
+            with locked(tree.root.with_suffix(".lock"), self.reporter):
+                artifact = self.packer.existing(part) or self._compile(planned, tree)
+        return Built(artifact, time.monotonic() - started)
+
+    def _build_tree(self, planned: PlannedPart, compilers: Compilers) -> BuildTree:
+        part = planned.part
+        identity = key_of(part.family, part.platform, self.toolchain.identity(planned.toolkit))
+        root = cache_directory() / "builds" / f"{self.sources.inputs.recipe.name}-{identity[:12]}"
+        cflags = self.variants.platforms[part.platform].cflags
+        return BuildTree(root, self.sources.tree(self.reporter), compilers, part.platform, cflags)
+
+    def _pack_vendor_files(self, part: Part, compilers: Compilers) -> Artifact:
+        toolkit = compilers.toolkit
+        with self.reporter.task(f"Reading {part.name}"):
+            if part.targets:
+                files = toolkit.data_files(part.targets[0])
+            else:
+                files = vendor.library_files(self.variants.runtimes[part.runtime or ""], toolkit, self.variants.audit)
+            gate = self._gate(part, files, compilers, [])
+        return self.packer.pack([UnpackedPart(gate, files, {"toolchain": compilers.versions})])[0]
+
+    def _compile(self, planned: PlannedPart, tree: BuildTree) -> Artifact:
+        part, recipe = planned.part, self.sources.inputs.recipe
+        for name in recipe.licenses:
+            if not (tree.source / name).is_file():
+                raise InputError(f"The source of {recipe.name} has no licence file {name}.", "Correct the recipe.")
+        log = cache_directory() / "logs" / f"{recipe.name}-{part.name}-{part.key[:8]}.log"
+        with self.reporter.task(f"Compiling {part.name}") as progress:
+            tree.compile(planned, recipe, log, progress)
+        with scratch_directory(cache_directory() / "tmp") as scratch:
+            built = self._collect(planned, tree)
+            # Audited before they are stripped, so that a fault can be traced to its function.
+            gate = self._gate(part, built, tree.compilers, self._provided(part, tree, scratch / "provided"))
+            files = {path: Path(shutil.copy(file, scratch / Path(path).name)) for path, file in built.items()}
+            for file in files.values():
+                tree.strip(file)
+            if part.kind == "core":
+                files |= {f"licenses/{recipe.name}/{name}": tree.source / name for name in recipe.licenses}
+            provenance = {
+                "recipe": recipe.model_dump(mode="json", exclude_none=True, exclude={"source": {"path"}}),
+                "options": planned.options,
+                "toolchain": tree.compilers.versions,
+            }
+            return self.packer.pack([UnpackedPart(gate, files, provenance)])[0]
+
+    def _collect(self, planned: PlannedPart, tree: BuildTree) -> dict[str, Path]:
+        programs = (*self.sources.inputs.recipe.programs, SELFTEST)
+        names = [module_file(planned.module_target)] if planned.module_target else programs
+        if missing := [name for name in names if not (tree.output / name).is_file()]:
+            raise BuildError(f"The build made no {', '.join(missing)}.", "A program must be named as its target is.")
+        if planned.module_target:
+            return {f"lib/{planned.part.module}": tree.output / names[0]}
+        linked = vendor.linked_files([tree.output / name for name in names], [tree.output], self.variants.audit)
+        return {f"lib/{name}": file for name, file in linked.items()}
+
+    def _provided(self, part: Part, tree: BuildTree, directory: Path) -> list[Path]:
+        """Exactly the libraries that other parts will put beside a module."""
+        if part.kind == "core":
+            return []
+        libraries = {file.name: file for file in tree.output.glob("libggml-base*")}
+        if part.runtime:
+            runtime = self.variants.runtimes[part.runtime]
+            libraries |= vendor.vendor_libraries(runtime, tree.compilers.toolkit, self.variants.audit)
+        directory.mkdir()
+        for name, file in libraries.items():
+            (directory / name).symlink_to(file)
+        return [directory]
+
+    def _gate(self, part: Part, files: dict[str, Path], compilers: Compilers, provided: list[Path]) -> Gate:
+        tree = read_files((file, path) for path, file in files.items())
+        linker = Linker(tree, provided, self.variants.audit)
+        return Gate(part, tree.binaries, tree, linker, self.variants, compilers.floor)

@@ -1,0 +1,139 @@
+"""Commands that look after what is installed: list, verify, rollback, remove, gc."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from variantkit.cli import options
+from variantkit.cli.output import Terminal, show, show_json, show_table, size
+
+if TYPE_CHECKING:
+    from variantkit.install.cleanup import Freed
+
+_LEFT_SHOWN = 10
+
+
+def list_engines(
+    source: options.From = None, project: options.ProjectDirectory = None, as_json: options.Json = False
+) -> None:
+    """List the engines that are installed and those that are available."""
+    from variantkit.config.project import Project
+    from variantkit.install import summary
+    from variantkit.install.home import Home
+
+    terminal = Terminal()
+    installed = summary.installed(Home.default(), terminal)
+    available = summary.available(Project.load(project), source, terminal)
+    if as_json:
+        show_json({"installed": installed, "available": available})
+        return
+    if installed:
+        rows = [
+            (
+                each["engine"],
+                f"{each['version']}-{each['revision']}",
+                each["cpu"],
+                ", ".join(each["gpu_parts"]) or "none",
+                size(each["bytes"]),
+                ("live" if each["proven"] else "live, untested") if each["live"] else "kept",
+            )
+            for each in installed
+        ]
+        show_table([("INSTALLED", "RELEASE", "CPU", "GPU", "SIZE", "STATE"), *rows])
+        show()
+    offers = [
+        (
+            each["engine"],
+            f"{each['version']}-{each['revision']}",
+            each["from"],
+            size(each["bytes"]) if each["bytes"] else "-",
+            ", ".join(each["runtimes"]) or "none",
+        )
+        for each in available
+    ]
+    show_table([("AVAILABLE", "RELEASE", "FROM", "DOWNLOAD", "GPU"), *offers])
+
+
+def verify(
+    engine: options.Engine,
+    models: options.Models = None,
+    repair: Annotated[bool, typer.Option("--repair", help="Fetch or build damaged files again.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Check an install's files against their digests, then test it on this machine's devices."""
+    from variantkit.install import verify as verifying
+    from variantkit.install.home import Home
+    from variantkit.install.summary import describe
+
+    home = Home.default()
+    verified = verifying.verify(home.engine_named(engine), home, Terminal(), models=models or [], repair=repair)
+    record = verified.record
+    if as_json:
+        tests = [asdict(proof) for proof in verified.proofs]
+        outcome = {"repaired": verified.repaired, "settled": verified.settled, "recorded": verified.recorded}
+        show_json(describe(record, home) | outcome | {"tests": tests})
+        return
+    show(f"{record.engine.name} {record.engine.release}: {len(record.files)} files match their digests")
+    for path in verified.repaired:
+        show(f"  repaired {path}")
+    for proof in verified.proofs:
+        if proof.devices:
+            devices = ", ".join(proof.devices.values())
+            show(f"  {devices}: {proof.operators} operator tests pass, worst error {proof.worst_error:.1e}")
+        for note in proof.notes:
+            show(f"  {note}")
+    if verified.settled:
+        show(f"  now set up for this machine: {' and '.join(part.name for part in (record.cpu, record.gpu) if part)}")
+
+
+def rollback(engine: options.Engine, as_json: options.Json = False) -> None:
+    """Go back to the install before this one."""
+    from variantkit.install import lifecycle
+    from variantkit.install.home import Home
+    from variantkit.install.summary import describe
+
+    home = Home.default()
+    record = lifecycle.rollback(home.engine_named(engine), home, Terminal())
+    if as_json:
+        show_json(describe(record, home))
+    else:
+        parts = " and ".join(part.name for part in (record.cpu, record.gpu) if part)
+        show(f"Back on {record.engine.name} {record.engine.release}, with {parts}")
+
+
+def _show_freed(freed: "Freed", as_json: bool) -> None:
+    if as_json:
+        show_json(asdict(freed))
+        return
+    for name in freed.installs:
+        show(f"Removed {name}")
+    for name in freed.running:
+        show(f"Kept {name}, which is running; a later `variantkit gc` removes it")
+    for path in freed.left[:_LEFT_SHOWN]:
+        show(f"Left {path}, which variantkit did not make")
+    if len(freed.left) > _LEFT_SHOWN:
+        show(f"Left {len(freed.left) - _LEFT_SHOWN} more; --json lists them")
+    show(f"Freed {size(freed.bytes)}")
+
+
+def remove(engine: options.Engine, as_json: options.Json = False) -> None:
+    """Remove every install of an engine."""
+    from variantkit.install import cleanup
+    from variantkit.install.home import Home
+
+    home = Home.default()
+    _show_freed(cleanup.remove(home.engine_named(engine), home, Terminal()), as_json)
+
+
+def gc(
+    cache: Annotated[
+        bool, typer.Option("--cache", help="Also delete sources, build trees, built parts and toolchains.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Delete downloads and old installs. The live install, the one before it and running ones stay."""
+    from variantkit.install import cleanup
+    from variantkit.install.home import Home
+
+    _show_freed(cleanup.collect_garbage(Home.default(), Terminal(), whole_cache=cache), as_json)

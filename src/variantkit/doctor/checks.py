@@ -1,0 +1,28 @@
+"""One line of the doctor's report."""
+
+import getpass
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    ok: bool
+    detail: str
+    fix: str = ""
+
+    def anonymous(self) -> "Check":
+        return replace(self, detail=anonymous(self.detail), fix=anonymous(self.fix))
+
+
+def anonymous(text: str) -> str:
+    """Fit for a bug report: no home directory, user name or device serial."""
+    if len(home := str(Path.home())) > 1:
+        text = re.sub(rf"{re.escape(home)}\b", "~", text)
+    text = re.sub(r"/(home|Users)/[^/\s]+", r"/\1/USER", text)
+    with suppress(KeyError, OSError):
+        text = re.sub(rf"(?<=/){re.escape(getpass.getuser())}\b", "USER", text)
+    return re.sub(r"GPU-[0-9a-f-]{8,}", "GPU-ID", text)

@@ -1,0 +1,62 @@
+"""Step three: parts and a launch, laid out as a directory that runs under any name and path."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from variantkit.errors import IntegrityError
+from variantkit.files import scratch_directory
+from variantkit.install.launcher import CONF, generated_files
+from variantkit.install.part_source import PartSource
+from variantkit.model.part import Part, with_runtimes
+from variantkit.model.record import Contents, GpuLaunch, Launch
+from variantkit.model.request import Request
+from variantkit.select import GpuOption
+
+
+def gpu_launch(option: GpuOption, preferences: Request) -> GpuLaunch:
+    needs = option.launch
+    return GpuLaunch(
+        part=option.part.key,
+        backend=needs.backend,
+        env=needs.env | option.env,
+        path_env=needs.path_env,
+        visible=needs.visible,
+        software=() if preferences.allow_software else needs.software,
+    )
+
+
+def gather(source: PartSource, core: Part, launch: Launch, extra: Sequence[Part] = ()) -> Contents:
+    """Fetches or builds the parts that a launch names, and those that they use."""
+    keys = {*launch.cpus, launch.spare, launch.gpu.part if launch.gpu else None}
+    parts = [core, *(part for part in source.candidates if part.key in keys), *extra]
+    held = source.obtain(with_runtimes(parts, source.candidates))
+    return Contents(engine=source.engine, parts=tuple(held), launch=launch)
+
+
+def _place(source: Path, path: str, root: Path) -> None:
+    # The launchers and the record are variantkit's alone to write.
+    if not path.startswith(("lib/", "licenses/")) or path == CONF or (root / path).exists():
+        raise IntegrityError(f"A part may not hold {path}, or two parts do.", "Tell whoever published it.")
+    (root / path).parent.mkdir(parents=True, exist_ok=True)
+    try:
+        (root / path).hardlink_to(source)
+    except OSError:
+        shutil.copy2(source, root / path)
+
+
+@contextmanager
+def assembled(contents: Contents, source: PartSource, name: str = "candidate") -> Iterator[Path]:
+    """The directory is deleted afterwards, unless it was moved. `name` is the one that it would have in a home."""
+    with scratch_directory(source.home.temporary) as scratch:
+        root = scratch / name
+        for held in contents.parts:
+            for layer, files in held.layers.items():
+                for file in files:
+                    _place(source.locate(layer, file), file.path, root)
+        for path, text in generated_files(contents, name).items():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            (root / path).write_bytes(text.encode())
+            (root / path).chmod(0o644 if path == CONF else 0o755)
+        yield root

@@ -1,0 +1,99 @@
+"""What a user typed for `select` or `install`, and the request that it means with their settings."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from variantkit.config.project import Project
+from variantkit.config.reader import read_json
+from variantkit.config.settings import load_settings
+from variantkit.errors import InputError, recordable
+from variantkit.install.lock_file import check_lockable, read_pin
+from variantkit.model.base import NAME_PATTERN
+from variantkit.model.host import Host
+from variantkit.model.record import Origin, Record
+from variantkit.model.request import GpuChoice, Request
+from variantkit.model.settings import Trust
+from variantkit.model.toolchain import HOST_TOOLCHAIN
+from variantkit.oci.credentials import Credentials
+from variantkit.oci.reference import SOURCE, canonical, default_reference, with_key_text
+
+
+@dataclass(frozen=True)
+class InstallRequest:
+    engine: str
+    origin: Origin
+    preferences: Request
+    version: str | None = None
+    digest: str | None = None
+    """The index that a lock file, or an install that is being mended, demands."""
+    is_locked: bool = False
+    hosts: Sequence[Host] = ()
+    """Other machines to install for; none means this one."""
+    models: Sequence[Path] = ()
+    login: Credentials | None = None
+    write_lock: Path | None = None
+
+    @classmethod
+    def like(cls, record: Record) -> "InstallRequest":
+        """An install prepared for other machines is this machine's own once it has been proven here."""
+        return cls(record.engine.name, record.origin, record.request, hosts=() if record.proven else record.hosts)
+
+    @classmethod
+    def same_as(cls, record: Record) -> "InstallRequest":
+        """For the very bytes that were installed, and not whatever their tag holds now."""
+        return replace(cls.like(record), version=record.engine.release, digest=record.digest)
+
+
+def given_trust(key: Path | None, identity: str | None, issuer: str | None) -> Trust | None:
+    if (identity is None) != (issuer is None) or (key and identity):
+        raise InputError("Give either --key, or both --identity and --issuer.", "docs/publishing.md explains signing.")
+    trust = Trust(public_key=str(key) if key else None, identity=identity, issuer=issuer)
+    return with_key_text(trust, Path.cwd()) if trust.is_set else None
+
+
+@dataclass(frozen=True)
+class InstallOptions:
+    engine: str
+    """`ENGINE[@VERSION]`."""
+    gpu: str | None = None
+    cpu: str | None = None
+    source: str | None = None
+    project: Path | None = None
+    hosts: Sequence[Host | Path] = ()
+    models: Sequence[Path] = ()
+    toolchain: str = HOST_TOOLCHAIN
+    allow_software: bool = False
+    locked: Path | None = None
+    write_lock: Path | None = None
+    trust: Trust | None = None
+    login: Credentials | None = None
+
+    def request(self) -> InstallRequest:
+        project, settings = Project.load(self.project), load_settings()
+        engine, version = project.engine_and_version(self.engine)
+        pin = read_pin(self.locked, engine, version) if self.locked else None
+        reference = canonical(self.source or (pin.registry if pin else default_reference(settings, project.variants)))
+        if pin and reference == SOURCE:
+            message = "--locked pins published parts, which a build from source does not use."
+            raise InputError(message, "Leave --from out.")
+        if self.write_lock:
+            check_lockable(self.write_lock, reference)
+        if self.cpu is not None and not re.fullmatch(NAME_PATTERN, self.cpu):
+            raise InputError(f"'{self.cpu}' is not a CPU level.", "Name one level, such as haswell.")
+        project.toolchain(self.toolchain)
+        directory = recordable(str(project.directory)) if project.directory else None
+        gpu = GpuChoice.parse(self.gpu or settings.gpu, project.variants)
+        return InstallRequest(
+            engine,
+            Origin(reference=recordable(reference), project=directory, toolchain=self.toolchain, trust=self.trust),
+            Request(gpu=gpu, cpu=self.cpu, allow_software=self.allow_software),
+            version=pin.release if pin else version,
+            digest=pin.digest if pin else None,
+            is_locked=pin is not None,
+            hosts=[host if isinstance(host, Host) else read_json(host, Host) for host in self.hosts],
+            models=self.models,
+            login=self.login,
+            write_lock=self.write_lock,
+        )

@@ -1,0 +1,104 @@
+"""Steps one and two: from a request to the hosts and the parts on offer, and the selector's ranking of those."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from variantkit.config.project import Project
+from variantkit.config.settings import load_settings
+from variantkit.errors import InputError, IntegrityError
+from variantkit.events import Reporter
+from variantkit.host.detect import detect
+from variantkit.install.home import Home
+from variantkit.install.options import InstallRequest
+from variantkit.install.part_source import InstalledParts, PartSource, PublishedParts
+from variantkit.model.host import Host
+from variantkit.model.record import Record
+from variantkit.model.request import Request
+from variantkit.model.variants import Variants
+from variantkit.oci import resolve as releases
+from variantkit.oci.reference import SOURCE, open_source, trust_for
+from variantkit.select import Selection, Selector
+
+
+@dataclass(frozen=True)
+class Resolved:
+    request: InstallRequest
+    variants: Variants
+    hosts: Sequence[Host]
+    source: PartSource
+    seen_as: str | None = None
+    """The name to remember it under, if it is the signed and newest release of a repository."""
+
+    def selectors(self) -> list[Selector]:
+        request, source = self.request, self.source
+        preferences = request.preferences
+        if preferences.cpu:
+            level = self.variants.level_named(self.hosts[0].platform, preferences.cpu)
+            preferences = preferences.model_copy(update={"cpu": level})
+        return [
+            Selector(request.engine, host, source.candidates, self.variants, preferences, source.unavailable)
+            for host in self.hosts
+        ]
+
+    def select(self) -> list[Selection]:
+        """One for each host."""
+        return [selector.select() for selector in self.selectors()]
+
+    def preferring(self, preferences: Request) -> "Resolved":
+        return replace(self, request=replace(self.request, preferences=preferences))
+
+
+def _hosts(request: InstallRequest, variants: Variants) -> Sequence[Host]:
+    platforms = sorted({host.platform for host in request.hosts})
+    if len(platforms) > 1:
+        raise InputError(f"One install cannot serve both {' and '.join(platforms)}.", "Use a home for each.")
+    return request.hosts or [detect(variants=variants)]
+
+
+def _from_recipe(request: InstallRequest, project: Project, home: Home, reporter: Reporter, *, dry: bool) -> Resolved:
+    from variantkit.install.built_parts import BuiltParts, cache_builder  # noqa: PLC0415 - a download needs no builder
+
+    if request.origin.trust:
+        raise InputError("A build from source has no signature to check.", "Add --from REF.")
+    hosts = _hosts(request, project.variants)
+    builder = cache_builder(project, request.engine, request.origin.toolchain, hosts[0].platform, reporter)
+    # To say what suits another host, this machine's toolchains are beside the point.
+    source = BuiltParts(home, builder, hosts, request.preferences.gpu, any_toolchain=dry and bool(request.hosts))
+    if request.version not in (None, source.engine.version, source.engine.release):
+        message = f"The recipe builds {source.engine.tag}, not {request.version}."
+        raise InputError(message, "Install that version from a registry, with --from REF, or leave the version out.")
+    return Resolved(request, project.variants, hosts, source)
+
+
+def _from_repository(request: InstallRequest, variants: Variants, home: Home, reporter: Reporter) -> Resolved:
+    hosts, settings, reference = _hosts(request, variants), load_settings(), request.origin.reference
+    repository = open_source(reference, settings, request.login, reporter=reporter)
+    trust = request.origin.trust or trust_for(reference, settings, variants)
+    seen_as = f"{reference} {request.engine}" if trust.is_set and request.version is None else None
+    seen = home.seen().releases.get(seen_as) if seen_as else None
+    release = releases.resolve(repository, request.engine, request.version, trust, seen)
+    published = release.published
+    if request.digest not in (None, published.digest):
+        pinned_by = "the lock says" if request.is_locked else "the install was made from"
+        raise IntegrityError(
+            f"{published.engine.tag} in {repository.reference} is {published.digest}; {pinned_by} {request.digest}.",
+            "Nothing was unpacked. Use a repository that has the pinned release, or install the new one.",
+        )
+    return Resolved(request, variants, hosts, PublishedParts(home, repository, release, reporter), seen_as)
+
+
+def resolve(request: InstallRequest, home: Home, reporter: Reporter, *, dry: bool = False) -> Resolved:
+    """`dry` is for a caller that will only select."""
+    project = Project.load(Path(request.origin.project) if request.origin.project else None)
+    if request.origin.reference == SOURCE:
+        return _from_recipe(request, project, home, reporter, dry=dry)
+    return _from_repository(request, project.variants, home, reporter)
+
+
+def resolve_installed(record: Record, home: Home) -> Resolved:
+    """For this machine, among the parts that an install has. Its project may have stayed where it was prepared."""
+    directory = Path(record.origin.project) if record.origin.project else None
+    variants = Project.load(directory if directory and directory.is_dir() else None).variants
+    request = replace(InstallRequest.like(record), hosts=())
+    return Resolved(request, variants, _hosts(request, variants), InstalledParts(home, record))

@@ -1,0 +1,20 @@
+"""Where this machine keeps its shared libraries."""
+
+import platform
+from collections.abc import Sequence
+from pathlib import Path
+
+
+def system_directories() -> list[Path]:
+    triple = f"{platform.machine()}-linux-gnu"
+    listed = [
+        line.strip()
+        for file in sorted(Path("/etc/ld.so.conf.d").glob("*.conf"))
+        for line in file.read_text(errors="replace").splitlines()
+        if line.startswith("/")
+    ]
+    return [Path(name) for name in (*listed, f"/usr/lib/{triple}", "/usr/lib64", "/lib64", "/usr/lib", "/lib")]
+
+
+def find_library(name: str, directories: Sequence[Path]) -> Path | None:
+    return next((directory / name for directory in directories if (directory / name).is_file()), None)

@@ -1,0 +1,86 @@
+"""The tables of variants.toml that describe GPU runtimes and their quirks."""
+
+import re
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from variantkit.model.base import Name, Options, Pattern, PlatformName, RelativePath, StrictModel, Variable, Version
+from variantkit.model.part import ModuleLaunch
+from variantkit.model.spelling import Gfx
+
+
+class Runtime(StrictModel):
+    title: str
+    aliases: tuple[Name, ...] = ()
+    rank: int
+    backend: Name = Field(description="The name under which the module registers with ggml.")
+    module: Name = Field(description="Its CMake target.")
+    switch: Variable = Field(description="The CMake option that turns it on.")
+    version: Version | None = Field(default=None, description="The toolkit that published parts are built with.")
+    numbered: bool = Field(default=False, description="Whether its parts' names hold that toolkit's major version.")
+    oldest_toolkit: Version | None = Field(default=None, description="The oldest one that can build its module.")
+    minutes: int = Field(description="Roughly how long one target compiles on two cores.")
+    options: Options = Field(default={})
+    target_option: Variable | None = None
+    targets: dict[PlatformName, tuple[Name, ...]]
+    target_spellings: dict[Pattern, str] = Field(default={}, description="How people write a target, and its name.")
+    code: dict[Name, Name] = Field(default={})
+    generic_targets: dict[Name, tuple[Name, ...]] = Field(default={}, description="Code that serves several targets.")
+    ptx_toolkits: dict[Version, Version] = Field(default={})
+    visible: tuple[Variable, ...] = Field(default=(), description="Variables that hide devices; run.sh sets the first.")
+    visible_by: Literal["id", "index"] = "id"
+    libraries: tuple[Name, ...] = Field(default=(), description="Vendor libraries that the module links.")
+    dlopened: tuple[Name, ...] = Field(default=(), description="Vendor libraries that those open by name.")
+    env: dict[Variable, str] = Field(default={})
+    path_env: dict[Variable, RelativePath] = Field(
+        default={}, description="Variables set to a path inside the install."
+    )
+    integrated: tuple[Gfx, ...] = ()
+    software: tuple[str, ...] = Field(default=(), description="Names of devices that are not GPUs.")
+    min_api: Version | None = None
+    get_toolkit: str
+    get_driver: str
+
+    @model_validator(mode="after")
+    def _spellings_expand(self) -> Self:
+        for pattern, name in self.target_spellings.items():
+            try:
+                re.sub(pattern, name, "")
+            except (re.error, IndexError) as error:
+                raise ValueError(f"target_spellings: '{name}' does not suit its pattern: {error}") from None
+        return self
+
+    def spelled_target(self, word: str) -> str | None:
+        for pattern, name in self.target_spellings.items():
+            if found := re.fullmatch(pattern, word):
+                return found.expand(name)
+        return None
+
+    def launch(self, *, has_vendor_libraries: bool) -> ModuleLaunch:
+        return ModuleLaunch(
+            backend=self.backend,
+            env=self.env if has_vendor_libraries else {},
+            path_env=self.path_env if has_vendor_libraries else {},
+            visible=self.visible,
+            visible_by=self.visible_by,
+            software=self.software,
+        )
+
+
+class Override(StrictModel):
+    gpus: tuple[Gfx, ...]
+    runs: Gfx
+    safe: bool = True
+    reason: str
+    source: str
+
+
+class BadDriver(StrictModel):
+    runtime: Name
+    driver: str
+    since: Version = "0"
+    before: Version
+    engines: tuple[Name, ...] = Field(default=(), description="Empty means every engine.")
+    reason: str
+    source: str

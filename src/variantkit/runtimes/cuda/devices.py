@@ -1,0 +1,19 @@
+"""NVIDIA's GPUs, as libcuda lists them."""
+
+from variantkit.model.runtime_policy import Runtime
+from variantkit.runtimes.support import Findings, Machine
+
+_MEANINGS = {
+    803: "libcuda and the kernel driver are different versions; reboot after a driver update",
+    804: "libcuda is a forward-compatibility copy that this GPU does not support",
+}
+
+
+def detect(machine: Machine, policy: Runtime) -> Findings:
+    answer = machine.ask_probe()
+    if answer is None:
+        return None
+    if "error" in answer:
+        meaning = _MEANINGS.get(answer.get("code", 0))
+        return {"error": f"{answer['error']}: {meaning}" if meaning else answer["error"]}
+    return answer | {"env": {name: machine.env[name] for name in policy.visible if name in machine.env}}

@@ -1,0 +1,107 @@
+"""Which cubins and PTX run on which card. Pure."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from variantkit.model.base import is_older, major_version, newest
+from variantkit.model.host import CudaDevice, Device
+from variantkit.model.part import Requirements
+from variantkit.model.toolchain import ToolkitOffer
+from variantkit.model.verdict import Cause, Fit, Refusal
+from variantkit.runtimes.rules import Measured, RuntimeRules
+
+PTX, ALL = "ptx", "all"
+"""The two targets that are not one architecture."""
+
+
+def architecture(code: str) -> int:
+    """120 for `sm_120a`, `compute_120`, `sm120` and `12.0`."""
+    return int(re.sub(r"[^0-9]", "", code))
+
+
+def _is_ptx(code: str) -> bool:
+    return code.startswith("compute_")
+
+
+def _sorted(codes: Iterable[str]) -> list[str]:
+    return sorted(set(codes), key=lambda code: (_is_ptx(code), architecture(code), code))
+
+
+def _driver_needed(code: str, toolkit: str | None) -> str | None:
+    """A cubin needs a driver of the toolkit's major version; PTX needs one as new as the toolkit."""
+    return toolkit if toolkit is None or _is_ptx(code) else f"{major_version(toolkit)}.0"
+
+
+class CudaRules(RuntimeRules):
+    def runs_on(self, code: str, card: int) -> bool:
+        built = architecture(code)
+        if code.endswith("a"):
+            return built == card
+        if _is_ptx(code) and not code.endswith("f"):
+            return built <= card
+        return built // 10 == card // 10 and built <= card
+
+    def _best_code(self, codes: Iterable[str], card: int) -> str | None:
+        """What the driver would pick: the closest cubin, or failing that the closest PTX."""
+        fitting = [code for code in codes if self.runs_on(code, card)]
+        return max(fitting, key=lambda code: (not _is_ptx(code), architecture(code)), default=None)
+
+    def _code_of(self, target: str) -> str:
+        return self.policy.code.get(target) or f"sm_{architecture(target)}"
+
+    def planned(self, targets: Sequence[str], toolkit: ToolkitOffer) -> Requirements:
+        if ALL in targets:
+            targets = [target for target in toolkit.targets if target != ALL]
+        return Requirements(cuda=tuple(_sorted(map(self._code_of, targets))), cuda_toolkit=toolkit.version)
+
+    def cmake_targets(self, needs: Requirements) -> list[str]:
+        return [f"{code.partition('_')[2]}-{'virtual' if _is_ptx(code) else 'real'}" for code in needs.cuda]
+
+    def targets_for(self, devices: Sequence[Device], toolkit: ToolkitOffer) -> list[list[str]]:
+        cubins = {self._code_of(target): target for target in toolkit.targets if target not in (PTX, ALL)}
+        needed = set()
+        for card in (architecture(device.capability) for device in devices if isinstance(device, CudaDevice)):
+            if code := self._best_code(cubins, card):
+                needed.add(cubins[code])
+            elif f"sm{card}" in (toolkit.able or ()):
+                needed.add(f"sm{card}")
+        together = sorted(needed, key=architecture)
+        return [*([target] for target in together), together] if together else []
+
+    def _toolkit_of_ptx(self, version: str) -> str | None:
+        toolkits = self.policy.ptx_toolkits
+        major, _, minor = version.partition(".")
+        return toolkits.get(version) or (f"{toolkits[major]}.{minor}" if major in toolkits else None)
+
+    def required(self, measured: Measured) -> dict[str, object]:
+        """The toolkit is exact where there is PTX; otherwise its major version is all that a driver must match."""
+        runtimes = filter(None, (re.fullmatch(r"libcudart\S*\.so\.([0-9]+)\S*", name) for name in measured.libraries))
+        toolkits = [*(f"{found[1]}.0" for found in runtimes), *map(self._toolkit_of_ptx, measured.code_versions)]
+        return {"cuda": _sorted(measured.code), "cuda_toolkit": newest(toolkits)}
+
+    def code_in(self, needs: Requirements) -> tuple[str, ...]:
+        return needs.cuda
+
+    def targets_in(self, needs: Requirements) -> list[str]:
+        return [f"sm{number}" for number in sorted(set(map(architecture, needs.cuda)))]
+
+    def toolkit_in(self, needs: Requirements) -> str | None:
+        return needs.cuda_toolkit
+
+    def has_target(self, code: Collection[str], target: str) -> bool:
+        return target in (PTX, ALL) or self._best_code(code, architecture(target)) is not None
+
+    def fit(self, device: Device, needs: Requirements, driver: str | None) -> Fit | Refusal:
+        capability = device.capability if isinstance(device, CudaDevice) else "0.0"
+        card = architecture(capability)
+        code = self._best_code(needs.cuda, card)
+        if code is None:
+            held = ", ".join(_sorted(needs.cuda)) or "no GPU"
+            return Refusal(
+                Cause.NO_CODE, f"{device.name} has compute capability {capability}, and the code is for {held}"
+            )
+        needed = _driver_needed(code, needs.cuda_toolkit)
+        if is_older(driver, needed):
+            fault = f"has a driver for CUDA {driver}, and {code} code needs one for {needed}; update the NVIDIA driver"
+            return Refusal(Cause.DRIVER, f"{device.name} {fault}")
+        return Fit(device, indirect=_is_ptx(code), distance=card - architecture(code))

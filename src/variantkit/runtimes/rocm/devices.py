@@ -1,0 +1,103 @@
+"""AMD GPUs, from the kernel's KFD topology."""
+
+import errno
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from variantkit.model.host import RocmDevice
+from variantkit.model.runtime_policy import Runtime
+from variantkit.runtimes.rocm.rules import OVERRIDE_VARIABLE
+from variantkit.runtimes.support import Findings, Machine
+
+_TOPOLOGIES = ("sys/devices/virtual/kfd/kfd/topology/nodes", "sys/class/kfd/kfd/topology/nodes")
+
+
+def _properties(node: Path) -> dict[str, int]:
+    """Empty for a node that a container's device rules hide."""
+    try:
+        text = (node / "properties").read_text(errors="replace")
+    except OSError:
+        return {}
+    return {name: int(value) for name, value in re.findall(r"(?m)^(\w+) ([0-9]{1,20})\s*$", text)}
+
+
+def _open_error(device: Path) -> int:
+    try:
+        os.close(os.open(device, os.O_RDWR | os.O_CLOEXEC))
+    except OSError as error:
+        return error.errno or errno.EIO
+    return 0
+
+
+def _gfx_from_version(major: int, minor: int, step: int) -> str:
+    return f"gfx{major}{minor:x}{step:x}"
+
+
+def _gfx(properties: dict[str, int], node: str, env: Mapping[str, str]) -> str:
+    variable = next((name for name in (f"{OVERRIDE_VARIABLE}_{node}", OVERRIDE_VARIABLE) if name in env), None)
+    if variable is None:
+        version = properties.get("gfx_target_version", 0)
+        if version // 10000 not in range(1, 100) or max(version // 100 % 100, version % 100) > 0xF:  # noqa: PLR2004
+            raise ValueError("the kernel does not name the GPU's gfx version; update the amdgpu driver")
+        return _gfx_from_version(version // 10000, version // 100 % 100, version % 100)
+    if not (found := re.fullmatch(r"([1-9][0-9]?)\.(1[0-5]|[0-9])\.(1[0-5]|[0-9])", env[variable])):
+        raise ValueError(f"{variable} is '{env[variable]}', not a version such as 10.3.0; correct or unset it")
+    return _gfx_from_version(*map(int, found.groups()))
+
+
+def _visible(devices: Sequence[RocmDevice], setting: str | None) -> list[RocmDevice]:
+    """One layer of *_VISIBLE_DEVICES: it reorders, and a bad or repeated entry ends the list."""
+    if setting is None:
+        return list(devices)
+    chosen: list[RocmDevice] = []
+    for word in (word.strip().lower() for word in setting.split(",")):
+        by_id = [each for each in devices if word.startswith("gpu-") and (each.id or "").lower().startswith(word)]
+        found = by_id or [each for place, each in enumerate(devices) if word == str(place)]
+        if len(found) != 1 or found[0] in chosen:
+            break
+        chosen += found
+    return chosen
+
+
+def _devices(root: Path, gpus: dict[str, dict[str, int]], env: Mapping[str, str], policy: Runtime) -> list[RocmDevice]:
+    errors = {node: _open_error(root / f"dev/dri/renderD{gpu.get('drm_render_minor')}") for node, gpu in gpus.items()}
+    # ROCm skips a render node that is absent, but gives up on all if it is refused one.
+    all_closed = _open_error(root / "dev/kfd") or errno.EACCES in errors.values()
+    sharing = Counter(gpu.get("unique_id", 0) for gpu in gpus.values())
+    devices: list[RocmDevice] = []
+    for node, gpu in gpus.items():
+        real = _gfx(gpu, node, {} if gpu.get("gfx_target_version") else env)
+        unique_id, accessible = gpu.get("unique_id", 0), not (all_closed or errors[node])
+        devices.append(
+            RocmDevice(
+                name=f"AMD {real} (node {node})",
+                gfx=_gfx(gpu, node, env),
+                index=sum(device.accessible for device in devices) if accessible else None,
+                id=f"GPU-{unique_id:016x}" if unique_id and sharing[unique_id] == 1 else None,
+                integrated=real in policy.integrated,
+                accessible=accessible,
+            )
+        )
+    return devices
+
+
+def detect(machine: Machine, policy: Runtime) -> Findings:
+    topology = next((machine.root / path for path in _TOPOLOGIES if (machine.root / path).is_dir()), None)
+    if topology is None:
+        return None
+    second_layer = "HIP_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in machine.env else "CUDA_VISIBLE_DEVICES"
+    obeyed = re.compile(rf"ROCR_VISIBLE_DEVICES|{second_layer}|{OVERRIDE_VARIABLE}(_[0-9]+)?")
+    env = {name: value for name, value in machine.env.items() if obeyed.fullmatch(name)}
+    try:
+        numbers = sorted((node.name for node in topology.iterdir() if node.name.isdecimal()), key=int)
+        nodes = {number: _properties(topology / number) for number in numbers}
+        gpus = {number: properties for number, properties in nodes.items() if properties.get("simd_count")}
+        devices = _devices(machine.root, gpus, env, policy) if gpus else []
+    except (ValueError, OSError) as error:
+        return {"error": str(error)}
+    if usable := [device for device in devices if device.accessible]:
+        devices = _visible(_visible(usable, env.get("ROCR_VISIBLE_DEVICES")), env.get(second_layer))
+    return {"devices": devices, "env": env}

@@ -1,0 +1,113 @@
+"""The questions that are asked of every runtime. Pure."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from variantkit.model.host import Device, Host, HostRuntime
+from variantkit.model.part import Requirements
+from variantkit.model.request import Request
+from variantkit.model.runtime_policy import Runtime
+from variantkit.model.toolchain import ToolkitOffer
+from variantkit.model.variants import Variants
+from variantkit.model.verdict import Fit, Refusal
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What the audit found of one runtime in some binaries."""
+
+    code: Collection[str] = ()
+    code_versions: Collection[str] = ()
+    libraries: Collection[str] = ()
+    """Those that the binaries are, or link."""
+    data: Collection[str] = ()
+    """The targets that data files beside them serve."""
+
+
+@dataclass(frozen=True)
+class RuntimeRules:
+    """These answers suit a runtime whose one module serves every device. Others override what differs."""
+
+    name: str
+    variants: Variants
+    data_is_code: ClassVar[bool] = False
+    """Whether its data files hold the module's own device code, and not a vendor library's."""
+
+    @property
+    def policy(self) -> Runtime:
+        return self.variants.runtimes[self.name]
+
+    # Planning
+
+    def planned(self, targets: Sequence[str], toolkit: ToolkitOffer) -> Requirements:
+        """What a module for these targets ought to show."""
+        return Requirements()
+
+    def cmake_targets(self, needs: Requirements) -> list[str]:
+        return list(self.code_in(needs))
+
+    def targets_for(self, devices: Sequence[Device], toolkit: ToolkitOffer) -> list[list[str]]:
+        """Target lists made for these very devices, which a release has no reason to hold."""
+        return []
+
+    def data_parts(self, needs: Requirements, generation: int | None) -> dict[str, Requirements]:
+        """By name, the parts that hold the vendor's data for a module's targets."""
+        return {}
+
+    # Auditing
+
+    def required(self, measured: Measured) -> dict[str, object]:
+        """The fields of `Requirements` that are this runtime's."""
+        return {}
+
+    def code_in(self, needs: Requirements) -> tuple[str, ...]:
+        return ()
+
+    def data_in(self, needs: Requirements) -> tuple[str, ...]:
+        return ()
+
+    def targets_in(self, needs: Requirements) -> list[str]:
+        return list(self.code_in(needs))
+
+    def toolkit_in(self, needs: Requirements) -> str | None:
+        return None
+
+    def has_target(self, code: Collection[str], target: str) -> bool:
+        return True
+
+    def data_target(self, path: str) -> str | None:
+        """The target that a file holds data for, if it is such a file."""
+        return None
+
+    def data_path(self, path: str) -> str | None:
+        """Where in an install a vendor's data file belongs, if it is such a file."""
+        return None
+
+    def data_fault(self, fit: Fit, measured: Measured) -> str | None:
+        """Why the vendor's libraries would fail on a device that the module fits."""
+        return None
+
+    # Selecting
+
+    def kind(self, device: Device) -> str:
+        return device.kind
+
+    def driver_of(self, device: Device, found: HostRuntime[Device]) -> tuple[str | None, str | None]:
+        """The name and version of its driver."""
+        return self.name, found.driver
+
+    def unusable(self, device: Device, host: Host, request: Request) -> str | None:
+        """Why no part could use this device."""
+        return None
+
+    def fit(self, device: Device, needs: Requirements, driver: str | None) -> Fit | Refusal:
+        return Fit(device)
+
+    def kept_variables(self, found: HostRuntime[Device]) -> dict[str, str]:
+        """The user's variables that shaped the choice, and so must hold at every launch."""
+        return {}
+
+    def visible_list(self, names: Sequence[str]) -> str:
+        """The value of the variable that hides all other devices."""
+        return ",".join(names)

@@ -1,0 +1,64 @@
+"""A GPU toolkit that was found, and the means to find one."""
+
+import os
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from variantkit.libraries import system_directories
+from variantkit.model.base import Options
+from variantkit.processes import run
+
+
+class ToolkitAbsentError(Exception):
+    """Says which piece is missing."""
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    version: str | None = None
+    description: str = ""
+    targets: frozenset[str] | None = None
+    """Those that it can build. None if its runtime has no targets."""
+    options: Options = field(default_factory=dict)
+    """CMake variables that say where it is."""
+    env: dict[str, str] = field(default_factory=dict)
+    root: Path | None = None
+    library_directories: tuple[Path, ...] = ()
+    language: str | None = None
+    """CMake's name for its device language."""
+
+    def host_code_options(self, cxx: Path, cflags: Sequence[str]) -> Options:  # noqa: ARG002
+        """Makes its compiler treat host code as the C++ compiler does."""
+        return {}
+
+    def data_files(self, target: str | None) -> dict[str, Path]:  # noqa: ARG002
+        """What its libraries read for one target or, for None, for all. By their paths in an install."""
+        return {}
+
+
+def first_existing(paths: Iterable[Path], what: str) -> Path:
+    for path in paths:
+        if path.exists():
+            return path
+    raise ToolkitAbsentError(f"{what} was not found")
+
+
+def from_environment(*variables: str) -> list[Path]:
+    values = filter(None, map(os.environ.get, variables))
+    return [Path(shutil.which(value) or value) for value in values]
+
+
+def on_path(name: str) -> list[Path]:
+    found = shutil.which(name)
+    return [Path(found)] if found else []
+
+
+def library_directories(root: Path) -> tuple[Path, ...]:
+    own = [*sorted(root.glob("targets/*/lib")), root / "lib64", root / "lib"]
+    return tuple(directory for directory in (*own, *system_directories()) if directory.is_dir())
+
+
+def version_line(program: Path) -> str:
+    return run([program, "--version"]).stdout.partition("\n")[0]

@@ -1,0 +1,45 @@
+"""Whether each of a host's devices can run some device code."""
+
+from dataclasses import dataclass, replace
+
+from variantkit.model.base import is_older
+from variantkit.model.host import Device, Host, HostRuntime
+from variantkit.model.part import Requirements
+from variantkit.model.request import Request
+from variantkit.model.verdict import Cause, Fit, Refusal
+from variantkit.runtimes.rules import RuntimeRules
+
+Verdicts = list[tuple[Device, Fit | Refusal]]
+
+
+@dataclass(frozen=True)
+class DeviceCheck:
+    engine: str
+    host: Host
+    request: Request
+    rules: RuntimeRules
+    found: HostRuntime[Device]
+
+    def verdicts(self, needs: Requirements) -> Verdicts:
+        return [(device, self._verdict(device, needs)) for device in self.found.numbered()]
+
+    def _verdict(self, device: Device, needs: Requirements) -> Fit | Refusal:
+        if fault := self.rules.unusable(device, self.host, self.request):
+            return Refusal(Cause.UNUSABLE_DEVICE, f"{device.name} {fault}")
+        fit = self.rules.fit(device, needs, self.found.driver)
+        doubt = self._bad_driver(device)
+        if isinstance(fit, Refusal) or doubt is None:
+            return fit
+        if self.request.gpu.is_named:
+            return replace(fit, warning=doubt.reason)
+        return Refusal(doubt.cause, f"{doubt.reason}, or insist with --gpu {self.rules.name}")
+
+    def _bad_driver(self, device: Device) -> Refusal | None:
+        driver, version = self.rules.driver_of(device, self.found)
+        for bad in self.rules.variants.bad_drivers.values():
+            is_named = (bad.runtime, bad.driver) == (self.rules.name, driver)
+            is_in_range = is_older(version, bad.before) and not is_older(version, bad.since)
+            if is_named and is_in_range and (not bad.engines or self.engine in bad.engines):
+                fault = f"{device.name} has the driver {driver} {version}: {bad.reason} ({bad.source})"
+                return Refusal(Cause.DRIVER, f"{fault}. Update the driver")
+        return None

@@ -1,0 +1,153 @@
+"""Ranks GPU parts for a host."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from variantkit.model.base import version_key
+from variantkit.model.host import Host
+from variantkit.model.part import ModuleLaunch, Part, Requirements
+from variantkit.model.request import Request
+from variantkit.model.variants import Variants
+from variantkit.model.verdict import Cause, Fit, Refusal
+from variantkit.runtimes import RUNTIMES, all_rules, rules_for
+from variantkit.select.device_fit import DeviceCheck, Verdicts
+from variantkit.select.host_fit import HostCheck
+from variantkit.select.selection import DEVICE_KINDS, GpuOption, Preference, Rejection, closest_reasons
+
+
+@dataclass(frozen=True)
+class GpuSelector:
+    """The half of `Selector` that needs no core, for those who ask about devices alone."""
+
+    engine: str
+    host: Host
+    candidates: Sequence[Part]
+    variants: Variants
+    request: Request
+    unavailable: Mapping[str, Refusal] = field(default_factory=dict)
+    """Runtimes whose parts cannot be had, though they may fit."""
+
+    @cached_property
+    def _host_check(self) -> HostCheck:
+        return HostCheck(self.host, self.candidates)
+
+    def _device_check(self, runtime: str) -> DeviceCheck | Refusal:
+        if runtime not in RUNTIMES:
+            return Refusal(Cause.PLATFORM, f"this variantkit does not know the runtime {runtime}; upgrade it")
+        rules, found = rules_for(runtime, self.variants), self.host.runtime(runtime)
+        title = rules.policy.title
+        if found and found.error:
+            return Refusal(Cause.PROBE_FAILED, f"{title} could not be probed: {found.error}")
+        if not found or not found.devices:
+            advice = f"Check {', '.join(found.env)}" if found and found.env else rules.policy.get_driver
+            return Refusal(Cause.NO_DEVICE, f"this host has no {title} device. {advice}")
+        return DeviceCheck(self.engine, self.host, self.request, rules, found)
+
+    def device_verdicts(self, runtime: str, needs: Requirements) -> Verdicts | Refusal:
+        """For each device of the runtime, or the reason that there is none."""
+        check = self._device_check(runtime)
+        return check if isinstance(check, Refusal) else check.verdicts(needs)
+
+    def _not_requested(self, part: Part) -> Refusal | None:
+        choice = self.request.gpu
+        if choice.runtime != "auto" and not choice.includes(part):
+            return Refusal(Cause.NOT_REQUESTED, f"--gpu {choice} was asked for")
+        if self.request.fastest_gpu == "none" and not choice.is_named:
+            return Refusal(Cause.NOT_REQUESTED, "`variantkit tune` found the CPU faster")
+        return None
+
+    def gpu_verdict(self, part: Part) -> GpuOption | Refusal:
+        check = self._not_requested(part) or self._device_check(part.runtime or "")
+        if isinstance(check, Refusal):
+            return check
+        unmet = self._host_check.refusal(part)
+        # What could not be read may be the very list of its GPU targets.
+        if unmet and part.requires.unjudged:
+            return unmet
+        verdicts = check.verdicts(part.requires)
+        refusals = [verdict for _, verdict in verdicts if isinstance(verdict, Refusal)]
+        if len(refusals) == len(verdicts):
+            return max(refusals, key=lambda refusal: refusal.cause)
+        return unmet or self.unavailable.get(check.rules.name) or _option(part, verdicts, check)
+
+    def rank_gpus(self, parts: Sequence[Part]) -> tuple[list[GpuOption], list[Rejection]]:
+        """What to try, best first, and why each other part is not first."""
+        options, rejected = [], []
+        for part in parts:
+            verdict = self.gpu_verdict(part)
+            if isinstance(verdict, Refusal):
+                rejected.append(Rejection(part.name, verdict.cause, verdict.reason))
+            else:
+                options.append(verdict)
+        options.sort(key=lambda option: option.order)
+        for option in options[1:]:
+            rejected.append(
+                Rejection(option.part.name, Cause.OUTRANKED, f"{options[0].part.name} suits this host better")
+            )
+        best: dict[str | None, GpuOption] = {}
+        for option in options:
+            best.setdefault(option.part.runtime, option)
+        return list(best.values()), rejected
+
+    def _passed_over(self, options: list[GpuOption], parts: list[Part], rejected: list[Rejection]) -> Iterator[str]:
+        """Under `auto`, says why a runtime that this host has is not used, if it might have won."""
+        if self.request.gpu.runtime != "auto" or self.request.fastest_gpu:
+            return
+        usable = {option.part.runtime for option in options}
+        for rules in all_rules(self.variants):
+            found = self.host.runtime(rules.name)
+            if not found or not (found.devices or found.error) or rules.name in usable:
+                continue
+            kind = min((DEVICE_KINDS.index(rules.kind(device)) for device in found.devices), default=0)
+            if options and (options[0].order.device_kind, options[0].order.runtime_rank) < (kind, rules.policy.rank):
+                continue
+            names = {part.name for part in parts if part.runtime == rules.name}
+            own = [rejection for rejection in rejected if rejection.part in names]
+            yield f"Not using {rules.policy.title}: {closest_reasons(own).reason if own else 'there is no part for it'}"
+
+
+def _each_card_once(fits: list[Fit]) -> list[Fit]:
+    """One card behind two drivers has one id, and must not be used twice."""
+    first = {fit.device.id: fit for fit in reversed(fits)}
+    return [fit for fit in fits if not fit.device.id or first[fit.device.id] is fit]
+
+
+def _environment(launch: ModuleLaunch, used: list[Fit], check: DeviceCheck) -> dict[str, str]:
+    env = check.rules.kept_variables(check.found)
+    for fit in reversed(used):
+        env |= fit.env
+    devices = [fit.device for fit in used]
+    # Left alone, ggml takes every device but software ones. An unpinned install moves between machines.
+    by_default = [device for device in check.found.numbered() if device.kind != "software"]
+    was_filtered = any(name in check.found.env for name in launch.visible)
+    if launch.visible and (was_filtered or devices != by_default):
+        names = [device.id if device.id and launch.visible_by == "id" else str(device.index) for device in devices]
+        env[launch.visible[0]] = check.rules.visible_list(names)
+    return env
+
+
+def _option(part: Part, verdicts: Verdicts, check: DeviceCheck) -> GpuOption:
+    rules = check.rules
+    fits = [verdict for _, verdict in verdicts if isinstance(verdict, Fit)]
+    best_kind = min((rules.kind(fit.device) for fit in fits), key=DEVICE_KINDS.index)
+    used = _each_card_once([fit for fit in fits if rules.kind(fit.device) == best_kind])
+    warnings = [fit.warning for fit in used if fit.warning]
+    for device, verdict in verdicts:
+        if isinstance(verdict, Refusal) and device.kind != "software":
+            warnings.append(f"{verdict.reason}; it is hidden from the engine")
+    order = Preference(
+        is_not_tuned_choice=part.runtime != check.request.fastest_gpu,
+        device_kind=DEVICE_KINDS.index(best_kind),
+        runtime_rank=rules.policy.rank,
+        minus_device_count=-len(used),
+        indirect_devices=sum(fit.indirect for fit in used),
+        code_count=len(rules.code_in(part.requires)),
+        distance=sum(fit.distance for fit in used),
+        minus_toolkit_version=[-number for number in version_key(rules.toolkit_in(part.requires) or "")],
+        name=part.name,
+    )
+    # A part from release 0.1 does not say what its launch needs.
+    launch = part.launch or rules.policy.launch(has_vendor_libraries=bool(part.uses))
+    devices = tuple(fit.device for fit in used)
+    return GpuOption(part, devices, _environment(launch, used, check), tuple(warnings), order, launch)

@@ -1,0 +1,88 @@
+"""The selector's answer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from variantkit.errors import NothingFitsError
+from variantkit.model.host import Device
+from variantkit.model.part import ModuleLaunch, Part
+from variantkit.model.verdict import Cause, Refusal
+
+DEVICE_KINDS = ("discrete", "integrated", "software")
+"""Best first."""
+_REASONS_SHOWN = 3
+
+
+class UnfitError(NothingFitsError):
+    """The selector's refusal of a whole request."""
+
+    def __init__(self, subject: str, refusal: Refusal, hint: str) -> None:
+        super().__init__(f"{subject}: {refusal.reason}.", hint)
+        self.refusal = refusal
+
+
+@dataclass(frozen=True)
+class Rejection:
+    part: str
+    cause: Cause
+    reason: str
+
+    def to_json(self) -> dict[str, str]:
+        return {"part": self.part, "cause": self.cause.name.lower(), "reason": self.reason}
+
+
+class Preference(NamedTuple):
+    """Sorts GPU options, best first. Each field matters only where those above it tie."""
+
+    is_not_tuned_choice: bool
+    device_kind: int
+    runtime_rank: int
+    minus_device_count: int
+    indirect_devices: int
+    code_count: int
+    distance: int
+    minus_toolkit_version: list[int]
+    name: str
+
+
+@dataclass(frozen=True)
+class GpuOption:
+    part: Part
+    devices: tuple[Device, ...]
+    env: dict[str, str]
+    warnings: tuple[str, ...]
+    order: Preference = field(repr=False)
+    launch: ModuleLaunch = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Selection:
+    core: Part
+    cpus: tuple[Part, ...]
+    """Best first. Each runs here."""
+    gpus: tuple[GpuOption, ...]
+    """Best first, at most one for each runtime."""
+    rejected: tuple[Rejection, ...]
+    warnings: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        gpu = self.gpus[0] if self.gpus else None
+        return {
+            "cpu": self.cpus[0].name,
+            "gpu": gpu.part.runtime if gpu else "none",
+            "gpu_parts": [gpu.part.name] if gpu else [],
+            "devices": [device.name for device in gpu.devices] if gpu else [],
+            "env": gpu.env if gpu else {},
+            "warnings": [*self.warnings, *(gpu.warnings if gpu else ())],
+            "rejected": [rejection.to_json() for rejection in self.rejected],
+        }
+
+
+def closest_reasons(rejections: Iterable[Rejection]) -> Refusal:
+    """Those of the parts that came nearest to being used."""
+    listed = list(rejections)
+    closest = max(rejection.cause for rejection in listed)
+    reasons = list(dict.fromkeys(rejection.reason for rejection in listed if rejection.cause == closest))
+    more = f" (and {len(reasons) - _REASONS_SHOWN} more parts)" if len(reasons) > _REASONS_SHOWN else ""
+    return Refusal(closest, "; ".join(reasons[:_REASONS_SHOWN]) + more)

@@ -1,0 +1,114 @@
+"""GPU modules and vendor parts through the real builder, with a stand-in backend and real device compilers."""
+
+import shutil
+
+import pytest
+from support import engines, releases, toolkits
+from support.hosts import host_file, rocm
+from support.tools import need, run, vk, vk_json
+
+PARTS = "cuda12-sm75,cuda12-ptx,rocm-gfx1030,vulkan"
+
+
+@pytest.fixture(scope="module")
+def building(standin, tmp_path_factory):
+    """Arguments and environment for `build`."""
+    need("glslc")
+    root = tmp_path_factory.mktemp("toolkits")
+    project = engines.standin_project(root / "project")
+    (project / "variants.toml").write_text('[runtimes.vulkan]\noldest_toolkit = "239"\n')
+    env = standin[1] | toolkits.cuda(root / "cuda") | toolkits.rocm(root / "rocm")
+    return ["qwentts", "--project", project, "--quick"], env
+
+
+@pytest.fixture(scope="module")
+def built(building, tmp_path_factory):
+    out = tmp_path_factory.mktemp("gpu") / "out"
+    parts = vk_json("build", *building[0], "--cpu", "x64", "--gpu", PARTS, "--out", out, env=building[1])["parts"]
+    return f"oci:{out}", {part["name"]: part for part in parts}
+
+
+@pytest.fixture
+def engine(home):
+    return home / "engines/qwentts"
+
+
+def names_in(directory):
+    return {path.relative_to(directory).as_posix() for path in directory.rglob("*") if path.is_file()}
+
+
+def test_each_part_records_what_it_is_and_what_its_bytes_need(built):
+    parts = built[1]
+    assert [(parts[name]["generation"], parts[name]["targets"]) for name in PARTS.split(",")[:4]] == [
+        (12, ["sm75"]),
+        (12, ["ptx"]),
+        (6, ["gfx1030"]),
+        (None, []),
+    ]
+    assert [
+        (parts[name]["requires"]["cuda"], parts[name]["requires"]["cuda_toolkit"]) for name in PARTS.split(",")[:2]
+    ] == [
+        (["sm_75"], "12.0"),
+        (["compute_90"], "12.9"),
+    ]
+    assert parts["rocm-gfx1030"]["uses"] == [parts[name]["key"] for name in ("rocm-runtime", "rocblas-gfx1030")]
+
+
+def test_cuda_comes_with_its_vendors_libraries_and_licence(built, engine, tmp_path):
+    card = releases.cuda_driver(tmp_path) | {"STANDIN_CARDS": "75"}
+    assert vk_json("install", "qwentts", "--from", built[0], "--gpu", "cuda", env=card)["proven"]
+
+    assert {"lib/libcublasLt.so.12", "licenses/libcublasLt.so.12/EULA.txt"} <= names_in(engine / "current")
+    assert "backend: CUDA0" in run(engine / "run.sh", input="A", env=card).stderr
+
+
+def test_rocm_gets_one_gpus_data_and_its_launch_comes_from_the_artifact(built, engine, tmp_path):
+    (tmp_path / "variants.toml").write_text('[runtimes.rocm]\nbackend = "Other"\nenv = { ROCBLAS_USE_HIPBLASLT = "1" }')
+    host = host_file(tmp_path / "host.json", rocm=rocm("gfx1030"))
+
+    result = vk_json("install", "qwentts", "--from", built[0], "--gpu", "rocm6", "--host", host, "--project", tmp_path)
+
+    assert result["env"] == {"ROCBLAS_USE_HIPBLASLT": "0"}
+    assert names_in(engine / "current/lib/rocblas/library") == {
+        "TensileLibrary_fallback.dat",
+        "TensileLibrary_lazy_gfx1030.dat",
+    }
+    assert "lib/libamd_comgr.so.3" in names_in(engine / "current")
+    assert "backend: ROCm0" in run(engine / "run.sh", input="A").stderr
+    refused = vk("select", "qwentts", "--from", built[0], "--gpu", "rocm7", "--host", host, status=3)
+    assert "there is no rocm7 part" in refused.stderr
+
+
+@pytest.mark.parametrize("name", ["copy", "current", "a:b;c $LIB"])
+def test_an_assembled_directory_runs_under_any_name_and_path(built, engine, home, tmp_path, name):
+    vk("install", "qwentts", "--from", built[0], "--host", host_file(tmp_path / "host.json", rocm=rocm("gfx1030")))
+    copy = shutil.copytree(engine / "current", tmp_path / "elsewhere" / name)
+    shutil.rmtree(home)
+    (tmp_path / "link").symlink_to(copy / "bin/qwen-tts")
+
+    for command, directory in ((copy / "run.sh", "/"), (tmp_path / "link", "/"), ("./qwen-tts", copy / "bin")):
+        done = run(command, input="AB", cwd=directory, env={"PATH": "/nowhere"})
+        assert (done.stdout, "backend: ROCm0" in done.stderr) == ("sum 131, names of 128\n", True)
+
+
+def test_a_vendor_library_is_not_shipped_without_its_licence(building, tmp_path):
+    env = building[1] | toolkits.rocm(tmp_path / "rocm")
+    shutil.rmtree(tmp_path / "rocm/share/doc/rocblas")
+    done = vk("build", *building[0], "--parts", "rocm-runtime", "--out", tmp_path / "out", env=env, status=1)
+    assert "No licence was found for" in done.stderr
+
+
+def test_a_runtime_that_only_data_names_is_not_built_and_stops_nothing_else(standin, tmp_path):
+    project = engines.standin_project(tmp_path / "project")
+    recipe = project / "recipes/qwentts.toml"
+    recipe.write_text(recipe.read_text().replace('runtimes = ["', 'runtimes = ["musa", "'))
+    keys = {"title": "MUSA", "backend": "MUSA", "module": "m", "switch": "M", "get_toolkit": "x", "get_driver": "y"}
+    table = "".join(f'{key} = "{value}"\n' for key, value in keys.items())
+    (project / "variants.toml").write_text(
+        f'[runtimes.musa]\nrank = 5\nminutes = 1\ntargets."linux/x86_64" = []\n{table}'
+    )
+
+    done = vk("build", "qwentts", "--project", project, "--gpu", "musa", "--out", tmp_path / "out", status=1)
+
+    assert "cannot build or check parts for the runtime 'musa'" in done.stderr
+    assert vk_json("select", "qwentts", "--project", project, env=standin[1])["gpu"] == "none"
