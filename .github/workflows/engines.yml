@@ -52,14 +52,14 @@ jobs:
       ENGINE: ${{ matrix.engine }}
       PLATFORM: ${{ matrix.platform }}
       TOOLCHAIN: ${{ matrix.toolchain }}
-      GPU: ${{ matrix.gpu }}
+      TOOLKIT: ${{ matrix.toolkit }}
       PARTS: ${{ matrix.parts }}
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
-      - run: variantkit toolchain "$TOOLCHAIN" --project . --platform "$PLATFORM" --gpu "$GPU"
+      - run: variantkit toolchain "$TOOLCHAIN" --project . --platform "$PLATFORM" --gpu "$TOOLKIT"
       - run: variantkit build "$ENGINE" --project . --toolchain "$TOOLCHAIN" --platform "$PLATFORM" --parts "$PARTS" --out out
       # Only this step sees the token: the engine's own build scripts never do.
       - env:

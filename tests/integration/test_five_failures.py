@@ -25,7 +25,9 @@ def modules(tmp_path_factory):
 @pytest.fixture
 def card(release, modules, tmp_path):
     """A release with an sm_75 module, and the environment of a machine that has such a card."""
-    release.put("cuda12-sm75", "gpu", {"lib/libggml-cuda.so": modules / "libggml-cuda.so"}, runtime="cuda")
+    release.put(
+        "cuda12-sm75", "gpu", {"lib/libggml-cuda.so": modules / "libggml-cuda.so"}, runtime="cuda", generation=12
+    )
     return releases.cuda_driver(tmp_path / "driver") | {"STANDIN_CARDS": "75"}
 
 
@@ -111,6 +113,18 @@ def test_a_device_that_fails_gives_way_or_fails_the_install(release, card, home,
     before = snapshot(home / "engines")
     assert reason in install(release, "--gpu", "cuda", env=env, status=3).stderr
     assert snapshot(home / "engines") == before
+
+
+def test_the_next_generation_is_tried_when_one_fails(release, card, tmp_path):
+    code = releases.embedding(".nv_fatbin", releases.cuda_fatbin(tmp_path, "sm_75"))
+    crash = "__attribute__((constructor)) static void start(void) { abort(); }"
+    module = releases.device_module(tmp_path / "newer.so", "CUDA", code + crash)
+    release.put("cuda13-sm75", "gpu", {"lib/libggml-cuda13.so": module}, runtime="cuda", generation=13)
+
+    result = vk_json("install", "whisper", "--from", release.ref, "--gpu", "cuda", env=card)
+
+    assert (result["gpu_parts"], [each["part"] for each in result["failed"]]) == (["cuda12-sm75"], ["cuda13-sm75"])
+    install(release, "--gpu", "cuda13", env=card, status=3)
 
 
 def test_a_working_device_is_proven_and_holds_the_weights(release, card, launcher):

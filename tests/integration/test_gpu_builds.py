@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from support import engines, releases, toolkits
-from support.hosts import host_file, rocm
+from support.hosts import cuda, host_file, rocm
 from support.tools import need, run, vk, vk_json
 
 PARTS = "cuda12-sm75,cuda12-ptx,rocm-gfx1030,vulkan"
@@ -60,6 +60,14 @@ def test_cuda_comes_with_its_vendors_libraries_and_licence(built, engine, tmp_pa
 
     assert {"lib/libcublasLt.so.12", "licenses/libcublasLt.so.12/EULA.txt"} <= names_in(engine / "current")
     assert "backend: CUDA0" in run(engine / "run.sh", input="A", env=card).stderr
+
+
+def test_one_install_holds_two_modules_of_a_runtime_until_it_is_verified(built, tmp_path):
+    hosts = [host_file(tmp_path / f"{card}.json", cuda=cuda(card)) for card in ("7.5", "9.0")]
+    prepared = vk_json("install", "qwentts", "--from", built[0], "--host", hosts[0], "--host", hosts[1])
+    assert sorted(prepared["gpu_parts"]) == ["cuda12-ptx", "cuda12-sm75"]
+    card = releases.cuda_driver(tmp_path) | {"STANDIN_CARDS": "90"}
+    assert vk_json("verify", "qwentts", env=card)["gpu_parts"] == ["cuda12-ptx"]
 
 
 def test_rocm_gets_one_gpus_data_and_its_launch_comes_from_the_artifact(built, engine, tmp_path):

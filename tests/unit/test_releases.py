@@ -44,7 +44,7 @@ def test_the_matrix_builds_each_part_once_and_no_cpu_part_in_a_gpu_job():
 
     missing = parts["whisper", "linux/aarch64", "cuda12-sm87"]
     (job,) = plan_jobs(PROJECT, planned, "portable", [part_tag(part.key) for part in parts.values() if part != missing])
-    assert (job.parts, job.runner) == ("cuda12-sm87", "ubuntu-24.04-arm")
+    assert (job.parts, job.runner, job.toolkit) == ("cuda12-sm87", "ubuntu-24.04-arm", "cuda12-tegra")
 
 
 def test_many_engines_stay_within_the_job_limit(tmp_path):

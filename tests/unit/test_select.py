@@ -57,7 +57,8 @@ def needing(name, **needs):
 @pytest.mark.parametrize(
     ("code", "serves", "not_served"),
     [
-        ("sm_86", ["8.6", "8.9"], ["8.0", "9.0"]),
+        ("sm_86", ["8.6", "8.9"], ["8.0", "8.7", "9.0"]),
+        ("sm_87", ["8.7"], ["8.6", "8.9"]),
         ("compute_75", ["7.5", "12.1"], ["7.0"]),
         ("sm_120a", ["12.0"], ["12.1"]),
         ("compute_120a", ["12.0"], ["12.1"]),
@@ -75,7 +76,8 @@ def test_which_cuda_code_runs_where(code, serves, not_served):
         (["5.2"], "12.0", "cuda12-sm50"),
         (["8.9"], "12.2", "cuda12-sm89"),
         (["10.3"], "13.0", "cuda12-sm100"),
-        (["12.1"], "13.0", "cuda12-ptx"),
+        (["12.1"], "12.9", "cuda12-ptx"),
+        (["12.1"], "13.0", "cuda13-ptx"),
         (["8.6", "8.9"], "12.4", "cuda12-sm86"),
         (["6.1", "8.6"], None, "cuda12-all"),
         (["12.1"], "12.8", None),
@@ -84,6 +86,51 @@ def test_which_cuda_code_runs_where(code, serves, not_served):
 )
 def test_cuda_from_a_release(cards, driver, part):
     assert select(host(cuda=cuda(*cards, driver=driver))).to_json()["gpu_parts"] == [part] * bool(part)
+
+
+@pytest.mark.parametrize(
+    ("card", "tried"),
+    [
+        ("7.5", ["cuda12-sm75 cuda12-runtime"]),
+        ("8.6", ["cuda12-sm80 cuda12-runtime"]),
+        ("8.7", ["cuda12-sm87 cuda12-tegra-runtime"]),
+        ("8.9", ["cuda12-sm89 cuda12-runtime"]),
+        ("9.0", ["cuda12-sm90 cuda12-runtime", "cuda13-ptx cuda13-runtime"]),
+        ("11.0", ["cuda13-sm110 cuda13-runtime"]),
+        ("12.0", ["cuda13-ptx cuda13-runtime", "cuda12-ptx cuda12-runtime"]),
+    ],
+)
+def test_each_arm_card_gets_its_own_toolkits_in_order(card, tried):
+    names = {part.key: part.name for part in published("linux/aarch64")}
+    options = select(host(["asimd"], arch="aarch64", cuda=cuda(card, driver="13.0"))).gpus
+    assert [f"{each.part.name} {names[each.part.uses[0]]}" for each in options] == tried
+
+
+def test_a_part_is_built_by_the_toolkit_that_lists_its_targets():
+    arm = planner("linux/aarch64")
+    assert [gpu_part(arm, name).name for name in ("sm110", "sm87", "cuda13-ptx", "cuda13-sm90")] == [
+        "cuda13-sm110",
+        "cuda12-sm87",
+        "cuda13-ptx",
+        "cuda13-sm90",
+    ]
+    with pytest.raises(InputError, match="No one toolkit builds all of cuda12-sm87-sm90"):
+        gpu_part(arm, "cuda12-sm87-sm90")
+
+
+def test_a_project_adds_a_generation_of_any_runtime(tmp_path):
+    table = '[runtimes.rocm.toolkits.rocm6]\nversion = "6.4"\ntargets."linux/x86_64" = ["gfx906", "gfx1030"]'
+    (tmp_path / "variants.toml").write_text(table)
+    variants = Project.load(tmp_path).variants
+    planned = Planner.for_any_machine(Inputs(PROJECT.recipe("llama")), variants, "linux/x86_64")
+    parts = [each.part for each in planned.candidates([], GpuChoice())]
+
+    def tried(gfx, gpu="auto"):
+        return [option.part.name for option in select(host(rocm=rocm(gfx)), gpu, parts).gpus]
+
+    assert len({part.name for part in parts}) == len(parts)
+    assert (tried("gfx906"), tried("gfx1030")) == (["rocm6-gfx906"], ["rocm-gfx1030", "rocm6-gfx1030"])
+    assert (tried("gfx1030", "rocm6"), tried("gfx1030", "rocm7")) == (["rocm6-gfx1030"], ["rocm-gfx1030"])
 
 
 def test_a_local_toolkit_builds_just_these_cards_or_refuses():

@@ -18,11 +18,12 @@ from variantkit.host.machine import own_platform
 from variantkit.model.base import suggest
 from variantkit.model.part import Engine
 from variantkit.model.request import GpuChoice
-from variantkit.model.toolchain import HOST_TOOLCHAIN
+from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolkitOffer
+from variantkit.model.variants import Variants
 from variantkit.oci.layout import Layout
 from variantkit.oci.packing import QUICKEST, SMALLEST
 from variantkit.oci.tagging import require_own_tags
-from variantkit.plan import PlannedPart, Planner, flattened
+from variantkit.plan import PlannedPart, Planner, flattened, toolkits_for
 
 
 @dataclass(frozen=True)
@@ -113,11 +114,25 @@ class Provisioned:
     versions: list[str]
 
 
+def _toolkits_meant(text: str, toolchain: Toolchain, variants: Variants) -> Sequence[ToolkitOffer | None]:
+    """`text` is a toolkit's own name, or else what --gpu takes."""
+    owner = next((name for name, policy in variants.runtimes.items() if text in policy.toolkits), None)
+    choice = GpuChoice(runtime=owner) if owner else GpuChoice.parse(text, variants)
+    if not choice.is_named:
+        return [None]
+    offered = toolchain.toolkits(choice.runtime)
+    if named := [toolkit for toolkit in offered if toolkit.name == text]:
+        return named
+    if owner or not offered:
+        raise MissingToolchainError(
+            f"The {toolchain.name} toolchain has no {text} for {toolchain.platform}.", "Check --gpu."
+        )
+    return toolkits_for(choice, offered, variants.runtimes[choice.runtime].title)
+
+
 def install_toolchain(name: str, gpu: str, platform: str | None, project: Project, reporter: Reporter) -> Provisioned:
-    toolchain, choice = _toolchain(project, name, platform), GpuChoice.parse(gpu, project.variants)
-    toolkits = toolchain.toolkits(choice.runtime) if choice.is_named else [None]
-    if not toolkits:
-        raise MissingToolchainError(f"There is no {choice} toolkit for {toolchain.platform}.", "Check --gpu.")
+    toolchain = _toolchain(project, name, platform)
+    toolkits = _toolkits_meant(gpu, toolchain, project.variants)
     prefixes = [toolchain.provision(toolkit, reporter) for toolkit in toolkits]
     versions = [version for toolkit in toolkits for version in toolchain.compilers(toolkit).versions]
     return Provisioned(prefixes[0], list(dict.fromkeys(versions)))

@@ -1,5 +1,6 @@
 """Sorts binaries that were built elsewhere into parts, by what they hold."""
 
+import re
 from dataclasses import dataclass, field
 
 from variantkit.audit import needs
@@ -72,10 +73,10 @@ class Sorter:
         modules, core, vendor = [], BinaryGroup("core", "core"), BinaryGroup("vendor-runtime", "runtime")
         by_module = {f"lib{rules.policy.module}": rules for rules in all_rules(self.variants)}
         for binary in self.tree.binaries:
-            stem = next((stem for stem in by_module if binary.name.startswith((f"{stem}.", f"{stem}-"))), None)
+            stem = re.sub(r"(libggml-[a-z]+).*", r"\1", binary.name)
             if binary.name.startswith("libggml-cpu"):
                 modules.append(BinaryGroup(self._level(binary), "cpu", [binary], self._is_linked(binary)))
-            elif stem:
+            elif stem in by_module:
                 modules.append(self._gpu_group(binary, by_module[stem]))
             elif not self.variants.audit.comes_from_host(binary.name) and binary.name != "ld.so":
                 (vendor if needs.is_vendor(binary, self.variants) else core).binaries.append(binary)

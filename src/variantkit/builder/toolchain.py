@@ -68,10 +68,7 @@ class Toolchain:
         return replace(published[0], version=found.version, listed=listed, able=found.targets)
 
     def _packages(self, toolkit: ToolkitOffer | None) -> tuple[str, ...]:
-        if not self._definition:
-            return ()
-        extra = self._definition.runtimes[toolkit.name].packages if toolkit else ()
-        return (*self._definition.platforms[self.platform].packages, *extra)
+        return self._definition.packages(self.platform, toolkit.name if toolkit else None) if self._definition else ()
 
     def _title(self, toolkit: ToolkitOffer | None) -> str:
         return f"the {self.name} toolchain for {toolkit.name if toolkit else 'the CPU'}"

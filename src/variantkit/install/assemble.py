@@ -37,8 +37,11 @@ def gather(source: PartSource, core: Part, launch: Launch, extra: Sequence[Part]
 
 def _place(source: Path, path: str, root: Path) -> None:
     # The launchers and the record are variantkit's alone to write.
-    if not path.startswith(("lib/", "licenses/")) or path == CONF or (root / path).exists():
-        raise IntegrityError(f"A part may not hold {path}, or two parts do.", "Tell whoever published it.")
+    if not path.startswith(("lib/", "licenses/")) or path == CONF:
+        raise IntegrityError(f"A part may not hold {path}.", "Tell whoever published it.")
+    if (root / path).exists():
+        hint = "If they are for different hosts, install for each in a home of its own. If not, tell the publisher."
+        raise IntegrityError(f"Two parts hold {path}.", hint)
     (root / path).parent.mkdir(parents=True, exist_ok=True)
     try:
         (root / path).hardlink_to(source)

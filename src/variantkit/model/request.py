@@ -58,7 +58,7 @@ class GpuChoice(Stored):
 
 def _target(word: str, runtime: str, variants: Variants) -> str:
     policy = variants.runtimes[runtime]
-    listed = sorted({target for targets in policy.targets.values() for target in targets})
+    listed = policy.listed_targets
     target = word if word in listed else policy.spelled_target(word)
     if target is None:
         raise InputError(f"'{word}' is not a target of {runtime}.", suggest(word, listed) or f"Use --gpu {runtime}.")

@@ -10,6 +10,11 @@ from variantkit.model.part import ModuleLaunch
 from variantkit.model.spelling import Gfx
 
 
+class FurtherToolkit(StrictModel):
+    version: Version | None = Field(default=None, description="If it is not the runtime's usual one.")
+    targets: dict[PlatformName, tuple[Name, ...]]
+
+
 class Runtime(StrictModel):
     title: str
     aliases: tuple[Name, ...] = ()
@@ -24,6 +29,9 @@ class Runtime(StrictModel):
     options: Options = Field(default={})
     target_option: Variable | None = None
     targets: dict[PlatformName, tuple[Name, ...]]
+    toolkits: dict[Name, FurtherToolkit] = Field(default={}, description="More that a release is built with.")
+    exclusive_targets: tuple[Name, ...] = Field(default=(), description="Those that share no cubin with another.")
+    toolkit_needed: dict[Name, Version] = Field(default={}, description="The oldest whose libraries run on a target.")
     target_spellings: dict[Pattern, str] = Field(default={}, description="How people write a target, and its name.")
     code: dict[Name, Name] = Field(default={})
     generic_targets: dict[Name, tuple[Name, ...]] = Field(default={}, description="Code that serves several targets.")
@@ -50,6 +58,12 @@ class Runtime(StrictModel):
             except (re.error, IndexError) as error:
                 raise ValueError(f"target_spellings: '{name}' does not suit its pattern: {error}") from None
         return self
+
+    @property
+    def listed_targets(self) -> list[str]:
+        """Of every toolkit and platform."""
+        tables = (self.targets, *(toolkit.targets for toolkit in self.toolkits.values()))
+        return sorted({target for table in tables for targets in table.values() for target in targets})
 
     def spelled_target(self, word: str) -> str | None:
         for pattern, name in self.target_spellings.items():

@@ -30,6 +30,7 @@ class PlatformTools(StrictModel):
 class RuntimeTools(StrictModel):
     version: Version | None = Field(default=None, description="If it is not the one that variants.toml names.")
     packages: tuple[str, ...] = ()
+    platform_packages: dict[PlatformName, tuple[str, ...]] = Field(default={}, description="More, for one platform.")
     container: str | None = Field(default=None, description="An image that holds the vendor's toolkit.")
 
 
@@ -37,13 +38,19 @@ class ToolchainDefinition(StrictModel):
     format: Format
     name: Name
     platforms: dict[PlatformName, PlatformTools]
-    runtimes: dict[Name, RuntimeTools] = Field(default={})
+    runtimes: dict[Name, RuntimeTools] = Field(default={}, description="By runtime, or by a further toolkit's name.")
 
-    def identity(self, platform: str, runtime: str | None) -> str:
+    def packages(self, platform: str, toolkit: str | None) -> tuple[str, ...]:
+        tools = self.runtimes[toolkit] if toolkit else RuntimeTools()
+        return (*self.platforms[platform].packages, *tools.packages, *tools.platform_packages.get(platform, ()))
+
+    def identity(self, platform: str, toolkit: str | None) -> str:
         """Stands for the compilers in a part's key, so that planning needs none of them."""
-        tools = self.platforms[platform].model_dump(mode="json", exclude={"runner"}, exclude_defaults=True)
-        toolkit = self.runtimes[runtime].model_dump(mode="json", exclude_defaults=True) if runtime else None
-        return key_of(tools, runtime, toolkit)
+        compilers = self.platforms[platform].model_dump(mode="json", exclude={"runner"}, exclude_defaults=True)
+        if toolkit is None:
+            return key_of(compilers, None, None)
+        tools = self.runtimes[toolkit].model_dump(mode="json", exclude={"platform_packages"}, exclude_defaults=True)
+        return key_of(compilers, tools, self.packages(platform, toolkit))
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,11 @@ class ToolkitOffer:
     @property
     def generation(self) -> int | None:
         return major_version(self.version) if self.version else None
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether it is the one that its runtime's own table describes."""
+        return self.name == self.runtime
 
     @property
     def targets(self) -> list[str]:

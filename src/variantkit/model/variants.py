@@ -114,6 +114,9 @@ class Variants(StrictModel):
         yield from self._level_faults()
         if len({runtime.rank for runtime in self.runtimes.values()}) < len(self.runtimes):
             yield "two runtimes have the same rank"
+        toolkits = [*self.runtimes, *(name for runtime in self.runtimes.values() for name in runtime.toolkits)]
+        if len(set(toolkits)) < len(toolkits):
+            yield "two toolkits, or a toolkit and a runtime, have the same name"
         for name, quirk in self.bad_drivers.items():
             if quirk.runtime not in self.runtimes:
                 yield f"bad_drivers.{name} names the unknown runtime '{quirk.runtime}'"

@@ -10,7 +10,7 @@ from variantkit.config.settings import load_settings
 from variantkit.errors import InputError
 from variantkit.events import Reporter
 from variantkit.model.request import GpuChoice
-from variantkit.model.toolchain import ToolchainDefinition
+from variantkit.model.toolchain import ToolchainDefinition, ToolkitOffer
 from variantkit.oci.reference import SOURCE, default_reference, open_repository
 from variantkit.oci.tags import part_tag
 from variantkit.plan import PlannedPart, Planner, flattened
@@ -31,6 +31,8 @@ class Job:
     toolchain: str
     gpu: str
     parts: str
+    toolkit: str
+    """What `variantkit toolchain --gpu` must install for it."""
 
 
 def definition_of(project: Project, toolchain: str) -> ToolchainDefinition:
@@ -71,12 +73,12 @@ def _bins(parts: Sequence[PlannedPart], minutes: float) -> list[list[PlannedPart
 
 def plan_jobs(project: Project, engines: Iterable[str], toolchain: str, existing_tags: Iterable[str]) -> list[Job]:
     definition, covered = definition_of(project, toolchain), set(existing_tags)
-    groups: dict[tuple[str, str, str | None], list[PlannedPart]] = {}
+    groups: dict[tuple[str, str, ToolkitOffer | None], list[PlannedPart]] = {}
     for engine in engines:
         for planned in release_parts(project, engine, toolchain):
             if (tag := part_tag(planned.part.key)) not in covered:
                 covered.add(tag)
-                groups.setdefault((engine, planned.part.platform, planned.part.runtime), []).append(planned)
+                groups.setdefault((engine, planned.part.platform, planned.toolkit), []).append(planned)
     if len(groups) > MAX_JOBS:
         raise InputError(f"These engines need more than {MAX_JOBS} jobs.", "Plan fewer engines at a time.")
     minutes = _JOB_MINUTES
@@ -84,16 +86,17 @@ def plan_jobs(project: Project, engines: Iterable[str], toolchain: str, existing
         minutes *= 2
     return [
         Job(
-            name=f"{engine} {platform} {runtime or 'cpu'} {number}",
+            name=f"{engine} {platform} {toolkit.name if toolkit else 'cpu'} {number}",
             engine=engine,
             platform=platform,
             runner=definition.platforms[platform].runner,
-            container=(definition.runtimes[runtime].container if runtime else None) or "",
+            container=(definition.runtimes[toolkit.name].container if toolkit else None) or "",
             toolchain=toolchain,
-            gpu=runtime or "none",
+            gpu=toolkit.runtime if toolkit else "none",
+            toolkit=toolkit.name if toolkit else "none",
             parts=",".join(each.part.name for each in members),
         )
-        for (engine, platform, runtime), parts in groups.items()
+        for (engine, platform, toolkit), parts in groups.items()
         for number, members in enumerate(_bins(parts, minutes), 1)
     ]
 

@@ -85,9 +85,9 @@ class GpuSelector:
             rejected.append(
                 Rejection(option.part.name, Cause.OUTRANKED, f"{options[0].part.name} suits this host better")
             )
-        best: dict[str | None, GpuOption] = {}
+        best: dict[tuple[str | None, int | None], GpuOption] = {}
         for option in options:
-            best.setdefault(option.part.runtime, option)
+            best.setdefault((option.part.runtime, option.part.generation), option)
         return list(best.values()), rejected
 
     def _passed_over(self, options: list[GpuOption], parts: list[Part], rejected: list[Rejection]) -> Iterator[str]:
@@ -144,7 +144,9 @@ def _option(part: Part, verdicts: Verdicts, check: DeviceCheck) -> GpuOption:
         indirect_devices=sum(fit.indirect for fit in used),
         code_count=len(rules.code_in(part.requires)),
         distance=sum(fit.distance for fit in used),
-        minus_toolkit_version=[-number for number in version_key(rules.toolkit_in(part.requires) or "")],
+        minus_toolkit_version=[
+            -number for number in version_key(rules.toolkit_in(part.requires) or str(part.generation))
+        ],
         name=part.name,
     )
     # A part from release 0.1 does not say what its launch needs.

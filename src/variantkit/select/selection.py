@@ -62,7 +62,7 @@ class Selection:
     cpus: tuple[Part, ...]
     """Best first. Each runs here."""
     gpus: tuple[GpuOption, ...]
-    """Best first, at most one for each runtime."""
+    """Best first, at most one for each generation of each runtime's toolkit."""
     rejected: tuple[Rejection, ...]
     warnings: tuple[str, ...]
 

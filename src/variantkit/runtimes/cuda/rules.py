@@ -35,7 +35,8 @@ def _driver_needed(code: str, toolkit: str | None) -> str | None:
 class CudaRules(RuntimeRules):
     def runs_on(self, code: str, card: int) -> bool:
         built = architecture(code)
-        if code.endswith("a"):
+        is_exclusive = not {f"sm{built}", f"sm{card}"}.isdisjoint(self.policy.exclusive_targets)
+        if code.endswith("a") or (is_exclusive and not _is_ptx(code)):
             return built == card
         if _is_ptx(code) and not code.endswith("f"):
             return built <= card
@@ -99,6 +100,11 @@ class CudaRules(RuntimeRules):
             held = ", ".join(_sorted(needs.cuda)) or "no GPU"
             return Refusal(
                 Cause.NO_CODE, f"{device.name} has compute capability {capability}, and the code is for {held}"
+            )
+        oldest = self.policy.toolkit_needed.get(f"sm{card}")
+        if is_older(needs.cuda_toolkit, oldest):
+            return Refusal(
+                Cause.NO_CODE, f"{device.name} needs CUDA {oldest}, and the code is from {needs.cuda_toolkit}"
             )
         needed = _driver_needed(code, needs.cuda_toolkit)
         if is_older(driver, needed):

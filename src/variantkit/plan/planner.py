@@ -1,6 +1,7 @@
-"""From a recipe and variants.toml to the parts that could be built, each with its key. Pure."""
+"""Plans each part: its options, its key, and what its bytes ought to show."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,7 +13,8 @@ from variantkit.model.recipe import Recipe
 from variantkit.model.request import GpuChoice
 from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolkitOffer
 from variantkit.model.variants import Variants
-from variantkit.runtimes import all_rules, rules_for
+from variantkit.plan.toolkits import published_toolkits, toolkits_for
+from variantkit.runtimes import rules_for
 
 BUILDER_REVISION = 1
 """Raise it when the same inputs would be compiled or packed differently."""
@@ -48,16 +50,6 @@ class PlannedPart:
 
 def module_file(target: str) -> str:
     return f"lib{target}.so"
-
-
-def published_toolkits(variants: Variants, platform: str) -> list[ToolkitOffer]:
-    """Those that variants.toml lists, whether or not any machine at hand has them."""
-    offers = []
-    for rules in all_rules(variants):
-        policy = rules.policy
-        if platform in policy.targets:
-            offers.append(ToolkitOffer(rules.name, rules.name, policy.version, policy.targets[platform]))
-    return offers
 
 
 @dataclass(frozen=True)
@@ -136,7 +128,8 @@ class Planner:
         return [each for name in self.inputs.recipe.runtimes for each in self.toolkits if each.runtime == name]
 
     def _generation_in_names(self, toolkit: ToolkitOffer) -> int | None:
-        return toolkit.generation if self.variants.runtimes[toolkit.runtime].numbered else None
+        is_numbered = self.variants.runtimes[toolkit.runtime].numbered or not toolkit.is_usual
+        return toolkit.generation if is_numbered else None
 
     def gpu(self, toolkit: ToolkitOffer, targets: Sequence[str] = ()) -> PlannedPart:
         rules = rules_for(toolkit.runtime, self.variants)
@@ -149,15 +142,17 @@ class Planner:
         vendor_parts = self._vendor_parts(toolkit, requires)
         uses = [planned.part.key for planned in vendor_parts]
         launch = policy.launch(has_vendor_libraries=bool(uses))
+        generation = self._generation_in_names(toolkit)
         part = self._part(
-            gpu_part_name(rules.name, self._generation_in_names(toolkit), targets),
+            gpu_part_name(rules.name, generation, targets),
             "gpu",
             toolkit.identity,
             (options, uses, launch.model_dump(mode="json"), self.inputs.additions.get(rules.name)),
             runtime=rules.name,
             generation=toolkit.generation,
             targets=targets,
-            module=module_file(policy.module),
+            # A file name of its own, so that one install can hold the modules for several machines.
+            module=module_file(gpu_part_name(policy.module, generation, targets)),
             launch=launch,
             uses=uses,
             requires=requires,
@@ -178,7 +173,8 @@ class Planner:
             return PlannedPart(part, minutes=minutes, toolkit=toolkit)
 
         generation = self._generation_in_names(toolkit)
-        libraries = planned(f"{gpu_part_name(rules.name, generation, ())}-runtime", Requirements(), _LIBRARY_MINUTES)
+        stem = gpu_part_name(rules.name, generation, ()) if toolkit.is_usual else toolkit.name
+        libraries = planned(f"{stem}-runtime", Requirements(), _LIBRARY_MINUTES)
         data = rules.data_parts(module_needs, generation)
         return (libraries, *(planned(name, requires, _DATA_MINUTES) for name, requires in data.items()))
 
@@ -196,19 +192,10 @@ class Planner:
             hint = suggest(choice.runtime, [name for name in runtimes if name in self.inputs.recipe.runtimes])
             message = f"{self.inputs.recipe.name} has no {choice.runtime} build for {self.platform}."
             raise InputError(message, hint or "Use --gpu none.")
-        versions = " and ".join(str(each.version) for each in offered)
-        subject = f"The {self.variants.runtimes[choice.runtime].title} toolkit here ({versions})"
-        toolkits = [each for each in offered if choice.toolkit in (None, each.generation)]
-        if not toolkits:
-            raise InputError(
-                f"{subject} does not build {choice}.", "Leave the version out, or use --toolchain portable."
-            )
-        if not choice.targets:
-            return [planned for toolkit in toolkits for planned in self.gpus(toolkit)]
-        toolkit = toolkits[0]
-        for target in (target for target in choice.targets if not toolkit.can_build(target)):
-            raise InputError(f"{subject} cannot target {target}.", f"It has: {', '.join(sorted(toolkit.able or ()))}.")
-        return [self.gpu(toolkit, choice.targets)]
+        toolkits = toolkits_for(choice, offered, self.variants.runtimes[choice.runtime].title)
+        if choice.targets:
+            return [self.gpu(toolkits[0], choice.targets)]
+        return [planned for toolkit in toolkits for planned in self.gpus(toolkit)]
 
     def candidates(self, hosts: Sequence[Host], choice: GpuChoice) -> list[PlannedPart]:
         """Everything that could be built for these hosts."""
@@ -216,10 +203,11 @@ class Planner:
         for toolkit in self.usable_toolkits():
             devices = [device for host in hosts for device in host.devices(toolkit.runtime)]
             target_lists = rules_for(toolkit.runtime, self.variants).targets_for(devices, toolkit)
-            if toolkit.runtime == choice.runtime and choice.targets and all(map(toolkit.can_build, choice.targets)):
-                target_lists.append(list(choice.targets))
             planned += self.gpus(toolkit)
             planned += [self.gpu(toolkit, targets) for targets in target_lists]
+        if choice.targets:
+            with suppress(InputError):  # the selector says why there is no such part
+                planned += self.chosen_gpus(choice)
         return flattened(planned)
 
 

@@ -1,0 +1,6 @@
+"""From a recipe and variants.toml to the parts that could be built, each with its key. Pure."""
+
+from variantkit.plan.planner import Inputs, PlannedPart, Planner, flattened, module_file
+from variantkit.plan.toolkits import published_toolkits, toolkits_for
+
+__all__ = ["Inputs", "PlannedPart", "Planner", "flattened", "module_file", "published_toolkits", "toolkits_for"]
