@@ -106,8 +106,12 @@ def test_cpu_all_skips_the_levels_that_the_compiler_lacks(standin, tmp_path):
 @pytest.mark.long
 def test_a_cross_build_passes_its_self_test_under_emulation(standin, tmp_path):
     need("aarch64-linux-gnu-g++", "qemu-aarch64")
-    build(standin, tmp_path / "out", "--platform", "linux/aarch64", "--cpu", "armv8.2_1")
-    for cpu, flags, level in (("cortex-a53", ["fp", "asimd"], "armv8.0_1"), ("neoverse-n1", ARM_DOTPROD, "armv8.2_1")):
+    build(standin, tmp_path / "out", "--platform", "linux/aarch64", "--cpu", "armv8.2_1,armv8.2_i8mm")
+    for cpu, flags, level in (
+        ("cortex-a53", ["fp", "asimd"], "armv8.0_1"),
+        ("max,sve=off", [*ARM_DOTPROD, "fphp", "asimdhp", "i8mm"], "armv8.2_i8mm"),
+        ("neoverse-n1", ARM_DOTPROD, "armv8.2_1"),
+    ):
         host = host_file(tmp_path / "host.json", flags, arch="aarch64")
         assert vk_json("install", "qwentts", "--from", f"oci:{tmp_path / 'out'}", "--host", host)["cpu"] == level
         runner = {"VARIANTKIT_RUNNER": f"qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu {cpu}"}

@@ -223,7 +223,7 @@ def test_every_isa_option_is_set_for_every_level():
     counts = {
         platform: len(planner(platform).cpus()) for platform in ("linux/x86_64", "linux/aarch64", "darwin/aarch64")
     }
-    assert list(counts.values()) == [14, 8, 3]
+    assert list(counts.values()) == [14, 9, 3]
     for level in planner().cpus():
         assert level.options.keys() >= VARIANTS.cpu_switches.keys()
     assert [name for name in VARIANTS.cpu_switches if planner().cpu("ivybridge").options[name]] == [
