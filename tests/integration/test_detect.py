@@ -11,6 +11,7 @@ from support import releases
 from support.hosts import host_file, rocm
 from support.tools import REPOSITORY, emulated, run, shared, unavailable, vk, vk_json
 
+from variantkit import api
 from variantkit.model.spelling import KNOWN_FLAGS
 
 
@@ -39,6 +40,13 @@ def test_cuda_devices(driver):
         ('Card "61"', "6.1", 8192),
         ('Card "86"', "8.6", 8192),
     ]
+
+
+def test_each_mig_slice_keeps_its_own_uuid_and_is_used(driver):
+    env = driver | {"STANDIN_CARDS": "90,90", "STANDIN_MIG": "1"}
+    host = vk_json("detect", env=env)
+    assert [device["id"][:12] for device in host["cuda"]["devices"]] == ["MIG-11111111", "MIG-22222222"]
+    assert len(api.select("llama", host=host).gpus[0].devices) == 2
 
 
 @pytest.mark.parametrize(

@@ -164,6 +164,10 @@ def test_a_gpu_that_disappears_is_announced(release, card, launcher):
 
 def test_another_gpu_is_announced_until_it_is_verified(release, card, launcher):
     install(release, env=card)
+    assert (
+        "not tested on Stand-in GPU Ti"
+        in run(launcher, "--help", env=card | {"STANDIN_NAME": "Stand-in GPU Ti"}).stderr
+    )
     swapped = card | {"STANDIN_NAME": "[red]Other\x1b[2J $(card)"}
     assert "was not tested on" in run(launcher, "--help", env=swapped).stderr
     assert "[red]Other\\x1b[2J $(card)" in vk("verify", "whisper", env=swapped).stdout

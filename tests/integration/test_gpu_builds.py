@@ -5,7 +5,7 @@ import shutil
 import pytest
 from support import engines, releases, toolkits
 from support.hosts import cuda, host_file, rocm
-from support.tools import need, run, vk, vk_json
+from support.tools import compile_c, need, run, vk, vk_json
 
 PARTS = "cuda12-sm75,cuda12-ptx,rocm-gfx1030,vulkan"
 
@@ -97,6 +97,32 @@ def test_an_assembled_directory_runs_under_any_name_and_path(built, engine, home
     for command, directory in ((copy / "run.sh", "/"), (tmp_path / "link", "/"), ("./qwen-tts", copy / "bin")):
         done = run(command, input="AB", cwd=directory, env={"PATH": "/nowhere"})
         assert (done.stdout, "backend: ROCm0" in done.stderr) == ("sum 131, names of 128\n", True)
+
+
+@pytest.fixture
+def vulkan(tmp_path):
+    compile_c(tmp_path / "libvulkan.so.1", (releases.NATIVE / "libvulkan.c").read_text(), "-shared", "-fPIC")
+    loader = {"LD_LIBRARY_PATH": tmp_path, "STANDIN_SHOW": "GGML_VK_VISIBLE_DEVICES"}
+    return lambda order, **more: loader | {"STANDIN_VULKAN_ORDER": order} | more
+
+
+def test_a_vulkan_device_is_found_wherever_it_has_moved(built, engine, vulkan):
+    installed = vk_json("install", "qwentts", "--from", built[0], "--gpu", "vulkan", env=vulkan("di"))
+    assert installed["env"] == {"GGML_VK_VISIBLE_DEVICES": "0"}
+
+    for order, place in (("di", 0), ("id", 1), ("aid", 2), ("ia", 1)):
+        assert f"sees {place}\n" in run(engine / "run.sh", env=vulkan(order)).stderr
+    assert "sees 0\n" in run(engine / "run.sh", env=vulkan("id", GGML_VK_VISIBLE_DEVICES="0")).stderr
+    assert "dddddddddddd was not found" in run(engine / "run.sh", env=vulkan("i"), status=69).stderr
+
+
+def test_an_install_for_a_sibling_machine_goes_by_place_until_it_is_verified(built, engine, vulkan, tmp_path):
+    devices = [{"type": "integrated", "id": "1"}, {"id": "2"}]
+    vk("install", "qwentts", "--from", built[0], "--host", host_file(tmp_path / "host", vulkan={"devices": devices}))
+    assert "sees 1\n" in run(engine / "run.sh", env=vulkan("di")).stderr
+
+    vk("verify", "qwentts", env=vulkan("id"))
+    assert "sees 0\n" in run(engine / "run.sh", env=vulkan("di")).stderr
 
 
 def test_a_vendor_library_is_not_shipped_without_its_licence(building, tmp_path):

@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
+from support.hosts import host, rocm
 from support.tools import REPOSITORY, shared
 
+from variantkit import api
 from variantkit.config.project import Project
 from variantkit.host import cpu
 from variantkit.host.detect import detect
@@ -131,6 +133,23 @@ def test_rocm_obeys_the_users_variables(tmp_path, env, devices):
     found = detect_rocm(machine(tmp_path, 90010, 100302, 110003), env)
     assert [(device.gfx, device.index) for device in found.devices] == devices
     assert all(device.integrated == ("gfx1103" in device.name) for device in found.devices)
+
+
+@pytest.mark.parametrize(("listed", "chosen"), [("gfx1151", "gfx1030"), ("gfx1030", "gfx1151")])
+def test_a_projects_list_of_integrated_gpus_is_obeyed(tmp_path, listed, chosen):
+    (machine(tmp_path, 100300, 110501) / "proc").mkdir()
+    (tmp_path / "proc/cpuinfo").write_text("flags : sse2")
+    (tmp_path / "variants.toml").write_text(f'runtimes.rocm.integrated = ["{listed}"]')
+    detected = detect(tmp_path, Project.load(tmp_path).variants)
+    for profile in (detected, host(rocm=rocm("gfx1030", "gfx1151"))):
+        assert api.select("llama", host=profile, project=tmp_path).gpus[0].part.targets == (chosen,)
+
+
+def test_wsl2_is_told_by_its_kernel(tmp_path):
+    (tmp_path / "proc/sys/kernel").mkdir(parents=True)
+    (tmp_path / "proc/cpuinfo").write_text("flags : sse2")
+    (tmp_path / "proc/sys/kernel/osrelease").write_text("6.6.87.2-microsoft-standard-WSL2\n")
+    assert (detect(tmp_path).wsl, detect(tmp_path).os_version) == (True, "6.6")
 
 
 def test_rocm_access(tmp_path):

@@ -155,9 +155,20 @@ def test_the_users_own_variables_carry_over_and_no_others():
     assert select(machine).gpus[0].env == {"HSA_OVERRIDE_GFX_VERSION": "11.0.0", "ROCR_VISIBLE_DEVICES": "1"}
 
 
-def test_one_card_behind_two_vulkan_drivers_is_used_once():
-    machine = host(vulkan={"devices": [{"id": "a", "driver": "radv"}, {"id": "a", "driver": "amdvlk"}]})
-    assert select(machine).gpus[0].env == {"GGML_VK_VISIBLE_DEVICES": "0"}
+@pytest.mark.parametrize(
+    ("drivers", "place"), [(["radv", "amdvlk"], "0"), (["amdvlk", "radv"], "1"), (["dozen", "nvk"], "1")]
+)
+def test_one_card_behind_two_vulkan_drivers_is_used_once_through_the_better(drivers, place):
+    machine = host(vulkan={"devices": [{"id": "a", "driver": driver} for driver in drivers]})
+    assert select(machine).gpus[0].env == {"GGML_VK_VISIBLE_DEVICES": place}
+
+
+@pytest.mark.parametrize("wsl", [{"wsl": True}, {"os_version": "5.15.167.4-microsoft-standard-WSL2"}])
+@pytest.mark.parametrize("found", [None, {"devices": [{"gfx": "gfx1100", "accessible": False}]}])
+def test_under_wsl2_the_advice_is_its_own(wsl, found):
+    with pytest.raises(NothingFitsError, match="Under WSL2") as caught:
+        select(host(rocm=found, **wsl), "rocm")
+    assert "/dev/kfd" not in caught.value.message
 
 
 def test_a_bad_driver_matters_only_in_its_versions_and_engines():

@@ -86,16 +86,33 @@ static ggml_backend_reg_t load_module(char *words, const char *backend, char *re
     snprintf(path, sizeof path, "%s/%s", directory, file);
 #endif
     // Opened here first because ggml does not hand back the linker's error.
-    if (!dlopen(path, RTLD_NOW | RTLD_LOCAL)) {
+    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!module) {
         snprintf(reason, MAX_REASON, "%s", dlerror());
+        return NULL;
+    }
+    // A runtime may compile this into its module, to act before ggml does. It is told whether
+    // the install has been proven on some device, and returns NULL or a fault.
+    const char *(*prepare)(bool) = (const char *(*)(bool))dlsym(module, "variantkit_prepare");
+    const char *fault = prepare ? prepare(value_of("proven") != NULL) : NULL;
+    if (fault) {
+        snprintf(reason, MAX_REASON, "%s", fault);
         return NULL;
     }
     return ggml_backend_load(path);
 }
 
-static bool is_listed(const char *key, const char *device) {
-    FOR_EACH(setting, key) {
+static bool is_software(const char *device) {
+    FOR_EACH(setting, "software") {
         if (strstr(device, setting->value)) return true;
+    }
+    return false;
+}
+
+// By its whole name: an "RTX 3060 Ti" is not an "RTX 3060".
+static bool is_proven(const char *device) {
+    FOR_EACH(setting, "proven") {
+        if (strcmp(device, setting->value) == 0) return true;
     }
     return false;
 }
@@ -105,11 +122,11 @@ static bool has_devices(ggml_backend_reg_t backend, char *reason) {
     snprintf(reason, MAX_REASON, "no device was found");
     for (size_t i = 0; i < count; i++) {
         const char *device = ggml_backend_dev_description(ggml_backend_reg_dev_get(backend, i));
-        if (is_listed("software", device)) {
+        if (is_software(device)) {
             snprintf(reason, MAX_REASON, "%s is software, not a GPU", device);
             return false;
         }
-        if (value_of("proven") && !is_listed("proven", device)) {
+        if (value_of("proven") && !is_proven(device)) {
             say("this install was not tested on %s. Run: variantkit verify %s", device, value_of("engine"));
         }
     }

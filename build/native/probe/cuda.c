@@ -1,4 +1,6 @@
 // Asks libcuda, which obeys CUDA_VISIBLE_DEVICES and is what an engine will use.
+#include <string.h>
+
 #include "probe.h"
 
 enum { STUB_LIBRARY = 34, NO_DEVICE = 100 };
@@ -17,6 +19,8 @@ void probe_cuda(void) {
     IMPORT(cuda, int, cuDeviceGetUuid, (uint8_t *, int));
     IMPORT(cuda, int, cuDeviceTotalMem_v2, (size_t *, int));
     IMPORT(cuda, int, cuDeviceGetAttribute, (int *, int, int));
+    // Drivers before 11.4 lack it. For a MIG slice it gives the slice's UUID, and the older call the whole card's.
+    int (*own_uuid)(uint8_t *, int) = (int (*)(uint8_t *, int))dlsym(cuda, "cuDeviceGetUuid_v2");
 
     int version = 0, count = 0, status = cuInit(0);
     if (status == STUB_LIBRARY) {
@@ -34,7 +38,7 @@ void probe_cuda(void) {
     for (int index = 0; index < count; index++) {
         int device = 0, major = 0, minor = 0, integrated = 0;
         char name[256] = "";
-        uint8_t uuid[16];
+        uint8_t card[16], own[16];
         size_t memory = 0;
         cuDeviceGet(&device, index);
         cuDeviceGetName(name, sizeof name - 1, device);
@@ -45,9 +49,10 @@ void probe_cuda(void) {
         printf("%s{\"index\": %d, \"capability\": \"%d.%d\", \"integrated\": %s, \"memory_mib\": %zu, \"name\": ",
                index ? ", " : "", index, major, minor, integrated ? "true" : "false", memory >> 20);
         print_string(name);
-        if (cuDeviceGetUuid(uuid, device) == 0) {
+        if (cuDeviceGetUuid(card, device) == 0) {
+            const bool is_slice = own_uuid && own_uuid(own, device) == 0 && memcmp(own, card, sizeof card) != 0;
             printf(", \"id\": ");
-            print_uuid("GPU-", uuid);
+            print_uuid(is_slice ? "MIG-" : "GPU-", is_slice ? own : card);
         }
         putchar('}');
     }

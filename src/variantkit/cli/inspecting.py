@@ -15,12 +15,14 @@ def detect(
     root: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Read a captured proc/, sys/ and dev/ instead.")
     ] = None,
+    project: options.ProjectDirectory = None,
     as_json: options.Json = False,
 ) -> None:
     """Print this machine's host profile."""
+    from variantkit.config.project import Project
     from variantkit.host import detect as detecting
 
-    host = detecting.detect(root)
+    host = detecting.detect(root, Project.load(project).variants)
     # Redirected, it is a host file whether or not --json was remembered.
     if as_json or not sys.stdout.isatty():
         show_json(host.to_json())

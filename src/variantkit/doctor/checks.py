@@ -25,4 +25,4 @@ def anonymous(text: str) -> str:
     text = re.sub(r"/(home|Users)/[^/\s]+", r"/\1/USER", text)
     with suppress(KeyError, OSError):
         text = re.sub(rf"(?<=/){re.escape(getpass.getuser())}\b", "USER", text)
-    return re.sub(r"GPU-[0-9a-f-]{8,}", "GPU-ID", text)
+    return re.sub(r"(GPU|MIG)-[0-9a-f-]{8,}", r"\1-ID", text)

@@ -68,12 +68,14 @@ def host_checks(host: Host, project: Project, description: str) -> Iterator[Chec
     for name, runtime in variants.runtimes.items():
         found = host.runtime(name)
         if found and found.error:
-            yield Check(runtime.title, ok=False, detail=f"could not tell: {found.error}", fix=f"{runtime.get_driver}.")
+            yield Check(
+                runtime.title, ok=False, detail=f"could not tell: {found.error}", fix=f"{runtime.driver_advice(host)}."
+            )
         elif found and found.devices:
             yield from (_device(device, host, name, planner) for device in found.numbered())
         elif host.platform in runtime.targets:
             hiding = ", ".join(found.env) if found else ""
-            fix = f"Check {hiding}." if hiding else f"If there is such a GPU: {runtime.get_driver}."
+            fix = f"Check {hiding}." if hiding else f"If there is such a GPU: {runtime.driver_advice(host)}."
             yield Check(runtime.title, ok=True, detail="no device", fix=fix)
 
 

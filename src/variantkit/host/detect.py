@@ -16,7 +16,7 @@ from variantkit.errors import InputError, VariantkitError
 from variantkit.host import cpu, probe
 from variantkit.host.machine import own_platform
 from variantkit.model.base import newest
-from variantkit.model.host import Cpu, Host
+from variantkit.model.host import Cpu, Host, names_wsl
 from variantkit.model.variants import Variants
 from variantkit.processes import run
 from variantkit.runtimes import all_rules, support_for
@@ -34,8 +34,9 @@ def _cpuinfo(root: Path) -> tuple[str, Cpu] | None:
         return None
 
 
-def _kernel_version(release: str) -> str | None:
-    return found[0] if (found := re.match(r"[0-9]+\.[0-9]+", release)) else None
+def _kernel(release: str) -> dict[str, Any]:
+    version = re.match(r"[0-9]+\.[0-9]+", release)
+    return {"os": "linux", "os_version": version and version[0], "wsl": names_wsl(release) or None}
 
 
 def _runtimes(system: str, variants: Variants, root: Path | None) -> dict[str, Findings]:
@@ -66,10 +67,8 @@ def _captured(root: Path, variants: Variants) -> dict[str, Any]:
             "Copy /proc/cpuinfo to DIR/proc/cpuinfo, or on macOS save `sysctl -a` as DIR/sysctl.txt.",
         )
     release = root / "proc/sys/kernel/osrelease"
-    version = _kernel_version(read_text(release)) if release.is_file() else None
-    return {"os": "linux", "arch": found[0], "os_version": version, "cpu": found[1]} | _runtimes(
-        "linux", variants, root
-    )
+    kernel = _kernel(read_text(release) if release.is_file() else "")
+    return kernel | {"arch": found[0], "cpu": found[1]} | _runtimes("linux", variants, root)
 
 
 def _musl_version() -> str | None:
@@ -84,10 +83,8 @@ def _linux(native: dict[str, Any]) -> dict[str, Any]:
     flags = [flag for flag in native["flags"] if listed is None or flag in listed[1].flags]
     library = Path(native["libstdcxx"]).read_bytes() if "libstdcxx" in native else b""
     family = "glibc" if "glibc" in native else "musl"
-    return {
-        "os": "linux",
+    return _kernel(platform.release()) | {
         "arch": own_platform().partition("/")[2],
-        "os_version": _kernel_version(platform.release()),
         "libc": {"family": family, "version": native.get("glibc") or _musl_version()},
         "libstdcxx": newest(version.decode() for version in re.findall(rb"GLIBCXX_([0-9.]+)\0", library)),
         "cpu": Cpu(model=listed[1].model if listed else "", flags=tuple(flags)),

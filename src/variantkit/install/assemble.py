@@ -23,6 +23,7 @@ def gpu_launch(option: GpuOption, preferences: Request) -> GpuLaunch:
         env=needs.env | option.env,
         path_env=needs.path_env,
         visible=needs.visible,
+        lasting_names=option.lasting_names,
         software=() if preferences.allow_software else needs.software,
     )
 

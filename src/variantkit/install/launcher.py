@@ -55,7 +55,10 @@ def _gpu_environment(gpu: GpuLaunch) -> Iterator[str]:
     for name, value in sorted(gpu.env.items()):
         # What the user sets wins, and only one of the variables that hide devices may be set.
         rivals = "".join(f"${{{rival}+x}}" for rival in (gpu.visible if name in gpu.visible else [name]))
-        yield f'[ -n "{rivals}" ] || export {name}={quote(value)}'
+        settings = f"{name}={quote(value)}"
+        if name in gpu.visible and gpu.lasting_names:
+            settings += f" VARIANTKIT_DEVICES={quote(','.join(gpu.lasting_names))}"
+        yield f'[ -n "{rivals}" ] || export {settings}'
     for name, path in sorted(gpu.path_env.items()):
         yield f'export {name}="$vk_root"/{quote(path)}'
 

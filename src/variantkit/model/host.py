@@ -10,6 +10,10 @@ from variantkit.model.spelling import Capability, Flag, Gfx, Lowercase, Platform
 Text = Annotated[str, StringConstraints(max_length=4096, pattern=r"^[^\x00]*$")]
 
 
+def names_wsl(kernel_release: str) -> bool:
+    return "microsoft" in kernel_release.lower()
+
+
 class Libc(StrictModel):
     family: Annotated[Literal["glibc", "musl"], Lowercase]
     version: Version | None = None
@@ -86,6 +90,7 @@ class Host(StrictModel):
     rosetta: bool | None = Field(
         default=None, description="Python ran under Rosetta; the profile describes the real CPU."
     )
+    wsl: bool | None = Field(default=None, description="Linux under WSL2, where GPUs are reached through Windows.")
     libc: Libc | None = None
     libstdcxx: Version | None = None
     cpu: Cpu
@@ -108,6 +113,11 @@ class Host(StrictModel):
     @property
     def platform(self) -> str:
         return f"{self.os}/{self.arch}"
+
+    @property
+    def is_wsl(self) -> bool:
+        """A profile written by hand may have the kernel's whole release instead."""
+        return bool(self.wsl) or names_wsl(self.os_version or "")
 
     def runtime(self, name: str) -> HostRuntime[Device] | None:
         found = getattr(self, name, None)

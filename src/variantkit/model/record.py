@@ -34,6 +34,7 @@ class GpuLaunch(Stored):
     env: dict[Variable, str] = Field(default={})
     path_env: dict[Variable, RelativePath] = Field(default={})
     visible: tuple[Variable, ...] = ()
+    lasting_names: tuple[str, ...] = Field(default=(), description="Of the devices that `env` names by place.")
     software: tuple[str, ...] = ()
     proven: tuple[str, ...] = Field(default=(), description="The devices that passed the self-test.")
 

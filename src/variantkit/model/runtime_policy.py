@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from variantkit.model.base import Name, Options, Pattern, PlatformName, RelativePath, StrictModel, Variable, Version
+from variantkit.model.host import Host
 from variantkit.model.part import ModuleLaunch
 from variantkit.model.spelling import Gfx
 
@@ -46,9 +47,11 @@ class Runtime(StrictModel):
     )
     integrated: tuple[Gfx, ...] = ()
     software: tuple[str, ...] = Field(default=(), description="Names of devices that are not GPUs.")
+    driver_order: tuple[str, ...] = Field(default=(), description="For one card behind two drivers, best first.")
     min_api: Version | None = None
     get_toolkit: str
     get_driver: str
+    get_driver_wsl: str | None = Field(default=None, description="The advice under WSL2, if it differs.")
 
     @model_validator(mode="after")
     def _spellings_expand(self) -> Self:
@@ -64,6 +67,9 @@ class Runtime(StrictModel):
         """Of every toolkit and platform."""
         tables = (self.targets, *(toolkit.targets for toolkit in self.toolkits.values()))
         return sorted({target for table in tables for targets in table.values() for target in targets})
+
+    def driver_advice(self, host: Host) -> str:
+        return self.get_driver_wsl if host.is_wsl and self.get_driver_wsl else self.get_driver
 
     def spelled_target(self, word: str) -> str | None:
         for pattern, name in self.target_spellings.items():

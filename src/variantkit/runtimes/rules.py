@@ -111,3 +111,7 @@ class RuntimeRules:
     def visible_list(self, names: Sequence[str]) -> str:
         """The value of the variable that hides all other devices."""
         return ",".join(names)
+
+    def lasting_names(self, devices: Sequence[Device]) -> list[str]:
+        """Where that list can hold only places, which move: names by which the module finds them again at launch."""
+        return []

@@ -40,7 +40,7 @@ class GpuSelector:
         if found and found.error:
             return Refusal(Cause.PROBE_FAILED, f"{title} could not be probed: {found.error}")
         if not found or not found.devices:
-            advice = f"Check {', '.join(found.env)}" if found and found.env else rules.policy.get_driver
+            advice = f"Check {', '.join(found.env)}" if found and found.env else rules.policy.driver_advice(self.host)
             return Refusal(Cause.NO_DEVICE, f"this host has no {title} device. {advice}")
         return DeviceCheck(self.engine, self.host, self.request, rules, found)
 
@@ -107,10 +107,18 @@ class GpuSelector:
             yield f"Not using {rules.policy.title}: {closest_reasons(own).reason if own else 'there is no part for it'}"
 
 
-def _each_card_once(fits: list[Fit]) -> list[Fit]:
-    """One card behind two drivers has one id, and must not be used twice."""
-    first = {fit.device.id: fit for fit in reversed(fits)}
-    return [fit for fit in fits if not fit.device.id or first[fit.device.id] is fit]
+def _each_card_once(fits: list[Fit], check: DeviceCheck) -> list[Fit]:
+    """One card behind two drivers has one id. It is used once, through the better driver."""
+    preferred = check.rules.policy.driver_order
+
+    def driver_rank(fit: Fit) -> int:
+        driver = check.rules.driver_of(fit.device, check.found)[0]
+        return preferred.index(driver) if driver in preferred else len(preferred)
+
+    best: dict[str | None, Fit] = {}
+    for fit in sorted(fits, key=driver_rank):
+        best.setdefault(fit.device.id, fit)
+    return [fit for fit in fits if not fit.device.id or best[fit.device.id] is fit]
 
 
 def _environment(launch: ModuleLaunch, used: list[Fit], check: DeviceCheck) -> dict[str, str]:
@@ -131,7 +139,7 @@ def _option(part: Part, verdicts: Verdicts, check: DeviceCheck) -> GpuOption:
     rules = check.rules
     fits = [verdict for _, verdict in verdicts if isinstance(verdict, Fit)]
     best_kind = min((rules.kind(fit.device) for fit in fits), key=DEVICE_KINDS.index)
-    used = _each_card_once([fit for fit in fits if rules.kind(fit.device) == best_kind])
+    used = _each_card_once([fit for fit in fits if rules.kind(fit.device) == best_kind], check)
     warnings = [fit.warning for fit in used if fit.warning]
     for device, verdict in verdicts:
         if isinstance(verdict, Refusal) and device.kind != "software":
@@ -152,4 +160,12 @@ def _option(part: Part, verdicts: Verdicts, check: DeviceCheck) -> GpuOption:
     # A part from release 0.1 does not say what its launch needs.
     launch = part.launch or rules.policy.launch(has_vendor_libraries=bool(part.uses))
     devices = tuple(fit.device for fit in used)
-    return GpuOption(part, devices, _environment(launch, used, check), tuple(warnings), order, launch)
+    return GpuOption(
+        part,
+        devices,
+        _environment(launch, used, check),
+        tuple(warnings),
+        order,
+        launch,
+        tuple(rules.lasting_names(devices)),
+    )

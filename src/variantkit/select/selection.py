@@ -54,6 +54,7 @@ class GpuOption:
     warnings: tuple[str, ...]
     order: Preference = field(repr=False)
     launch: ModuleLaunch = field(repr=False)
+    lasting_names: tuple[str, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

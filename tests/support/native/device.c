@@ -67,6 +67,7 @@ static size_t count(ggml_backend_reg_t unused) { return !fault("gone"); }
 static ggml_backend_dev_t only_device(ggml_backend_reg_t unused, size_t index) { return &device; }
 
 ggml_backend_reg_t ggml_backend_init(void) {
+    if (getenv("STANDIN_SHOW")) fprintf(stderr, "sees %s\n", getenv(getenv("STANDIN_SHOW")) ?: "all");
     Dl_info base;
     char path[4096];
     dladdr(ggml_backend_cpu_buffer_type, &base);

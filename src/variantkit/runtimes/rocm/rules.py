@@ -63,8 +63,14 @@ class RocmRules(RuntimeRules):
             return f"its rocBLAS has no data for {gfx}, and aborts at the first matrix product"
         return None
 
+    def kind(self, device: Device) -> str:
+        """The kernel does not say which GPUs are integrated, so the list has its say over a profile too."""
+        return "integrated" if _gfx(device) in self.policy.integrated else device.kind
+
     def unusable(self, device: Device, host: Host, request: Request) -> str | None:
-        return _NO_ACCESS if isinstance(device, RocmDevice) and not device.accessible else None
+        if not isinstance(device, RocmDevice) or device.accessible:
+            return None
+        return f"cannot be opened. {self.policy.driver_advice(host)}" if host.is_wsl else _NO_ACCESS
 
     def fit(self, device: Device, needs: Requirements, driver: str | None) -> Fit | Refusal:
         gfx = _gfx(device)

@@ -5,18 +5,15 @@ from typing import Any
 
 from variantkit.model.runtime_policy import Runtime
 from variantkit.runtimes.support import Findings, Machine
+from variantkit.runtimes.vulkan.rules import DRIVERS
 
 _TYPES = {1: "integrated", 2: "discrete", 3: "virtual", 4: "cpu"}
-_DRIVERS = {
-    1: "amd", 2: "amdvlk", 3: "radv", 4: "nvidia", 5: "intel-windows", 6: "intel-mesa", 10: "swiftshader",
-    13: "llvmpipe", 14: "moltenvk", 18: "turnip", 19: "v3dv", 22: "venus", 23: "dozen", 24: "nvk", 26: "honeykrisp",
-}  # fmt: skip
 
 
 def _device(raw: dict[str, Any]) -> dict[str, Any]:
     device = dict(raw)
     info, packed = device.pop("driver_info"), device["driver_version"]
-    driver = _DRIVERS.get(device["driver"], "unknown")
+    driver = DRIVERS.get(device["driver"], "unknown")
     if mesa := re.match(r"Mesa ([0-9.]+)", info):
         version = mesa[1]
     elif driver == "nvidia":

@@ -1,9 +1,18 @@
 """What ggml's Vulkan backend asks of a device. Pure."""
 
+from collections.abc import Sequence
+
 from variantkit.model.base import is_older
 from variantkit.model.host import Device, Host, HostRuntime, VulkanDevice
 from variantkit.model.request import Request
 from variantkit.runtimes.rules import RuntimeRules
+
+DRIVERS = {
+    1: "amd", 2: "amdvlk", 3: "radv", 4: "nvidia", 5: "intel-windows", 6: "intel-mesa", 8: "qualcomm",
+    10: "swiftshader", 13: "llvmpipe", 14: "moltenvk", 18: "turnip", 19: "v3dv", 22: "venus", 23: "dozen", 24: "nvk",
+    26: "honeykrisp",
+}  # fmt: skip
+"""By VkDriverId."""
 
 
 class VulkanRules(RuntimeRules):
@@ -18,3 +27,9 @@ class VulkanRules(RuntimeRules):
         if is_older(device.api, self.policy.min_api):
             return f"has Vulkan {device.api}, and ggml needs {self.policy.min_api}; update its driver"
         return None if device.storage_16bit else "lacks 16-bit storage buffers, which ggml needs"
+
+    def lasting_names(self, devices: Sequence[Device]) -> list[str]:
+        """As native/find_devices.c reads them."""
+        numbers: dict[str | None, int] = {name: number for number, name in DRIVERS.items()}
+        known = [device for device in devices if isinstance(device, VulkanDevice) and device.id]
+        return [f"{each.id}@{numbers.get(each.driver, 0)}" for each in known] if len(known) == len(devices) else []

@@ -1,0 +1,42 @@
+// A stand-in Vulkan loader. STANDIN_VULKAN_ORDER lists its devices by letter, as a layer might reorder them.
+#include <stdlib.h>
+#include <string.h>
+#include <vulkan/vulkan.h>
+
+static const struct device { char letter; const char *name; VkPhysicalDeviceType type; VkDriverId driver; int uuid; } DEVICES[] = {
+    {'i', "Built-in", VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU, VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA, 0x11},
+    {'d', "Card", VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_DRIVER_ID_MESA_RADV, 0xDD},
+    {'a', "The same card", VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_DRIVER_ID_AMD_OPEN_SOURCE, 0xDD},
+};
+
+VkResult vkCreateInstance(const VkInstanceCreateInfo *info, const VkAllocationCallbacks *unused, VkInstance *made) { return VK_SUCCESS; }
+void vkDestroyInstance(VkInstance instance, const VkAllocationCallbacks *unused) {}
+VkResult vkEnumerateInstanceVersion(uint32_t *version) { return *version = VK_API_VERSION_1_3, VK_SUCCESS; }
+
+VkResult vkEnumeratePhysicalDevices(VkInstance instance, uint32_t *count, VkPhysicalDevice *handles) {
+    const char *order = getenv("STANDIN_VULKAN_ORDER");
+    for (*count = 0; order[*count]; ++*count) {
+        const struct device *device = DEVICES;
+        while (device->letter != order[*count]) device++;
+        handles[*count] = (VkPhysicalDevice)device;
+    }
+    return VK_SUCCESS;
+}
+
+void vkGetPhysicalDeviceProperties(VkPhysicalDevice handle, VkPhysicalDeviceProperties *properties) {
+    const struct device *device = (const struct device *)handle;
+    properties->apiVersion = VK_API_VERSION_1_3;
+    properties->deviceType = device->type;
+    strcpy(properties->deviceName, device->name);
+}
+
+void vkGetPhysicalDeviceProperties2(VkPhysicalDevice handle, VkPhysicalDeviceProperties2 *all) {
+    const struct device *device = (const struct device *)handle;
+    VkPhysicalDeviceIDProperties *id = all->pNext;
+    memset(id->deviceUUID, device->uuid, VK_UUID_SIZE);
+    ((VkPhysicalDeviceDriverProperties *)id->pNext)->driverID = device->driver;
+}
+
+void vkGetPhysicalDeviceFeatures2(VkPhysicalDevice handle, VkPhysicalDeviceFeatures2 *all) {
+    ((VkPhysicalDevice16BitStorageFeatures *)all->pNext)->storageBuffer16BitAccess = VK_TRUE;
+}
