@@ -12,6 +12,8 @@ from support.tools import compile_c, emulated, run, snapshot, vk, vk_json
 from variantkit.model.part import Requirements
 
 VENDOR_AVX = '__attribute__((constructor)) void rocblas_initialize(void) { __asm__("vzeroupper"); }'
+# So that other tests cannot stall a timed CPU's threads against each other.
+ONE_CORE = partial(os.sched_setaffinity, 0, [min(os.sched_getaffinity(0))])
 
 
 @pytest.fixture(scope="module")
@@ -211,13 +213,21 @@ def test_hosts_with_different_gpus_are_settled_by_verify(release, card, launcher
     assert "loaded CUDA backend" in run(launcher, "--help", env=card).stderr
 
 
+def test_an_integrated_gpu_is_kept_unless_it_is_clearly_slower_than_the_cpu(release, card):
+    def installed(speed, *extra):
+        env = card | {"STANDIN_INTEGRATED": "1", "STANDIN_CUDA": speed}
+        return vk_json("install", "whisper", "--from", release.ref, *extra, env=env, preexec_fn=ONE_CORE)
+
+    slow = installed("slow")
+    assert (slow["gpu"], [each["cause"] for each in slow["failed"]]) == ("none", ["too_slow"])
+    assert installed("fast")["gpu"] == installed("slow", "--gpu", "cuda")["gpu"] == "cuda"
+
+
 def test_tune_leaves_a_slow_gpu_and_remembers_across_upgrades(release, card):
     env = card | {"STANDIN_CUDA": "slow"}
     install(release, env=env)
 
-    # On one core, so that other tests cannot stall the CPU candidate's threads against each other.
-    one_core = partial(os.sched_setaffinity, 0, [min(os.sched_getaffinity(0))])
-    tuned = vk_json("tune", "whisper", "--runs", "3", "--levels", "1", env=env, preexec_fn=one_core)
+    tuned = vk_json("tune", "whisper", "--runs", "3", "--levels", "1", env=env, preexec_fn=ONE_CORE)
 
     assert (tuned["switched"], tuned["gpu"]) == (True, "none")
     release.publish(revision=2)

@@ -183,6 +183,22 @@ def test_a_bad_driver_matters_only_in_its_versions_and_engines():
     ]
 
 
+@pytest.mark.parametrize(
+    ("runtime", "device"),
+    [
+        ("rocm", {"gfx": "gfx1036"}),
+        ("vulkan", {"name": "AMD Ryzen 9 7950X (RADV RAPHAEL_MENDOCINO)", "type": "integrated", "driver": "radv"}),
+        ("vulkan", {"driver": "v3dv", "type": "integrated"}),
+        ("vulkan", {"driver": "qualcomm", "driver_version": "512.800.0", "type": "integrated"}),
+    ],
+)
+def test_a_gpu_known_to_be_too_small_or_broken_is_used_only_when_named(runtime, device):
+    machine = host(**{runtime: {"devices": [device]}})
+    unasked = select(machine)
+    assert (unasked.gpus, f"--gpu {runtime} uses it" in unasked.warnings[0]) == ((), True)
+    assert "https://" in select(machine, runtime).gpus[0].warnings[0]
+
+
 def test_could_not_tell_is_reported():
     assert "the probe timed out" in select(host(cuda={"error": "the probe timed out"})).warnings[0]
 

@@ -17,6 +17,7 @@ from variantkit.install.repair import damaged_paths
 from variantkit.model.host import Device, Host
 from variantkit.model.request import GpuChoice, Request
 from variantkit.model.variants import Variants
+from variantkit.model.verdict import Cause, Refusal
 from variantkit.plan import Inputs, Planner
 from variantkit.select import GpuSelector, closest_reasons
 
@@ -52,8 +53,8 @@ def _device(device: Device, host: Host, runtime: str, planner: Planner) -> Check
     subject = f"{planner.variants.runtimes[runtime].title} {device.index}"
     if options:
         return Check(subject, ok=True, detail=f"{device.name} ({device.kind}) is usable with {options[0].part.name}")
-    reason = closest_reasons(rejected).reason if rejected else f"no part serves {device.name}"
-    return Check(subject, ok=device.kind == "software", detail=reason)
+    refusal = closest_reasons(rejected) if rejected else Refusal(Cause.NO_CODE, f"no part serves {device.name}")
+    return Check(subject, ok=device.kind == "software" or refusal.cause == Cause.TOO_SLOW, detail=refusal.reason)
 
 
 def host_checks(host: Host, project: Project, description: str) -> Iterator[Check]:

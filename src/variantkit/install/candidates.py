@@ -7,7 +7,7 @@ from pathlib import Path
 from variantkit.errors import BuildError, NothingFitsError
 from variantkit.events import Reporter
 from variantkit.install.assemble import assembled, gather, gpu_launch
-from variantkit.install.prove import failure_in, prove, rule_out_bad_model
+from variantkit.install.prove import failure_in, prove, rule_out_bad_model, times_slower_than_cpu
 from variantkit.install.resolve import Resolved
 from variantkit.install.self_test import Proof
 from variantkit.model.host import Host
@@ -75,6 +75,20 @@ class CandidateTester:
                 return level
         raise self._none_passed("CPU level")
 
+    def _is_too_slow(self, option: GpuOption, contents: Contents) -> bool:
+        """Only an integrated GPU is timed, and only if neither the user nor `tune` chose it."""
+        preferences, runtime = self.resolved.request.preferences, option.part.runtime
+        is_chosen = preferences.gpu.is_named or preferences.fastest_gpu == runtime
+        if is_chosen or not option.is_integrated or not contents.has_self_test:
+            return False
+        limit = self.resolved.variants.integrated_gpus.slowest
+        with self.reporter.task(f"Timing {option.part.name}"), assembled(contents, self.resolved.source) as directory:
+            ratio = times_slower_than_cpu(directory, option.launch.backend, limit)
+        if ratio:
+            reason = f"it took {ratio:.1f} times as long as the CPU; --gpu {runtime} uses it all the same"
+            self.failures.append(Rejection(option.part.name, Cause.TOO_SLOW, reason))
+        return ratio is not None
+
     def _test_gpu(self, option: GpuOption, level: Part) -> GpuLaunch | None:
         request = self.resolved.request
         gpu = gpu_launch(option, request.preferences)
@@ -86,7 +100,7 @@ class CandidateTester:
             self._accept(option.part, [Proof(failure=f"{error.message}\n{error.hint}")])
             return None
         proofs = self.test(contents, request.models)
-        if not self._accept(option.part, proofs):
+        if not self._accept(option.part, proofs) or self._is_too_slow(option, contents):
             return None
         for warning in option.warnings:
             self.reporter.warn(f"{warning}.")

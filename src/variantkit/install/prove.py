@@ -6,8 +6,10 @@ from pathlib import Path
 from variantkit.install.assemble import assembled
 from variantkit.install.inference import bad_model, infer
 from variantkit.install.part_source import PartSource
-from variantkit.install.self_test import Proof, self_test
+from variantkit.install.self_test import Proof, self_test, time_products
 from variantkit.model.record import Contents, Launch
+
+_TIMING_ROUNDS = 2
 
 
 def prove(directory: Path, contents: Contents, models: Sequence[Path] = (), *, also_cpu: bool = False) -> list[Proof]:
@@ -42,3 +44,14 @@ def rule_out_bad_model(failed: Proof, contents: Contents, source: PartSource, mo
         again = infer(directory, contents.engine, models, [])
     if again.refused_model or again.crashed_on_model:
         raise bad_model(contents.engine, models, again)
+
+
+def times_slower_than_cpu(directory: Path, backend: str, limit: float) -> float | None:
+    """None unless the GPU is behind by more than `limit` in every round, so that one busy moment does not decide."""
+    ratios = []
+    for _ in range(_TIMING_ROUNDS):
+        gpu, cpu = time_products(directory, backend), time_products(directory, "CPU")
+        if gpu.failure or cpu.failure or not gpu.seconds / len(gpu.devices) > limit * cpu.seconds > 0:
+            return None
+        ratios.append(gpu.seconds / len(gpu.devices) / cpu.seconds)
+    return min(ratios)

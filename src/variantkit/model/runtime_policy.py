@@ -100,7 +100,18 @@ class BadDriver(StrictModel):
     runtime: Name
     driver: str
     since: Version = "0"
-    before: Version
+    before: Version | None = Field(default=None, description="The first good version, if there is one.")
     engines: tuple[Name, ...] = Field(default=(), description="Empty means every engine.")
     reason: str
     source: str
+
+
+class SmallGpu(StrictModel):
+    devices: tuple[str, ...] = Field(description="Glob patterns, for a target or a device's name.")
+    reason: str
+    source: str
+
+
+class IntegratedGpus(StrictModel):
+    slowest: float = Field(gt=0, description="How many times as long as the CPU one may take, and still be used.")
+    too_small: dict[Name, SmallGpu] = Field(default={})

@@ -16,7 +16,7 @@ from variantkit.model.base import (
     Variable,
     suggest,
 )
-from variantkit.model.runtime_policy import BadDriver, Override, Runtime
+from variantkit.model.runtime_policy import BadDriver, IntegratedGpus, Override, Runtime
 from variantkit.model.spelling import KNOWN_FLAGS, Flag, platform_name
 
 MAX_LEVELS = 200
@@ -99,6 +99,7 @@ class Variants(StrictModel):
     runtimes: dict[Name, Runtime]
     overrides: dict[Name, Override]
     bad_drivers: dict[Name, BadDriver]
+    integrated_gpus: IntegratedGpus
     audit: AuditPolicy
 
     @model_validator(mode="after")

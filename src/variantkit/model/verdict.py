@@ -21,6 +21,7 @@ class Cause(IntEnum):
     TOOLCHAIN = 9
     SELF_TEST = 10
     OUTRANKED = 11
+    TOO_SLOW = 12
 
 
 @dataclass(frozen=True)

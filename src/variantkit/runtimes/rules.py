@@ -93,6 +93,9 @@ class RuntimeRules:
     def kind(self, device: Device) -> str:
         return device.kind
 
+    def target_of(self, device: Device) -> str | None:
+        return None
+
     def driver_of(self, device: Device, found: HostRuntime[Device]) -> tuple[str | None, str | None]:
         """The name and version of its driver."""
         return self.name, found.driver

@@ -142,7 +142,7 @@ def _option(part: Part, verdicts: Verdicts, check: DeviceCheck) -> GpuOption:
     used = _each_card_once([fit for fit in fits if rules.kind(fit.device) == best_kind], check)
     warnings = [fit.warning for fit in used if fit.warning]
     for device, verdict in verdicts:
-        if isinstance(verdict, Refusal) and device.kind != "software":
+        if isinstance(verdict, Refusal) and device.kind != "software" and verdict.cause != Cause.TOO_SLOW:
             warnings.append(f"{verdict.reason}; it is hidden from the engine")
     order = Preference(
         is_not_tuned_choice=part.runtime != check.request.fastest_gpu,

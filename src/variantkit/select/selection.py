@@ -56,6 +56,10 @@ class GpuOption:
     launch: ModuleLaunch = field(repr=False)
     lasting_names: tuple[str, ...] = field(default=(), repr=False)
 
+    @property
+    def is_integrated(self) -> bool:
+        return DEVICE_KINDS[self.order.device_kind] == "integrated"
+
 
 @dataclass(frozen=True)
 class Selection:

@@ -25,7 +25,9 @@ static enum ggml_status compute(ggml_backend_t backend, struct ggml_cgraph *grap
     struct ggml_tensor *last = ggml_graph_node(graph, -1);
     if (fault("abort")) abort();
     if (fault("hang")) pause();
-    if (fault("slow")) usleep(20000);
+    const bool is_timed = last->ne[0] >= 2048;
+    if (fault("fast") && is_timed) return GGML_STATUS_SUCCESS;
+    for (int i = 0; fault("slow") && is_timed && i < 3; i++) real_compute(backend, graph);
     for (int i = 0; fault("no-gelu") && i < graph->n_nodes; i++) {
         if (graph->nodes[i]->op == GGML_OP_UNARY) GGML_ABORT("unsupported op 'GELU'");
     }

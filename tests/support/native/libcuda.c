@@ -21,5 +21,5 @@ int cuDeviceGetUuid(char *uuid, int device) { return memset(uuid, getenv("STANDI
 int cuDeviceGetUuid_v2(char *uuid, int device) { return memset(uuid, 0x11 * (device + 1), 16), 0; }
 int cuDeviceTotalMem_v2(size_t *bytes, int device) { return *bytes = 8ul << 30, 0; }
 int cuDeviceGetAttribute(int *value, int which, int device) {
-    return *value = which == 75 ? capability(device) / 10 : which == 76 ? capability(device) % 10 : 0, 0;
+    return *value = which == 75 ? capability(device) / 10 : which == 76 ? capability(device) % 10 : which == 18 && getenv("STANDIN_INTEGRATED"), 0;
 }

@@ -1,11 +1,11 @@
-// What `variantkit tune` times when it is given no model.
+// What an integrated GPU is timed on beside the CPU, and what `variantkit tune` times when it is given no model.
 #define _POSIX_C_SOURCE 200809L
 #include <math.h>
 #include <time.h>
 
 #include "trial.h"
 
-enum { SIDE = 2048, PROMPT = 64, TOKENS = 32 };
+enum { SIDE = 2048, PROMPT = 256, LAYERS = 32 };
 
 static double now(void) {
     struct timespec time;
@@ -18,16 +18,19 @@ static double time_product(ggml_backend_dev_t device, ggml_backend_t backend, gg
                            enum ggml_type type, int columns) {
     struct trial trial = begin_trial();
     struct ggml_tensor *weights = add_input(&trial, type, SIDE, SIDE, 1)->tensor;
-    struct ggml_tensor *product = ggml_mul_mat(trial.graph, weights, add_input(&trial, GGML_TYPE_F32, SIDE, columns, 1)->tensor);
+    struct ggml_tensor *input = add_input(&trial, GGML_TYPE_F32, SIDE, columns, 1)->tensor, *product = NULL;
     struct ggml_cgraph *graph = ggml_new_graph(trial.graph);
-    ggml_build_forward_expand(graph, product);
+    // All in one graph, as a model's layers are: one by one, a GPU would be timed on its wait for each.
+    for (int i = 0; i < (columns == 1 ? LAYERS : 1); i++) {
+        ggml_build_forward_expand(graph, product = ggml_mul_mat(trial.graph, weights, input));
+    }
     allocate(&trial, for_weights, ggml_backend_dev_buffer_type(device));
     double seconds = NAN;
     if (ggml_backend_dev_supports_op(device, product)) {
         upload(&trial);
         ggml_backend_graph_compute(backend, graph);  // the first run compiles shaders and faults pages in
         const double start = now();
-        for (int i = 0; i < (columns == 1 ? TOKENS : 1); i++) ggml_backend_graph_compute(backend, graph);
+        ggml_backend_graph_compute(backend, graph);
         seconds = now() - start;
     }
     end_trial(&trial);

@@ -63,6 +63,9 @@ class RocmRules(RuntimeRules):
             return f"its rocBLAS has no data for {gfx}, and aborts at the first matrix product"
         return None
 
+    def target_of(self, device: Device) -> str | None:
+        return _gfx(device)
+
     def kind(self, device: Device) -> str:
         """The kernel does not say which GPUs are integrated, so the list has its say over a profile too."""
         return "integrated" if _gfx(device) in self.policy.integrated else device.kind
