@@ -96,7 +96,7 @@ class BuildTree:
         system, architecture = self.platform.split("/")
         toolkit = self.compilers.toolkit
         places = {self.source: "engine", self.root: "build", NATIVE_SOURCES: "variantkit", RUNTIME_SOURCES: "runtimes"}
-        cflags = [*self.cflags, *(f"-ffile-prefix-map={path}={name}" for path, name in places.items())]
+        cflags = [*self.cflags, *toolkit.cflags, *(f"-ffile-prefix-map={path}={name}" for path, name in places.items())]
         ldflags = list(self.compilers.ldflags)
         if system == "linux":
             # DT_RPATH, unlike RUNPATH, wins over another libggml on the user's LD_LIBRARY_PATH.

@@ -37,7 +37,7 @@ def pip_setting(name: str) -> str | None:
     return next(filter(None, (config.get(section, name, fallback=None) for section in ("install", "global"))), None)
 
 
-def _finder() -> "PackageFinder":
+def _finder(*, wheels: bool) -> "PackageFinder":
     from unearth import PackageFinder  # noqa: PLC0415 - slow to import, and a cached build never needs it
     from unearth.fetchers import PyPIClient  # noqa: PLC0415
 
@@ -46,8 +46,9 @@ def _finder() -> "PackageFinder":
         session=PyPIClient(verify=authorities, timeout=60),  # type: ignore[arg-type, unused-ignore]
         index_urls=(pip_setting("index-url") or "").split(),
         trusted_hosts=(pip_setting("trusted-host") or "").split(),
-        no_binary=[":all:"],
-        ignore_compatibility=True,
+        no_binary=[] if wheels else [":all:"],
+        only_binary=[":all:"] if wheels else [],
+        ignore_compatibility=not wheels,
     )
     for url in (pip_setting("extra-index-url") or "").split():
         finder.add_index_url(url)
@@ -56,17 +57,25 @@ def _finder() -> "PackageFinder":
     return finder
 
 
-def find_sdist(name: str, version: str | None) -> tuple[str, str]:
-    """The version and URL of a source distribution; the newest if no version is given."""
-    wanted = f"{name}=={version}" if version else name
-    hint = "Check the network and pip's index-url, or pass --source DIR."
+def _find(wanted: str, hint: str, *, wheels: bool) -> tuple[str, str]:
     try:
-        best = _finder().find_best_match(wanted).best
+        best = _finder(wheels=wheels).find_best_match(wanted).best
     except Exception as error:  # noqa: BLE001 - the index client lets its HTTP library's errors through
         raise BuildError(f"The package index could not be asked for {wanted}: {error}", hint) from None
     if best is None:
-        raise BuildError(f"The package index has no source distribution of {wanted}.", hint)
+        raise BuildError(f"The package index has no {'wheel' if wheels else 'source distribution'} of {wanted}.", hint)
     return str(best.version), best.link.url_without_fragment
+
+
+def find_sdist(name: str, version: str | None) -> tuple[str, str]:
+    """The version and URL of a source distribution; the newest if no version is given."""
+    hint = "Check the network and pip's index-url, or pass --source DIR."
+    return _find(f"{name}=={version}" if version else name, hint, wheels=False)
+
+
+def find_wheel(requirement: str) -> str:
+    """The URL of one for this machine."""
+    return _find(requirement, "Check the network and pip's index-url.", wheels=True)[1]
 
 
 def _address(url: str) -> SplitResult:

@@ -15,7 +15,7 @@ from variantkit.events import Reporter
 from variantkit.files import file_digest
 from variantkit.host.machine import own_platform
 from variantkit.model.base import key_of, suggest
-from variantkit.model.toolchain import Floor, ToolkitOffer
+from variantkit.model.toolchain import Floor, Packages, ToolkitOffer
 from variantkit.plan import Inputs, Planner, published_toolkits
 from variantkit.runtimes import support_for
 from variantkit.runtimes.toolkit import Toolkit, ToolkitAbsentError
@@ -67,8 +67,9 @@ class Toolchain:
         listed = tuple(dict.fromkeys(target for offer in published for target in offer.listed))
         return replace(published[0], version=found.version, listed=listed, able=found.targets)
 
-    def _packages(self, toolkit: ToolkitOffer | None) -> tuple[str, ...]:
-        return self._definition.packages(self.platform, toolkit.name if toolkit else None) if self._definition else ()
+    def _packages(self, toolkit: ToolkitOffer | None) -> Packages:
+        name = toolkit.name if toolkit else None
+        return self._definition.packages(self.platform, name) if self._definition else Packages()
 
     def _title(self, toolkit: ToolkitOffer | None) -> str:
         return f"the {self.name} toolchain for {toolkit.name if toolkit else 'the CPU'}"
@@ -93,9 +94,12 @@ class Toolchain:
                 f"{self._title(toolkit).replace('the', 'The', 1)} is not installed.",
                 f"Run: variantkit toolchain {self.name} --platform {self.platform}{gpu}",
             )
-        tools = self._definition.platforms[self.platform] if self._definition else None
+        tools = (
+            self._definition.compilers(self.platform, toolkit.name if toolkit else None) if self._definition else None
+        )
+        found = self._find_toolkit(toolkit, prefix) if toolkit else Toolkit()
         names = (tools.cc, tools.cxx) if tools else self._host_compilers()
-        cc, cxx = (self._program(name, prefix) for name in names)
+        cc, cxx = found.compilers or (self._program(name, prefix) for name in names)
         env = tools.env if tools else {}
         cc_version, cxx_version = version_of(cc, env), version_of(cxx, env)
         return Compilers(
@@ -103,7 +107,7 @@ class Toolchain:
             cxx=cxx,
             version=cxx_version,
             fingerprint=key_of([cc_version, cxx_version], file_digest(cc), file_digest(cxx)),
-            toolkit=self._find_toolkit(toolkit, prefix) if toolkit else Toolkit(),
+            toolkit=found,
             env=env,
             ldflags=tools.ldflags if tools else (),
             floor=tools.floor if tools else Floor(),

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from variantkit.audit.tree import read_binaries
+from variantkit.builder.provision import WHEEL_RECORDS
 from variantkit.errors import BuildError
 from variantkit.libraries import find_library
 from variantkit.model.runtime_policy import Runtime
@@ -54,7 +55,7 @@ def library_files(runtime: Runtime, toolkit: Toolkit, policy: AuditPolicy) -> di
 
 
 def _licenses(library: Path, root: Path | None) -> Iterator[Path]:
-    """Asks whichever installed the library: conda, the vendor's own layout, dpkg or rpm."""
+    """Asks whichever installed the library: conda, a wheel, the vendor's own layout, dpkg or rpm."""
     if root and library.is_relative_to(root.resolve()):
         relative = library.relative_to(root.resolve()).as_posix()
         for record in root.glob("conda-meta/*.json"):
@@ -62,8 +63,12 @@ def _licenses(library: Path, root: Path | None) -> Iterator[Path]:
                 folder = Path(package["extracted_package_dir"], "info", "licenses")
                 yield from (file for file in folder.rglob("*") if file.is_file())
                 return
+        for record in root.glob(f"{WHEEL_RECORDS}/*/RECORD"):
+            if f".data/data/{relative}," in record.read_text(errors="replace"):
+                yield from record.parent.rglob("LICEN[CS]E*")
+                return
         stem = library.name.removeprefix("lib").partition(".")[0]
-        for pattern in (f"share/doc/{stem}/LICENSE*", "EULA.txt", "LICENSE"):
+        for pattern in (f"share/doc/{stem}/LICENSE*", "EULA.txt", "LICENSE", "licensing/*/license.*"):
             if own := list(root.glob(pattern)):
                 yield from own
                 return

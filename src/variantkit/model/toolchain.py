@@ -17,8 +17,7 @@ class Floor(StrictModel):
     macos: Version | None = None
 
 
-class PlatformTools(StrictModel):
-    runner: Name = Field(description="The GitHub Actions runner.")
+class CompilerTools(StrictModel):
     packages: tuple[str, ...] = Field(default=(), description="From conda-forge.")
     cc: str
     cxx: str
@@ -27,11 +26,26 @@ class PlatformTools(StrictModel):
     floor: Floor = Field(default_factory=Floor)
 
 
+class PlatformTools(CompilerTools):
+    runner: Name = Field(description="The GitHub Actions runner.")
+
+
 class RuntimeTools(StrictModel):
     version: Version | None = Field(default=None, description="If it is not the one that variants.toml names.")
     packages: tuple[str, ...] = ()
     platform_packages: dict[PlatformName, tuple[str, ...]] = Field(default={}, description="More, for one platform.")
+    wheels: tuple[str, ...] = Field(default=(), description="Each `NAME==VERSION`, from the index that pip uses.")
+    compilers: CompilerTools | None = Field(default=None, description="In place of the platform's.")
     container: str | None = Field(default=None, description="An image that holds the vendor's toolkit.")
+
+
+@dataclass(frozen=True)
+class Packages:
+    conda: tuple[str, ...] = ()
+    wheels: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.conda or self.wheels)
 
 
 class ToolchainDefinition(StrictModel):
@@ -40,17 +54,25 @@ class ToolchainDefinition(StrictModel):
     platforms: dict[PlatformName, PlatformTools]
     runtimes: dict[Name, RuntimeTools] = Field(default={}, description="By runtime, or by a further toolkit's name.")
 
-    def packages(self, platform: str, toolkit: str | None) -> tuple[str, ...]:
+    def compilers(self, platform: str, toolkit: str | None) -> CompilerTools:
+        return (self.runtimes[toolkit].compilers if toolkit else None) or self.platforms[platform]
+
+    def packages(self, platform: str, toolkit: str | None) -> Packages:
         tools = self.runtimes[toolkit] if toolkit else RuntimeTools()
-        return (*self.platforms[platform].packages, *tools.packages, *tools.platform_packages.get(platform, ()))
+        conda = (
+            *self.compilers(platform, toolkit).packages,
+            *tools.packages,
+            *tools.platform_packages.get(platform, ()),
+        )
+        return Packages(conda, tools.wheels)
 
     def identity(self, platform: str, toolkit: str | None) -> str:
         """Stands for the compilers in a part's key, so that planning needs none of them."""
-        compilers = self.platforms[platform].model_dump(mode="json", exclude={"runner"}, exclude_defaults=True)
+        compilers = self.compilers(platform, toolkit).model_dump(mode="json", exclude={"runner"}, exclude_defaults=True)
         if toolkit is None:
             return key_of(compilers, None, None)
         tools = self.runtimes[toolkit].model_dump(mode="json", exclude={"platform_packages"}, exclude_defaults=True)
-        return key_of(compilers, tools, self.packages(platform, toolkit))
+        return key_of(compilers, tools, self.packages(platform, toolkit).conda)
 
 
 @dataclass(frozen=True)

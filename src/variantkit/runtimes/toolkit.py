@@ -28,6 +28,9 @@ class Toolkit:
     library_directories: tuple[Path, ...] = ()
     language: str | None = None
     """CMake's name for its device language."""
+    compilers: tuple[Path, Path] | None = None
+    """Its own C and C++ compilers, if the module must be built with those."""
+    cflags: tuple[str, ...] = ()
 
     def host_code_options(self, cxx: Path, cflags: Sequence[str]) -> Options:  # noqa: ARG002
         """Makes its compiler treat host code as the C++ compiler does."""
