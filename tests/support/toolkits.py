@@ -3,11 +3,12 @@
 import shutil
 
 from support.tools import compile_c, need
+from variantkit.config.project import Project
 
 
-def program(path, command):
+def program(path, command, first=""):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    path.write_text(f'#!/bin/sh\n{first}exec {command} "$@"\n')
     path.chmod(0o755)
 
 
@@ -45,3 +46,17 @@ def rocm(root, targets=("gfx1030", "gfx1100")):
     for name in ("TensileLibrary_fallback.dat", *(f"TensileLibrary_lazy_{gfx}.dat" for gfx in targets)):
         text(root / "lib/rocblas/library" / name)
     return {"ROCM_PATH": root}
+
+
+def oneapi(root):
+    """Its compilers are the host's, and its SPIR-V comes from glslc."""
+    need("glslc")
+    own, mkl = root / "compiler/latest", root / "mkl/latest"
+    for name, compiler in (("icx", "cc"), ("icpx", "c++")):
+        program(own / "bin" / name, compiler, first='[ "$1" != --version ] || exec echo "oneAPI Compiler 2025.3.2"\n')
+    (mkl / "lib/cmake/mkl").mkdir(parents=True)
+    policy = Project.load().variants.runtimes["sycl"]
+    for name in (*policy.libraries, *policy.dlopened):
+        library(mkl, name)
+    text(root / "licensing/latest/license.htm")
+    return {"ONEAPI_ROOT": root}

@@ -98,6 +98,7 @@ class Host(StrictModel):
     rocm: HostRuntime[RocmDevice] | None = None
     vulkan: HostRuntime[VulkanDevice] | None = None
     metal: HostRuntime[Device] | None = None
+    sycl: HostRuntime[Device] | None = None
 
     @model_validator(mode="before")
     @classmethod

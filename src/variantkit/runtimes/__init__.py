@@ -2,7 +2,7 @@
 
 from variantkit.errors import BuildError
 from variantkit.model.variants import Variants
-from variantkit.runtimes import cuda, metal, rocm, vulkan
+from variantkit.runtimes import cuda, metal, rocm, sycl, vulkan
 from variantkit.runtimes.rules import RuntimeRules
 from variantkit.runtimes.support import RuntimeSupport
 
@@ -10,6 +10,7 @@ RUNTIMES: dict[str, RuntimeSupport] = {
     "cuda": cuda.SUPPORT,
     "metal": metal.SUPPORT,
     "rocm": rocm.SUPPORT,
+    "sycl": sycl.SUPPORT,
     "vulkan": vulkan.SUPPORT,
 }
 
