@@ -42,6 +42,8 @@ class Linker:
         # Only glibc's symbol versions tell system symbols from the rest without the system at hand.
         if binary.libc == "musl" or not binary.platform.startswith("linux/") or (binary.libc and not binary.versions):
             return []
+        if matches_any(binary.name, self._policy.underlinked):
+            return []
         linked = {id(binary): binary}
         pending = [binary]
         while pending:

@@ -63,6 +63,7 @@ class AuditPolicy(StrictModel):
     system_libraries: tuple[str, ...]
     alternatives: tuple[str, ...]
     vendor_libraries: tuple[str, ...]
+    underlinked: tuple[str, ...] = ()
     drivers: dict[str, Driver]
     excuses: dict[Name, Excuse]
 
