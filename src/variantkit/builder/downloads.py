@@ -11,11 +11,12 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import platformdirs
 
-from variantkit.errors import BuildError, RegistryError
+from variantkit.errors import BuildError, IntegrityError, RegistryError
 from variantkit.events import Progress, Reporter
+from variantkit.files import file_digest
 
 if TYPE_CHECKING:
-    from unearth import PackageFinder
+    from unearth import Package, PackageFinder
 
     from variantkit.net.retries import Retries
 
@@ -37,19 +38,21 @@ def pip_setting(name: str) -> str | None:
     return next(filter(None, (config.get(section, name, fallback=None) for section in ("install", "global"))), None)
 
 
-def _finder(*, wheels: bool) -> "PackageFinder":
+def _finder(index: str | None, *, wheels: bool) -> "PackageFinder":
     from unearth import PackageFinder  # noqa: PLC0415 - slow to import, and a cached build never needs it
     from unearth.fetchers import PyPIClient  # noqa: PLC0415
 
     authorities = pip_setting("cert") or os.environ.get("REQUESTS_CA_BUNDLE") or True
     finder = PackageFinder(
         session=PyPIClient(verify=authorities, timeout=60),  # type: ignore[arg-type, unused-ignore]
-        index_urls=(pip_setting("index-url") or "").split(),
+        index_urls=[index] if index else (pip_setting("index-url") or "").split(),
         trusted_hosts=(pip_setting("trusted-host") or "").split(),
         no_binary=[] if wheels else [":all:"],
         only_binary=[":all:"] if wheels else [],
         ignore_compatibility=not wheels,
     )
+    if index:
+        return finder  # a vendor's names may be a stranger's anywhere else
     for url in (pip_setting("extra-index-url") or "").split():
         finder.add_index_url(url)
     for location in (pip_setting("find-links") or "").split():
@@ -57,25 +60,31 @@ def _finder(*, wheels: bool) -> "PackageFinder":
     return finder
 
 
-def _find(wanted: str, hint: str, *, wheels: bool) -> tuple[str, str]:
+def _find(wanted: str, hint: str, index: str | None, *, wheels: bool) -> "Package":
     try:
-        best = _finder(wheels=wheels).find_best_match(wanted).best
+        best = _finder(index, wheels=wheels).find_best_match(wanted).best
     except Exception as error:  # noqa: BLE001 - the index client lets its HTTP library's errors through
         raise BuildError(f"The package index could not be asked for {wanted}: {error}", hint) from None
     if best is None:
         raise BuildError(f"The package index has no {'wheel' if wheels else 'source distribution'} of {wanted}.", hint)
-    return str(best.version), best.link.url_without_fragment
+    return best
 
 
 def find_sdist(name: str, version: str | None) -> tuple[str, str]:
     """The version and URL of a source distribution; the newest if no version is given."""
     hint = "Check the network and pip's index-url, or pass --source DIR."
-    return _find(f"{name}=={version}" if version else name, hint, wheels=False)
+    found = _find(f"{name}=={version}" if version else name, hint, None, wheels=False)
+    return str(found.version), found.link.url_without_fragment
 
 
-def find_wheel(requirement: str) -> str:
-    """The URL of one for this machine."""
-    return _find(requirement, "Check the network and pip's index-url.", wheels=True)[1]
+def find_wheel(requirement: str, index: str | None) -> tuple[str, str]:
+    """The URL and SHA-256 of one for this machine."""
+    hint = "Check the network and " + (index or "pip's index-url") + "."
+    link = _find(requirement, hint, index, wheels=True).link
+    sha256 = (link.hash_option or {}).get("sha256")
+    if not sha256:
+        raise BuildError(f"The package index gives no SHA-256 for {link.filename}.", "Use an index that does.")
+    return link.url_without_fragment, sha256[0]
 
 
 def _address(url: str) -> SplitResult:
@@ -112,7 +121,7 @@ def _download_once(url: str, target: Path, progress: Progress, retries: "Retries
             progress(file.tell(), int(stated_size[0]) if stated_size else 0)
 
 
-def download(url: str, target: Path, reporter: Reporter) -> None:
+def _transfer(url: str, target: Path, reporter: Reporter) -> None:
     from variantkit.net.retries import Retries  # noqa: PLC0415 - as above
 
     address = _address(url)
@@ -128,3 +137,10 @@ def download(url: str, target: Path, reporter: Reporter) -> None:
                     _download_once(url, target, progress, retries)
     except RegistryError as error:
         raise BuildError(f"Cannot download {name}: {error.message}", "Check the URL and the network.") from None
+
+
+def download(url: str, target: Path, reporter: Reporter, sha256: str | None = None) -> None:
+    _transfer(url, target, reporter)
+    if sha256 and (found := file_digest(target)) != f"sha256:{sha256}":
+        message = f"{Path(urlsplit(url).path).name} has digest {found}, and its index says sha256:{sha256}."
+        raise IntegrityError(message, "Nothing of it was kept. Try again; if it persists, use another mirror.")

@@ -40,6 +40,8 @@ class PartBuilder:
     toolchain: Toolchain
     variants: Variants
     packer: Packer
+    is_for_this_machine: bool = False
+    """Whether its parts stay here, and so need not carry vendors' licences."""
 
     @property
     def reporter(self) -> Reporter:
@@ -48,10 +50,14 @@ class PartBuilder:
     def can_compile(self, planned: PlannedPart) -> bool:
         if not planned.compiler_test or self.packer.existing(planned.part):
             return True
+        if not self.toolchain.is_provisioned(None):
+            return True  # a definition pins compilers that know its levels; the build checks that once they are here
         return self.toolchain.compilers(None).accept(planned.compiler_test)
 
     def build(self, planned: Sequence[PlannedPart]) -> list[Built]:
         if owed := [each for each in planned if not self.packer.existing(each.part)]:
+            for each in owed:
+                self.toolchain.provision(each.toolkit, self.reporter, each.part.targets)
             for each in owed:
                 self._check_tools(each)
             minutes = math.ceil(sum(each.minutes for each in owed))
@@ -95,7 +101,10 @@ class PartBuilder:
             if part.targets:
                 files = toolkit.data_files(part.targets[0])
             else:
-                files = vendor.library_files(self.variants.runtimes[part.runtime or ""], toolkit, self.variants.audit)
+                policy = self.variants.runtimes[part.runtime or ""]
+                files = vendor.library_files(
+                    policy, toolkit, self.variants.audit, needs_licenses=not self.is_for_this_machine
+                )
             gate = self._gate(part, files, compilers, [])
         return self.packer.pack([UnpackedPart(gate, files, {"toolchain": compilers.versions})])[0]
 

@@ -4,18 +4,13 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from variantkit.archive import extract
-from variantkit.builder.downloads import download, find_wheel
+from variantkit.builder.wheels import install_wheel
 from variantkit.config.settings import cache_directory
-from variantkit.errors import BuildError, MissingToolchainError
 from variantkit.events import Reporter
-from variantkit.files import locked, scratch_directory
+from variantkit.files import locked
 from variantkit.model.base import key_of
 from variantkit.model.toolchain import Packages
-from variantkit.processes import run
-from variantkit.unzip import zip_entries
 
-WHEEL_RECORDS = "wheel-meta"
 _READY = "variantkit-ready"
 
 
@@ -23,40 +18,38 @@ def prefix_for(packages: Packages) -> Path:
     return cache_directory() / "toolchains" / key_of((*packages.conda, *packages.wheels))[:12]
 
 
-def is_provisioned(prefix: Path) -> bool:
-    return (prefix / _READY).exists()
+def has_base(packages: Packages) -> bool:
+    return (prefix_for(packages) / _READY).exists()
 
 
-def _install_conda(packages: Sequence[str], prefix: Path) -> None:
-    client = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-    if client is None:
-        raise MissingToolchainError("This toolchain comes from conda-forge.", "Install micromamba.")
-    outcome = run([client, "create", "-y", "--override-channels", "-c", "conda-forge", "-p", prefix, "--", *packages])
-    if not outcome.ok:
-        raise BuildError(f"{Path(client).name} failed:\n{outcome.stderr[-2000:]}", "Check the network.")
+def missing_targets(packages: Packages, targets: Sequence[str]) -> list[str]:
+    """Those that have wheels of their own, not yet installed."""
+    wanted = targets if packages.target_wheels else ()
+    return [target for target in wanted if not (prefix_for(packages) / f"{_READY}-{target}").exists()]
 
 
-def _install_wheel(requirement: str, prefix: Path, reporter: Reporter) -> None:
-    """Vendors ship native trees as a wheel's data. Its own folder goes beside them, for the licence."""
-    with scratch_directory(cache_directory() / "tmp") as scratch:
-        download(find_wheel(requirement), scratch / "wheel", reporter)
-        (scratch / "tree").mkdir()
-        extract(zip_entries(scratch / "wheel"), scratch / "tree", links=True)
-        for data in scratch.glob("tree/*.data/data"):
-            shutil.copytree(data, prefix, symlinks=True, dirs_exist_ok=True, copy_function=shutil.move)
-        for record in scratch.glob("tree/*.dist-info"):
-            shutil.copytree(record, prefix / WHEEL_RECORDS / record.name)
+def _install_base(packages: Packages, prefix: Path, reporter: Reporter) -> None:
+    shutil.rmtree(prefix, ignore_errors=True)
+    prefix.mkdir()
+    # The wheels first: a vendor's own index is the likelier to be out of reach.
+    for requirement in packages.wheels:
+        install_wheel(requirement, packages.index, prefix, reporter)
+    if packages.conda:
+        from variantkit.builder.conda import install_packages  # noqa: PLC0415 - rattler is slow to import
+
+        install_packages(packages.conda, prefix, reporter)
+    (prefix / _READY).touch()
 
 
-def provision(packages: Packages, title: str, reporter: Reporter) -> Path:
+def provision(packages: Packages, targets: Sequence[str], title: str, reporter: Reporter) -> Path:
+    """Each step counts only once its marker is written, so one that was killed is done again."""
     prefix = prefix_for(packages)
     with locked(prefix.with_suffix(".lock"), reporter):
-        if not is_provisioned(prefix):
-            shutil.rmtree(prefix, ignore_errors=True)
+        if not has_base(packages):
             with reporter.task(f"Installing {title}"):
-                if packages.conda:
-                    _install_conda(packages.conda, prefix)
-                for requirement in packages.wheels:
-                    _install_wheel(requirement, prefix, reporter)
-            (prefix / _READY).touch()
+                _install_base(packages, prefix, reporter)
+        for target in missing_targets(packages, targets):
+            for requirement in packages.target_wheels:
+                install_wheel(requirement.replace("{target}", target), packages.index, prefix, reporter)
+            (prefix / f"{_READY}-{target}").touch()
     return prefix

@@ -3,12 +3,12 @@
 import os
 import platform as python_platform
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from variantkit.builder.compilers import Compilers, version_of
-from variantkit.builder.provision import is_provisioned, prefix_for, provision
+from variantkit.builder.provision import has_base, missing_targets, prefix_for, provision
 from variantkit.config.project import Project
 from variantkit.errors import InputError, MissingToolchainError
 from variantkit.events import Reporter
@@ -74,10 +74,15 @@ class Toolchain:
     def _title(self, toolkit: ToolkitOffer | None) -> str:
         return f"the {self.name} toolchain for {toolkit.name if toolkit else 'the CPU'}"
 
-    def provision(self, toolkit: ToolkitOffer | None, reporter: Reporter) -> Path | None:
-        """Install a definition's packages. Builds never do this, since they fetch nothing but sources."""
+    def is_provisioned(self, toolkit: ToolkitOffer | None, targets: Sequence[str] = ()) -> bool:
         packages = self._packages(toolkit)
-        return provision(packages, self._title(toolkit), reporter) if packages else None
+        return not packages or (has_base(packages) and not missing_targets(packages, targets))
+
+    def provision(self, toolkit: ToolkitOffer | None, reporter: Reporter, targets: Sequence[str] = ()) -> Path | None:
+        """Installs a definition's packages, if they are not in the cache."""
+        packages = self._packages(toolkit)
+        self._found.pop(toolkit.name if toolkit else None, None)
+        return provision(packages, targets, self._title(toolkit), reporter) if packages else None
 
     def compilers(self, toolkit: ToolkitOffer | None) -> Compilers:
         name = toolkit.name if toolkit else None
@@ -88,7 +93,7 @@ class Toolchain:
     def _find_compilers(self, toolkit: ToolkitOffer | None) -> Compilers:
         packages = self._packages(toolkit)
         prefix = prefix_for(packages) if packages else None
-        if prefix and not is_provisioned(prefix):
+        if prefix and not has_base(packages):
             gpu = f" --gpu {toolkit.name}" if toolkit else ""
             raise MissingToolchainError(
                 f"{self._title(toolkit).replace('the', 'The', 1)} is not installed.",

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from variantkit.audit.tree import read_binaries
-from variantkit.builder.provision import WHEEL_RECORDS
+from variantkit.builder.wheels import WHEEL_RECORDS
 from variantkit.errors import BuildError
 from variantkit.libraries import find_library
 from variantkit.model.runtime_policy import Runtime
@@ -40,12 +40,12 @@ def vendor_libraries(runtime: Runtime, toolkit: Toolkit, policy: AuditPolicy) ->
     return linked_files(roots, toolkit.library_directories, policy)
 
 
-def library_files(runtime: Runtime, toolkit: Toolkit, policy: AuditPolicy) -> dict[str, Path]:
+def library_files(runtime: Runtime, toolkit: Toolkit, policy: AuditPolicy, *, needs_licenses: bool) -> dict[str, Path]:
     files = {}
     for name, location in vendor_libraries(runtime, toolkit, policy).items():
         files[f"lib/{name}"] = location
         licenses = sorted(set(_licenses(location.resolve(), toolkit.root)))
-        if not licenses:
+        if needs_licenses and not licenses:
             raise BuildError(
                 f"No licence was found for {location}, and it cannot be shipped without one.",
                 f"Put the vendor's licence at {toolkit.root}/LICENSE.",

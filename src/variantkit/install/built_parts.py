@@ -27,7 +27,13 @@ from variantkit.select import GpuSelector
 
 def cache_builder(project: Project, engine: str, toolchain: str, platform: str, reporter: Reporter) -> PartBuilder:
     packer = Packer(Layout(cache_directory() / "parts", reporter), QUICKEST, reporter)
-    return PartBuilder(Sources(project, engine), Toolchain(project, toolchain, platform), project.variants, packer)
+    return PartBuilder(
+        Sources(project, engine),
+        Toolchain(project, toolchain, platform),
+        project.variants,
+        packer,
+        is_for_this_machine=True,
+    )
 
 
 def _has_code_for_any(planner: Planner, runtime: str, hosts: Sequence[Host]) -> bool:

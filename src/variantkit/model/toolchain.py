@@ -1,6 +1,7 @@
 """Toolchain definitions, as in build/toolchains/."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from pydantic import Field
 
@@ -17,6 +18,13 @@ class Floor(StrictModel):
     macos: Version | None = None
 
 
+class Megabytes(StrictModel):
+    """Roughly, for saying the cost before anything is fetched."""
+
+    download: int = Field(default=0, ge=0)
+    disk: int = Field(default=0, ge=0)
+
+
 class CompilerTools(StrictModel):
     packages: tuple[str, ...] = Field(default=(), description="From conda-forge.")
     cc: str
@@ -24,6 +32,7 @@ class CompilerTools(StrictModel):
     ldflags: tuple[str, ...] = ()
     env: dict[Variable, str] = Field(default={})
     floor: Floor = Field(default_factory=Floor)
+    megabytes: Megabytes = Field(default_factory=Megabytes)
 
 
 class PlatformTools(CompilerTools):
@@ -34,7 +43,12 @@ class RuntimeTools(StrictModel):
     version: Version | None = Field(default=None, description="If it is not the one that variants.toml names.")
     packages: tuple[str, ...] = ()
     platform_packages: dict[PlatformName, tuple[str, ...]] = Field(default={}, description="More, for one platform.")
-    wheels: tuple[str, ...] = Field(default=(), description="Each `NAME==VERSION`, from the index that pip uses.")
+    wheels: tuple[str, ...] = Field(
+        default=(), description="Each `NAME==VERSION`, from `index` or the one that pip uses."
+    )
+    target_wheels: tuple[str, ...] = Field(default=(), description="More, for each `{target}` that is built.")
+    index: str | None = Field(default=None, description="The vendor's own package index, for its wheels.")
+    megabytes: Megabytes = Field(default_factory=Megabytes, description="Without the compilers, and for one target.")
     compilers: CompilerTools | None = Field(default=None, description="In place of the platform's.")
     container: str | None = Field(default=None, description="An image that holds the vendor's toolkit.")
 
@@ -43,6 +57,8 @@ class RuntimeTools(StrictModel):
 class Packages:
     conda: tuple[str, ...] = ()
     wheels: tuple[str, ...] = ()
+    target_wheels: tuple[str, ...] = ()
+    index: str | None = None
 
     def __bool__(self) -> bool:
         return bool(self.conda or self.wheels)
@@ -64,14 +80,17 @@ class ToolchainDefinition(StrictModel):
             *tools.packages,
             *tools.platform_packages.get(platform, ()),
         )
-        return Packages(conda, tools.wheels)
+        return Packages(conda, tools.wheels, tools.target_wheels, tools.index)
 
     def identity(self, platform: str, toolkit: str | None) -> str:
         """Stands for the compilers in a part's key, so that planning needs none of them."""
-        compilers = self.compilers(platform, toolkit).model_dump(mode="json", exclude={"runner"}, exclude_defaults=True)
+        compilers = self.compilers(platform, toolkit).model_dump(
+            mode="json", exclude={"runner", "megabytes"}, exclude_defaults=True
+        )
         if toolkit is None:
             return key_of(compilers, None, None)
-        tools = self.runtimes[toolkit].model_dump(mode="json", exclude={"platform_packages"}, exclude_defaults=True)
+        unkeyed: dict[str, Any] = {"platform_packages": True, "megabytes": True, "compilers": {"megabytes"}}
+        tools = self.runtimes[toolkit].model_dump(mode="json", exclude=unkeyed, exclude_defaults=True)
         return key_of(compilers, tools, self.packages(platform, toolkit).conda)
 
 
