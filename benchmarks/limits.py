@@ -76,7 +76,7 @@ def files(count, scratch):
     def pack_and_unpack():
         layout = Layout(fresh(scratch))
         artifact = pack_part(small_releases.part_named("core"), listed, {}, layout, QUICKEST)
-        store.fetch(Home(fresh(scratch)), layout, [artifact], SILENT)
+        store.fetch(Home(fresh(scratch)), layout, [layout.contents(artifact)], SILENT)
 
     return pack_and_unpack
 

@@ -42,6 +42,10 @@ class MissingToolchainError(BuildError):
     """A compiler or toolkit is not on this machine."""
 
 
+class DeclinedError(VariantkitError):
+    """The user said no."""
+
+
 class RegistryError(VariantkitError):
     """A registry refused a request or could not be reached."""
 

@@ -17,6 +17,10 @@ class Reporter:
     def warn(self, message: str) -> None:
         """Something the user may want to act on."""
 
+    def confirm(self, question: str) -> bool:  # noqa: ARG002
+        """Whether to go on with a large download."""
+        return True
+
     @contextmanager
     def task(self, label: str, unit: Literal["steps", "bytes"] = "steps") -> Iterator[Progress]:  # noqa: ARG002
         """A piece of work that takes a while. Tasks may run in several threads at once."""

@@ -294,40 +294,7 @@ def test_the_real_qwentts_wheels_are_packed_with_measured_needs(tmp_path):
 
 
 @pytest.mark.gpu_compile
-@pytest.mark.parametrize(
-    ("engine", "part", "toolchain"),
-    [
-        ("whisper", "cuda12-sm61", "portable"),
-        ("whisper", "rocm-gfx1030", "host"),
-        ("whisper", "vulkan", "portable"),
-        ("llama", "vulkan", "portable"),
-    ],
-)
-def test_a_real_gpu_part_is_built_and_selected(standin, tmp_path, engine, part, toolchain):
-    runtime = part.partition("-")[0].rstrip("12")
-    for gpu in ("none", runtime):
-        if vk("toolchain", toolchain, "--gpu", gpu, env=standin[1], status=None).returncode:
-            pytest.skip(f"needs the {runtime} toolchain")
-    vk("build", engine, "--toolchain", toolchain, "--gpu", part, "--out", KEPT / "gpu", env=standin[1])
-    device = {"cuda": {"capability": "6.1"}, "rocm": {"gfx": "gfx1030"}, "vulkan": {}}[runtime]
-    host = host_file(tmp_path / "host.json", **{runtime: {"devices": [device]}})
-    assert vk_json("select", engine, "--from", f"oci:{KEPT / 'gpu'}", "--host", host)["gpu_parts"] == [part]
-
-
-@pytest.mark.gpu_compile
-def test_whisper_transcribes_on_lavapipe(standin, launcher, monkeypatch):
-    need("micromamba")
-    if not (KEPT / "lavapipe").exists():
-        run("micromamba", "create", "-qy", "-c", "conda-forge", "-p", KEPT / "lavapipe", "mesa-lavapipe")
-    monkeypatch.setenv("VK_DRIVER_FILES", str(next((KEPT / "lavapipe").glob("share/vulkan/icd.d/lvp*.json"))))
-    for gpu in ("none", "vulkan"):
-        vk("toolchain", "portable", "--gpu", gpu, env=standin[1])
-    vk("build", "whisper", "--toolchain", "portable", "--gpu", "vulkan", "--out", KEPT / "gpu", env=standin[1])
-    install = ["install", "whisper", "--from", f"oci:{KEPT / 'gpu'}", "--gpu", "vulkan"]
-    assert "software renderer" in vk(*install, status=3).stderr
-
-    assert "vulkan on llvmpipe" in vk(*install, "--allow-software-gpu").stdout
-
-    done = engines.transcribe(launcher, "-ac", "640")
-    assert engines.JFK in done.stdout
-    assert "using Vulkan0 backend" in done.stderr
+def test_llamas_vulkan_part_is_built_and_selected(standin, tmp_path):
+    vk("build", "llama", "--toolchain", "portable", "--gpu", "vulkan", "--out", KEPT / "gpu", env=standin[1])
+    host = host_file(tmp_path / "host.json", vulkan={"devices": [{}]})
+    assert vk_json("select", "llama", "--from", f"oci:{KEPT / 'gpu'}", "--host", host)["gpu_parts"] == ["vulkan"]

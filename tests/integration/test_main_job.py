@@ -30,7 +30,6 @@ def test_whisper_installs_from_source_and_transcribes(launcher, best_level):
 @pytest.mark.long
 def test_llama_server_answers_a_chat_request(home):
     """With the portable toolchain: llama's many C++ libraries are the hard case for its linked-in runtime."""
-    need("micromamba")
     vk("toolchain", "portable", env=BUILD_CACHE)
     vk("install", "llama", "--toolchain", "portable", env=BUILD_CACHE)
     port = free_port()

@@ -49,7 +49,7 @@ def run_job(name, fork, directory, context):
 
 @pytest.mark.long
 def test_the_workflow_gives_a_signed_portable_reproducible_release(repository, tmp_path):
-    need("micromamba", "cosign", "jq")
+    need("cosign", "jq")
     fork = engines.standin_project(tmp_path / "fork")
     run("cosign", "generate-key-pair", cwd=fork, env={"COSIGN_PASSWORD": "secret"})
     (fork / "variants.toml").write_text(f'registry = "{repository}"\npublic_key = "cosign.pub"\n{SMALL_MATRIX}')

@@ -73,7 +73,7 @@ class Variation:
 
     def _core_libraries(self):
         home = Home(self.layout.root.with_name(f"{self.layout.root.name}-unpacked"))
-        (core,) = store.fetch(home, self.layout, [self._core], SILENT)
+        (core,) = store.fetch(home, self.layout, [self.layout.contents(self._core)], SILENT)
         layers = ((store.layer_directory(home, layer), files) for layer, files in core.layers.items())
         return {file.path: root / file.path for root, files in layers for file in files if "ggml-base" in file.path}
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from variantkit.builder.packer import Packer
 from variantkit.builder.part_builder import Built, PartBuilder
 from variantkit.builder.releases import add_to_release
+from variantkit.builder.resources import job_count, shortage
 from variantkit.builder.sources import Sources
 from variantkit.builder.toolchain import Toolchain
 from variantkit.config.project import Project
-from variantkit.errors import InputError, MissingToolchainError
+from variantkit.errors import BuildError, InputError, MissingToolchainError
 from variantkit.events import Reporter
 from variantkit.host.detect import detect
 from variantkit.host.machine import own_platform
@@ -87,6 +88,14 @@ def _levels(names: Sequence[str], planner: Planner, builder: PartBuilder) -> lis
     return [baseline, *(planner.cpu(variants.level_named(platform, name)) for name in names)]
 
 
+def _announce(builder: PartBuilder, wanted: Sequence[PlannedPart]) -> None:
+    if cost := builder.cost(wanted):
+        if lack := shortage(cost):
+            raise BuildError(f"Cannot build {builder.sources.inputs.recipe.name} here: {lack}.")
+        for verb, phrase in (builder.sources.cost() + cost).described(job_count()).items():
+            builder.reporter.note(f"To {verb}: {phrase}.")
+
+
 def build(options: BuildOptions, project: Project, out: Layout, reporter: Reporter) -> tuple[Engine, list[Built]]:
     toolchain, choices = _toolchain(project, options.toolchain, options.platform), _gpu_choices(options, project)
     out.require_writable()
@@ -103,6 +112,7 @@ def build(options: BuildOptions, project: Project, out: Layout, reporter: Report
     else:
         gpus = [planned for choice in choices for planned in planner.chosen_gpus(choice)]
         wanted = flattened([planner.core(), *_levels(options.cpu, planner, builder), *gpus])
+    _announce(builder, wanted)
     built = builder.build(wanted)
     add_to_release(out, engine, planner.family, [each.artifact for each in built])
     return engine, built

@@ -14,6 +14,7 @@ import ninja
 from variantkit.archive import EPOCH
 from variantkit.builder.compilers import Compilers
 from variantkit.builder.native import NATIVE_SOURCES, RUNTIME_SOURCES, additions_for
+from variantkit.builder.resources import job_count
 from variantkit.errors import BuildError
 from variantkit.events import Progress
 from variantkit.host.machine import own_platform
@@ -31,14 +32,6 @@ _STEP = re.compile(r"\[([0-9]+)/([0-9]+)\]")
 # A compiler's own error says more than CMake's account of it.
 _ERRORS = (re.compile(r"\berror ?[:#]|undefined reference"), re.compile("CMake Error"))
 _EXCERPT_LINES = 15
-_BYTES_PER_JOB = 2 << 30
-
-
-def _job_count() -> int:
-    if (asked := os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", "")).isdecimal():
-        return int(asked)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_PER_JOB))
 
 
 def _as_cmake(value: bool | int | str) -> str:  # noqa: FBT001
@@ -148,7 +141,8 @@ class BuildTree:
                 "Correct or remove it in the recipe.",
             )
         targets = [planned.module_target] if planned.module_target else [*recipe.programs, SELFTEST]
-        build: Command = [program, "--build", self.root, "--parallel", str(_job_count()), "--target", *targets]
+        jobs = str(job_count(planned.memory))
+        build: Command = [program, "--build", self.root, "--parallel", jobs, "--target", *targets]
         self._run(build, f"{planned.part.name} did not compile", log, progress)
 
     def _run(self, command: Command, failure: str, log: Path, progress: Progress) -> None:

@@ -1,6 +1,5 @@
 """One pipeline for every planned part: compile, collect, audit, pack."""
 
-import math
 import shutil
 import time
 from collections.abc import Sequence
@@ -21,6 +20,7 @@ from variantkit.errors import BuildError, InputError
 from variantkit.events import Reporter
 from variantkit.files import locked, scratch_directory
 from variantkit.model.base import key_of
+from variantkit.model.cost import Cost
 from variantkit.model.part import SELFTEST, Part
 from variantkit.model.variants import Variants
 from variantkit.oci.entries import Artifact
@@ -54,16 +54,25 @@ class PartBuilder:
             return True  # a definition pins compilers that know its levels; the build checks that once they are here
         return self.toolchain.compilers(None).accept(planned.compiler_test)
 
+    def _owed(self, planned: Sequence[PlannedPart]) -> list[PlannedPart]:
+        return [each for each in planned if not self.packer.existing(each.part)]
+
+    def cost(self, planned: Sequence[PlannedPart]) -> Cost:
+        """Without the source, which all toolchains share."""
+        owed = self._owed(planned)
+        return self.toolchain.cost([(each.toolkit, each.part.targets) for each in owed]) + Cost(
+            compiles=tuple(each.part.name for each in owed),
+            two_core_minutes=sum(each.minutes for each in owed),
+            disk=sum(each.disk for each in owed),
+            memory=max((each.memory for each in owed), default=0),
+        )
+
     def build(self, planned: Sequence[PlannedPart]) -> list[Built]:
-        if owed := [each for each in planned if not self.packer.existing(each.part)]:
-            for each in owed:
-                self.toolchain.provision(each.toolkit, self.reporter, each.part.targets)
-            for each in owed:
-                self._check_tools(each)
-            minutes = math.ceil(sum(each.minutes for each in owed))
-            names = ", ".join(each.part.name for each in owed)
-            engine = self.sources.inputs.recipe.name
-            self.reporter.note(f"Compiling {engine} ({names}): roughly {minutes} min on two cores")
+        owed = self._owed(planned)
+        for each in owed:
+            self.toolchain.provision(each.toolkit, self.reporter, each.part.targets)
+        for each in owed:
+            self._check_tools(each)
         return [self._build(each) for each in planned]
 
     def _check_tools(self, planned: PlannedPart) -> None:

@@ -19,6 +19,7 @@ from variantkit.errors import BuildError, InputError, IntegrityError, recordable
 from variantkit.events import Reporter
 from variantkit.files import file_digest, locked, scratch_directory, user_path
 from variantkit.model.base import key_of
+from variantkit.model.cost import MEGABYTE, Cost
 from variantkit.model.recipe import Recipe, Source
 from variantkit.plan import Inputs
 from variantkit.processes import run
@@ -84,9 +85,19 @@ class Sources:
             additions={kind: tree_key(additions_for(kind)) for kind in ("core", "cpu", *recipe.runtimes)},
         )
 
+    @property
+    def _cached(self) -> Path:
+        return cache_directory() / "sources" / key_of(self.inputs.source, self.inputs.patches)
+
+    def cost(self) -> Cost:
+        address, recipe = self._source.url or self._source.git or "", self.inputs.recipe
+        if self._directory or address.startswith(("/", "file:")) or self._cached.exists():
+            return Cost()
+        return Cost({f"{recipe.name}'s source": (recipe.megabytes or 0) * MEGABYTE})
+
     def tree(self, reporter: Reporter) -> Path:
         """A patched copy in the cache. Engines write into their trees, so not even a `path` is used in place."""
-        ready = cache_directory() / "sources" / key_of(self.inputs.source, self.inputs.patches)
+        ready = self._cached
         with locked(ready.with_suffix(".lock"), reporter):
             if not ready.exists():
                 with scratch_directory(ready.parent) as scratch:

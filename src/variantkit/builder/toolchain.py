@@ -15,7 +15,16 @@ from variantkit.events import Reporter
 from variantkit.files import file_digest
 from variantkit.host.machine import own_platform
 from variantkit.model.base import key_of, suggest
-from variantkit.model.toolchain import Floor, Packages, ToolkitOffer
+from variantkit.model.cost import MEGABYTE, Cost
+from variantkit.model.toolchain import (
+    AUTO_TOOLCHAIN,
+    HOST_TOOLCHAIN,
+    PORTABLE_TOOLCHAIN,
+    Floor,
+    Megabytes,
+    Packages,
+    ToolkitOffer,
+)
 from variantkit.plan import Inputs, Planner, published_toolkits
 from variantkit.runtimes import support_for
 from variantkit.runtimes.toolkit import Toolkit, ToolkitAbsentError
@@ -78,10 +87,41 @@ class Toolchain:
         packages = self._packages(toolkit)
         return not packages or (has_base(packages) and not missing_targets(packages, targets))
 
+    def cost(self, needs: Sequence[tuple[ToolkitOffer | None, Sequence[str]]]) -> Cost:
+        """Of fetching these toolkits, each for its targets."""
+        if self._definition is None:
+            return Cost()
+        sizes: dict[str, Megabytes] = {}
+        for toolkit in (toolkit for toolkit, targets in needs if not self.is_provisioned(toolkit, targets)):
+            tools = self._definition.runtimes[toolkit.name] if toolkit else None
+            title = self._variants.runtimes[toolkit.runtime].title if toolkit else ""
+            if tools and tools.compilers:
+                sizes[f"the compiler for {title}"] = tools.compilers.megabytes
+            elif not self.is_provisioned(None):
+                sizes["a C++ compiler"] = self._definition.platforms[self.platform].megabytes
+            if toolkit and tools:
+                sizes[f"{title} {toolkit.version}" if toolkit.version else f"{title}'s tools"] = tools.megabytes
+        return Cost(
+            {what: size.download * MEGABYTE for what, size in sizes.items()},
+            disk=sum(size.disk for size in sizes.values()) * MEGABYTE,
+        )
+
+    @property
+    def is_named_by_environment(self) -> bool:
+        return self._definition is None and bool(os.environ.get("CC") or os.environ.get("CXX"))
+
+    def check(self, toolkit: ToolkitOffer | None) -> None:
+        """Raises MissingToolchainError unless it works here, or can be fetched."""
+        if toolkit:
+            self._refuse_cross_compiling(toolkit)
+        if not self.is_provisioned(toolkit):
+            return
+        if fault := self.compilers(toolkit).fault():
+            raise MissingToolchainError(f"{fault}.", "Repair it, or use --toolchain portable.")
+
     def provision(self, toolkit: ToolkitOffer | None, reporter: Reporter, targets: Sequence[str] = ()) -> Path | None:
         """Installs a definition's packages, if they are not in the cache."""
         packages = self._packages(toolkit)
-        self._found.pop(toolkit.name if toolkit else None, None)
         return provision(packages, targets, self._title(toolkit), reporter) if packages else None
 
     def compilers(self, toolkit: ToolkitOffer | None) -> Compilers:
@@ -133,16 +173,22 @@ class Toolchain:
             raise InputError(f"'{name}' is not a program.", "CC and CXX must name a compiler alone, with no flags.")
         raise MissingToolchainError(
             f"The compiler {name} was not found.",
-            "Install a C++ compiler (g++, or Xcode's tools), or install ready-made parts with --from REF.",
+            "Install a C++ compiler (g++, or Xcode's tools), or use --toolchain portable or --from REF.",
         )
 
-    def _find_toolkit(self, offer: ToolkitOffer, prefix: Path | None) -> Toolkit:
-        policy = self._variants.runtimes[offer.runtime]
-        container = self._definition.runtimes[offer.name].container if self._definition else None
-        how = f"run in the image {container}" if container else policy.get_toolkit
-        hint = f"To build for {policy.title}, {how}. --gpu none works without it, as do parts from a registry."
+    def _container(self, offer: ToolkitOffer) -> str | None:
+        return self._definition.runtimes[offer.name].container if self._definition else None
+
+    def _refuse_cross_compiling(self, offer: ToolkitOffer) -> None:
         if self.platform.startswith("linux/") and self.platform != own_platform():
-            raise MissingToolchainError(f"{policy.title} parts cannot be cross-compiled.", f"Build on {self.platform}.")
+            title = self._variants.runtimes[offer.runtime].title
+            raise MissingToolchainError(f"{title} parts cannot be cross-compiled.", f"Build on {self.platform}.")
+
+    def _find_toolkit(self, offer: ToolkitOffer, prefix: Path | None) -> Toolkit:
+        self._refuse_cross_compiling(offer)
+        policy, container = self._variants.runtimes[offer.runtime], self._container(offer)
+        how = f"run in the image {container}" if container else policy.get_toolkit
+        hint = f"To build for {policy.title}, {how}. Or use --toolchain portable, or parts from a registry."
         try:
             toolkit = support_for(offer.runtime).find_toolkit(prefix, policy)
         except ToolkitAbsentError as absent:
@@ -151,3 +197,15 @@ class Toolchain:
             message = f"The {self.name} toolchain needs {policy.title} {offer.version}, not {toolkit.version}."
             raise MissingToolchainError(message, hint)
         return toolkit
+
+
+def toolchains_named(project: Project, name: str, platform: str) -> list[Toolchain]:
+    """Those that an install may use, the preferred first."""
+    if name != AUTO_TOOLCHAIN:
+        return [Toolchain(project, name, platform)]
+    portable = project.toolchain(PORTABLE_TOOLCHAIN)
+    tools = portable.platforms.get(platform) if portable else None
+    # Its packages run only on their own platform, and only with glibc.
+    can_fetch = tools and tools.packages and platform == own_platform() and python_platform.libc_ver()[0] == "glibc"
+    names = [HOST_TOOLCHAIN, PORTABLE_TOOLCHAIN] if can_fetch else [HOST_TOOLCHAIN]
+    return [Toolchain(project, each, platform) for each in names]

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from variantkit.cli import options
-from variantkit.cli.output import Terminal, show, show_json, show_table, size
+from variantkit.cli.output import Terminal, show, show_json, show_table
+from variantkit.model.cost import size
 
 if TYPE_CHECKING:
     from variantkit.model.part import Part

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from variantkit.cli import options
-from variantkit.cli.output import Terminal, show, show_json, show_table
+from variantkit.cli.output import Terminal, show, show_json, show_table, show_text
 from variantkit.errors import InputError
 
 
@@ -47,33 +47,42 @@ def select(
     host: options.HostFile = None,
     source: options.From = None,
     project: options.ProjectDirectory = None,
-    toolchain: options.ToolchainName = "host",
+    toolchain: options.InstallToolchain = "auto",
     allow_software: options.AllowSoftware = False,
+    offline: options.Offline = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Give the reason for every part.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Say what would be installed, and why not the rest."""
     from variantkit.install import install as installing
     from variantkit.install.home import Home
     from variantkit.install.options import InstallOptions
+    from variantkit.select import rejections
 
     terminal, hosts = Terminal(), [host] if host else []
-    given = InstallOptions(engine, gpu, cpu, source, project, hosts, toolchain=toolchain, allow_software=allow_software)
-    chosen = installing.select(given.request(), Home.default(), terminal).to_json()
+    given = InstallOptions(
+        engine, gpu, cpu, source, project, hosts, toolchain=toolchain, allow_software=allow_software, is_offline=offline
+    )
+    preview = installing.preview(given.request(), Home.default(), terminal)
+    chosen, cost = preview.selection.to_json(), preview.cost
     for warning in chosen["warnings"]:
         terminal.warn(f"{warning}.")
     if as_json:
-        show_json(chosen)
+        show_json(
+            chosen | {"cost": None if cost is None else cost.to_json(preview.cores), "obstacle": preview.obstacle}
+        )
         return
     on = f"{chosen['gpu_parts'][0]} on {', '.join(chosen['devices'])}" if chosen["gpu_parts"] else "none"
-    show_table(
-        [("cpu", chosen["cpu"]), ("gpu", on), *(("env", f"{name}={value}") for name, value in chosen["env"].items())]
-    )
-    by_reason: dict[str, list[str]] = {}
-    for rejection in chosen["rejected"]:
-        by_reason.setdefault(rejection["reason"], []).append(rejection["part"])
-    show("\nNot chosen:" if by_reason else "")
-    for reason, parts in by_reason.items():
-        show(f"  {', '.join(parts)}: {reason}.")
+    rows = [("cpu", chosen["cpu"]), ("gpu", on), *(("env", f"{name}={value}") for name, value in chosen["env"].items())]
+    if cost is None:
+        rows.append(("not here", f"This machine cannot install that. {preview.obstacle}"))
+    else:
+        rows += cost.described(preview.cores).items() or [("cost", "nothing to download or compile")]
+    show_table(rows)
+    if lines := (rejections.in_full if verbose else rejections.in_brief)(preview.selection):
+        show("\nNot chosen:" if verbose else "\nNot chosen (--verbose has every part):")
+    for line in lines:
+        show_text(f"  {line}.", hanging="  ")
 
 
 def schema(

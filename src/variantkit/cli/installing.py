@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from variantkit.cli import options
-from variantkit.cli.output import Terminal, say, show, show_json, show_table, size
+from variantkit.cli.output import Terminal, say, show, show_json, show_table
 from variantkit.errors import VariantkitError
+from variantkit.model.cost import size
 
 if TYPE_CHECKING:
     from variantkit.install.install import Installed
@@ -54,7 +55,7 @@ def install(
     hosts: options.HostFiles = None,
     models: options.Models = None,
     project: options.ProjectDirectory = None,
-    toolchain: options.ToolchainName = "host",
+    toolchain: options.InstallToolchain = "auto",
     allow_software: options.AllowSoftware = False,
     locked: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Install exactly the release that this file pins.")
@@ -67,6 +68,8 @@ def install(
     issuer: options.Issuer = None,
     username: options.Username = None,
     password_stdin: options.PasswordStdin = False,
+    yes: options.Yes = False,
+    offline: options.Offline = False,
     as_json: options.Json = False,
 ) -> None:
     """Choose the parts for this machine, fetch or build them, prove them on the device, and switch."""
@@ -88,20 +91,21 @@ def install(
         write_lock=write_lock,
         trust=given_trust(key, identity, issuer),
         login=options.login(username, password_stdin),
+        is_offline=offline,
     )
-    installed = installing.install(given.request(), Home.default(), Terminal())
+    installed = installing.install(given.request(), Home.default(), Terminal(asks=not yes))
     if as_json:
         show_json(_as_json(installed))
     else:
         _show(installed)
 
 
-def upgrade(engines: options.Engines = None, as_json: options.Json = False) -> None:
+def upgrade(engines: options.Engines = None, yes: options.Yes = False, as_json: options.Json = False) -> None:
     """Install the newest release with the same options, fetching only the parts that changed."""
     from variantkit.install import lifecycle
     from variantkit.install.home import Home
 
-    results, errors = lifecycle.upgrade(engines or [], Home.default(), Terminal())
+    results, errors = lifecycle.upgrade(engines or [], Home.default(), Terminal(asks=not yes))
     if as_json:
         show_json([_as_json(installed) for installed in results])
     for installed in [] if as_json else results:

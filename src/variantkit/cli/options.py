@@ -66,6 +66,14 @@ AllowSoftware = Annotated[
 ToolchainName = Annotated[
     str, typer.Option("--toolchain", metavar="NAME", help="host, portable, or a definition of your own.")
 ]
+InstallToolchain = Annotated[
+    str,
+    typer.Option(
+        "--toolchain", metavar="NAME", help="auto (the host's if it can, else portable), host, portable, or your own."
+    ),
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before a download of more than 1 GB.")]
+Offline = Annotated[bool, typer.Option("--offline", help="Fetch nothing: use what this machine has.")]
 Platform = Annotated[
     str | None, typer.Option("--platform", metavar="OS/ARCH", help="Such as linux/aarch64. This machine's by default.")
 ]

@@ -10,12 +10,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TextIO
 
+import typer
+
+from variantkit.cli.wrapping import wrapped
 from variantkit.errors import VariantkitError
 from variantkit.events import Progress, Reporter
+from variantkit.model.cost import size
 
 if TYPE_CHECKING:
     import rich.progress
 
+_USUAL_COLUMNS = 80
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # GitHub Actions obeys these wherever a step prints them.
 _WORKFLOW_COMMAND = re.compile(r"(?m)^(\s*):(?=:)|#(?=#\[)")
@@ -60,28 +65,37 @@ def show_json(value: object, *, indent: int | None = 2) -> None:
     _write_result(json.dumps(value, indent=indent) + "\n")
 
 
+def _columns(stream: TextIO) -> int:
+    """0 for a log or a pipe, whose lines stay whole."""
+    return (os.get_terminal_size(stream.fileno()).columns or _USUAL_COLUMNS) if stream.isatty() else 0
+
+
+def show_text(text: str, hanging: str = "") -> None:
+    show(wrapped(plain(text), _columns(sys.stdout), hanging))
+
+
 def show_table(rows: Iterable[Sequence[str]], indent: str = "") -> None:
+    """The last column wraps under itself."""
     cells = [[plain(cell).replace("\n", " ") for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        show(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)]
+    for *first, last in cells:
+        start = indent + "".join(cell.ljust(width) for cell, width in zip(first, widths, strict=False))
+        show(wrapped(last, _columns(sys.stdout), " " * len(start), start).rstrip())
 
 
 def say(text: str, label: str = "", colour: int = 0) -> None:
+    shown = wrapped(plain(text), _columns(sys.stderr), "  ", f"{label} " if label else "")
     if label and sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
-        label = f"\x1b[1;{colour}m{label}\x1b[0m"
+        shown = f"\x1b[1;{colour}m{label}\x1b[0m{shown.removeprefix(label)}"
     with suppress(OSError):  # a message that cannot be shown is no reason to stop
-        sys.stderr.write(f"{label} {plain(text)}\n" if label else f"{plain(text)}\n")
-
-
-def size(count: int) -> str:
-    return f"{count / 1e9:.2f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"  # noqa: PLR2004
+        sys.stderr.write(f"{shown}\n")
 
 
 class Terminal(Reporter):
     """Progress bars on a terminal; in a log, one line as each task starts."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, asks: bool = True) -> None:
+        self._asks = asks
         self._bars: rich.progress.Progress | None = None
         self._guard = threading.Lock()
         self._last_label = ""
@@ -91,6 +105,11 @@ class Terminal(Reporter):
 
     def warn(self, message: str) -> None:
         say(message, "warning:", 33)
+
+    def confirm(self, question: str) -> bool:
+        if not (self._asks and sys.stdin.isatty() and sys.stderr.isatty()):
+            return True
+        return typer.confirm(question, default=True, err=True)
 
     def _started_bars(self) -> "rich.progress.Progress":
         from rich.console import Console

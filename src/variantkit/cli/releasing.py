@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from variantkit.cli import options
-from variantkit.cli.output import Terminal, show, show_json, show_table, size
+from variantkit.cli.output import Terminal, show, show_json, show_table
 from variantkit.errors import InputError
+from variantkit.model.cost import size
 
 
 class MatrixFormat(StrEnum):

@@ -1,99 +1,84 @@
 """Parts that are built from the recipe as they are asked for."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 from variantkit.builder.packer import Packer
 from variantkit.builder.part_builder import PartBuilder
+from variantkit.builder.resources import job_count, shortage
 from variantkit.builder.sources import Sources
-from variantkit.builder.toolchain import Toolchain
+from variantkit.builder.toolchain import toolchains_named
 from variantkit.config.project import Project
 from variantkit.config.settings import cache_directory
-from variantkit.errors import MissingToolchainError
+from variantkit.errors import BuildError
 from variantkit.events import Reporter
 from variantkit.install import store
 from variantkit.install.home import Home
 from variantkit.install.part_source import PartSource
-from variantkit.model.host import Host
+from variantkit.install.source_plan import SourcePlan
+from variantkit.model.cost import Cost
 from variantkit.model.part import Engine, Part
 from variantkit.model.record import HeldPart
-from variantkit.model.request import GpuChoice, Request
-from variantkit.model.verdict import Cause, Refusal
 from variantkit.oci.layout import Layout
 from variantkit.oci.packing import QUICKEST
-from variantkit.plan import Planner
-from variantkit.select import GpuSelector
+from variantkit.plan import PlannedPart
 
 
-def cache_builder(project: Project, engine: str, toolchain: str, platform: str, reporter: Reporter) -> PartBuilder:
+def cache_builders(
+    project: Project, engine: str, toolchain: str, platform: str, reporter: Reporter
+) -> list[PartBuilder]:
     packer = Packer(Layout(cache_directory() / "parts", reporter), QUICKEST, reporter)
-    return PartBuilder(
-        Sources(project, engine),
-        Toolchain(project, toolchain, platform),
-        project.variants,
-        packer,
-        is_for_this_machine=True,
-    )
-
-
-def _has_code_for_any(planner: Planner, runtime: str, hosts: Sequence[Host]) -> bool:
-    candidates = [each.part for each in planner.candidates(hosts, GpuChoice())]
-    modules = [part for part in candidates if (part.kind, part.runtime) == ("gpu", runtime)]
-    for host in (host for host in hosts if host.devices(runtime)):
-        selector = GpuSelector(planner.inputs.recipe.name, host, candidates, planner.variants, Request())
-        options, rejected = selector.rank_gpus(modules)
-        if options or any(rejection.cause != Cause.NO_CODE for rejection in rejected):
-            return True
-    return False
-
-
-def _with_local_tools(
-    planner: Planner, toolchain: Toolchain, hosts: Sequence[Host], choice: GpuChoice
-) -> tuple[Planner, dict[str, Refusal]]:
-    """A runtime that cannot be built keeps its usual parts, so that the selector can say what would have fitted."""
-    toolchain.compilers(None)
-    planner = replace(planner, compilers=toolchain.identity(None), toolchain=toolchain.name)
-    unavailable = {}
-    for runtime in dict.fromkeys(toolkit.runtime for toolkit in planner.usable_toolkits()):
-        if choice.runtime not in ("auto", runtime) or not any(host.devices(runtime) for host in hosts):
-            continue
-        try:
-            toolkits = toolchain.toolkits(runtime)
-            found = toolchain.compilers(toolkits[0]).toolkit
-        except MissingToolchainError as error:
-            unavailable[runtime] = Refusal(Cause.TOOLCHAIN, f"{error.message} {error.hint}".rstrip("."))
-            continue
-        others = [toolkit for toolkit in planner.toolkits if toolkit.runtime != runtime]
-        local = replace(planner, toolkits=[*others, *toolkits])
-        if _has_code_for_any(local, runtime, hosts):
-            planner = local
-        else:
-            fault = f"the toolkit here ({found.description}) cannot target this GPU"
-            advice = "Use one that can, such as --toolchain portable, or parts from a registry"
-            unavailable[runtime] = Refusal(Cause.TOOLCHAIN, f"{fault}. {advice}")
-    return planner, unavailable
+    sources = Sources(project, engine)
+    return [
+        PartBuilder(sources, each, project.variants, packer, is_for_this_machine=True)
+        for each in toolchains_named(project, toolchain, platform)
+    ]
 
 
 class BuiltParts(PartSource):
-    def __init__(
-        self, home: Home, builder: PartBuilder, hosts: Sequence[Host], choice: GpuChoice, *, any_toolchain: bool
-    ) -> None:
-        """With `any_toolchain` it offers what the recipe could build anywhere, and is good only for selecting."""
-        inputs = builder.sources.inputs
-        planner = Planner.for_any_machine(inputs, builder.variants, builder.toolchain.platform)
-        unavailable: dict[str, Refusal] = {}
-        if not any_toolchain:
-            planner, unavailable = _with_local_tools(planner, builder.toolchain, hosts, choice)
-        self._builder = builder
-        self._planned = {planned.part.key: planned for planned in planner.candidates(hosts, choice)}
-        super().__init__(home, Engine.of(inputs.recipe), [each.part for each in self._planned.values()], None)
-        self.unavailable = unavailable
+    def __init__(self, home: Home, builders: Sequence[PartBuilder], plan: SourcePlan, *, is_offline: bool) -> None:
+        self._builders = {builder.toolchain.name: builder for builder in builders}
+        self._planned = {planned.part.key: planned for planned in plan.parts}
+        self._sources, self._packer = builders[0].sources, builders[0].packer
+        self._is_offline = is_offline
+        parts = [each.part for each in self._planned.values()]
+        super().__init__(home, Engine.of(self._sources.inputs.recipe), parts, None, self._packer.reporter)
+        self.unavailable = plan.unavailable
+        self.has_portable_fallback = len(builders) > 1
+
+    def _by_builder(self, parts: Sequence[Part]) -> Iterator[tuple[PartBuilder, list[PlannedPart]]]:
+        for name, builder in self._builders.items():
+            if own := [self._planned[part.key] for part in parts if part.toolchain == name]:
+                yield builder, own
 
     def can_obtain(self, part: Part) -> bool:
-        return self._builder.can_compile(self._planned[part.key])
+        builder, planned = self._builders[part.toolchain], self._planned[part.key]
+        core = next(each for each in self.candidates if each.kind == "core")
+        if part.toolchain != core.toolchain and not self._packer.existing(part):
+            # A second toolchain is only for speed, so to be without it is no reason to fail.
+            try:
+                builder.toolchain.provision(None, self.reporter)
+            except BuildError as error:
+                self.reporter.warn(f"Not building {part.name}. {error.message}")
+                return False
+        return builder.can_compile(planned)
+
+    def cost(self, parts: Sequence[Part]) -> Cost:
+        costs = [builder.cost(planned) for builder, planned in self._by_builder(parts)]
+        return sum(costs, self._sources.cost() if any(costs) else Cost())
+
+    @property
+    def cores(self) -> int:
+        return job_count()
+
+    def _check(self, cost: Cost) -> None:
+        if self._is_offline and cost.downloads:
+            message = f"--offline fetches nothing, and this needs {' and '.join(cost.downloads)}."
+            raise BuildError(message, "Leave --offline out once, or install from a layout with --from oci:DIR.")
+        if lack := shortage(cost):
+            raise BuildError(f"Cannot build {self.engine.name} here: {lack}.")
 
     def _get(self, parts: Sequence[Part]) -> list[HeldPart]:
         store.require_executable(cache_directory(), "VARIANTKIT_CACHE")
-        built = self._builder.build([self._planned[part.key] for part in parts])
-        artifacts = [each.artifact for each in built]
-        return store.fetch(self.home, self._builder.packer.out, artifacts, self._builder.reporter)
+        built = [each for builder, planned in self._by_builder(parts) for each in builder.build(planned)]
+        layout = self._packer.out
+        return store.fetch(self.home, layout, [layout.contents(each.artifact) for each in built], self.reporter)

@@ -1,21 +1,25 @@
 """`variantkit select` and `install`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from variantkit.errors import InputError
+from variantkit.errors import InputError, VariantkitError
 from variantkit.events import Reporter
 from variantkit.install import store
 from variantkit.install.activate import activate, record_of
 from variantkit.install.candidates import CandidateTester
-from variantkit.install.fleet import contents_for_hosts
+from variantkit.install.fleet import BuiltUnfitError, FleetAssembler
 from variantkit.install.home import Home
 from variantkit.install.inference import check_models
 from variantkit.install.lock_file import write_lock
 from variantkit.install.options import InstallRequest
 from variantkit.install.resolve import Resolved, resolve
+from variantkit.model.cost import Cost
 from variantkit.model.record import Record
+from variantkit.model.toolchain import PORTABLE_TOOLCHAIN
+from variantkit.model.verdict import Cause
+from variantkit.oci.reference import SOURCE
 from variantkit.select import Rejection, Selection
 
 
@@ -33,12 +37,51 @@ def select(request: InstallRequest, home: Home, reporter: Reporter) -> Selection
     return resolve(request, home, reporter, dry=True).select()[0]
 
 
+@dataclass(frozen=True)
+class Preview:
+    selection: Selection
+    cost: Cost | None = None
+    """None if this machine cannot install that choice."""
+    cores: int = 1
+    obstacle: str | None = None
+    """Why it cannot."""
+
+
+def preview(request: InstallRequest, home: Home, reporter: Reporter) -> Preview:
+    """The selection, with what `install` would spend on it here."""
+    resolved = resolve(request, home, reporter, dry=True)
+    selection = own = resolved.select()[0]
+    try:
+        if request.hosts and request.origin.reference == SOURCE:
+            resolved = resolve(request, home, reporter)
+            own = resolved.select()[0]
+        if selection.gpus and (name := selection.gpus[0].part.name) not in [gpu.part.name for gpu in own.gpus[:1]]:
+            reasons = (each.reason for each in own.rejected if each.part == name)
+            return Preview(selection, obstacle=f"{name}: {next(reasons, 'the toolkit here builds another part')}.")
+        return Preview(selection, resolved.source.cost(resolved.first_choice([own])), resolved.source.cores)
+    except VariantkitError as error:
+        return Preview(selection, obstacle=error.message)
+
+
+def _with_fitting_toolchain(request: InstallRequest, home: Home, reporter: Reporter) -> Installed:
+    """Only the bytes tell whether this machine's compiler needs newer libraries than another host has."""
+    resolved = resolve(request, home, reporter)
+    try:
+        return install_resolved(resolved, reporter)
+    except BuiltUnfitError as error:
+        if error.refusal.cause != Cause.LIBRARIES or not resolved.source.has_portable_fallback:
+            raise
+        reporter.note(f"{error.message} Building with the portable toolchain instead.")
+    origin = request.origin.model_copy(update={"toolchain": PORTABLE_TOOLCHAIN})
+    return install_resolved(resolve(replace(request, origin=origin), home, reporter), reporter)
+
+
 def install(request: InstallRequest, home: Home, reporter: Reporter) -> Installed:
     if request.hosts and request.models:
         raise InputError(
             "--model runs the engine here, and --host installs for elsewhere.", "Use `verify --model` there."
         )
-    installed = install_resolved(resolve(request, home, reporter), reporter)
+    installed = _with_fitting_toolchain(request, home, reporter)
     if request.write_lock:
         write_lock(request.write_lock, installed.record)
     return installed
@@ -51,10 +94,11 @@ def install_resolved(resolved: Resolved, reporter: Reporter) -> Installed:
     store.require_executable(home.root, "VARIANTKIT_HOME")
     for warning in dict.fromkeys(warning for selection in selections for warning in selection.warnings):
         reporter.warn(f"{warning}.")
-    tester = CandidateTester(resolved, selections[0], reporter)
+    source.announce(resolved.first_choice(selections))
+    tester, fleet = CandidateTester(resolved, selections[0], reporter), FleetAssembler(resolved, selections, reporter)
     with home.changing(reporter):
-        contents = contents_for_hosts(resolved, selections, reporter) if request.hosts else tester.best_passing()
+        contents = fleet.contents() if request.hosts else tester.best_passing()
         if resolved.seen_as:
             home.remember(resolved.seen_as, source.engine.release)
         record, changed = activate(record_of(contents, resolved, request.hosts), source, reporter)
-    return Installed(record, home.launcher(request.engine), changed, tester.failures, tester.notes)
+    return Installed(record, home.launcher(request.engine), changed, [*tester.failures, *fleet.failures], tester.notes)

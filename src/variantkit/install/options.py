@@ -15,7 +15,7 @@ from variantkit.model.host import Host
 from variantkit.model.record import Origin, Record
 from variantkit.model.request import GpuChoice, Request
 from variantkit.model.settings import Trust
-from variantkit.model.toolchain import HOST_TOOLCHAIN
+from variantkit.model.toolchain import AUTO_TOOLCHAIN
 from variantkit.oci.credentials import Credentials
 from variantkit.oci.reference import SOURCE, canonical, default_reference, with_key_text
 
@@ -34,6 +34,7 @@ class InstallRequest:
     models: Sequence[Path] = ()
     login: Credentials | None = None
     write_lock: Path | None = None
+    is_offline: bool = False
 
     @classmethod
     def like(cls, record: Record) -> "InstallRequest":
@@ -63,12 +64,13 @@ class InstallOptions:
     project: Path | None = None
     hosts: Sequence[Host | Path] = ()
     models: Sequence[Path] = ()
-    toolchain: str = HOST_TOOLCHAIN
+    toolchain: str = AUTO_TOOLCHAIN
     allow_software: bool = False
     locked: Path | None = None
     write_lock: Path | None = None
     trust: Trust | None = None
     login: Credentials | None = None
+    is_offline: bool = False
 
     def request(self) -> InstallRequest:
         project, settings = Project.load(self.project), load_settings()
@@ -82,7 +84,8 @@ class InstallOptions:
             check_lockable(self.write_lock, reference)
         if self.cpu is not None and not re.fullmatch(NAME_PATTERN, self.cpu):
             raise InputError(f"'{self.cpu}' is not a CPU level.", "Name one level, such as haswell.")
-        project.toolchain(self.toolchain)
+        if self.toolchain != AUTO_TOOLCHAIN:
+            project.toolchain(self.toolchain)
         directory = recordable(str(project.directory)) if project.directory else None
         gpu = GpuChoice.parse(self.gpu or settings.gpu, project.variants)
         return InstallRequest(
@@ -96,4 +99,5 @@ class InstallOptions:
             models=self.models,
             login=self.login,
             write_lock=self.write_lock,
+            is_offline=self.is_offline,
         )

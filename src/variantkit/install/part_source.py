@@ -4,31 +4,65 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from variantkit.events import Reporter
+from variantkit.errors import DeclinedError
+from variantkit.events import SILENT, Reporter
 from variantkit.install import store
 from variantkit.install.home import Home
+from variantkit.model.cost import GIGABYTE, Cost, rough_size
 from variantkit.model.part import Engine, FileRecord, Part
 from variantkit.model.record import HeldPart, Record
 from variantkit.model.verdict import Refusal
+from variantkit.net.parallel import in_parallel
 from variantkit.oci.repository import Repository
 from variantkit.oci.resolve import ResolvedRelease
 
+_ASK_ABOVE = GIGABYTE
+
 
 class PartSource(ABC):
-    def __init__(self, home: Home, engine: Engine, candidates: Sequence[Part], digest: str | None) -> None:
+    def __init__(
+        self, home: Home, engine: Engine, candidates: Sequence[Part], digest: str | None, reporter: Reporter = SILENT
+    ) -> None:
         self.home = home
         self.engine = engine
         self.candidates = candidates
         self.digest = digest
+        self.reporter = reporter
         self.unavailable: dict[str, Refusal] = {}
+        self.has_portable_fallback = False
         self._held: dict[str, HeldPart] = {}
+        self._announced: set[str] = set()
 
     @abstractmethod
     def _get(self, parts: Sequence[Part]) -> list[HeldPart]: ...
 
+    def cost(self, parts: Sequence[Part]) -> Cost:  # noqa: ARG002
+        return Cost()
+
+    @property
+    def cores(self) -> int:
+        """Those that a build would use."""
+        return 1
+
+    def _check(self, cost: Cost) -> None:  # noqa: B027
+        """Raises if it cannot be met."""
+
+    def announce(self, parts: Sequence[Part]) -> None:
+        """Says what the parts will cost, once for each, and asks if that is much."""
+        new = [part for part in parts if part.key not in self._announced]
+        cost = self.cost(new)
+        self._check(cost)
+        for verb, phrase in cost.described(self.cores).items():
+            self.reporter.note(f"To {verb}: {phrase}.")
+        question = f"Download {rough_size(cost.download_bytes)}?"
+        if cost.download_bytes > _ASK_ABOVE and not self.reporter.confirm(question):
+            raise DeclinedError("The download was declined, and nothing was changed.", "--gpu none needs the least.")
+        self._announced.update(part.key for part in new)
+
     def obtain(self, parts: Sequence[Part]) -> list[HeldPart]:
         """The parts on disk, with their measured requirements."""
         if missing := [part for part in parts if part.key not in self._held]:
+            self.announce(missing)
             self._held |= {held.part.key: held for held in self._get(missing)}
         return [self._held[part.key] for part in parts]
 
@@ -41,11 +75,22 @@ class PartSource(ABC):
 
 class PublishedParts(PartSource):
     def __init__(self, home: Home, repository: Repository, found: ResolvedRelease, reporter: Reporter) -> None:
-        super().__init__(home, found.published.engine, found.available.parts, found.published.digest)
-        self._repository, self._release, self._reporter = repository, found.available, reporter
+        super().__init__(home, found.published.engine, found.available.parts, found.published.digest, reporter)
+        self._repository, self._release = repository, found.available
+        self._read: dict[str, store.PartContents] = {}
+
+    def _contents(self, parts: Sequence[Part]) -> list[store.PartContents]:
+        unread = self._release.artifacts_of(part for part in parts if part.key not in self._read)
+        for artifact, contents in zip(unread, in_parallel(self._repository.contents, unread, workers=8), strict=True):
+            self._read[artifact.part.key] = contents
+        return [self._read[part.key] for part in parts]
+
+    def cost(self, parts: Sequence[Part]) -> Cost:
+        sizes = [store.download_size(self.home, self._repository, manifest) for manifest, _ in self._contents(parts)]
+        return Cost({part.name: size for part, size in zip(parts, sizes, strict=True) if size})
 
     def _get(self, parts: Sequence[Part]) -> list[HeldPart]:
-        return store.fetch(self.home, self._repository, self._release.artifacts_of(parts), self._reporter)
+        return store.fetch(self.home, self._repository, self._contents(parts), self.reporter)
 
 
 class InstalledParts(PartSource):

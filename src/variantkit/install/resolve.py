@@ -13,12 +13,14 @@ from variantkit.install.home import Home
 from variantkit.install.options import InstallRequest
 from variantkit.install.part_source import InstalledParts, PartSource, PublishedParts
 from variantkit.model.host import Host
+from variantkit.model.part import Part, with_runtimes
 from variantkit.model.record import Record
 from variantkit.model.request import Request
 from variantkit.model.variants import Variants
 from variantkit.oci import resolve as releases
 from variantkit.oci.reference import SOURCE, open_source, trust_for
 from variantkit.select import Selection, Selector
+from variantkit.select.fleet import common_gpu
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,13 @@ class Resolved:
         """One for each host."""
         return [selector.select() for selector in self.selectors()]
 
+    def first_choice(self, selections: Sequence[Selection]) -> list[Part]:
+        """What an install gets if each host's best candidate passes."""
+        levels = [level for selection in selections for level in (selection.cpus[0], selection.cpus[-1])]
+        common = common_gpu(self.selectors(), selections) if len(selections) > 1 else None
+        gpus = [common] if common else [selection.gpus[0] for selection in selections if selection.gpus]
+        return with_runtimes([selections[0].core, *levels, *(gpu.part for gpu in gpus)], self.source.candidates)
+
     def preferring(self, preferences: Request) -> "Resolved":
         return replace(self, request=replace(self.request, preferences=preferences))
 
@@ -57,14 +66,18 @@ def _hosts(request: InstallRequest, variants: Variants) -> Sequence[Host]:
 
 
 def _from_recipe(request: InstallRequest, project: Project, home: Home, reporter: Reporter, *, dry: bool) -> Resolved:
-    from variantkit.install.built_parts import BuiltParts, cache_builder  # noqa: PLC0415 - a download needs no builder
+    # A download needs no builder.
+    from variantkit.install.built_parts import BuiltParts, cache_builders  # noqa: PLC0415
+    from variantkit.install.source_plan import SourcePlanner  # noqa: PLC0415
 
     if request.origin.trust:
         raise InputError("A build from source has no signature to check.", "Add --from REF.")
     hosts = _hosts(request, project.variants)
-    builder = cache_builder(project, request.engine, request.origin.toolchain, hosts[0].platform, reporter)
+    builders = cache_builders(project, request.engine, request.origin.toolchain, hosts[0].platform, reporter)
+    planner = SourcePlanner(builders, hosts, request.preferences, bool(request.hosts), request.is_offline)
     # To say what suits another host, this machine's toolchains are beside the point.
-    source = BuiltParts(home, builder, hosts, request.preferences.gpu, any_toolchain=dry and bool(request.hosts))
+    plan = planner.for_any_machine() if dry and request.hosts else planner.plan()
+    source = BuiltParts(home, builders, plan, is_offline=request.is_offline)
     if request.version not in (None, source.engine.version, source.engine.release):
         message = f"The recipe builds {source.engine.tag}, not {request.version}."
         raise InputError(message, "Install that version from a registry, with --from REF, or leave the version out.")
@@ -73,6 +86,9 @@ def _from_recipe(request: InstallRequest, project: Project, home: Home, reporter
 
 def _from_repository(request: InstallRequest, variants: Variants, home: Home, reporter: Reporter) -> Resolved:
     hosts, settings, reference = _hosts(request, variants), load_settings(), request.origin.reference
+    if request.is_offline and not reference.startswith("oci:"):
+        message = f"--offline fetches nothing, and {reference} is a registry."
+        raise InputError(message, "Use --from oci:DIR, which `variantkit mirror` fills, or --from source.")
     repository = open_source(reference, settings, request.login, reporter=reporter)
     trust = request.origin.trust or trust_for(reference, settings, variants)
     seen_as = f"{reference} {request.engine}" if trust.is_set and request.version is None else None

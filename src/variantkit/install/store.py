@@ -18,9 +18,10 @@ from variantkit.model.part import FileRecord
 from variantkit.model.record import HeldPart
 from variantkit.net.parallel import in_parallel
 from variantkit.oci.blobs import cached_path, drain, use_blob
-from variantkit.oci.documents import Artifact, Descriptor
+from variantkit.oci.documents import Descriptor, Manifest, PartConfig
 from variantkit.oci.repository import Repository
 
+PartContents = tuple[Manifest, PartConfig]
 _MAX_WINDOW = 1 << 27
 _SPARE_BYTES = 1 << 20
 
@@ -107,10 +108,20 @@ def _fetch_layer(home: Home, source: Repository, layer: Descriptor, held: HeldPa
         use_blob(source, layer, progress, unpack)
 
 
-def fetch(home: Home, source: Repository, artifacts: Sequence[Artifact], reporter: Reporter) -> list[HeldPart]:
+def _is_at_hand(source: Repository, layer: Descriptor) -> bool:
+    return bool(source.blob_file(layer) or cached_path(layer).exists())
+
+
+def download_size(home: Home, source: Repository, manifest: Manifest) -> int:
+    """Taking what the store holds to be intact."""
+    absent = (layer for layer in manifest.layers if not layer_directory(home, layer.digest).exists())
+    return sum(layer.size for layer in absent if not _is_at_hand(source, layer))
+
+
+def fetch(home: Home, source: Repository, contents: Sequence[PartContents], reporter: Reporter) -> list[HeldPart]:
     """Download, check and unpack in one pass, skipping layers that the store holds intact."""
     parts, missing = [], {}
-    for manifest, config in in_parallel(source.contents, artifacts, workers=8):
+    for manifest, config in contents:
         held = HeldPart(part=config.part, layers=config.files)
         parts.append(held)
         for layer in manifest.layers:
@@ -119,9 +130,7 @@ def fetch(home: Home, source: Repository, artifacts: Sequence[Artifact], reporte
     require_space(
         home,
         unpacked=sum(file.size for layer, held in missing.values() for file in held.layers[layer.digest]),
-        downloaded=sum(
-            layer.size for layer, _ in missing.values() if not (source.blob_file(layer) or cached_path(layer).exists())
-        ),
+        downloaded=sum(layer.size for layer, _ in missing.values() if not _is_at_hand(source, layer)),
     )
     largest_first = sorted(missing.values(), key=lambda each: each[0].size, reverse=True)
     in_parallel(lambda each: _fetch_layer(home, source, each[0], each[1], reporter), largest_first)

@@ -87,6 +87,7 @@ class Recipe(StrictModel):
     licenses: tuple[RelativePath, ...] = Field(min_length=1)
     runtimes: tuple[Annotated[Name, Lowercase], ...] = ()
     minutes: int = Field(default=2, ge=1, description="Roughly how long the core compiles on two cores.")
+    megabytes: int | None = Field(default=None, ge=1, description="Roughly how large its source is to download.")
     source: Source
     patches: tuple[RelativePath, ...] = Field(default=(), description="Relative to the recipe; applied with -p1.")
     options: Options = Field(default={}, description="CMake options for every part.")

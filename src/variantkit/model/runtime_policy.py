@@ -27,6 +27,8 @@ class Runtime(StrictModel):
     numbered: bool = Field(default=False, description="Whether its parts' names hold that toolkit's major version.")
     oldest_toolkit: Version | None = Field(default=None, description="The oldest one that can build its module.")
     minutes: int = Field(description="Roughly how long one target compiles on two cores.")
+    step_megabytes: int = Field(default=0, ge=0, description="The memory that its hungriest build step takes.")
+    build_megabytes: int = Field(default=500, ge=0, description="Roughly the disk that its build and parts take.")
     options: Options = Field(default={})
     target_option: Variable | None = None
     targets: dict[PlatformName, tuple[Name, ...]]

@@ -8,6 +8,9 @@ from pydantic import Field
 from variantkit.model.base import Format, Name, PlatformName, StrictModel, Variable, Version, key_of, major_version
 
 HOST_TOOLCHAIN = "host"
+PORTABLE_TOOLCHAIN = "portable"
+AUTO_TOOLCHAIN = "auto"
+"""For an install: the host's where it can do the job, and else the portable one."""
 
 
 class Floor(StrictModel):

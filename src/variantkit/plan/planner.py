@@ -7,6 +7,7 @@ from functools import cached_property
 
 from variantkit.errors import InputError
 from variantkit.model.base import Options, key_of, suggest
+from variantkit.model.cost import MEGABYTE
 from variantkit.model.host import Host
 from variantkit.model.part import Kind, Part, Requirements, gpu_part_name
 from variantkit.model.recipe import Recipe
@@ -21,6 +22,7 @@ BUILDER_REVISION = 1
 
 CPU_MODULE = "ggml-cpu"
 _CPU_MINUTES, _LIBRARY_MINUTES, _DATA_MINUTES = 0.6, 2, 0.2
+_CORE_DISK = 300 * MEGABYTE
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class PlannedPart:
     minutes: float = 0
     toolkit: ToolkitOffer | None = None
     vendor_parts: tuple["PlannedPart", ...] = ()
+    disk: int = 0
+    memory: int = 0
 
 
 def module_file(target: str) -> str:
@@ -95,7 +99,7 @@ class Planner:
         recipe, options = self.inputs.recipe, self._options("core", {})
         inputs = (options, recipe.programs, recipe.licenses, self.inputs.additions.get("core"))
         part = self._part("core", "core", self.compilers, inputs)
-        return PlannedPart(part, self._other_runtimes_off(options), minutes=recipe.minutes)
+        return PlannedPart(part, self._other_runtimes_off(options), minutes=recipe.minutes, disk=_CORE_DISK)
 
     def cpu(self, name: str) -> PlannedPart:
         level = self.variants.levels(self.platform)[name]
@@ -157,9 +161,16 @@ class Planner:
             uses=uses,
             requires=requires,
         )
-        minutes = policy.minutes * max(1, len(architectures))
-        options = self._other_runtimes_off(options)
-        return PlannedPart(part, options, policy.module, minutes=minutes, toolkit=toolkit, vendor_parts=vendor_parts)
+        return PlannedPart(
+            part,
+            self._other_runtimes_off(options),
+            policy.module,
+            minutes=policy.minutes * max(1, len(architectures)),
+            toolkit=toolkit,
+            vendor_parts=vendor_parts,
+            disk=policy.build_megabytes * MEGABYTE,
+            memory=policy.step_megabytes * MEGABYTE,
+        )
 
     def _vendor_parts(self, toolkit: ToolkitOffer, module_needs: Requirements) -> tuple[PlannedPart, ...]:
         rules = rules_for(toolkit.runtime, self.variants)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from variantkit.libraries import system_directories
 from variantkit.model.base import Options
-from variantkit.processes import run
+from variantkit.processes import Command, run
 
 
 class ToolkitAbsentError(Exception):
@@ -31,6 +31,10 @@ class Toolkit:
     compilers: tuple[Path, Path] | None = None
     """Its own C and C++ compilers, if the module must be built with those."""
     cflags: tuple[str, ...] = ()
+
+    def trial(self, cxx: Path) -> Command | None:  # noqa: ARG002
+        """A quick command that fails if its compiler cannot work with this C++ compiler."""
+        return None
 
     def host_code_options(self, cxx: Path, cflags: Sequence[str]) -> Options:  # noqa: ARG002
         """Makes its compiler treat host code as the C++ compiler does."""

@@ -77,14 +77,13 @@ class GpuSelector:
         for part in parts:
             verdict = self.gpu_verdict(part)
             if isinstance(verdict, Refusal):
-                rejected.append(Rejection(part.name, verdict.cause, verdict.reason))
+                rejected.append(Rejection(part.name, verdict.cause, verdict.reason, part.runtime))
             else:
                 options.append(verdict)
         options.sort(key=lambda option: option.order)
         for option in options[1:]:
-            rejected.append(
-                Rejection(option.part.name, Cause.OUTRANKED, f"{options[0].part.name} suits this host better")
-            )
+            reason = f"{options[0].part.name} suits this host better"
+            rejected.append(Rejection(option.part.name, Cause.OUTRANKED, reason, option.part.runtime))
         best: dict[tuple[str | None, int | None], GpuOption] = {}
         for option in options:
             best.setdefault((option.part.runtime, option.part.generation), option)

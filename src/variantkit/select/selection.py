@@ -27,6 +27,7 @@ class Rejection:
     part: str
     cause: Cause
     reason: str
+    runtime: str | None = field(default=None, compare=False, repr=False)
 
     def to_json(self) -> dict[str, str]:
         return {"part": self.part, "cause": self.cause.name.lower(), "reason": self.reason}

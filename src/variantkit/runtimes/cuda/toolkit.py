@@ -1,5 +1,6 @@
 """Finds nvcc and cuBLAS."""
 
+import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from variantkit.model.base import Options
 from variantkit.model.runtime_policy import Runtime
-from variantkit.processes import run
+from variantkit.processes import Command, run
 from variantkit.runtimes.cuda.rules import ALL, PTX
 from variantkit.runtimes.toolkit import (
     Toolkit,
@@ -20,6 +21,10 @@ from variantkit.runtimes.toolkit import (
 
 
 class CudaToolkit(Toolkit):
+    def trial(self, cxx: Path) -> Command:
+        nvcc = str(self.options["CMAKE_CUDA_COMPILER"])
+        return [nvcc, "-ccbin", cxx, "-x", "cu", "--cuda", os.devnull, "-o", os.devnull]
+
     def host_code_options(self, cxx: Path, cflags: Sequence[str]) -> Options:
         return {
             "CMAKE_CUDA_HOST_COMPILER": str(cxx),
