@@ -3,7 +3,7 @@
 import pytest
 from support import engines, releases, toolkits
 from support.hosts import host_file
-from support.tools import BUILD_CACHE, KEPT, compile_c, need, run, vk, vk_json
+from support.tools import BUILD_CACHE, KEPT, compile_c, run, vk, vk_json
 
 from variantkit.install.self_test import self_test
 
@@ -57,8 +57,6 @@ def test_a_module_that_throws_with_no_gpu_keeps_the_launchers_promises(standin, 
 
 @pytest.mark.gpu_compile
 def test_whisper_is_built_for_sycl_and_computes_on_intels_cpu_device(home, launcher, tmp_path, monkeypatch):
-    need("micromamba")
-    vk("toolchain", "portable", env=BUILD_CACHE)
     prefix = vk_json("toolchain", "portable", "--gpu", "sycl", env=BUILD_CACHE)["prefix"]
     vk(
         "build",

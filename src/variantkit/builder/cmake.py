@@ -75,7 +75,8 @@ class BuildTree:
             "CC": str(self.compilers.cc),  # for helper programs, such as the shader generator
             "CXX": str(self.compilers.cxx),
         }
-        return inherited | fixed | self.compilers.env | self.compilers.toolkit.env
+        toolkit = self.compilers.toolkit
+        return inherited | fixed | self.compilers.env | toolkit.env | toolkit.host_code_env(self.compilers.cxx)
 
     def _without_compiler_rpath(self) -> list[str]:
         """conda-forge's GCC writes its own directory into every RPATH, by way of its specs file."""

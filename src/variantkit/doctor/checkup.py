@@ -2,26 +2,33 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from variantkit.config.project import Project
 from variantkit.config.reader import read_json
+from variantkit.config.settings import load_settings
 from variantkit.doctor.backends import backend_checks
 from variantkit.doctor.checks import Check
 from variantkit.errors import VariantkitError
-from variantkit.events import Reporter
+from variantkit.events import SILENT, Reporter
 from variantkit.host.detect import detect
+from variantkit.install.built_parts import cache_builders
 from variantkit.install.home import Home
 from variantkit.install.prove import failure_in, prove
 from variantkit.install.repair import damaged_paths
+from variantkit.install.source_plan import SourcePlanner
 from variantkit.model.host import Device, Host
 from variantkit.model.request import GpuChoice, Request
+from variantkit.model.toolchain import AUTO_TOOLCHAIN
 from variantkit.model.variants import Variants
 from variantkit.model.verdict import Cause, Refusal
-from variantkit.plan import Inputs, Planner
+from variantkit.oci.reference import SOURCE, default_reference
 from variantkit.select import GpuSelector, closest_reasons
 
 _VIRTUAL_CPU = re.compile(r"(?i)qemu|kvm|virtual")
+_ENGINE = "llama"
+"""The one that the most quirks apply to."""
 
 
 def cpu_description() -> str:
@@ -41,31 +48,30 @@ def _cpu(host: Host, variants: Variants, description: str) -> Check:
     return Check("CPU", ok=True, detail=detail)
 
 
-def _device(device: Device, host: Host, runtime: str, planner: Planner) -> Check:
+def _device(device: Device, host: Host, runtime: str, planner: SourcePlanner, *, builds_here: bool) -> Check:
     """What the selector says of a host that has this device alone."""
     found = host.runtime(runtime)
     alone = host.model_copy(update={runtime: found and found.model_copy(update={"devices": (device,)})})
-    candidates = [each.part for each in planner.candidates([alone], GpuChoice())]
-    selector = GpuSelector(planner.inputs.recipe.name, alone, candidates, planner.variants, Request())
-    options, rejected = selector.rank_gpus(
-        [part for part in candidates if (part.kind, part.runtime) == ("gpu", runtime)]
-    )
-    subject = f"{planner.variants.runtimes[runtime].title} {device.index}"
+    planner = replace(planner, hosts=[alone], request=Request(gpu=GpuChoice(runtime=runtime)))
+    plan = planner.gpu_parts() if builds_here else planner.for_any_machine()
+    candidates, variants = [each.part for each in plan.parts], planner.builders[0].variants
+    selector = GpuSelector(_ENGINE, alone, candidates, variants, Request(), plan.unavailable)
+    modules = [part for part in candidates if (part.kind, part.runtime) == ("gpu", runtime)]
+    options, rejected = selector.rank_gpus(modules)
+    subject = f"{variants.runtimes[runtime].title} {device.index}"
     if options:
         return Check(subject, ok=True, detail=f"{device.name} ({device.kind}) is usable with {options[0].part.name}")
     refusal = closest_reasons(rejected) if rejected else Refusal(Cause.NO_CODE, f"no part serves {device.name}")
     return Check(subject, ok=device.kind == "software" or refusal.cause == Cause.TOO_SLOW, detail=refusal.reason)
 
 
-def host_checks(host: Host, project: Project, description: str) -> Iterator[Check]:
+def host_checks(host: Host, project: Project, description: str, *, builds_here: bool) -> Iterator[Check]:
     variants = project.variants
     libraries = [f"{host.libc.family} {host.libc.version or ''}".strip()] if host.libc else []
     libraries += [f"libstdc++ {host.libstdcxx}"] if host.libstdcxx else []
     yield Check("System", ok=True, detail=", ".join([f"{host.platform} {host.os_version or ''}".strip(), *libraries]))
     yield _cpu(host, variants, description)
-    # llama is the engine that the most quirks apply to.
-    recipe = project.recipe("llama").model_copy(update={"runtimes": tuple(variants.runtimes)})
-    planner = Planner.for_any_machine(Inputs(recipe), variants, host.platform)
+    planner = SourcePlanner(cache_builders(project, _ENGINE, AUTO_TOOLCHAIN, host.platform, SILENT), [host], Request())
     for name, runtime in variants.runtimes.items():
         found = host.runtime(name)
         if found and found.error:
@@ -73,7 +79,7 @@ def host_checks(host: Host, project: Project, description: str) -> Iterator[Chec
                 runtime.title, ok=False, detail=f"could not tell: {found.error}", fix=f"{runtime.driver_advice(host)}."
             )
         elif found and found.devices:
-            yield from (_device(device, host, name, planner) for device in found.numbered())
+            yield from (_device(device, host, name, planner, builds_here=builds_here) for device in found.numbered())
         elif host.platform in runtime.targets:
             hiding = ", ".join(found.env) if found else ""
             fix = f"Check {hiding}." if hiding else f"If there is such a GPU: {runtime.driver_advice(host)}."
@@ -109,10 +115,11 @@ def examine(host_file: Path | None, backends: Path | None, home: Home, reporter:
     if backends:
         checks = backend_checks(backends, host, project.variants, reporter)
     elif host_file:
-        checks = list(host_checks(host, project, host.cpu.model))
+        checks = list(host_checks(host, project, host.cpu.model, builds_here=False))
     else:
+        builds_here = default_reference(load_settings(), project.variants) == SOURCE
         checks = [
-            *host_checks(host, project, cpu_description()),
+            *host_checks(host, project, cpu_description(), builds_here=builds_here),
             *(install_check(name, home) for name in home.engines()),
         ]
     return [check.anonymous() for check in checks]

@@ -40,6 +40,10 @@ class Toolkit:
         """Makes its compiler treat host code as the C++ compiler does."""
         return {}
 
+    def host_code_env(self, cxx: Path) -> dict[str, str]:  # noqa: ARG002
+        """The same, for where CMake runs that compiler with no options."""
+        return {}
+
     def data_files(self, target: str | None) -> dict[str, Path]:  # noqa: ARG002
         """What its libraries read for one target or, for None, for all. By their paths in an install."""
         return {}

@@ -25,6 +25,10 @@ class CudaToolkit(Toolkit):
         nvcc = str(self.options["CMAKE_CUDA_COMPILER"])
         return [nvcc, "-ccbin", cxx, "-x", "cu", "--cuda", os.devnull, "-o", os.devnull]
 
+    def host_code_env(self, cxx: Path) -> dict[str, str]:
+        # CMake asks nvcc where its headers are, and nvcc answers only if it finds a compiler.
+        return {"NVCC_CCBIN": str(cxx)}
+
     def host_code_options(self, cxx: Path, cflags: Sequence[str]) -> Options:
         return {
             "CMAKE_CUDA_HOST_COMPILER": str(cxx),
