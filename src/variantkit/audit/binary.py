@@ -8,6 +8,9 @@ from variantkit.regions import Region
 from variantkit.runtimes import RUNTIMES
 from variantkit.runtimes.device_code import DeviceCode, Sections
 
+UNNAMED = "?"
+"""In place of a flag, where the decoder cannot say all that an instruction needs."""
+
 
 @dataclass(frozen=True)
 class CpuUse:
@@ -23,6 +26,9 @@ class CpuScan:
     uses: list[CpuUse] = field(default_factory=list)
     may_dispatch: bool = False
     """It asks the CPU what it has, or holds bytes that are not instructions."""
+    unnamed: list[CpuUse] = field(default_factory=list)
+    """Code that may need more than `uses` says."""
+    by_full_decoder: bool = True
 
 
 @dataclass

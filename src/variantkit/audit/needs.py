@@ -24,6 +24,12 @@ def counted_uses(binary: Binary, variants: Variants) -> dict[str, CpuUse]:
     return uses
 
 
+def unnamed_use(binary: Binary, variants: Variants) -> CpuUse | None:
+    """The first code that the decoder could not judge, unless it is excused whatever it needs."""
+    excuses = variants.audit.excuses_code
+    return next((use for use in binary.cpu.unnamed if not excuses(binary.name, use.function, use.flag)), None)
+
+
 def cannot_tell(binary: Binary) -> bool:
     """Ggml asks CPUID only to score itself; it never guards its code."""
     return binary.cpu.may_dispatch and not binary.is_ggml

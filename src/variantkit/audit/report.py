@@ -42,9 +42,11 @@ class AuditReport:
     metal: bool
     problems: list[str]
     fits: bool | None
-    """None unless a host or an expected runtime was given."""
+    """None if no host or runtime was given, or if the answer turns on the code under `unjudged`."""
     device_code: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each runtime that it has code or data for: `units`, their `targets`, and the targets of its `data`."""
+    unjudged: list[dict[str, str]] = field(default_factory=list)
+    """Files with x86 code that cannot be judged without iced-x86: they may need more than `cpu_flags`."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -60,7 +62,11 @@ def expectation(text: str | None, variants: Variants) -> GpuChoice | None:
 def essential(tree: Tree, variants: Variants) -> list[Binary]:
     """Everything but the more demanding of files that stand in for each other."""
     options = [binary for binary in tree.binaries if matches_any(binary.name, variants.audit.alternatives)]
-    least = min(options, key=lambda binary: len(needs.counted_uses(binary, variants)), default=None)
+
+    def demands(binary: Binary) -> tuple[int, bool]:
+        return len(needs.counted_uses(binary, variants)), needs.unnamed_use(binary, variants) is not None
+
+    least = min(options, key=demands, default=None)
     return [binary for binary in tree.binaries if binary is least or not any(binary is each for each in options)]
 
 
@@ -103,6 +109,8 @@ def audit(  # noqa: PLR0913
     refusals = [*(check.on_host(host, expect) if host else ()), *(check.lacks(expect) if expect else ())]
     unsupported = [f"its code is for {platform}, which the audit cannot read"] * (platform not in variants.platforms)
     device_code = _device_code(tree, required, variants)
+    unjudged = _unjudged(counted, variants)
+    has_verdict = bool(refusals) or (not unjudged if host else expect is not None)
     return AuditReport(
         platform=platform,
         files=len(tree.binaries),
@@ -121,7 +129,8 @@ def audit(  # noqa: PLR0913
         metal="metal" in device_code,
         device_code=device_code,
         problems=list(dict.fromkeys([*refusals, *unsupported, *_problems(tree, linker)])),
-        fits=not refusals if host or expect else None,
+        fits=not refusals if has_verdict else None,
+        unjudged=unjudged,
     )
 
 
@@ -141,6 +150,14 @@ def _uncertain(binaries: Sequence[Binary], required: Requirements, variants: Var
     for binary in filter(needs.cannot_tell, binaries):
         if flags := needs.counted_uses(binary, variants).keys() - set(required.cpu_flags):
             files.append({"file": binary.path, "cpu_flags": sorted(flags)})
+    return files
+
+
+def _unjudged(binaries: Sequence[Binary], variants: Variants) -> list[dict[str, str]]:
+    files = []
+    for binary in binaries:
+        if use := needs.unnamed_use(binary, variants):
+            files.append({"file": binary.path, "function": use.function, "instruction": use.instruction})
     return files
 
 

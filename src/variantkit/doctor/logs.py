@@ -12,7 +12,8 @@ from pathlib import Path
 from pydantic import Field
 
 from variantkit.archive import Readable
-from variantkit.audit.x86 import decode_first
+from variantkit.audit import x86
+from variantkit.audit.binary import UNNAMED
 from variantkit.files import CHUNK
 from variantkit.model.base import Format, Pattern, StrictModel
 
@@ -99,8 +100,11 @@ def _find_clues(stream: Readable) -> dict[str, Clue]:
 def _decoded(values: dict[str, str]) -> dict[str, str]:
     if "bytes" not in values:
         return {}
-    instruction, flags = decode_first(bytes(int(byte, 16) for byte in values["bytes"].split()))
-    return {"instruction": instruction, "features": " and ".join(flags).upper() or "no optional feature"}
+    instruction, flags = x86.decoder().decode_first(bytes(int(byte, 16) for byte in values["bytes"].split()))
+    features = [flag.upper() for flag in flags if flag != UNNAMED]
+    if UNNAMED in flags:
+        features.append(f"{'perhaps more' if features else 'something'} that cannot be named, as {x86.NO_FULL_DECODER}")
+    return {"instruction": instruction, "features": " and ".join(features) or "no optional feature"}
 
 
 def _finding(signature: Signature, clues: dict[str, Clue]) -> Finding | None:
