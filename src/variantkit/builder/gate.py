@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from variantkit.audit import x86
 from variantkit.audit.binary import Binary
 from variantkit.audit.links import Linker, search_path_faults
 from variantkit.audit.needs import counted_uses, requirements
@@ -42,6 +43,10 @@ class Gate:
 
     def measured(self) -> Part:
         """The part with what its bytes require."""
+        for binary in self.binaries:
+            if not binary.cpu.by_full_decoder:
+                fault = f"the x86 code of {binary.path} cannot be checked, as {x86.NO_FULL_DECODER}"
+                raise BuildError(f"{self.part.name} was not packed: {fault}.", x86.FULL_DECODER_HINT)
         # A vendor's library has code for GPUs that its modules do not serve.
         is_vendors = self.part.kind == "runtime"
         found = requirements(self.binaries, self.tree, self.variants, cautious=True, with_device_code=not is_vendors)

@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from variantkit.audit.report import AuditReport
 
 
-def _show_report(report: "AuditReport") -> None:
+def _show_report(report: "AuditReport", has_host: bool) -> None:
+    from variantkit.audit import x86
+
     rows = [
         ("platform", f"{report.platform} ({report.files} binaries)"),
-        ("cpu", " ".join(report.cpu_flags) or "the baseline"),
+        ("cpu", ("at least " if report.unjudged else "") + (" ".join(report.cpu_flags) or "the baseline")),
     ]
     rows += [
         ("", f"{each['flag']}: `{each['instruction']}` in {each['function'][:60]}, {each['file']}")
@@ -28,6 +30,11 @@ def _show_report(report: "AuditReport") -> None:
         ("", f"cannot tell: {each['file']} uses {' '.join(each['cpu_flags'])}, but may check for them at run time")
         for each in report.uncertain
     ]
+    rows += [
+        ("", f"cannot tell what `{each['instruction']}` in {each['file']} needs, as {x86.NO_FULL_DECODER}")
+        for each in report.unjudged
+    ]
+    rows += [("", x86.FULL_DECODER_HINT)] if report.unjudged else []
     libraries = {"glibc": report.glibc, "libstdc++": report.libstdcxx, "macOS": report.macos}
     rows += [("libc", "musl")] if report.libc == "musl" else []
     rows += [(name, version) for name, version in libraries.items() if version]
@@ -35,7 +42,9 @@ def _show_report(report: "AuditReport") -> None:
         rows += [(runtime, f"{' '.join(found['targets'])} ({found['units']} units)")] if found["units"] else []
         rows += [(f"{runtime} data", " ".join(found["data"]))] if found["data"] else []
     rows += [("problem", problem) for problem in report.problems]
-    show_table([*rows, *([("verdict", "fits" if report.fits else "does not fit")] if report.fits is not None else [])])
+    if has_host or report.fits is not None:
+        rows.append(("verdict", {True: "fits", False: "does not fit", None: "cannot tell"}[report.fits]))
+    show_table(rows)
 
 
 def audit(
@@ -54,7 +63,7 @@ def audit(
     if as_json:
         show_json(report.to_json())
     else:
-        _show_report(report)
+        _show_report(report, has_host=host is not None)
     if report.fits is False:
         raise NothingFitsError(
             f"{path} does not fit: {report.problems[0]}.", "`variantkit install ENGINE` picks a build that does."

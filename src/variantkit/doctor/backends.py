@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from variantkit.audit import x86
 from variantkit.audit.report import AuditReport, audit
 from variantkit.audit.tree import NoBinariesError
 from variantkit.doctor.checks import Check
@@ -25,6 +26,9 @@ def _claimed_runtime(name: str, variants: Variants) -> GpuChoice | None:
 
 
 def _check(name: str, path: Path, report: AuditReport) -> Check:
+    if report.fits is None:
+        detail = f"cannot tell whether this CPU runs {report.unjudged[0]['file']}, as {x86.NO_FULL_DECODER}"
+        return Check(name, ok=True, detail=detail, fix=x86.FULL_DECODER_HINT)
     if not report.fits:
         fix = f"For the rest: variantkit audit {path} --host HOST.json"
         return Check(name, ok=False, detail=report.problems[0], fix=fix)
