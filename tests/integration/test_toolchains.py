@@ -67,13 +67,21 @@ def test_a_toolkit_that_cannot_gives_way_in_select_and_doctor(nvcc, tmp_path, fa
 def test_a_newer_toolkit_serves_this_machine_but_not_one_that_select_spoke_for(nvcc, tmp_path):
     env = changed_nvcc(nvcc, '[ "$1" != --version ] || exec echo "release 13.0, V13.0.1"\n')
     card = releases.cuda_driver(tmp_path) | {"STANDIN_CARDS": "86"}
-    old_driver = vk_json("select", "whisper", "--cpu", "x64", env=env | card)
-    assert (old_driver["gpu_parts"], downloads(old_driver)[-1]) == (["cuda12-sm86"], "CUDA 12.9")
+    here = vk_json("select", "whisper", "--cpu", "x64", env=env | card)
+    assert (here["gpu_parts"], downloads(here)) == (["cuda13-sm86"], [])
+    assert "usable with cuda13-sm86" in vk("doctor", env=env | card).stdout
 
     host = host_file(tmp_path / "host.json", cuda=cuda("8.6", driver="13.0"))
     elsewhere = vk_json("select", "whisper", "--host", host, env=env)
     assert "cuda12-sm86" in elsewhere["cost"]["compiles"]
     assert elsewhere["gpu_parts"] == ["cuda12-sm86"]
+
+
+def test_a_toolkit_too_new_for_the_driver_gives_way(nvcc, tmp_path):
+    env = changed_nvcc(nvcc, '[ "$1" != --version ] || exec echo "release 14.0, V14.0.1"\n')
+    card = releases.cuda_driver(tmp_path) | {"STANDIN_CARDS": "86"}
+    selected = vk_json("select", "whisper", "--cpu", "x64", env=env | card)
+    assert (selected["gpu_parts"], downloads(selected)[-1]) == (["cuda12-sm86"], "CUDA 12.9")
 
 
 @pytest.mark.parametrize("host", sorted(HOSTS.glob("*.json")), ids=lambda path: path.stem)
