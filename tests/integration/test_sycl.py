@@ -58,18 +58,8 @@ def test_a_module_that_throws_with_no_gpu_keeps_the_launchers_promises(standin, 
 @pytest.mark.gpu_compile
 def test_whisper_is_built_for_sycl_and_computes_on_intels_cpu_device(home, launcher, tmp_path, monkeypatch):
     prefix = vk_json("toolchain", "portable", "--gpu", "sycl", env=BUILD_CACHE)["prefix"]
-    vk(
-        "build",
-        "whisper",
-        "--toolchain",
-        "portable",
-        "--gpu",
-        "sycl",
-        "--quick",
-        "--out",
-        KEPT / "sycl",
-        env=BUILD_CACHE,
-    )
+    build = ["build", "whisper", "--toolchain", "portable", "--gpu", "sycl", "--quick"]
+    vk(*build, "--out", KEPT / "sycl", env=BUILD_CACHE)
     install = ["install", "whisper", "--from", f"oci:{KEPT / 'sycl'}", "--host", host_file(tmp_path / "host", sycl=ARC)]
 
     vk(*install, "--gpu", "sycl")
@@ -78,9 +68,17 @@ def test_whisper_is_built_for_sycl_and_computes_on_intels_cpu_device(home, launc
     assert engines.JFK in engines.transcribe(launcher).stdout
 
     shim = compile_c(tmp_path / "shim.so", (releases.NATIVE / "cpu_as_gpu.c").read_text(), "-shared", "-fPIC")
-    monkeypatch.setenv("LD_PRELOAD", str(shim))
-    monkeypatch.setenv("OCL_ICD_VENDORS", f"{prefix}/etc/OpenCL/vendors")
-    monkeypatch.setenv("ONEAPI_DEVICE_SELECTOR", "opencl:cpu")
+    for name, value in {
+        "LD_PRELOAD": f"{shim} {prefix}/lib/libstdc++.so.6",  # the CPU device's driver needs a newer one
+        "OCL_ICD_VENDORS": f"{prefix}/etc/OpenCL/vendors",
+        "ONEAPI_DEVICE_SELECTOR": "opencl:cpu",
+        "SYCL_PROGRAM_COMPILE_OPTIONS": "-w",  # in place of one that only a GPU's compiler knows
+        "SYCL_PROGRAM_LINK_OPTIONS": " ",
+    }.items():
+        monkeypatch.setenv(name, value)
+    # oneMKL's kernels for a CPU are not shipped.
+    for kernels in ("libmkl_def.so.2", "libmkl_avx2.so.2", "libmkl_avx512.so.2"):
+        (home / "engines/whisper/current/lib" / kernels).symlink_to(f"{prefix}/lib/{kernels}")
     proof = self_test(home / "engines/whisper/current", "SYCL")
 
     # The last case, fused attention, dies of SIGFPE on a device that is not a GPU.
