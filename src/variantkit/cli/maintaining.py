@@ -1,6 +1,7 @@
 """Commands that look after what is installed: list, verify, rollback, remove, gc."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,6 +9,7 @@ import typer
 from variantkit.cli import options
 from variantkit.cli.output import Terminal, show, show_json, show_table
 from variantkit.model.cost import size
+from variantkit.errors import IntegrityError, NothingFitsError
 
 if TYPE_CHECKING:
     from variantkit.install.cleanup import Freed
@@ -56,10 +58,38 @@ def list_engines(
     show_table([("AVAILABLE", "RELEASE", "FROM", "DOWNLOAD", "GPU"), *offers])
 
 
+def _verify_with_report(engine: str, models: list[Path], repair: bool, as_json: bool) -> None:
+    """An install that fails is reported too, before the usual error."""
+    from variantkit.install import verify as verifying
+    from variantkit.install.home import Home
+    from variantkit.install.report import Report, gather
+    from variantkit.install.report_text import markdown
+
+    def show_report(report: Report) -> None:
+        if as_json:
+            show_json(report.model_dump(mode="json"))
+        else:
+            show(markdown(report))
+
+    home = Home.default()
+    name = home.engine_named(engine)
+    try:
+        verified = verifying.verify(name, home, Terminal(), models=models, repair=repair)
+    except (IntegrityError, NothingFitsError) as error:
+        if record := home.find_live(name):
+            proofs = error.proofs if isinstance(error, verifying.FailedTestError) else []
+            show_report(gather(record, proofs, models, error.message))
+        raise
+    show_report(gather(verified.record, verified.proofs, models))
+
+
 def verify(
     engine: options.Engine,
     models: options.Models = None,
     repair: Annotated[bool, typer.Option("--repair", help="Fetch or build damaged files again.")] = False,
+    report: Annotated[
+        bool, typer.Option("--report", help="Print the evidence as Markdown to share, with no paths or names.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Check an install's files against their digests, then test it on this machine's devices."""
@@ -67,6 +97,9 @@ def verify(
     from variantkit.install.home import Home
     from variantkit.install.summary import describe
 
+    if report:
+        _verify_with_report(engine, models or [], repair, as_json)
+        return
     home = Home.default()
     verified = verifying.verify(home.engine_named(engine), home, Terminal(), models=models or [], repair=repair)
     record = verified.record

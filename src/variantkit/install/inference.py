@@ -58,6 +58,7 @@ def infer(root: Path, engine: Engine, models: Sequence[Path], gpu_devices: Seque
         )
     proof, log = Proof(seconds=time.perf_counter() - started), outcome.stderr + outcome.stdout
     buffers = list(dict.fromkeys(found[found.lastindex or 0] for found in re.finditer(inference.weights, log)))
+    proof.buffers, proof.output = buffers, outcome.stdout
     if not outcome.ok:
         status = outcome.status or 0
         proof.refused_model, proof.crashed_on_model = status > 0 and status != EXIT_UNAVAILABLE, status < 0

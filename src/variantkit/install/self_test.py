@@ -20,6 +20,16 @@ _MODULE_LOADED = re.compile(r"(?m)^load_backend: loaded .*")
 _RESULTS = ("error", "missing", "optional", "skipped", "seconds")
 
 
+@dataclass(frozen=True)
+class OperatorResult:
+    device: str
+    """ggml's name for it."""
+    operator: str
+    outcome: str
+    """passed, wrong, missing, optional (missing, and not needed), skipped or unfinished."""
+    error: float | None = None
+
+
 @dataclass
 class Proof:
     devices: dict[str, str] = field(default_factory=dict)
@@ -32,6 +42,11 @@ class Proof:
     refused_model: bool = False
     """The engine itself turned the model down, which no other CPU level would change."""
     crashed_on_model: bool = False
+    results: list[OperatorResult] = field(default_factory=list)
+    buffers: list[str] = field(default_factory=list)
+    """Where a model's weights sat."""
+    output: str | None = None
+    """The stdout of a model's run; None for a self-test."""
 
 
 def _number(text: str) -> float:
@@ -39,6 +54,27 @@ def _number(text: str) -> float:
         return float(text)
     except ValueError:
         return math.nan
+
+
+def _operator_result(device: str, case: str, event: str, value: str) -> OperatorResult:
+    if event != "error":
+        return OperatorResult(device, case, event)
+    error = _number(value)
+    outcome = "passed" if error <= MAX_ERROR else "wrong"
+    return OperatorResult(device, case, outcome, error if math.isfinite(error) else None)  # JSON has no NaN
+
+
+def _operator_results(report: str) -> list[OperatorResult]:
+    results, device = [], ""
+    for line in report.splitlines():
+        event, _, value = line.partition("\t")
+        if event == "device":
+            device = value.partition("\t")[0]
+        elif event == "start":
+            results.append(OperatorResult(device, value, "unfinished"))
+        elif event in _RESULTS and results:
+            results[-1] = _operator_result(device, results[-1].operator, event, value)
+    return results
 
 
 def _add_result(proof: Proof, event: str, value: str, case: str, device: str) -> str | None:
@@ -68,7 +104,7 @@ def _ending(outcome: Outcome, place: str) -> str:
 
 
 def read_proof(outcome: Outcome, backend: str) -> Proof:
-    proof, device, case, is_done = Proof(), backend, "", False
+    proof, device, case, is_done = Proof(results=_operator_results(outcome.stdout)), backend, "", False
     faults: list[str] = []
     for line in outcome.stdout.splitlines():
         event, _, value = line.partition("\t")

@@ -32,6 +32,14 @@ class Verified:
     """False if the home cannot be written, and so still says that this test is owed."""
 
 
+class FailedTestError(NothingFitsError):
+    """Keeps the results, for a report."""
+
+    def __init__(self, message: str, hint: str, proofs: Sequence[Proof]) -> None:
+        super().__init__(message, hint)
+        self.proofs = proofs
+
+
 def _settle(record: Record, home: Home, reporter: Reporter) -> Record:
     """Chooses for this machine among the parts that are installed, and keeps the rest for other machines."""
     resolved = resolve_installed(record, home)
@@ -83,7 +91,7 @@ def verify(
         _rule_out_bad_model(proofs[-1], record, home, models, reporter)
     if failure := failure_in(proofs):
         hint = f"To choose again for this machine, run: variantkit upgrade {engine}"
-        raise NothingFitsError(f"{engine} does not pass on this machine: {failure}.", hint)
+        raise FailedTestError(f"{engine} does not pass on this machine: {failure}.", hint, proofs)
     gpu = record.launch.gpu
     has_new_device = gpu is not None and len(proofs) > 1 and not set(proofs[1].devices.values()) <= set(gpu.proven)
     if has_new_device and can_settle:
