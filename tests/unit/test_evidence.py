@@ -24,6 +24,7 @@ GAVE_UP = "whisper_backend_init_gpu: failed to initialize Vulkan0 backend\n"
         ("cannot open /Users/Ada King/models/a.bin: gone", "cannot open <dir>/a.bin: gone"),
         ("files in /Users/Ada King.", "files in <dir>."),
         ("'/srv/secret/lib/libggml.so' failed", "'<dir>/libggml.so' failed"),
+        ("pass --device /dev/dri", "pass --device /dev/dri"),
         ("ada@box7 made ada_voice.gguf", "<name>@<name> made <name>_voice.gguf"),
         ("Canada has lib/a.so for linux/x86_64 at 3 MB/s", "Canada has lib/a.so for linux/x86_64 at 3 MB/s"),
     ],

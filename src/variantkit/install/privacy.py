@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass
 
-_DIRECTORIES = re.compile(r"(?:<dir>|(?<![\w/.>]))(?:/[^\s/'\"]+)+(?=/)")
+# The system's own paths stay, since advice names them.
+_DIRECTORIES = re.compile(r"(?:<dir>|(?<![\w/.>])(?!/(?:dev|usr)/))(?:/[^\s/'\"]+)+(?=/)")
 
 
 @dataclass(frozen=True)
@@ -13,7 +14,7 @@ class PrivateNames:
     words: frozenset[str]
 
     def removed_from(self, text: str) -> str:
-        """Of a path, only the last name stays."""
+        """Of a private path, only the last name stays."""
         for directory in sorted(self.directories - {"/"}, key=len, reverse=True):
             text = re.sub(rf"{re.escape(directory)}(?![\w-])", "<dir>", text)
         text = _DIRECTORIES.sub("<dir>", text)

@@ -137,7 +137,7 @@ def gather(record: Record, proofs: Sequence[Proof], models: Sequence[Path], fail
         engine=record.engine.name,
         release=record.engine.release,
         digest=record.digest,
-        passed=failure is None,
+        passed=failure is None and record.has_self_test,
         failure=failure and private.removed_from(failure),
         system=_system(host),
         processor=host.cpu.model,
