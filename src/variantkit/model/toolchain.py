@@ -1,9 +1,9 @@
 """Toolchain definitions, as in build/toolchains/."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, StringConstraints
 
 from variantkit.model.base import Format, Name, PlatformName, StrictModel, Variable, Version, key_of, major_version
 
@@ -11,6 +11,7 @@ HOST_TOOLCHAIN = "host"
 PORTABLE_TOOLCHAIN = "portable"
 AUTO_TOOLCHAIN = "auto"
 """For an install: the host's where it can do the job, and else the portable one."""
+Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 
 class Floor(StrictModel):
@@ -51,6 +52,7 @@ class RuntimeTools(StrictModel):
     )
     target_wheels: tuple[str, ...] = Field(default=(), description="More, for each `{target}` that is built.")
     index: str | None = Field(default=None, description="The vendor's own package index, for its wheels.")
+    sha256: dict[str, Sha256] = Field(default={}, description="By a wheel's file name, in place of its index's word.")
     megabytes: Megabytes = Field(default_factory=Megabytes, description="Without the compilers, and for one target.")
     compilers: CompilerTools | None = Field(default=None, description="In place of the platform's.")
     container: str | None = Field(default=None, description="An image that holds the vendor's toolkit.")
@@ -62,6 +64,7 @@ class Packages:
     wheels: tuple[str, ...] = ()
     target_wheels: tuple[str, ...] = ()
     index: str | None = None
+    sha256: tuple[tuple[str, str], ...] = ()
 
     def __bool__(self) -> bool:
         return bool(self.conda or self.wheels)
@@ -83,7 +86,7 @@ class ToolchainDefinition(StrictModel):
             *tools.packages,
             *tools.platform_packages.get(platform, ()),
         )
-        return Packages(conda, tools.wheels, tools.target_wheels, tools.index)
+        return Packages(conda, tools.wheels, tools.target_wheels, tools.index, tuple(tools.sha256.items()))
 
     def identity(self, platform: str, toolkit: str | None) -> str:
         """Stands for the compilers in a part's key, so that planning needs none of them."""
