@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -19,6 +20,17 @@ if TYPE_CHECKING:
     from unearth import Package, PackageFinder
 
     from variantkit.net.retries import Retries
+
+_INDEX_SECONDS = 60
+_VENDOR_INDEX_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Wheel:
+    name: str
+    url: str
+    sha256: str | None
+    """As its index states it."""
 
 
 def pip_setting(name: str) -> str | None:
@@ -43,8 +55,9 @@ def _finder(index: str | None, *, wheels: bool) -> "PackageFinder":
     from unearth.fetchers import PyPIClient  # noqa: PLC0415
 
     authorities = pip_setting("cert") or os.environ.get("REQUESTS_CA_BUNDLE") or True
+    seconds = _VENDOR_INDEX_SECONDS if index else _INDEX_SECONDS
     finder = PackageFinder(
-        session=PyPIClient(verify=authorities, timeout=60),  # type: ignore[arg-type, unused-ignore]
+        session=PyPIClient(verify=authorities, timeout=seconds),  # type: ignore[arg-type, unused-ignore]
         index_urls=[index] if index else (pip_setting("index-url") or "").split(),
         trusted_hosts=(pip_setting("trusted-host") or "").split(),
         no_binary=[] if wheels else [":all:"],
@@ -56,17 +69,21 @@ def _finder(index: str | None, *, wheels: bool) -> "PackageFinder":
     for url in (pip_setting("extra-index-url") or "").split():
         finder.add_index_url(url)
     for location in (pip_setting("find-links") or "").split():
-        finder.add_find_links(location)
+        # pip passes over a folder that is not there, where the client would give up.
+        if "://" in location or Path(location).exists():
+            finder.add_find_links(location)
     return finder
 
 
 def _find(wanted: str, hint: str, index: str | None, *, wheels: bool) -> "Package":
+    # Only the host: the rest of an address may hold a password.
+    subject = f"The package index at {_address(index, 'index').hostname or index}" if index else "The package index"
     try:
         best = _finder(index, wheels=wheels).find_best_match(wanted).best
     except Exception as error:  # noqa: BLE001 - the index client lets its HTTP library's errors through
-        raise BuildError(f"The package index could not be asked for {wanted}: {error}", hint) from None
+        raise BuildError(f"{subject} could not be asked for {wanted}: {error}", hint) from None
     if best is None:
-        raise BuildError(f"The package index has no {'wheel' if wheels else 'source distribution'} of {wanted}.", hint)
+        raise BuildError(f"{subject} has no {'wheel' if wheels else 'source distribution'} of {wanted}.", hint)
     return best
 
 
@@ -77,17 +94,14 @@ def find_sdist(name: str, version: str | None) -> tuple[str, str]:
     return str(found.version), found.link.url_without_fragment
 
 
-def find_wheel(requirement: str, index: str | None) -> tuple[str, str]:
-    """The URL and SHA-256 of one for this machine."""
-    hint = "Check the network and " + (index or "pip's index-url") + "."
+def find_wheel(requirement: str, index: str | None, hint: str) -> Wheel:
+    """One for this machine."""
     link = _find(requirement, hint, index, wheels=True).link
-    sha256 = (link.hash_option or {}).get("sha256")
-    if not sha256:
-        raise BuildError(f"The package index gives no SHA-256 for {link.filename}.", "Use an index that does.")
-    return link.url_without_fragment, sha256[0]
+    digests = (link.hash_option or {}).get("sha256")
+    return Wheel(link.filename, link.url_without_fragment, digests[0] if digests else None)
 
 
-def _address(url: str) -> SplitResult:
+def _address(url: str, owner: str = "source") -> SplitResult:
     try:
         address = urlsplit(url)
         is_remote = address.scheme in ("http", "https") and bool(address.hostname) and address.port != 0
@@ -96,7 +110,7 @@ def _address(url: str) -> SplitResult:
         is_usable = False
     if not is_usable:
         # Not shown, since it may hold a password.
-        raise BuildError("The source's URL cannot be read.", "Write it as https://HOST/PATH or file:///PATH.")
+        raise BuildError(f"The {owner}'s URL cannot be read.", "Write it as https://HOST/PATH or file:///PATH.")
     return address
 
 
@@ -142,5 +156,5 @@ def _transfer(url: str, target: Path, reporter: Reporter) -> None:
 def download(url: str, target: Path, reporter: Reporter, sha256: str | None = None) -> None:
     _transfer(url, target, reporter)
     if sha256 and (found := file_digest(target)) != f"sha256:{sha256}":
-        message = f"{Path(urlsplit(url).path).name} has digest {found}, and its index says sha256:{sha256}."
+        message = f"{Path(urlsplit(url).path).name} has digest {found}, and should have sha256:{sha256}."
         raise IntegrityError(message, "Nothing of it was kept. Try again; if it persists, use another mirror.")

@@ -1,32 +1,46 @@
 """Chooses the files of runtime parts: vendor libraries, their data and their licences."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from variantkit.audit.binary import Binary
 from variantkit.audit.tree import read_binaries
-from variantkit.builder.wheels import WHEEL_RECORDS
+from variantkit.builder.licenses import licenses_of
 from variantkit.errors import BuildError
 from variantkit.libraries import find_library
 from variantkit.model.runtime_policy import Runtime
 from variantkit.model.variants import AuditPolicy
-from variantkit.processes import run
 from variantkit.runtimes.toolkit import Toolkit
+
+_ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
+
+
+def _own_directories(binary: Binary, location: Path) -> Iterator[Path]:
+    """Its RPATH or RUNPATH. The origin of a link may be either end, depending on the name that is loaded."""
+    for origin in dict.fromkeys((location.resolve().parent, location.parent)):
+        for entry in binary.search_paths:
+            directory = Path(str(origin).join(_ORIGIN.split(entry)))
+            if directory.is_absolute():
+                yield directory
 
 
 def linked_files(roots: Sequence[Path], directories: Sequence[Path], policy: AuditPolicy) -> dict[str, Path]:
-    """`roots` and every library that they link from `directories`, by the name that the linker will ask for."""
+    """`roots` and all that they link, by the name that the linker will ask for. `directories` are searched last."""
     found: dict[str, Path] = {}
-    pending: list[tuple[str | None, Path]] = [(None, root) for root in roots]
+    pending: list[tuple[str | None, Path, list[Path]]] = [(None, root, []) for root in roots]
     while pending:
-        name, location = pending.pop()
+        name, location, inherited = pending.pop()
         for binary in read_binaries(location, location.name, disassemble=False):
             if (name := name or binary.soname or location.name) in found:
                 continue
             found[name] = location
-            wanted = (needed for needed in binary.needed if not policy.comes_from_host(needed))
-            pending += [(needed, file) for needed in wanted if (file := find_library(needed, directories))]
+            # An RPATH also serves the libraries further down.
+            search_path = [*_own_directories(binary, location), *inherited]
+            for needed in binary.needed:
+                file = None if policy.comes_from_host(needed) else find_library(needed, [*search_path, *directories])
+                if file:
+                    pending.append((needed, file, search_path))
     return found
 
 
@@ -44,37 +58,15 @@ def library_files(runtime: Runtime, toolkit: Toolkit, policy: AuditPolicy, *, ne
     files = {}
     for name, location in vendor_libraries(runtime, toolkit, policy).items():
         files[f"lib/{name}"] = location
-        licenses = sorted(set(_licenses(location.resolve(), toolkit.root)))
+        licenses = licenses_of(location, toolkit)
         if needs_licenses and not licenses:
             raise BuildError(
                 f"No licence was found for {location}, and it cannot be shipped without one.",
                 f"Put the vendor's licence at {toolkit.root}/LICENSE.",
             )
         files |= {f"licenses/{name}/{file.name}": file for file in licenses}
-    return files | toolkit.data_files(None)
+    return files | toolkit.shared_data()
 
 
-def _licenses(library: Path, root: Path | None) -> Iterator[Path]:
-    """Asks whichever installed the library: conda, a wheel, the vendor's own layout, dpkg or rpm."""
-    if root and library.is_relative_to(root.resolve()):
-        relative = library.relative_to(root.resolve()).as_posix()
-        for record in root.glob("conda-meta/*.json"):
-            if relative in (package := json.loads(record.read_bytes())).get("files", ()):
-                folder = Path(package["extracted_package_dir"], "info", "licenses")
-                yield from (file for file in folder.rglob("*") if file.is_file())
-                return
-        for record in root.glob(f"{WHEEL_RECORDS}/*/RECORD"):
-            if f".data/data/{relative}," in record.read_text(errors="replace"):
-                yield from record.parent.rglob("LICEN[CS]E*")
-                return
-        stem = library.name.removeprefix("lib").partition(".")[0]
-        for pattern in (f"share/doc/{stem}/LICENSE*", "EULA.txt", "LICENSE", "licensing/*/license.*"):
-            if own := list(root.glob(pattern)):
-                yield from own
-                return
-    if package_name := run(["dpkg-query", "--search", library]).stdout.partition(":")[0]:
-        yield from Path("/usr/share/doc", package_name).glob("copyright")
-    listed = run(["rpm", "--query", "--file", "--list", library]).stdout.splitlines()
-    yield from (
-        Path(file) for file in listed if re.search(r"/(LICEN[CS]E|COPYING|EULA)[^/]*$", file) and Path(file).is_file()
-    )
+def target_files(runtime: Runtime, toolkit: Toolkit, policy: AuditPolicy, target: str) -> dict[str, Path]:
+    return toolkit.target_data(target, vendor_libraries(runtime, toolkit, policy).values())

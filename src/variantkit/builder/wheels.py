@@ -1,26 +1,67 @@
-"""Installs the native trees that vendors publish as wheels."""
+"""Installs the native trees that vendors publish as wheels. None of their code is run."""
 
+import lzma
+import os
 import shutil
 from pathlib import Path
 
-from variantkit.archive import extract
+from variantkit.archive import ArchiveError, extract, tar_entries
 from variantkit.builder.downloads import download, find_wheel
 from variantkit.config.settings import cache_directory
+from variantkit.errors import BuildError
 from variantkit.events import Reporter
 from variantkit.files import scratch_directory
+from variantkit.model.toolchain import Packages
+from variantkit.runtimes.toolkit import WHEEL_PACKAGES
 from variantkit.unzip import zip_entries
 
 WHEEL_RECORDS = "wheel-meta"
+INDEX_VARIABLE = "VARIANTKIT_VENDOR_INDEX"
 
 
-def install_wheel(requirement: str, index: str | None, prefix: Path, reporter: Reporter) -> None:
-    """Its data goes into the prefix, and its own folder beside that, for the licence."""
+def _fetch(requirement: str, packages: Packages, target: Path, reporter: Reporter) -> None:
+    index = packages.index and (os.environ.get(INDEX_VARIABLE) or packages.index)
+    hint = "Check the network and pip's index-url."
+    if index:
+        hint = f"Check the network, or set {INDEX_VARIABLE} to a mirror, or install the toolkit on this machine."
+    wheel = find_wheel(requirement, index, hint)
+    sha256 = dict(packages.sha256).get(wheel.name, wheel.sha256)
+    if not sha256:
+        message = f"Neither the toolchain nor the package index gives a SHA-256 for {wheel.name}."
+        raise BuildError(message, "Add it to the toolchain's `sha256` table, or use an index that has it.")
+    download(wheel.url, target, reporter, sha256)
+
+
+def _merge(tree: Path, into: Path) -> None:
+    shutil.copytree(tree, into, symlinks=True, dirs_exist_ok=True, copy_function=shutil.move)
+    shutil.rmtree(tree)
+
+
+def _expand(tar: Path, tree: Path) -> None:
+    tree.mkdir()
+    try:
+        with lzma.open(tar) if tar.suffix == ".xz" else tar.open("rb") as stream:
+            extract(tar_entries(stream), tree, links=True)
+    except lzma.LZMAError as error:
+        raise ArchiveError(f"{tar.name} is damaged ({error})") from None
+    tar.unlink()
+
+
+def install_wheel(requirement: str, packages: Packages, prefix: Path, reporter: Reporter) -> None:
+    """Its data goes into the prefix, its packages into one folder there, and its own folder beside that."""
     with scratch_directory(cache_directory() / "tmp") as scratch:
-        url, sha256 = find_wheel(requirement, index)
-        download(url, scratch / "wheel", reporter, sha256)
-        (scratch / "tree").mkdir()
-        extract(zip_entries(scratch / "wheel"), scratch / "tree", links=True)
-        for data in scratch.glob("tree/*.data/data"):
-            shutil.copytree(data, prefix, symlinks=True, dirs_exist_ok=True, copy_function=shutil.move)
-        for record in scratch.glob("tree/*.dist-info"):
-            shutil.copytree(record, prefix / WHEEL_RECORDS / record.name, dirs_exist_ok=True)
+        wheel, tree = scratch / "wheel", scratch / "tree"
+        _fetch(requirement, packages, wheel, reporter)
+        with reporter.task(f"Unpacking {requirement}"):
+            tree.mkdir()
+            extract(zip_entries(wheel), tree, links=True)
+            wheel.unlink()
+            for data in list(tree.glob("*.data/data")):
+                _merge(data, prefix)
+            for record in list(tree.glob("*.dist-info")):
+                _merge(record, prefix / WHEEL_RECORDS / record.name)
+            # A wheel cannot hold links, so a tree that has them comes as a tar, to be unpacked beside the packages.
+            for tar in [*tree.glob("*/*.tar"), *tree.glob("*/*.tar.xz")]:
+                _expand(tar, scratch / "linked")
+                _merge(scratch / "linked", prefix / WHEEL_PACKAGES)
+            _merge(tree, prefix / WHEEL_PACKAGES)

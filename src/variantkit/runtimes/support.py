@@ -31,3 +31,5 @@ class RuntimeSupport:
     read_code: Callable[[Sections], DeviceCode]
     find_toolkit: Callable[[Path | None, Runtime], Toolkit]
     """In a toolchain's directory, or else on this machine. Raises ToolkitAbsentError."""
+    folders: tuple[str, ...] = ()
+    """Those of an install, other than lib/, in which its vendor's libraries look for data."""

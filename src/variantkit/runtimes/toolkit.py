@@ -10,6 +10,9 @@ from variantkit.libraries import system_directories
 from variantkit.model.base import Options
 from variantkit.processes import Command, run
 
+WHEEL_PACKAGES = "site-packages"
+"""Where in a toolchain's directory the packages of its wheels lie."""
+
 
 class ToolkitAbsentError(Exception):
     """Says which piece is missing."""
@@ -44,9 +47,17 @@ class Toolkit:
         """The same, for where CMake runs that compiler with no options."""
         return {}
 
-    def data_files(self, target: str | None) -> dict[str, Path]:  # noqa: ARG002
-        """What its libraries read for one target or, for None, for all. By their paths in an install."""
+    def shared_data(self) -> dict[str, Path]:
+        """What its libraries read whatever the GPU, by their paths in an install."""
         return {}
+
+    def target_data(self, target: str, libraries: Iterable[Path]) -> dict[str, Path]:  # noqa: ARG002
+        """What these of its libraries read for one target, by their paths in an install."""
+        return {}
+
+    def licenses(self, library: Path) -> list[Path]:  # noqa: ARG002
+        """Those that only its own layout can tell."""
+        return []
 
 
 def first_existing(paths: Iterable[Path], what: str) -> Path:

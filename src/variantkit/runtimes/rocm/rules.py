@@ -11,7 +11,9 @@ from variantkit.model.verdict import Cause, Fit, Refusal
 from variantkit.runtimes.rules import Measured, RuntimeRules
 
 OVERRIDE_VARIABLE = "HSA_OVERRIDE_GFX_VERSION"
-ROCBLAS_INDEX = re.compile(r"TensileLibrary_(?:lazy_)?(gfx[0-9a-f]+)\.dat")
+ROCBLAS_INDEX = re.compile(r"TensileLibrary_(?:lazy_)?(gfx[0-9a-f]+)\.dat(?:\.zlib)?")
+KERNEL_PACKS = ".kpack"
+"""Beside lib/, which is where the libraries look."""
 _NO_ACCESS = (
     "cannot be opened: this user needs to read and write /dev/kfd and /dev/dri/renderD*. Join the render and video "
     "groups and log in again; in a container, pass --device /dev/kfd --device /dev/dri"

@@ -1,0 +1,63 @@
+"""Finds a vendor library's licence by asking whichever installed it."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from variantkit.builder.wheels import WHEEL_RECORDS
+from variantkit.processes import run
+from variantkit.runtimes.toolkit import Toolkit
+
+_LICENSE_PATH = re.compile(r"/share/licenses/|/(LICEN[CS]E|COPYING|EULA)[^/]*$")
+
+
+def _of_conda(library: Path, root: Path) -> Iterator[Path]:
+    relative = library.relative_to(root).as_posix()
+    for record in root.glob("conda-meta/*.json"):
+        package = json.loads(record.read_bytes())
+        if relative in package.get("files", ()):
+            yield from Path(package["extracted_package_dir"], "info", "licenses").rglob("*")
+
+
+def _of_wheel(library: Path, root: Path) -> Iterator[Path]:
+    relative = library.relative_to(root).as_posix()
+    for record in root.glob(f"{WHEEL_RECORDS}/*/RECORD"):
+        if f".data/data/{relative}," in record.read_text(errors="replace"):
+            yield from record.parent.rglob("LICEN[CS]E*")
+
+
+def _of_whole_tree(root: Path) -> Iterator[Path]:
+    for pattern in ("EULA.txt", "LICENSE", "licensing/*/license.*"):
+        yield from root.glob(pattern)
+
+
+def _of_dpkg(library: Path) -> Iterator[Path]:
+    # Where /lib is a link to /usr/lib, dpkg may know the file under either.
+    for path in dict.fromkeys((str(library), str(library).removeprefix("/usr"))):
+        owners = re.findall(r"(?m)^([a-z0-9][a-z0-9+.-]+)[:,]", run(["dpkg-query", "--search", path]).stdout)
+        yield from (Path("/usr/share/doc", owner, "copyright") for owner in owners)
+
+
+def _of_rpm(library: Path) -> Iterator[Path]:
+    listed = run(["rpm", "--query", "--file", "--list", library]).stdout.splitlines()
+    yield from map(Path, filter(_LICENSE_PATH.search, listed))
+
+
+def _of_pacman(library: Path) -> Iterator[Path]:
+    for owner in run(["pacman", "--query", "--quiet", "--owns", library]).stdout.split():
+        listed = run(["pacman", "--query", "--quiet", "--list", owner]).stdout.splitlines()
+        yield from map(Path, filter(_LICENSE_PATH.search, listed))
+
+
+def licenses_of(library: Path, toolkit: Toolkit) -> list[Path]:
+    """Only files that can be read. Empty if there is none."""
+    library = library.resolve()
+    sources = [iter(toolkit.licenses(library))]
+    if toolkit.root and library.is_relative_to(root := toolkit.root.resolve()):
+        sources += [_of_conda(library, root), _of_wheel(library, root), _of_whole_tree(root)]
+    for source in (*sources, _of_dpkg(library), _of_rpm(library), _of_pacman(library)):
+        if files := {file for file in source if os.access(file, os.R_OK) and file.is_file()}:
+            return sorted(files)
+    return []
