@@ -107,10 +107,10 @@ class PartBuilder:
     def _pack_vendor_files(self, part: Part, compilers: Compilers) -> Artifact:
         toolkit = compilers.toolkit
         with self.reporter.task(f"Reading {part.name}"):
+            policy = self.variants.runtimes[part.runtime or ""]
             if part.targets:
-                files = toolkit.data_files(part.targets[0])
+                files = vendor.target_files(policy, toolkit, self.variants.audit, part.targets[0])
             else:
-                policy = self.variants.runtimes[part.runtime or ""]
                 files = vendor.library_files(
                     policy, toolkit, self.variants.audit, needs_licenses=not self.is_for_this_machine
                 )

@@ -33,7 +33,7 @@ def _install_base(packages: Packages, prefix: Path, reporter: Reporter) -> None:
     prefix.mkdir()
     # The wheels first: a vendor's own index is the likelier to be out of reach.
     for requirement in packages.wheels:
-        install_wheel(requirement, packages.index, prefix, reporter)
+        install_wheel(requirement, packages, prefix, reporter)
     if packages.conda:
         from variantkit.builder.conda import install_packages  # noqa: PLC0415 - rattler is slow to import
 
@@ -50,6 +50,6 @@ def provision(packages: Packages, targets: Sequence[str], title: str, reporter: 
                 _install_base(packages, prefix, reporter)
         for target in missing_targets(packages, targets):
             for requirement in packages.target_wheels:
-                install_wheel(requirement.replace("{target}", target), packages.index, prefix, reporter)
+                install_wheel(requirement.replace("{target}", target), packages, prefix, reporter)
             (prefix / f"{_READY}-{target}").touch()
     return prefix

@@ -12,7 +12,10 @@ from variantkit.install.part_source import PartSource
 from variantkit.model.part import Part, with_runtimes
 from variantkit.model.record import Contents, GpuLaunch, Launch
 from variantkit.model.request import Request
+from variantkit.runtimes import RUNTIMES
 from variantkit.select import GpuOption
+
+_FOLDERS = ("lib/", "licenses/", *(f"{folder}/" for support in RUNTIMES.values() for folder in support.folders))
 
 
 def gpu_launch(option: GpuOption, preferences: Request) -> GpuLaunch:
@@ -38,7 +41,7 @@ def gather(source: PartSource, core: Part, launch: Launch, extra: Sequence[Part]
 
 def _place(source: Path, path: str, root: Path) -> None:
     # The launchers and the record are variantkit's alone to write.
-    if not path.startswith(("lib/", "licenses/")) or path == CONF:
+    if not path.startswith(_FOLDERS) or path == CONF:
         raise IntegrityError(f"A part may not hold {path}.", "Tell whoever published it.")
     if (root / path).exists():
         hint = "If they are for different hosts, install for each in a home of its own. If not, tell the publisher."
