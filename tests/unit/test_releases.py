@@ -39,7 +39,7 @@ def test_the_matrix_builds_each_part_once_and_no_cpu_part_in_a_gpu_job():
     built = [(job, parts[job.engine, job.platform, name]) for job in jobs for name in job.parts.split(",")]
     assert sorted(part.key for _, part in built) == sorted({part.key for part in parts.values()})
     assert all((part.runtime or "none") == job.gpu for job, part in built)
-    assert all(bool(job.container) == (job.gpu == "rocm") for job in jobs)
+    assert not any(job.container for job in jobs)
     assert len(jobs) <= MAX_JOBS
 
     missing = parts["whisper", "linux/aarch64", "cuda12-sm87"]

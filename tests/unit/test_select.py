@@ -130,7 +130,7 @@ def test_a_project_adds_a_generation_of_any_runtime(tmp_path):
 
     assert len({part.name for part in parts}) == len(parts)
     assert (tried("gfx906"), tried("gfx1030")) == (["rocm6-gfx906"], ["rocm-gfx1030", "rocm6-gfx1030"])
-    assert (tried("gfx1030", "rocm6"), tried("gfx1030", "rocm7")) == (["rocm6-gfx1030"], ["rocm-gfx1030"])
+    assert (tried("gfx1030", "rocm6"), tried("gfx1030", "rocm10")) == (["rocm6-gfx1030"], ["rocm-gfx1030"])
 
 
 def test_a_local_toolkit_builds_just_these_cards_or_refuses():
