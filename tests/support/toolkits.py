@@ -34,8 +34,13 @@ def cuda(root):
     return {"CUDACXX": root / "bin/nvcc"}
 
 
-def rocm(root, targets=("gfx1030", "gfx1100")):
+def need_hip_compiler():
     need("clang-19", "ld.lld-19", "clang-offload-bundler-19")
+
+
+def rocm(root, targets=("gfx1030", "gfx1100")):
+    """AMD's classic layout."""
+    need_hip_compiler()
     program(root / "llvm/bin/clang++", "clang-19")
     numbers = {"MAJOR": 6, "MINOR": 4, "PATCH": 1}
     text(root / "include/hip/hip_version.h", "".join(f"#define HIP_VERSION_{k} {v}\n" for k, v in numbers.items()))
