@@ -45,7 +45,6 @@ def test_install_fetches_rocm_for_one_gpu_and_then_needs_none_of_it(wheels, inde
     arguments = ["qwentts", "--project", project, "--toolchain", "amd"]
     # The CPU's parts come from the cache that is kept between runs.
     vk("build", *arguments, "--cpu", "x64", "--quick", "--out", tmp_path / "cache/parts", env=standin[1])
-    vk("toolchain", "amd", "--project", project, "--gpu", "rocm")
     host = host_file(tmp_path / "host.json", ["sse", "sse2"], rocm=rocm("gfx1032"))
 
     result = vk_json("install", *arguments, "--gpu", "rocm", "--host", host, env=engines.ALLOW_LOCAL_SUBMODULES)
