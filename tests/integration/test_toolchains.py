@@ -85,14 +85,16 @@ def test_a_toolkit_too_new_for_the_driver_gives_way(nvcc, tmp_path):
 
 
 @pytest.mark.parametrize("host", sorted(HOSTS.glob("*.json")), ids=lambda path: path.stem)
-def test_select_fits_a_small_terminal_and_agrees_with_install(host):
+def test_select_fits_a_small_terminal_and_agrees_with_install(host, tmp_path):
     status, lines = on_terminal("select", "whisper", "--host", host)
 
     assert status == 0
     assert len(lines) < 24
     assert max(map(len, lines)) <= 80
     rows = dict(re.findall(r"(?m)^(gpu|compile|not here) +(.*(?:\n {4,}.*)*)", "\n".join(lines)))
-    if '"x86_64"' in host.read_text():
+    if " is free" in " ".join(rows.get("not here", "").split()):
+        assert shutil.disk_usage(tmp_path).free < 12e9
+    elif '"x86_64"' in host.read_text():
         assert rows["gpu"] == "none" or rows["gpu"].split()[0] in re.split(r"[,;\s]+", rows["compile"])
     elif rows["gpu"] != "none":
         assert "cannot install" in rows["not here"]

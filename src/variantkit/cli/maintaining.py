@@ -8,8 +8,8 @@ import typer
 
 from variantkit.cli import options
 from variantkit.cli.output import Terminal, show, show_json, show_table
-from variantkit.model.cost import size
 from variantkit.errors import IntegrityError, NothingFitsError
+from variantkit.model.cost import size
 
 if TYPE_CHECKING:
     from variantkit.install.cleanup import Freed
