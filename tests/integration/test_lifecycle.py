@@ -32,7 +32,7 @@ def test_upgrade_keeps_the_options_and_shares_unchanged_files(release, home):
     done = vk("upgrade", "whisper", "--json")
 
     assert [(each["version"], each["cpu"]) for each in json.loads(done.stdout)] == [("1.9", "sse42")]
-    assert "Fetching" not in done.stderr
+    assert "Unpacking" not in done.stderr
     old, new = home.glob("engines/whisper/installs/*/lib/whisper-cli")
     assert old.samefile(new)
 

@@ -138,7 +138,8 @@ def test_a_terminal_is_asked_before_a_large_download(project, tmp_path, home):
     assert "could not be installed" in vk(*install, input="n\n", env=env, status=1).stderr
 
 
-def test_offline_refuses_a_registry():
+def test_offline_refuses_a_registry_and_select_says_what_it_would_lack():
+    assert "needs llama's source" in vk_json("select", "llama", "--offline")["obstacle"]
     done = vk("install", "whisper", "--from", "localhost:1/engines", "--offline", status=2)
     assert "--offline fetches nothing" in done.stderr
 

@@ -188,7 +188,8 @@ class Toolchain:
         self._refuse_cross_compiling(offer)
         policy, container = self._variants.runtimes[offer.runtime], self._container(offer)
         how = f"run in the image {container}" if container else policy.get_toolkit
-        hint = f"To build for {policy.title}, {how}. Or use --toolchain portable, or parts from a registry."
+        other = "parts from a registry" if self._definition else "--toolchain portable, or parts from a registry"
+        hint = f"To build for {policy.title}, {how}. Or use {other}."
         try:
             toolkit = support_for(offer.runtime).find_toolkit(prefix, policy)
         except ToolkitAbsentError as absent:

@@ -40,7 +40,7 @@ Gpu = Annotated[
     typer.Option(
         "--gpu",
         metavar="G",
-        help="auto, none, a runtime (cuda, rocm, vulkan, metal, sycl) or a part. A named one is required.",
+        help="auto, none, a runtime (cuda, rocm, vulkan, metal, sycl) or a part. A named one must work.",
         autocompletion=_gpus,
     ),
 ]

@@ -70,7 +70,7 @@ class BuiltParts(PartSource):
     def cores(self) -> int:
         return job_count()
 
-    def _check(self, cost: Cost) -> None:
+    def check(self, cost: Cost) -> None:
         if self._is_offline and cost.downloads:
             message = f"--offline fetches nothing, and this needs {' and '.join(cost.downloads)}."
             raise BuildError(message, "Leave --offline out once, or install from a layout with --from oci:DIR.")

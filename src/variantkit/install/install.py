@@ -6,6 +6,7 @@ from pathlib import Path
 
 from variantkit.errors import InputError, VariantkitError
 from variantkit.events import Reporter
+from variantkit.host.machine import own_platform
 from variantkit.install import store
 from variantkit.install.activate import activate, record_of
 from variantkit.install.candidates import CandidateTester
@@ -58,9 +59,13 @@ def preview(request: InstallRequest, home: Home, reporter: Reporter) -> Preview:
         if selection.gpus and (name := selection.gpus[0].part.name) not in [gpu.part.name for gpu in own.gpus[:1]]:
             reasons = (each.reason for each in own.rejected if each.part == name)
             return Preview(selection, obstacle=f"{name}: {next(reasons, 'the toolkit here builds another part')}.")
-        return Preview(selection, resolved.source.cost(resolved.first_choice([own])), resolved.source.cores)
+        cost = resolved.source.cost(resolved.first_choice([own]))
+        resolved.source.check(cost)
     except VariantkitError as error:
-        return Preview(selection, obstacle=error.message)
+        is_foreign = resolved.hosts[0].platform != own_platform()
+        hint = "Run `variantkit install` on that machine, or use --from REF." if is_foreign else error.hint
+        return Preview(selection, obstacle=f"{error.message} {hint}".strip())
+    return Preview(selection, cost, resolved.source.cores)
 
 
 def _with_fitting_toolchain(request: InstallRequest, home: Home, reporter: Reporter) -> Installed:

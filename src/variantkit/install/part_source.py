@@ -44,14 +44,14 @@ class PartSource(ABC):
         """Those that a build would use."""
         return 1
 
-    def _check(self, cost: Cost) -> None:  # noqa: B027
+    def check(self, cost: Cost) -> None:  # noqa: B027
         """Raises if it cannot be met."""
 
     def announce(self, parts: Sequence[Part]) -> None:
         """Says what the parts will cost, once for each, and asks if that is much."""
         new = [part for part in parts if part.key not in self._announced]
         cost = self.cost(new)
-        self._check(cost)
+        self.check(cost)
         for verb, phrase in cost.described(self.cores).items():
             self.reporter.note(f"To {verb}: {phrase}.")
         question = f"Download {rough_size(cost.download_bytes)}?"

@@ -104,7 +104,8 @@ def _fetch_layer(home: Home, source: Repository, layer: Descriptor, held: HeldPa
                 (final / file.path).parent.mkdir(parents=True, exist_ok=True)
                 (scratch / file.path).replace(final / file.path)
 
-    with reporter.task(f"Fetching {held.part.name}", "bytes") as progress:
+    verb = "Unpacking" if _is_at_hand(source, layer) else "Fetching"
+    with reporter.task(f"{verb} {held.part.name}", "bytes") as progress:
         use_blob(source, layer, progress, unpack)
 
 

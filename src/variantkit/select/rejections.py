@@ -31,11 +31,11 @@ def in_brief(selection: Selection) -> list[str]:
     lines = []
     if levels:
         nearest = _nearest(levels)
-        others = f" and {len(levels) - 1} more" if len(levels) > 1 else ""
-        lines.append(f"{nearest.part}{others}: {nearest.reason}")
+        others = f". Of the other levels, {len(levels) - 1} cannot run here" if len(levels) > 1 else ""
+        lines.append(f"{nearest.part}: {nearest.reason}{others}")
     runtimes: dict[str, list[str]] = {}
     for runtime, group in _grouped(gpus, lambda rejection: rejection.runtime or "").items():
         nearest = _nearest(group)
         is_absent = nearest.cause == Cause.NO_DEVICE and chosen
-        runtimes.setdefault("this host has no such device" if is_absent else nearest.reason, []).append(runtime)
+        runtimes.setdefault("no driver for it reports a device" if is_absent else nearest.reason, []).append(runtime)
     return lines + [f"{', '.join(names)}: {reason}" for reason, names in runtimes.items()]
