@@ -60,14 +60,15 @@ class Toolchain:
         published = [each for each in published_toolkits(self._variants, self.platform) if each.runtime == runtime]
         if not published:
             return []
-        offers = self._defined(published) if self._definition else [self._on_this_machine(published)]
+        offers = self._defined(runtime) if self._definition else [self._on_this_machine(published)]
         if not offers:
             raise MissingToolchainError(f"The {self.name} toolchain has no {runtime}.", "Use --toolchain host.")
         return [replace(offer, identity=self.identity(offer)) for offer in offers]
 
-    def _defined(self, published: list[ToolkitOffer]) -> list[ToolkitOffer]:
+    def _defined(self, runtime: str) -> list[ToolkitOffer]:
         tables = self._definition.runtimes if self._definition else {}
-        defined = [offer for offer in published if offer.name in tables]
+        offers = published_toolkits(self._variants, self.platform, tables)
+        defined = [offer for offer in offers if offer.runtime == runtime and offer.name in tables]
         return [replace(offer, version=tables[offer.name].version or offer.version) for offer in defined]
 
     def _on_this_machine(self, published: list[ToolkitOffer]) -> ToolkitOffer:
@@ -184,6 +185,15 @@ class Toolchain:
             title = self._variants.runtimes[offer.runtime].title
             raise MissingToolchainError(f"{title} parts cannot be cross-compiled.", f"Build on {self.platform}.")
 
+    def _is_as_defined(self, offer: ToolkitOffer, found: Toolkit) -> bool:
+        """A definition that names no version takes any that the parts' names do not contradict."""
+        if self._definition is None:
+            return True
+        if pinned := self._definition.runtimes[offer.name].version:
+            return pinned == found.version
+        is_in_names = self._variants.runtimes[offer.runtime].numbered or not offer.is_usual
+        return not is_in_names or offer.generation == replace(offer, version=found.version).generation
+
     def _find_toolkit(self, offer: ToolkitOffer, prefix: Path | None) -> Toolkit:
         self._refuse_cross_compiling(offer)
         policy, container = self._variants.runtimes[offer.runtime], self._container(offer)
@@ -194,7 +204,7 @@ class Toolchain:
             toolkit = support_for(offer.runtime).find_toolkit(prefix, policy)
         except ToolkitAbsentError as absent:
             raise MissingToolchainError(f"There is no {policy.title} toolchain: {absent}.", hint) from None
-        if self._definition and offer.version not in (None, toolkit.version):
+        if not self._is_as_defined(offer, toolkit):
             message = f"The {self.name} toolchain needs {policy.title} {offer.version}, not {toolkit.version}."
             raise MissingToolchainError(message, hint)
         return toolkit

@@ -1,6 +1,6 @@
 """The GPU toolkits that variants.toml lists, and the choice among them. Pure."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from variantkit.errors import InputError
@@ -11,11 +11,11 @@ from variantkit.model.variants import Variants
 from variantkit.runtimes import all_rules
 
 
-def _of_runtime(runtime: str, policy: Runtime, platform: str) -> list[ToolkitOffer]:
+def _of_runtime(runtime: str, policy: Runtime, platform: str, among: Container[str] | None) -> list[ToolkitOffer]:
     further = [
         ToolkitOffer(runtime, name, toolkit.version or policy.version, toolkit.targets[platform])
         for name, toolkit in policy.toolkits.items()
-        if toolkit.targets.get(platform)
+        if toolkit.targets.get(platform) and (among is None or name in among)
     ]
     if platform not in policy.targets:
         return further
@@ -26,9 +26,9 @@ def _of_runtime(runtime: str, policy: Runtime, platform: str) -> list[ToolkitOff
     return [replace(usual, listed=own), *further] if own or not usual.listed else further
 
 
-def published_toolkits(variants: Variants, platform: str) -> list[ToolkitOffer]:
-    """Whether or not any machine at hand has them. Each runtime's usual one comes first."""
-    return [offer for rules in all_rules(variants) for offer in _of_runtime(rules.name, rules.policy, platform)]
+def published_toolkits(variants: Variants, platform: str, among: Container[str] | None = None) -> list[ToolkitOffer]:
+    """Each runtime's usual one comes first. A further one that is not `among` these leaves its targets to that."""
+    return [offer for rules in all_rules(variants) for offer in _of_runtime(rules.name, rules.policy, platform, among)]
 
 
 def toolkits_for(choice: GpuChoice, offered: Sequence[ToolkitOffer], title: str) -> list[ToolkitOffer]:
