@@ -1,10 +1,12 @@
 """The compilers for one kind of part, as they were found on this machine."""
 
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from variantkit.errors import MissingToolchainError
+from variantkit.errors import InputError, MissingToolchainError
+from variantkit.host.machine import own_platform
 from variantkit.model.toolchain import Floor
 from variantkit.processes import run
 from variantkit.runtimes.toolkit import Toolkit
@@ -47,3 +49,23 @@ def version_of(compiler: Path, env: dict[str, str]) -> str:
     if not outcome.ok:
         raise MissingToolchainError(f"{compiler} {outcome}.", "Repair the compiler, or name another in CC and CXX.")
     return outcome.stdout.partition("\n")[0]
+
+
+def host_compilers(platform: str) -> tuple[str, str]:
+    system, architecture = platform.split("/")
+    if platform == own_platform() or (own_platform().startswith("darwin/") and system == "darwin"):
+        return os.environ.get("CC") or "cc", os.environ.get("CXX") or "c++"
+    if system == "darwin":
+        raise MissingToolchainError("Parts for macOS can be built only on macOS.", "Install from a registry.")
+    return f"{architecture}-linux-gnu-gcc", f"{architecture}-linux-gnu-g++"
+
+
+def find_compiler(name: str, prefix: Path | None) -> Path:
+    if found := shutil.which(name, path=prefix / "bin" if prefix else None):
+        return Path(found).absolute()
+    if " " in name:
+        raise InputError(f"'{name}' is not a program.", "CC and CXX must name a compiler alone, with no flags.")
+    raise MissingToolchainError(
+        f"The compiler {name} was not found.",
+        "Install a C++ compiler (g++, or Xcode's tools), or use --toolchain portable or --from REF.",
+    )

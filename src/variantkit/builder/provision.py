@@ -9,7 +9,9 @@ from variantkit.config.settings import cache_directory
 from variantkit.events import Reporter
 from variantkit.files import locked
 from variantkit.model.base import key_of
-from variantkit.model.toolchain import Packages
+from variantkit.model.cost import MEGABYTE, Cost
+from variantkit.model.toolchain import Megabytes, Packages, ToolchainDefinition, ToolkitOffer
+from variantkit.model.variants import Variants
 
 _READY = "variantkit-ready"
 
@@ -26,6 +28,24 @@ def missing_targets(packages: Packages, targets: Sequence[str]) -> list[str]:
     """Those that have wheels of their own, not yet installed."""
     wanted = targets if packages.target_wheels else ()
     return [target for target in wanted if not (prefix_for(packages) / f"{_READY}-{target}").exists()]
+
+
+def fetch_cost(
+    definition: ToolchainDefinition, platform: str, toolkits: Sequence[ToolkitOffer | None], variants: Variants
+) -> Cost:
+    """Toolkits share the archives of the platform's compilers, so those count once."""
+    sizes: dict[str, Megabytes] = {}
+    for toolkit in toolkits:
+        tools = definition.runtimes[toolkit.name] if toolkit else None
+        title = variants.runtimes[toolkit.runtime].title if toolkit else ""
+        if tools and tools.compilers:
+            sizes[f"the compiler for {title}"] = tools.compilers.megabytes
+        elif (compilers := definition.packages(platform, None)) and not has_base(compilers):
+            sizes["a C++ compiler"] = definition.platforms[platform].megabytes
+        if toolkit and tools:
+            sizes[f"{title} {toolkit.version}" if toolkit.version else f"{title}'s tools"] = tools.megabytes
+    downloads = {what: size.download * MEGABYTE for what, size in sizes.items()}
+    return Cost(downloads, disk=sum(size.disk for size in sizes.values()) * MEGABYTE)
 
 
 def _install_base(packages: Packages, prefix: Path, reporter: Reporter) -> None:

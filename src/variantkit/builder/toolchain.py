@@ -2,26 +2,24 @@
 
 import os
 import platform as python_platform
-import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from variantkit.builder.compilers import Compilers, version_of
-from variantkit.builder.provision import has_base, missing_targets, prefix_for, provision
+from variantkit.builder.compilers import Compilers, find_compiler, host_compilers, version_of
+from variantkit.builder.provision import fetch_cost, has_base, missing_targets, prefix_for, provision
 from variantkit.config.project import Project
 from variantkit.errors import InputError, MissingToolchainError
 from variantkit.events import Reporter
 from variantkit.files import file_digest
 from variantkit.host.machine import own_platform
 from variantkit.model.base import key_of, suggest
-from variantkit.model.cost import MEGABYTE, Cost
+from variantkit.model.cost import Cost
 from variantkit.model.toolchain import (
     AUTO_TOOLCHAIN,
     HOST_TOOLCHAIN,
     PORTABLE_TOOLCHAIN,
     Floor,
-    Megabytes,
     Packages,
     ToolkitOffer,
 )
@@ -92,20 +90,8 @@ class Toolchain:
         """Of fetching these toolkits, each for its targets."""
         if self._definition is None:
             return Cost()
-        sizes: dict[str, Megabytes] = {}
-        for toolkit in (toolkit for toolkit, targets in needs if not self.is_provisioned(toolkit, targets)):
-            tools = self._definition.runtimes[toolkit.name] if toolkit else None
-            title = self._variants.runtimes[toolkit.runtime].title if toolkit else ""
-            if tools and tools.compilers:
-                sizes[f"the compiler for {title}"] = tools.compilers.megabytes
-            elif not self.is_provisioned(None):
-                sizes["a C++ compiler"] = self._definition.platforms[self.platform].megabytes
-            if toolkit and tools:
-                sizes[f"{title} {toolkit.version}" if toolkit.version else f"{title}'s tools"] = tools.megabytes
-        return Cost(
-            {what: size.download * MEGABYTE for what, size in sizes.items()},
-            disk=sum(size.disk for size in sizes.values()) * MEGABYTE,
-        )
+        missing = [toolkit for toolkit, targets in needs if not self.is_provisioned(toolkit, targets)]
+        return fetch_cost(self._definition, self.platform, missing, self._variants)
 
     @property
     def is_named_by_environment(self) -> bool:
@@ -144,8 +130,8 @@ class Toolchain:
             self._definition.compilers(self.platform, toolkit.name if toolkit else None) if self._definition else None
         )
         found = self._find_toolkit(toolkit, prefix) if toolkit else Toolkit()
-        names = (tools.cc, tools.cxx) if tools else self._host_compilers()
-        cc, cxx = found.compilers or (self._program(name, prefix) for name in names)
+        names = (tools.cc, tools.cxx) if tools else host_compilers(self.platform)
+        cc, cxx = found.compilers or (find_compiler(name, prefix) for name in names)
         env = tools.env if tools else {}
         cc_version, cxx_version = version_of(cc, env), version_of(cxx, env)
         return Compilers(
@@ -157,24 +143,6 @@ class Toolchain:
             env=env,
             ldflags=tools.ldflags if tools else (),
             floor=tools.floor if tools else Floor(),
-        )
-
-    def _host_compilers(self) -> tuple[str, str]:
-        system, architecture = self.platform.split("/")
-        if self.platform == own_platform() or (own_platform().startswith("darwin/") and system == "darwin"):
-            return os.environ.get("CC") or "cc", os.environ.get("CXX") or "c++"
-        if system == "darwin":
-            raise MissingToolchainError("Parts for macOS can be built only on macOS.", "Install from a registry.")
-        return f"{architecture}-linux-gnu-gcc", f"{architecture}-linux-gnu-g++"
-
-    def _program(self, name: str, prefix: Path | None) -> Path:
-        if found := shutil.which(name, path=prefix / "bin" if prefix else None):
-            return Path(found).absolute()
-        if " " in name:
-            raise InputError(f"'{name}' is not a program.", "CC and CXX must name a compiler alone, with no flags.")
-        raise MissingToolchainError(
-            f"The compiler {name} was not found.",
-            "Install a C++ compiler (g++, or Xcode's tools), or use --toolchain portable or --from REF.",
         )
 
     def _container(self, offer: ToolkitOffer) -> str | None:
