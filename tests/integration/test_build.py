@@ -65,17 +65,17 @@ def test_a_faulty_core_is_not_packed(standin, tmp_path, option, messages):
 def test_a_missing_toolchain_is_named_before_anything_compiles(standin, tmp_path):
     done = build(standin, tmp_path / "out", "--gpu", "rocm", env={"ROCM_PATH": tmp_path}, status=1)
     assert "There is no ROCm toolchain" in done.stderr
-    assert "--gpu none works without it" in done.stderr
+    assert "--toolchain portable" in done.stderr
     assert "Compiling" not in done.stderr
 
 
 @pytest.mark.usefixtures("whisper_parts")
-def test_auto_passes_over_a_runtime_with_no_toolchain(standin, tmp_path):
+def test_with_the_hosts_tools_alone_a_runtime_that_has_none_is_passed_over(standin, tmp_path):
     env = standin[1] | releases.cuda_driver(tmp_path) | {"STANDIN_CARDS": "61", "CUDACXX": "/bin/true"}
-    done = vk("install", "whisper", env=env)
+    done = vk("install", "whisper", "--toolchain", "host", env=env)
     assert "Not using CUDA: There is no CUDA toolchain" in done.stderr
     assert "gpu     none" in done.stdout
-    vk("install", "whisper", "--gpu", "cuda", env=env, status=3)
+    vk("install", "whisper", "--toolchain", "host", "--gpu", "cuda", env=env, status=3)
 
 
 def test_a_toolkit_that_cannot_target_the_card_is_refused(tmp_path):
@@ -86,7 +86,7 @@ def test_a_toolkit_that_cannot_target_the_card_is_refused(tmp_path):
     (tmp_path / "bin/nvcc").chmod(0o755)
     env = releases.cuda_driver(tmp_path) | {"CUDACXX": tmp_path / "bin/nvcc"}
     assert vk_json("select", "llama", env=env | {"STANDIN_CARDS": "90"})["gpu_parts"] == ["cuda13-sm90"]
-    refused = vk("select", "llama", "--gpu", "cuda", env=env | {"STANDIN_CARDS": "61"}, status=3)
+    refused = vk("select", "llama", "--toolchain", "host", "--gpu", "cuda", env=env | {"STANDIN_CARDS": "61"}, status=3)
     assert "(CUDA 13.0.1) cannot target this GPU" in refused.stderr
 
 
