@@ -119,7 +119,7 @@ def test_a_device_that_fails_gives_way_or_fails_the_install(release, card, home,
 
 def test_the_next_generation_is_tried_when_one_fails(release, card, tmp_path):
     code = releases.embedding(".nv_fatbin", releases.cuda_fatbin(tmp_path, "sm_75"))
-    crash = "__attribute__((constructor)) static void start(void) { abort(); }"
+    crash = "__attribute__((constructor)) static void crash_on_load(void) { abort(); }"
     module = releases.device_module(tmp_path / "newer.so", "CUDA", code + crash)
     release.put("cuda13-sm75", "gpu", {"lib/libggml-cuda13.so": module}, runtime="cuda", generation=13)
 

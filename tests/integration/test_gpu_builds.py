@@ -93,9 +93,11 @@ def test_an_assembled_directory_runs_under_any_name_and_path(built, engine, home
     copy = shutil.copytree(engine / "current", tmp_path / "elsewhere" / name)
     shutil.rmtree(home)
     (tmp_path / "link").symlink_to(copy / "bin/qwen-tts")
+    # The stand-in device borrows the CPU's module, and its own dlopen would expand that $LIB.
+    env = {"PATH": "/nowhere", "STANDIN_MODULE": "$ORIGIN/libggml-cpu-x64.so"}
 
     for command, directory in ((copy / "run.sh", "/"), (tmp_path / "link", "/"), ("./qwen-tts", copy / "bin")):
-        done = run(command, input="AB", cwd=directory, env={"PATH": "/nowhere"})
+        done = run(command, input="AB", cwd=directory, env=env)
         assert (done.stdout, "backend: ROCm0" in done.stderr) == ("sum 131, names of 128\n", True)
 
 

@@ -165,6 +165,7 @@ def test_a_package_that_is_not_what_the_channel_lists_is_refused(project, channe
     assert not list(tmp_path.glob("cache/**/fetched-*"))
 
 
+@pytest.mark.long
 def test_only_the_level_that_an_old_compiler_cannot_build_takes_a_fetched_one(project, channel, tmp_path):
     """The stand-in engine's core and baseline come from a compiler that knows no AVX."""
     old = tmp_path / "old/cc"
@@ -181,6 +182,7 @@ def test_only_the_level_that_an_old_compiler_cannot_build_takes_a_fetched_one(pr
     assert re.search("cpu +haswell", done.stdout)
 
 
+@pytest.mark.long
 def test_under_auto_a_route_that_fails_gives_way_to_the_next_runtime(project, channel, standin, nvcc, tmp_path):
     need("glslc")
     (project / "variants.toml").write_text('[runtimes.vulkan]\noldest_toolkit = "239"\nstep_megabytes = 0\n')
