@@ -119,3 +119,6 @@ def toolchain(
         show_json({"prefix": str(installed.prefix) if installed.prefix else None, "versions": installed.versions})
     else:
         show("\n".join(installed.versions))
+
+
+COMMANDS = (build, pack, toolchain)

@@ -143,3 +143,6 @@ def doctor(
             f"These will crash here, or cannot use the GPU: {', '.join(bad)}.",
             "`variantkit install ENGINE` picks a build that works.",
         )
+
+
+COMMANDS = (audit, doctor)

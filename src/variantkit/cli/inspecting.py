@@ -95,3 +95,6 @@ def schema(
     if name not in schemas.MODELS:
         raise InputError(f"There is no schema '{name}'.", suggest(name, schemas.MODELS))
     show_json(schemas.schema(name))
+
+
+COMMANDS = (detect, select, schema)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from variantkit.cli import building, diagnosing, inspecting, installing, maintaining, releasing
+from variantkit.cli import building, diagnosing, inspecting, installing, maintaining, planning, releasing
 from variantkit.cli.command import StrictCommand
 from variantkit.cli.output import flush_or_abandon, open_closed_streams, say, show
 from variantkit.errors import VariantkitError, explaining_os_errors
@@ -35,9 +35,9 @@ for _panel, _commands in {
         maintaining.remove,
         maintaining.gc,
     ),
-    "Finding out": (inspecting.detect, inspecting.select, diagnosing.audit, diagnosing.doctor, inspecting.schema),
-    "Building": (building.build, building.pack, building.toolchain),
-    "Publishing": (releasing.matrix, releasing.publish, releasing.mirror, releasing.bump),
+    "Finding out": (*inspecting.COMMANDS, *diagnosing.COMMANDS),
+    "Building": building.COMMANDS,
+    "Publishing": (*planning.COMMANDS, *releasing.COMMANDS),
 }.items():
     for _command in _commands:
         app.command(cls=StrictCommand, rich_help_panel=_panel)(_command)

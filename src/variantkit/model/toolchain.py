@@ -55,6 +55,9 @@ class RuntimeTools(StrictModel):
     sha256: dict[str, Sha256] = Field(default={}, description="By a wheel's file name, in place of its index's word.")
     megabytes: Megabytes = Field(default_factory=Megabytes, description="Without the compilers, and for one target.")
     compilers: CompilerTools | None = Field(default=None, description="In place of the platform's.")
+    runners: dict[PlatformName, tuple[Name, ...]] = Field(
+        default={}, description="GitHub runner labels for its jobs, in place of the platform's `runner`."
+    )
     container: str | None = Field(default=None, description="An image that holds the vendor's toolkit.")
 
 
@@ -95,7 +98,12 @@ class ToolchainDefinition(StrictModel):
         )
         if toolkit is None:
             return key_of(compilers, None, None)
-        unkeyed: dict[str, Any] = {"platform_packages": True, "megabytes": True, "compilers": {"megabytes"}}
+        unkeyed: dict[str, Any] = {
+            "platform_packages": True,
+            "megabytes": True,
+            "runners": True,
+            "compilers": {"megabytes"},
+        }
         tools = self.runtimes[toolkit].model_dump(mode="json", exclude=unkeyed, exclude_defaults=True)
         return key_of(compilers, tools, self.packages(platform, toolkit).conda)
 
