@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 from variantkit.errors import InputError, IntegrityError, NotFoundError
-from variantkit.model.base import canonical_json, digest_of
+from variantkit.model.base import digest_of
 from variantkit.oci.copying import is_complete
+from variantkit.oci.referrers import amend_list, read_list, sound_list
 from variantkit.oci.repository import Repository
 from variantkit.oci.signatures import PREDICATE
-from variantkit.oci.spec import EMPTY, INDEX, MANIFEST, Descriptor, Index, Manifest, as_written, decode
-from variantkit.oci.tagging import until_settled
-from variantkit.oci.tags import original_tag, referrers_tag, signature_tag
+from variantkit.oci.spec import EMPTY, INDEX, MANIFEST, Descriptor, Manifest, decode
+from variantkit.oci.tags import original_tag, signature_tag
 
 BUNDLE = "application/vnd.dev.sigstore.bundle.v0.3+json"
 MAX_SIGNATURES = 32
@@ -19,25 +18,26 @@ TAMPERED = "Nothing was unpacked. Tell whoever runs that repository."
 _ORIGINAL = "application/vnd.variantkit.original.v1"
 
 
-def _listed(content: bytes | None) -> tuple[Descriptor, ...]:
-    return decode(content, Index, "The list of signatures").manifests if content else ()
+def _may_be_signature(referrer: Descriptor) -> bool:
+    """Some tools list a referrer under its config's type, or under none."""
+    return referrer.media_type == MANIFEST and referrer.artifact_type in (BUNDLE, EMPTY, None, "")
 
 
 def _bundles_in(repository: Repository, listed: Sequence[Descriptor], digest: str) -> list[bytes]:
-    referrers = {each.digest: each for each in listed}
-    for each in repository.referrers(digest):
+    referrers = {each.digest: each for each in listed if _may_be_signature(each)}
+    for each in filter(_may_be_signature, repository.referrers(digest)):
         # No writer can take a broken one off this list, so it must not hide the sound ones.
         if each.digest not in referrers and len(referrers) < MAX_SIGNATURES and is_complete(repository, each):
             referrers[each.digest] = each
     bundles = []
-    for referrer in [each for each in referrers.values() if each.media_type == MANIFEST][:MAX_SIGNATURES]:
+    for referrer in list(referrers.values())[:MAX_SIGNATURES]:
         manifest = decode(repository.described_manifest(referrer), Manifest, "A signature")
         bundles += [repository.small_blob(layer) for layer in manifest.layers[:1] if layer.media_type == BUNDLE]
     return bundles
 
 
 def read_bundles(repository: Repository, digest: str) -> list[bytes]:
-    return _bundles_in(repository, _listed(repository.find_manifest(referrers_tag(digest))), digest)
+    return _bundles_in(repository, read_list(repository, digest), digest)
 
 
 def _is_lost(repository: Repository, referrer: Descriptor) -> bool:
@@ -46,12 +46,12 @@ def _is_lost(repository: Repository, referrer: Descriptor) -> bool:
 
 def sound_bundles(repository: Repository, digest: str) -> list[bytes]:
     """For a writer, to whom a lost or damaged signature is one to write again."""
-    listed = _listed(repository.find_sound_manifest(referrers_tag(digest)))
+    listed = filter(_may_be_signature, sound_list(repository, digest))
     return _bundles_in(repository, [each for each in listed if is_complete(repository, each)], digest)
 
 
 def has_lost_bundles(repository: Repository, digest: str) -> bool:
-    return any(_is_lost(repository, each) for each in _listed(repository.find_sound_manifest(referrers_tag(digest))))
+    return any(_is_lost(repository, each) for each in sound_list(repository, digest))
 
 
 def _manifest_of(index: bytes, bundle: bytes) -> bytes:
@@ -72,18 +72,6 @@ def _write_bundle(repository: Repository, index: bytes, bundle: bytes) -> Descri
     return Descriptor.of(content, MANIFEST).model_copy(update={"artifact_type": BUNDLE})
 
 
-def _amended_list(repository: Repository, content: bytes | None, added: Sequence[Descriptor]) -> bytes | None:
-    """The list with `added` and without lost signatures, if that is another list."""
-    listed = _listed(content)
-    fields = as_written(content or Index(manifests=()).encode())
-    entries: list[dict[str, Any]] = [
-        written for each, written in zip(listed, fields["manifests"], strict=True) if not _is_lost(repository, each)
-    ]
-    present = {entry["digest"] for entry in entries}
-    entries += [each.to_json() for each in added if each.digest not in present]
-    return None if entries == fields["manifests"] else canonical_json(fields | {"manifests": entries})
-
-
 def write_bundles(repository: Repository, index: bytes, bundles: Sequence[bytes]) -> None:
     """Adds those that are not there, and takes lost ones off the list, where they would fail every reader."""
     digest = digest_of(index)
@@ -94,12 +82,7 @@ def write_bundles(repository: Repository, index: bytes, bundles: Sequence[bytes]
     # One that variantkit wrote before may have lost its tag, or its place on the list.
     own = [bundle for bundle in present if repository.find_sound_manifest(digest_of(_manifest_of(index, bundle)))]
     added = [_write_bundle(repository, index, bundle) for bundle in dict.fromkeys([*own, *missing])]
-    tag = referrers_tag(digest)
-    for _ in until_settled(repository, tag):
-        amended = _amended_list(repository, repository.find_sound_manifest(tag), added)
-        if amended is None:
-            return
-        repository.write_manifest(amended, INDEX, tag)
+    amend_list(repository, digest, added, is_dropped=lambda each: _is_lost(repository, each))
 
 
 def read_original(repository: Repository, digest: str) -> tuple[bytes, list[bytes]]:
