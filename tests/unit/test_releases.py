@@ -1,4 +1,4 @@
-"""The matrix, indexes, credentials, text on the terminal, and tune's rule."""
+"""Indexes, credentials, text on the terminal, and tune's rule."""
 
 import base64
 import json
@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.tools import REPOSITORY
 
 from variantkit.builder.releases import add_to_release
 from variantkit.cli.output import plain
@@ -24,37 +23,9 @@ from variantkit.oci.documents import MANIFEST, Artifact, Descriptor, Release
 from variantkit.oci.layout import Layout
 from variantkit.oci.packing import QUICKEST, pack_part
 from variantkit.oci.spec import MAX_DOCUMENT_BYTES
-from variantkit.oci.tags import part_tag
-from variantkit.release.matrix import MAX_JOBS, plan_jobs, release_parts
+from variantkit.release.matrix import release_parts
 
 PROJECT = Project.load()
-
-
-def test_the_matrix_builds_each_part_once_and_no_cpu_part_in_a_gpu_job():
-    planned = {engine: release_parts(PROJECT, engine, "portable") for engine in PROJECT.engines()}
-    parts = {(engine, each.part.platform, each.part.name): each.part for engine in planned for each in planned[engine]}
-
-    jobs = plan_jobs(PROJECT, planned, "portable", [])
-
-    built = [(job, parts[job.engine, job.platform, name]) for job in jobs for name in job.parts.split(",")]
-    assert sorted(part.key for _, part in built) == sorted({part.key for part in parts.values()})
-    assert all((part.runtime or "none") == job.gpu for job, part in built)
-    assert not any(job.container for job in jobs)
-    assert len(jobs) <= MAX_JOBS
-
-    missing = parts["whisper", "linux/aarch64", "cuda12-sm87"]
-    (job,) = plan_jobs(PROJECT, planned, "portable", [part_tag(part.key) for part in parts.values() if part != missing])
-    assert (job.parts, job.runner, job.toolkit) == ("cuda12-sm87", "ubuntu-24.04-arm", "cuda12-tegra")
-
-
-def test_many_engines_stay_within_the_job_limit(tmp_path):
-    (tmp_path / "recipes").mkdir()
-    names = [f"engine{number}" for number in range(12)]
-    for name in names:
-        (tmp_path / f"recipes/{name}.toml").write_text(
-            (REPOSITORY / "recipes/whisper.toml").read_text().replace('"whisper"', f'"{name}"')
-        )
-    assert MAX_JOBS / 2 < len(plan_jobs(Project.load(tmp_path), names, "portable", [])) <= MAX_JOBS
 
 
 def test_a_whole_releases_index_fits_quays_limit():

@@ -29,16 +29,18 @@ def matrix(
 ) -> None:
     """Print the CI jobs that build what a full release still lacks."""
     from variantkit.config.project import Project
-    from variantkit.release.matrix import missing_jobs
+    from variantkit.release.planning import PlanOptions, plan_releases
 
-    names, planned = missing_jobs(Project.load(project), engines or [], toolchain, registry, Terminal())
-    jobs = [asdict(job) for job in planned]
+    wanted = PlanOptions(engines or [], toolchain, registry, one_matrix=output is MatrixFormat.GITHUB)
+    plan = plan_releases(Project.load(project), wanted, Terminal())
     if output is MatrixFormat.GITHUB:
-        show_json({"include": jobs}, indent=None)
+        show_json({"include": [asdict(job) for job in plan.jobs]}, indent=None)
     elif as_json:
-        show_json({"engines": names, "jobs": jobs})
+        show_json(asdict(plan))
     else:
-        show_table([("JOB", "RUNNER", "PARTS"), *((job["name"], job["runner"], job["parts"]) for job in jobs)])
+        runners = [job.runner if isinstance(job.runner, str) else ",".join(job.runner) for job in plan.jobs]
+        rows = [(job.name, runner, str(job.minutes), job.parts) for job, runner in zip(plan.jobs, runners, strict=True)]
+        show_table([("JOB", "RUNNER", "MINUTES", "PARTS"), *rows])
 
 
 def bump(

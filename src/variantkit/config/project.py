@@ -1,6 +1,7 @@
 """The recipes, variants and toolchains in force: the built-in ones, and a project's on top."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,16 @@ class Project:
                 fields = _merged(fields, own)
                 variants = validate(fields, Variants, path, text)
         return cls(variants, directory.resolve() if directory else None)
+
+    def variants_faults(self, faults: Mapping[Location, str]) -> InputError:
+        """For what is wrong in variants.toml, but shows only beside the recipes and a toolchain."""
+        paths = (root / "variants.toml" for root in (self.directory, BUILT_IN) if root)
+        path = next(filter(Path.exists, paths))
+        return faults_in(path, read_text(path), faults)
+
+    def recipe_faults(self, engine: str, faults: Mapping[Location, str]) -> InputError:
+        path = self.recipe_path(engine)
+        return faults_in(path, read_text(path), faults)
 
     def _files(self, folder: str) -> dict[str, Path]:
         roots = [root / folder for root in (BUILT_IN, self.directory) if root]
@@ -91,7 +102,7 @@ class Project:
         for kind in options.keys() - kinds:
             faults["part_options", kind] = f"not core, cpu or one of the recipe's runtimes. {suggest(kind, kinds)}"
         if faults:
-            raise faults_in(path, read_text(path), faults)
+            raise self.recipe_faults(engine, faults)
         return recipe.model_copy(update={"runtimes": runtimes, "part_options": options})
 
     def toolchain(self, name: str) -> ToolchainDefinition | None:

@@ -16,6 +16,7 @@ from variantkit.model.base import (
     Variable,
     suggest,
 )
+from variantkit.model.matrix import Matrix
 from variantkit.model.runtime_policy import BadDriver, IntegratedGpus, Override, Runtime
 from variantkit.model.spelling import KNOWN_FLAGS, Flag, platform_name
 
@@ -75,15 +76,6 @@ class AuditPolicy(StrictModel):
 
     def comes_from_host(self, library: str) -> bool:
         return library in self.drivers or matches_any(library, self.system_libraries)
-
-
-class Matrix(StrictModel):
-    """What a fork publishes. A missing list means everything."""
-
-    engines: tuple[Name, ...] | None = None
-    platforms: tuple[PlatformName, ...] | None = None
-    cpu: tuple[Name, ...] | None = None
-    gpu: tuple[Name, ...] | None = Field(default=None, description="Runtimes or single parts.")
 
 
 class Variants(StrictModel):
