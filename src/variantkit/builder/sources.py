@@ -12,6 +12,7 @@ from pathlib import Path
 
 from variantkit.archive import EPOCH, ArchiveError, extract, tar_entries
 from variantkit.builder.downloads import download, find_sdist
+from variantkit.builder.git import check_out, git_environment
 from variantkit.builder.native import NATIVE_SOURCES, additions_for
 from variantkit.config.project import Project
 from variantkit.config.settings import cache_directory
@@ -117,7 +118,7 @@ class Sources:
             return tree
         if source.git:
             with reporter.task(f"Fetching {source.git}"):
-                _check_out(source, scratch / "clone")
+                check_out(source, scratch / "clone")
             _copy(scratch / "clone", tree)
             return tree
         archive = scratch / "archive"
@@ -158,28 +159,6 @@ def _copy(origin: Path, tree: Path) -> None:
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, copy, follow_symlinks=False)
         os.utime(copy, (EPOCH, EPOCH), follow_symlinks=False)
-
-
-def _check_out(source: Source, clone: Path) -> None:
-    clone.mkdir()
-
-    def git(*arguments: str) -> None:
-        outcome = run(["git", "-c", "core.autocrlf=false", *arguments], cwd=clone, env=git_environment())
-        if not outcome.ok:
-            raise BuildError(f"git {arguments[0]} for {source.git} {outcome}.", "Check the URL, commit and network.")
-
-    git("init", "--quiet")
-    git("remote", "add", "--", "origin", source.git or "")
-    git("fetch", "--quiet", "--depth=1", "origin", source.commit or "")
-    git("checkout", "--quiet", source.commit or "")
-    if source.submodules:
-        git("submodule", "update", "--quiet", "--init", "--recursive")
-
-
-def git_environment() -> dict[str, str]:
-    """Without the variables that would point git at the repository of a hook that runs us."""
-    local = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    return {name: value for name, value in os.environ.items() if name not in local} | {"GIT_TERMINAL_PROMPT": "0"}
 
 
 def _apply(patch: Path, top: Path) -> None:

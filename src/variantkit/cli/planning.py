@@ -8,6 +8,7 @@ import typer
 
 from variantkit.cli import options
 from variantkit.cli.output import Terminal, show_json, show_table
+from variantkit.errors import BuildError
 
 
 class MatrixFormat(StrEnum):
@@ -58,6 +59,8 @@ def bump(
         show_json([asdict(each) for each in bumps])
     else:
         show_table((each.engine, each.summary) for each in bumps)
+    if failed := [each.engine for each in bumps if each.failed]:
+        raise BuildError(f"Could not bump {', '.join(failed)}.", "Run it again, or set `hold` in that source.")
 
 
 COMMANDS = (matrix, bump)

@@ -8,16 +8,16 @@ from pathlib import Path
 import tomlkit
 
 from variantkit.builder.downloads import download, find_sdist
-from variantkit.builder.sources import git_environment, unpack_source
+from variantkit.builder.git import is_ancestor, remote_refs
+from variantkit.builder.sources import unpack_source
 from variantkit.config.project import Project
 from variantkit.config.reader import read_text
 from variantkit.config.settings import cache_directory
-from variantkit.errors import BuildError, InputError
+from variantkit.errors import BuildError, InputError, VariantkitError, explaining_os_errors
 from variantkit.events import Reporter
 from variantkit.files import file_digest, rewrite_users_file, scratch_directory
 from variantkit.model.recipe import Recipe
-from variantkit.model.versions import is_prerelease, version_order
-from variantkit.processes import run
+from variantkit.release.git_tags import is_step_forward, next_pin, read_refs
 
 _PROJECT_VERSION = re.compile(r"(?i)project\([^)]*VERSION\s+([0-9][0-9.]*)")
 _VERSION_PIECES = re.compile(r"set\(\w+_VERSION_(?:MAJOR|MINOR|PATCH)\s+([0-9]+)\)")
@@ -28,11 +28,16 @@ class Bump:
     engine: str
     changed: bool
     summary: str
+    failed: bool = False
 
 
-def is_step_forward(pinned: str, offered: str) -> bool:
-    """Only a pin that is on a pre-release moves to another one."""
-    return version_order(pinned) < version_order(offered) and (is_prerelease(pinned) or not is_prerelease(offered))
+@dataclass(frozen=True)
+class _Update:
+    label: str
+    pin: dict[str, str]
+    """The source's keys that change."""
+    version: str | None
+    """The recipe's new version. None raises its revision."""
 
 
 def _declared_version(tree: Path) -> str | None:
@@ -41,17 +46,22 @@ def _declared_version(tree: Path) -> str | None:
     return found[1] if found else ".".join(_VERSION_PIECES.findall(text)[:3]) or None
 
 
-def _newest_pin(recipe: Recipe, reporter: Reporter) -> tuple[dict[str, str], str | None]:
-    """The source's keys that change, and the engine's version there if it states one."""
+def _git_update(recipe: Recipe) -> _Update | None:
+    url, commit = recipe.source.git or "", recipe.source.commit or ""
+    head, tags = read_refs(remote_refs(url))
+    if not head and not tags:
+        raise BuildError(f"{url} has no default branch and no version tag.", "Check the URL.")
+    move = next_pin(commit, recipe.version, head, tags)
+    if move is None or (move.may_be_behind and is_ancestor(url, move.commit, commit)):
+        return None
+    return _Update(move.tag or move.commit, {} if move.commit == commit else {"commit": move.commit}, move.version)
+
+
+def _sdist_update(recipe: Recipe, reporter: Reporter) -> _Update | None:
     source = recipe.source
-    if source.git:
-        outcome = run(["git", "ls-remote", "--", source.git, "HEAD"], env=git_environment(), timeout=120)
-        if not (head := re.match(r"[0-9a-f]{40}", outcome.stdout)):
-            raise BuildError(f"git ls-remote for {source.git} {outcome}.", "Check the URL and the network.")
-        return {} if head[0] == source.commit else {"commit": head[0]}, None
     version, url = find_sdist(source.pypi or "", None)
     if not is_step_forward(source.version or "0", version):
-        return {}, None
+        return None
     with scratch_directory(cache_directory() / "tmp") as scratch:
         download(url, scratch / "archive", reporter)
         (scratch / "tree").mkdir()
@@ -59,37 +69,59 @@ def _newest_pin(recipe: Recipe, reporter: Reporter) -> tuple[dict[str, str], str
         if not (tree / "CMakeLists.txt").is_file():
             raise BuildError(f"{source.pypi} {version} no longer has the engine's tree.", "Update the recipe by hand.")
         pin = {"version": version, "sha256": file_digest(scratch / "archive").removeprefix("sha256:")}
-        return pin, _declared_version(tree)
+        declared = _declared_version(tree)
+    return _Update(version, pin, declared if declared and is_step_forward(recipe.version, declared) else None)
 
 
-def bump(project: Project, engine: str, reporter: Reporter, *, dry_run: bool) -> Bump:
-    recipe, path = project.recipe(engine), project.recipe_path(engine)
+def _why_fixed(recipe: Recipe) -> str | None:
     if recipe.source.hold:
-        return Bump(engine, changed=False, summary=f"held: {recipe.source.hold}")
-    if not (recipe.source.git or recipe.source.pypi):
-        return Bump(engine, changed=False, summary="only git and pypi sources have a newest version")
-    if not dry_run and not (project.directory and path.is_relative_to(project.directory)):
-        raise InputError(f"The recipe for {engine} is a built-in one.", "Run this in a checkout, with --project .")
-    pin, version = _newest_pin(recipe, reporter)
-    if not pin:
-        return Bump(engine, changed=False, summary="up to date")
+        return f"held: {recipe.source.hold}"
+    return None if recipe.source.git or recipe.source.pypi else "only git and pypi sources have a newest version"
+
+
+def _bump(recipe: Recipe, path: Path, reporter: Reporter, *, dry_run: bool) -> Bump:
+    if reason := _why_fixed(recipe):
+        return Bump(recipe.name, changed=False, summary=reason)
+    update = _git_update(recipe) if recipe.source.git else _sdist_update(recipe, reporter)
+    if update is None:
+        return Bump(recipe.name, changed=False, summary="up to date")
     document = tomlkit.parse(read_text(path))
-    table = document.setdefault("source", {})
-    table.update(pin)
-    table.pop("upstream_commit", None)
-    if version and is_step_forward(recipe.version, version):
-        document.update(version=version, revision=1)
+    if update.pin:
+        table = document.setdefault("source", {})
+        table.update(update.pin)
+        table.pop("upstream_commit", None)
+        _drop_rebuilds(document)
+    if update.version:
+        document.update(version=update.version, revision=1)
     else:
         document.update(revision=recipe.revision + 1)
     if not dry_run:
         rewrite_users_file(path, tomlkit.dumps(document))
-    new = pin.get("version") or pin["commit"]
-    return Bump(engine, changed=True, summary=f"source {new}, release {document['version']}-{document['revision']}")
+    release = f"{document['version']}-{document['revision']}"
+    return Bump(recipe.name, changed=True, summary=f"source {update.label}, release {release}")
+
+
+def _drop_rebuilds(document: tomlkit.TOMLDocument) -> None:
+    """A new source gives every part of the engine a new key."""
+    document.pop("rebuilds", None)
 
 
 def bump_recipes(project: Project, engines: Sequence[str], reporter: Reporter, *, dry_run: bool) -> list[Bump]:
-    """Those named, or else the project's own, or else all."""
+    """Those named, or else the project's own, or else all. A source that fails is reported, and the rest go on."""
     directory = project.directory
     own = [name for name in project.engines() if directory and project.recipe_path(name).is_relative_to(directory)]
-    names = map(project.engine_named, engines or own or project.engines())
-    return [bump(project, name, reporter, dry_run=dry_run) for name in list(names)]
+    names = dict.fromkeys(map(project.engine_named, engines or own or project.engines()))
+    recipes = [project.recipe(name) for name in names]
+    for recipe in recipes:
+        if not (dry_run or recipe.name in own or _why_fixed(recipe)):
+            message = f"The recipe for {recipe.name} is a built-in one."
+            raise InputError(message, "Run this in a checkout, with --project .")
+    bumps = []
+    for recipe in recipes:
+        try:
+            with explaining_os_errors():
+                bumps.append(_bump(recipe, project.recipe_path(recipe.name), reporter, dry_run=dry_run))
+        except VariantkitError as error:
+            summary = f"failed: {error.message} {error.hint}".strip()
+            bumps.append(Bump(recipe.name, changed=False, summary=summary, failed=True))
+    return bumps

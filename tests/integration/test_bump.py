@@ -1,0 +1,76 @@
+"""`bump`, on local git repositories."""
+
+import json
+
+import pytest
+from support.engines import commit_all, git
+from support.tools import vk, vk_json
+
+from variantkit.config.project import Project
+
+
+@pytest.fixture
+def history(tmp_path):
+    """A repository, and its four commits from the oldest."""
+    upstream = tmp_path / "upstream"
+    upstream.mkdir()
+    commits = []
+    for number in range(4):
+        (upstream / "CMakeLists.txt").write_text(f"# {number}\n")
+        commits.append(commit_all(upstream))
+    return upstream, commits
+
+
+def write_recipe(project, name, url, commit, more=""):
+    (project / "recipes").mkdir(exist_ok=True)
+    (project / f"recipes/{name}.toml").write_text(
+        f'format = 1\nname = "{name}"\nversion = "1.0"\nrevision = 3\nprograms = ["own"]\nlicenses = ["LICENSE"]\n'
+        f'{more}\n[source]\ngit = "{url}"\ncommit = "{commit}"\n'
+    )
+
+
+def pin_of(project, name="own"):
+    recipe = Project.load(project).recipe(name)
+    return recipe.source.commit, recipe.version, recipe.revision
+
+
+def test_a_pin_follows_the_newest_final_tag_to_its_commit(history, tmp_path):
+    upstream, commits = history
+    git(upstream, "tag", "v1.0", commits[0])
+    git(upstream, "tag", "--annotate", "--message", "release", "v1.1", commits[1])
+    git(upstream, "tag", "v1.2-rc1", commits[2])
+    write_recipe(tmp_path, "own", upstream, commits[0])
+
+    assert "source v1.1, release 1.1-1" in vk("bump", "--project", tmp_path, "--dry-run").stdout
+    assert pin_of(tmp_path) == (commits[0], "1.0", 3)
+    vk("bump", "--project", tmp_path)
+    assert pin_of(tmp_path) == (commits[1], "1.1", 1)
+    assert not vk_json("bump", "--project", tmp_path)[0]["changed"]
+
+
+def test_a_pin_between_tags_moves_only_forwards(history, tmp_path):
+    upstream, commits = history
+    git(upstream, "tag", "v1.1", commits[1])
+    write_recipe(tmp_path, "ahead", upstream, commits[2])
+    write_recipe(tmp_path, "behind", upstream, commits[0])
+
+    vk("bump", "--project", tmp_path)
+
+    assert pin_of(tmp_path, "ahead") == (commits[2], "1.0", 3)
+    assert pin_of(tmp_path, "behind") == (commits[1], "1.1", 1)
+
+
+def test_a_failing_source_does_not_stop_the_rest(history, tmp_path):
+    upstream, commits = history
+    git(tmp_path, "init", "--quiet", "empty")
+    write_recipe(tmp_path, "absent", tmp_path / "nowhere", commits[0])
+    write_recipe(tmp_path, "empty", tmp_path / "empty", commits[0])
+    write_recipe(tmp_path, "own", upstream, commits[0])
+
+    done = vk("bump", "--project", tmp_path, "--json", status=1)
+
+    bumps = json.loads(done.stdout)
+    assert [(each["changed"], each["failed"]) for each in bumps] == [(False, True), (False, True), (True, False)]
+    assert "does not appear to be a git repository" in bumps[0]["summary"]
+    assert "Could not bump absent, empty" in done.stderr
+    assert pin_of(tmp_path) == (commits[3], "1.0", 4)
