@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from variantkit.cli import options
+from variantkit.cli import options, showing
 from variantkit.cli.output import Terminal, show, show_json, show_table, show_text
 from variantkit.errors import InputError
 
@@ -97,4 +97,4 @@ def schema(
     show_json(schemas.schema(name))
 
 
-COMMANDS = (detect, select, schema)
+COMMANDS = (detect, select, showing.show, schema)

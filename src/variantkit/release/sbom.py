@@ -56,8 +56,8 @@ def _remains(repository: Repository, name: str, release: Release) -> Statement |
     return Statement(SBOM, document, tuple(filter(None, bundles)), Descriptor.of(release.content, INDEX))
 
 
-def _standing(repository: Repository, release: Release) -> Statement | None:
-    """If its tag is lost, the list of referrers may still lead to it."""
+def find_sbom(repository: Repository, release: Release) -> Statement | None:
+    """No signature is checked. If its tag is lost, the list of referrers may still lead to it."""
     listed = [each.digest for each in sound_list(repository, release.digest) if each.artifact_type == SBOM]
     found = (_remains(repository, name, release) for name in (sbom_tag(release.digest), *listed[:MAX_SIGNATURES]))
     return next(filter(None, found), None)
@@ -112,13 +112,13 @@ def _lacks_signature(sbom: Statement, signer: Signer | None) -> bool:
 
 def lacks_sbom(destination: Repository, release: Release, signer: Signer | None) -> bool:
     """Whether `attach_sbom` has anything to write."""
-    sbom = _standing(destination, release)
+    sbom = find_sbom(destination, release)
     return sbom is None or not _is_stored(destination, release, sbom) or _lacks_signature(sbom, signer)
 
 
 def attach_sbom(source: Repository, destination: Repository, release: Release, signer: Signer | None) -> None:
     """The parts and the index must be in the destination. If it has no SBOM and the source has, that one is taken."""
-    sbom = _standing(destination, release) or _standing(source, release)
+    sbom = find_sbom(destination, release) or find_sbom(source, release)
     if sbom is None or _lacks_signature(sbom, signer):
         # Only what was made here is signed. Of an earlier SBOM, the run that it names is kept.
         claims = claims_about(release.digest, sbom.content) if sbom else None
@@ -133,6 +133,6 @@ def attach_sbom(source: Repository, destination: Repository, release: Release, s
 
 def copy_sbom(source: Repository, destination: Repository, published: Release) -> None:
     """Also to a partial mirror: a referrer's subject need not be there."""
-    offered = _standing(source, published)
-    if offered and (sbom := _merged(_standing(destination, published), offered)):
+    offered = find_sbom(source, published)
+    if offered and (sbom := _merged(find_sbom(destination, published), offered)):
         _store(destination, published, sbom)

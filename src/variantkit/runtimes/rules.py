@@ -118,3 +118,20 @@ class RuntimeRules:
     def lasting_names(self, devices: Sequence[Device]) -> list[str]:
         """Where that list can hold only places, which move: names by which the module finds them again at launch."""
         return []
+
+    # Showing
+
+    def typical_devices(self, platform: str, held: Sequence[Requirements]) -> list[Device]:
+        """One of each kind that a part may or may not serve: all that the data names, and all that `held` is for."""
+        return [Device(name="any device")]
+
+    def served_by(self, fit: Fit, needs: Requirements) -> str | None:
+        """What the device runs, if that is not code of its own."""
+        return None
+
+    def targets_on(self, platform: str) -> set[str]:
+        tables = (self.policy.targets, *(toolkit.targets for toolkit in self.policy.toolkits.values()))
+        return {target for table in tables for target in table.get(platform, ())}
+
+    def is_built_for(self, platform: str) -> bool:
+        return platform in self.policy.targets or bool(self.targets_on(platform))

@@ -111,3 +111,16 @@ class CudaRules(RuntimeRules):
             fault = f"has a driver for CUDA {driver}, and {code} code needs one for {needed}; update the NVIDIA driver"
             return Refusal(Cause.DRIVER, f"{device.name} {fault}")
         return Fit(device, indirect=_is_ptx(code), distance=card - architecture(code))
+
+    def typical_devices(self, platform: str, held: Sequence[Requirements]) -> list[Device]:
+        targets = {*self.targets_on(platform), *(target for needs in held for target in self.targets_in(needs))}
+        cards = sorted({architecture(target) for target in targets if re.fullmatch(r"sm[1-9][0-9]{1,2}", target)})
+        return [CudaDevice(name=f"sm{card}", capability=f"{card // 10}.{card % 10}") for card in cards]
+
+    def served_by(self, fit: Fit, needs: Requirements) -> str | None:
+        card = architecture(fit.device.capability) if isinstance(fit.device, CudaDevice) else 0
+        code = self._best_code(needs.cuda, card)
+        if fit.indirect:
+            driver = f"a driver for CUDA {needs.cuda_toolkit}" if needs.cuda_toolkit else "the driver"
+            return f"{code} PTX, which {driver} compiles at first use"
+        return f"{code} code" if fit.distance else None

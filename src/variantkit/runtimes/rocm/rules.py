@@ -92,3 +92,17 @@ class RocmRules(RuntimeRules):
 
     def kept_variables(self, found: HostRuntime[Device]) -> dict[str, str]:
         return {name: value for name, value in found.env.items() if name.startswith(OVERRIDE_VARIABLE)}
+
+    def typical_devices(self, platform: str, held: Sequence[Requirements]) -> list[Device]:
+        names = {*self.targets_on(platform), *self.policy.integrated, *(gfx for needs in held for gfx in needs.rocm)}
+        names.update(*self.policy.generic_targets.values(), *(each.gpus for each in self.variants.overrides.values()))
+        gpus = [name for name in names if re.fullmatch(r"gfx[0-9]{1,2}[0-9a-f]{2}", name)]
+        return [RocmDevice(name=gfx, gfx=gfx) for gfx in sorted(gpus, key=lambda gfx: (len(gfx), gfx))]
+
+    def served_by(self, fit: Fit, needs: Requirements) -> str | None:
+        if fit.runs_as:
+            return f"{fit.runs_as} code, under {OVERRIDE_VARIABLE}={fit.env[OVERRIDE_VARIABLE]}"
+        gfx = _gfx(fit.device)
+        return (
+            None if gfx in needs.rocm else next(f"{code} code" for code in needs.rocm if self.has_target([code], gfx))
+        )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from variantkit.model.base import is_older
 from variantkit.model.host import Device, Host, HostRuntime, VulkanDevice
+from variantkit.model.part import Requirements
 from variantkit.model.request import Request
 from variantkit.runtimes.rules import RuntimeRules
 
@@ -33,3 +34,7 @@ class VulkanRules(RuntimeRules):
         numbers: dict[str | None, int] = {name: number for number, name in DRIVERS.items()}
         known = [device for device in devices if isinstance(device, VulkanDevice) and device.id]
         return [f"{each.id}@{numbers.get(each.driver, 0)}" for each in known] if len(known) == len(devices) else []
+
+    def typical_devices(self, platform: str, held: Sequence[Requirements]) -> list[Device]:
+        name = f"any with Vulkan {self.policy.min_api}" if self.policy.min_api else "any device"
+        return [VulkanDevice(name=name, api=self.policy.min_api)]
