@@ -1,8 +1,9 @@
 """Commands that look and report: detect, select, schema."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -97,4 +98,4 @@ def schema(
     show_json(schemas.schema(name))
 
 
-COMMANDS = (detect, select, showing.show, schema)
+COMMANDS: Sequence[Any] = (detect, select, showing.show, schema)

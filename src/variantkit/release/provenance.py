@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from variantkit.model.base import Stored
+from variantkit.model.base import Name, Stored
 from variantkit.model.part import FileRecord
 from variantkit.net.parallel import in_parallel
 from variantkit.oci.documents import PartConfig, Release
@@ -22,7 +22,7 @@ class Pin(Stored):
     git: str | None = None
     commit: str | None = None
     url: str | None = None
-    pypi: str | None = None
+    pypi: Name | None = None
     version: str | None = None
     sha256: str | None = None
     subdirectory: str | None = None

@@ -30,7 +30,7 @@ def make_sbom(release: Release, details: Details, run: CiRun | None) -> bytes:
     content = sbom_document(release, details, run)
     if len(content) > MAX_DOCUMENT_BYTES:
         # Each part's config still lists its files.
-        return sbom_document(release, details, run, with_files=False)
+        return sbom_document(release, details, run, is_brief=True)
     return content
 
 
@@ -58,8 +58,10 @@ def _remains(repository: Repository, name: str, release: Release) -> Statement |
 
 def find_sbom(repository: Repository, release: Release) -> Statement | None:
     """No signature is checked. If its tag is lost, the list of referrers may still lead to it."""
+    if tagged := _remains(repository, sbom_tag(release.digest), release):
+        return tagged
     listed = [each.digest for each in sound_list(repository, release.digest) if each.artifact_type == SBOM]
-    found = (_remains(repository, name, release) for name in (sbom_tag(release.digest), *listed[:MAX_SIGNATURES]))
+    found = (_remains(repository, digest, release) for digest in listed[:MAX_SIGNATURES])
     return next(filter(None, found), None)
 
 

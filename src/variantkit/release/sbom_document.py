@@ -24,6 +24,7 @@ from variantkit.release.sbom_claims import CI_PREFIX, PREFIX, TOOL
 
 _GITHUB = re.compile(r"https://github\.com/(?P<owner>[\w.-]+)/(?P<name>[\w.-]+?)(\.git)?/?")
 _SHARED_LIBRARY = re.compile(r"lib/[^/]+\.(so(\.[0-9]+)*|dylib)")
+_URL = re.compile(r"[a-z][a-z+]*://[\w.~:/?#@!$&'()*+,;=%-]+", re.ASCII)
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
@@ -40,7 +41,7 @@ def _links(urls: Mapping[ExternalReferenceType, str | None]) -> list[ExternalRef
     """Only those that are URLs: a git source may be `user@host:path`, or a directory."""
     links = []
     for kind, url in urls.items():
-        if url and re.fullmatch(r"[a-z][a-z+]*://[!-~]+", url):
+        if url and _URL.fullmatch(url):
             with suppress(InvalidUriException):
                 links.append(ExternalReference(type=kind, url=XsUri(url)))
     return links
@@ -117,18 +118,20 @@ def _contents(entry: IndexEntry, files: Iterable[FileRecord]) -> list[Component]
     return contents
 
 
-def _part(entry: IndexEntry, details: PartDetails | None, *, with_files: bool) -> Component:
-    facts = entry.part.model_dump(include={"kind", "platform", "key", "toolchain"}) if entry.part else {}
+def _part(entry: IndexEntry, details: PartDetails | None, *, is_brief: bool) -> Component:
+    fields = {"platform"} if is_brief else {"kind", "platform", "key", "toolchain"}
+    facts = entry.part.model_dump(include=fields) if entry.part else {}
+    details = None if is_brief else details
     tools = [Property(name=f"{PREFIX}built-with", value=tool) for tool in (details.tools if details else ())]
     return Component(
         bom_ref=entry.digest,
         type=ComponentType.LIBRARY if entry.part else ComponentType.FILE,
         name=entry.name,
         # A host installs only the parts that fit it.
-        scope=ComponentScope.REQUIRED if facts.get("kind") == "core" else ComponentScope.OPTIONAL,
+        scope=ComponentScope.REQUIRED if entry.part and entry.part.kind == "core" else ComponentScope.OPTIONAL,
         hashes=_hashes(entry.digest),
         properties=[*_properties(facts), *tools],
-        components=_contents(entry, details.files) if details and with_files else (),
+        components=_contents(entry, details.files) if details else (),
     )
 
 
@@ -141,10 +144,10 @@ def _dependencies(release: Release, engine: Component, parts: Mapping[str, Compo
     return [needing(engine, parts.values()), *(needing(parts[digest], used) for digest, used in uses.items())]
 
 
-def sbom_document(release: Release, details: Details, run: CiRun | None, *, with_files: bool = True) -> bytes:
-    """The same bytes for one release and one run."""
+def sbom_document(release: Release, details: Details, run: CiRun | None, *, is_brief: bool = False) -> bytes:
+    """The same bytes for one release and one run. A brief one leaves each part's files and tools out."""
     engine = _engine(release, origin_of(release, details), run)
-    parts = {entry.digest: _part(entry, details.get(entry.digest), with_files=with_files) for entry in release.entries}
+    parts = {entry.digest: _part(entry, details.get(entry.digest), is_brief=is_brief) for entry in release.entries}
     tool_names = {TOOL, *(tool for each in details.values() for tool in each.tools)}
     tools = [Component(bom_ref=f"tool:{name}", type=ComponentType.APPLICATION, name=name) for name in tool_names]
     bom = Bom(
