@@ -10,6 +10,7 @@ import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
@@ -17,6 +18,7 @@ from urllib.parse import parse_qs, urlsplit
 import requests
 
 from support.tools import need, run
+from variantkit.oci.spec import INDEX, MANIFEST
 
 USER, PASSWORD = "org+robot", "pass:word with spaces"
 BASIC = "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
@@ -66,7 +68,7 @@ def docker_registry(directory):
     config = {
         "version": "0.1",
         "log": {"level": "error", "accesslog": {"disabled": True}},
-        "storage": {"filesystem": {"rootdirectory": str(directory / "storage")}},
+        "storage": {"filesystem": {"rootdirectory": str(directory / "storage")}, "delete": {"enabled": True}},
         "http": {
             "addr": f"127.0.0.1:{port}",
             "relativeurls": True,
@@ -105,6 +107,11 @@ class Quay:
     storage: str = ""
     faults: list[Fault] = field(default_factory=list)
     honours_range: bool = True
+    repositories: set[str] | None = None
+    """Those that exist, if not all do. A robot's token with push scope makes one."""
+    lag: int = 0
+    """How many reads of a tag, and of the list, still show the state before a write."""
+    replica: dict[str, list] = field(default_factory=dict)
     tokens: dict[str, str] = field(default_factory=dict)
     requests: list[str] = field(default_factory=list)
     ranges: list[str] = field(default_factory=list)
@@ -135,16 +142,23 @@ class _Handler(BaseHTTPRequestHandler):
         names = ["Accept", "Content-Type", *["Range"] * quay.honours_range]
         headers = {name: self.headers[name] for name in names if name in self.headers} | {"Authorization": BASIC}
         url = f"https://{quay.upstream.host}{path}"
-        answer = requests.request(
-            self.command, url, headers=headers, data=self.body, verify=quay.upstream.certificate, timeout=60
-        )
+        send = partial(requests.request, verify=quay.upstream.certificate, timeout=60)
+        if quay.lag and self.command == "PUT" and "/manifests/" in path:
+            listing = f"{path.partition('/manifests/')[0]}/tags/list"
+            for stale in (stale for stale in (path, listing) if not quay.replica.get(stale)):
+                reading = {"Authorization": BASIC, "Accept": f"{INDEX}, {MANIFEST}"}
+                quay.replica[stale] = [send("GET", f"https://{quay.upstream.host}{stale}", headers=reading)] * quay.lag
+        if self.command == "GET" and quay.replica.get(path):
+            answer = quay.replica[path].pop()
+        else:
+            answer = send(self.command, url, headers=headers, data=self.body)
         body = bytearray(answer.content)
         if fault.action == "flip":
             body[len(body) // 2] ^= 1
         passed = ("Content-Type", "Content-Length", "Content-Range", "Location", "Docker-Content-Digest")
         headers = {name: answer.headers[name] for name in passed if name in answer.headers}
         if path.endswith("/tags/list") and answer.ok:
-            self.page_of_tags(path, answer.json()["tags"])
+            self.page_of_tags(path, answer.json()["tags"] or [])
         else:
             self.reply(answer.status_code, body, headers, cut=fault.action == "cut")
 
@@ -160,7 +174,13 @@ class _Handler(BaseHTTPRequestHandler):
             return self.reply(401)
         # Anyone may pull; a token that grants less than was asked still comes with status 200.
         token = f"token-{len(quay.requests)}-{time.monotonic_ns()}"
-        quay.tokens[token] = scope if self.headers["Authorization"] else "pull"
+        _, name, actions = scope.split(":")
+        if set(actions.split(",")) - {"pull", "push"}:
+            return self.reply(400)
+        granted = actions if self.headers["Authorization"] else "pull"
+        if quay.repositories is not None and "push" in granted:
+            quay.repositories.add(name)
+        quay.tokens[token] = granted if quay.repositories is None or name in quay.repositories else ""
         return self.reply(200, json.dumps({"token": token}).encode())
 
     def as_registry(self, path, fault):
@@ -202,7 +222,7 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self.as_registry(path, fault)
 
-    do_GET = do_HEAD = do_POST = do_PUT = serve  # noqa: N815
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = serve  # noqa: N815
 
 
 @contextmanager

@@ -52,6 +52,12 @@ class MemoryRegistry(Repository):
         self.before_write(tag)
         self.blobs[digest_of(content)], self.tagged[tag] = content, digest_of(content)
 
+    def delete_manifests(self, digests):
+        for tag in [tag for tag, digest in self.tagged.items() if digest in digests]:
+            del self.tagged[tag]
+        for digest in digests:
+            self.blobs.pop(digest, None)
+
     def has_blob(self, blob):
         return blob.digest in self.blobs
 

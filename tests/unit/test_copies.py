@@ -27,7 +27,8 @@ from variantkit.model.settings import Trust
 from variantkit.oci.bundles import MAX_SIGNATURES, read_bundles, write_bundles
 from variantkit.oci.copying import find_complete_part
 from variantkit.oci.layout import Layout
-from variantkit.oci.resolve import default_releases, resolve
+from variantkit.oci.lookup import default_releases
+from variantkit.oci.resolve import resolve
 from variantkit.oci.spec import INDEX, MANIFEST, TAG_NOTE, Index
 
 SIGNATURE = b"a signature"
@@ -38,7 +39,7 @@ class StandInSigner:
     def has_signed(self, _index, bundles):
         return SIGNATURE in bundles
 
-    def sign(self, _index):
+    def sign(self, _index, **_options):
         return SIGNATURE
 
 
@@ -91,7 +92,9 @@ def test_a_mirror_never_moves_a_parts_tag(source, layout):
 
 
 @pytest.mark.parametrize("frozen", ["whisper", "whisper.newest", "whisper-1.0-1", "sha256-"])
-def test_a_tag_that_does_not_keep_what_is_written_fails(source, frozen):
+def test_a_tag_that_does_not_keep_what_is_written_fails(source, frozen, monkeypatch):
+    monkeypatch.setattr("variantkit.oci.tagging.sleep", lambda _: None)
+
     class Forgetful(MemoryRegistry):
         def write_manifest(self, content, media_type, tag):
             if tag != frozen and not (frozen.endswith("-") and tag.startswith(frozen)):

@@ -95,7 +95,7 @@ def test_the_longest_matching_credential_wins(tmp_path, monkeypatch):
     monkeypatch.setenv("REGISTRY_AUTH_FILE", str(tmp_path / "auth.json"))
 
     found = [
-        credentials.from_files(name)
+        credentials.from_files(name)[0]
         for name in ("quay.io/org/empty", "quay.io/organ/x", "registry-1.docker.io/x/y", "ghcr.io/x")
     ]
 

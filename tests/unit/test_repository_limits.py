@@ -17,10 +17,10 @@ from variantkit.oci.documents import MAX_CONFIG_BYTES, Release
 from variantkit.oci.entries import Artifact
 from variantkit.oci.layout import Layout
 from variantkit.oci.layout_index import MAX_INDEX_BYTES, LayoutIndex
+from variantkit.oci.lookup import default_releases, engines_in
 from variantkit.oci.packing import QUICKEST, pack_part
 from variantkit.oci.reference import open_source
 from variantkit.oci.repository import TaggedManifest
-from variantkit.oci.resolve import default_releases, engines_in
 from variantkit.oci.spec import INDEX, MANIFEST, MAX_DOCUMENT_BYTES, MAX_ENTRIES, Descriptor, as_note
 from variantkit.oci.tags import MAX_TAGS
 from variantkit.select import Selector

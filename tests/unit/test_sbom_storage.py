@@ -24,7 +24,7 @@ class NamingSigner:
 
     name: str = "key"
 
-    def sign(self, content):
+    def sign(self, content, **_options):
         return f"{self.name} {digest_of(content)}".encode()
 
     def has_signed(self, content, bundles):

@@ -22,7 +22,8 @@ from variantkit.model.settings import Trust
 from variantkit.model.versions import is_older_release, is_prerelease, release_order
 from variantkit.oci import resolve as resolving
 from variantkit.oci.documents import Release
-from variantkit.oci.resolve import default_releases, engines_in, resolve
+from variantkit.oci.lookup import default_releases, engines_in
+from variantkit.oci.resolve import resolve
 from variantkit.oci.spec import INDEX
 from variantkit.oci.tags import releases_by_engine
 from variantkit.release.bump import is_step_forward
@@ -119,7 +120,8 @@ def test_a_prerelease_under_the_moving_tag_alone_can_be_named():
 
 @pytest.fixture
 def trust(monkeypatch):
-    monkeypatch.setattr(resolving, "check_signed", lambda *_: None)
+    monkeypatch.setattr(resolving, "check_signed", lambda *_: b"bundle")
+    monkeypatch.setattr(resolving, "awaits_promotion", lambda _: False)
     return Trust(public_key="any")
 
 

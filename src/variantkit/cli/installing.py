@@ -35,6 +35,8 @@ def _show(installed: "Installed") -> None:
         ("cpu", ", ".join(record.part(key).name for key in record.launch.cpus)),
         ("gpu", (", ".join(facts["gpu_parts"]) or "none") + devices),
     ]
+    if record.origin.channel:
+        rows.append(("channel", f"{record.origin.channel}, which upgrades follow"))
     rows += [("env", f"{name}={value}") for name, value in facts["env"].items()]
     rows += [("not used", f"{each.part}: {each.reason}") for each in installed.failures]
     rows += [("note", note) for note in installed.notes]

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from variantkit.cli import building, diagnosing, inspecting, installing, maintaining, planning, releasing
+from variantkit.cli import building, curating, diagnosing, inspecting, installing, maintaining, planning, releasing
 from variantkit.cli.command import StrictCommand
 from variantkit.cli.output import flush_or_abandon, open_closed_streams, say, show
 from variantkit.errors import VariantkitError, explaining_os_errors
@@ -37,7 +37,7 @@ for _panel, _commands in {
     ),
     "Finding out": (*inspecting.COMMANDS, *diagnosing.COMMANDS),
     "Building": building.COMMANDS,
-    "Publishing": (*planning.COMMANDS, *releasing.COMMANDS),
+    "Publishing": (*planning.COMMANDS, *releasing.COMMANDS, *curating.COMMANDS),
 }.items():
     for _command in _commands:
         app.command(cls=StrictCommand, rich_help_panel=_panel)(_command)

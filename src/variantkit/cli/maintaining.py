@@ -9,6 +9,7 @@ import typer
 from variantkit.cli import options
 from variantkit.cli.output import Terminal, show, show_json, show_table
 from variantkit.errors import IntegrityError, NothingFitsError
+from variantkit.model.channels import STABLE
 from variantkit.model.cost import size
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def list_engines(
     if installed:
         rows = [
             (
-                each["engine"],
+                each["engine"] + ("" if each["channel"] in (None, STABLE) else f"@{each['channel']}"),
                 f"{each['version']}-{each['revision']}",
                 each["cpu"],
                 ", ".join(each["gpu_parts"]) or "none",
@@ -44,6 +45,10 @@ def list_engines(
             for each in installed
         ]
         show_table([("INSTALLED", "RELEASE", "CPU", "GPU", "SIZE", "STATE"), *rows])
+        for each in (each for each in installed if each["yanked"]):
+            show(f"{each['engine']} {each['version']}-{each['revision']} is yanked: {each['yanked']}")
+            if each["live"]:
+                show(f"  To leave it: variantkit upgrade {each['engine']}")
         show()
     offers = [
         (

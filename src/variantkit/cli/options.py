@@ -10,6 +10,7 @@ from variantkit.errors import InputError
 
 if TYPE_CHECKING:
     from variantkit.oci.credentials import Credentials
+    from variantkit.oci.signatures import Signer
 
 
 def _engines(incomplete: str) -> list[str]:
@@ -28,7 +29,12 @@ Engine = Annotated[
     str, typer.Argument(metavar="ENGINE", help="whisper, llama, qwentts, or one of your own.", autocompletion=_engines)
 ]
 VersionedEngine = Annotated[
-    str, typer.Argument(metavar="ENGINE[@VERSION]", help="Such as whisper or whisper@1.8.5.", autocompletion=_engines)
+    str,
+    typer.Argument(
+        metavar="ENGINE[@VERSION]",
+        help="Such as whisper, whisper@1.8.5 or, by channel, whisper@nightly.",
+        autocompletion=_engines,
+    ),
 ]
 Engines = Annotated[
     list[str] | None,
@@ -89,6 +95,10 @@ Identity = Annotated[
 Issuer = Annotated[
     str | None, typer.Option("--issuer", metavar="URL", help="The OIDC issuer that goes with --identity.")
 ]
+SignKey = Annotated[
+    str | None, typer.Option("--sign-key", metavar="KEY", help="Sign with this cosign key: a file, or env://NAME.")
+]
+Keyless = Annotated[bool, typer.Option("--keyless", help="Sign with this job's OIDC identity.")]
 Username = Annotated[
     str | None, typer.Option("--username", metavar="NAME", help="Log in to the registry as this user.")
 ]
@@ -108,6 +118,14 @@ def login(username: str | None, password_stdin: bool) -> "Credentials | None":
     if not password:
         raise InputError("--password-stdin found no password on stdin.", "Pipe the password in.")
     return Credentials(username, password)
+
+
+def signer(sign_key: str | None, keyless: bool) -> "Signer | None":
+    from variantkit.oci.signatures import Signer
+
+    if sign_key and keyless:
+        raise InputError("--sign-key and --keyless exclude each other.", "Give one of them.")
+    return Signer(sign_key) if sign_key or keyless else None
 
 
 def words(values: list[str] | None) -> list[str]:

@@ -24,10 +24,11 @@ def publish(
     allow_partial: Annotated[
         bool, typer.Option("--allow-partial", help="Publish although parts of the matrix are absent.")
     ] = False,
-    sign_key: Annotated[
-        str | None, typer.Option(metavar="KEY", help="Sign with this cosign key: a file, or env://NAME.")
-    ] = None,
-    keyless: Annotated[bool, typer.Option("--keyless", help="Sign with this job's OIDC identity.")] = False,
+    no_promote: Annotated[
+        bool, typer.Option("--no-promote", help="Move no tag: only those who name the version get it, until `promote`.")
+    ] = False,
+    sign_key: options.SignKey = None,
+    keyless: options.Keyless = False,
     toolchain: options.ToolchainName = "portable",
     project: options.ProjectDirectory = None,
     dry_run: options.DryRun = False,
@@ -39,11 +40,11 @@ def publish(
     from variantkit.config.project import Project
     from variantkit.config.settings import load_settings
     from variantkit.oci.reference import open_for_copying
-    from variantkit.oci.signatures import Signer
     from variantkit.release import publish as publishing
 
-    if (sign_key and keyless) or (parts_only and (sign_key or keyless)):
-        raise InputError("--sign-key, --keyless and --parts-only exclude each other.", "Give one of them.")
+    signer = options.signer(sign_key, keyless)
+    if parts_only and (signer or no_promote):
+        raise InputError("--parts-only writes no release to sign or hold back.", "Leave one of the options out.")
     loaded, login, terminal = Project.load(project), options.login(username, password_stdin), Terminal()
     origin, target = open_for_copying(source, destination, load_settings(), login, terminal)
     name, version = loaded.engine_and_version(engine)
@@ -54,8 +55,9 @@ def publish(
         parts_only=parts_only,
         allow_partial=allow_partial,
         dry_run=dry_run,
-        signer=Signer(sign_key) if sign_key or keyless else None,
+        signer=signer,
         version=version,
+        promote=not no_promote,
     )
     done = publishing.publish(publication, loaded, origin, target, terminal)
     if as_json:
@@ -69,6 +71,10 @@ def publish(
             else f"{done.tag} ({done.digest}), with {len(done.copied)} new parts,"
         )
         show(f"{'Would publish' if dry_run else 'Published'} {what} to {target.reference}")
+        if done.moved:
+            show(f"Moved {', '.join(done.moved)}")
+        if no_promote:
+            show(f"When it is verified: variantkit promote {name}@{done.release} {target.reference}")
 
 
 def mirror(

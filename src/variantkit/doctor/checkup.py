@@ -18,6 +18,7 @@ from variantkit.install.home import Home
 from variantkit.install.prove import failure_in, prove
 from variantkit.install.repair import damaged_paths
 from variantkit.install.source_plan import SourcePlanner
+from variantkit.install.yanks import YankFinder
 from variantkit.model.host import Device, Host
 from variantkit.model.request import GpuChoice, Request
 from variantkit.model.toolchain import AUTO_TOOLCHAIN
@@ -108,6 +109,14 @@ def install_check(engine: str, home: Home) -> Check:
     return Check(engine, ok=True, detail=f"{what}: intact" + (", and passes its self-test" if record.proven else ""))
 
 
+def yank_checks(home: Home, reporter: Reporter) -> Iterator[Check]:
+    yanks = YankFinder(reporter)
+    for record in filter(None, map(home.find_live, home.engines())):
+        if reason := yanks.reason(record):
+            name, detail = record.engine.name, f"{record.engine.release} is yanked: {reason}"
+            yield Check(name, ok=False, detail=detail, fix=f"variantkit upgrade {name}")
+
+
 def examine(host_file: Path | None, backends: Path | None, home: Home, reporter: Reporter) -> list[Check]:
     """Another tool's backends, or else the host and, if it is this machine, its installs."""
     project = Project.load()
@@ -121,5 +130,6 @@ def examine(host_file: Path | None, backends: Path | None, home: Home, reporter:
         checks = [
             *host_checks(host, project, cpu_description(), builds_here=builds_here),
             *(install_check(name, home) for name in home.engines()),
+            *yank_checks(home, reporter),
         ]
     return [check.anonymous() for check in checks]

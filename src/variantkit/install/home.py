@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +31,7 @@ class Seen(Stored):
 
     format: Format = 1
     releases: dict[str, Annotated[str, StringConstraints(pattern=rf"^{_RELEASE}$")]] = Field(default={})
+    yanked: dict[str, tuple[str, ...]] | None = Field(default=None, description="Those that it has gone back from.")
 
 
 def _number(name: str) -> int:
@@ -196,5 +197,10 @@ class Home:
         way_out = "Delete that file, to forget which signed releases were seen."
         return read_checksummed(path, Seen, way_out) if path.exists() else Seen()
 
-    def remember(self, name: str, release: str) -> None:
-        write_checksummed(self.root / "seen.json", Seen(releases=self.seen().releases | {name: release}))
+    def remember(self, name: str, release: str, yanked: Sequence[str] = ()) -> None:
+        seen = self.seen()
+        all_yanked = seen.yanked or {}
+        if yanked:
+            all_yanked |= {name: tuple(sorted({*all_yanked.get(name, ()), *yanked}))}
+        remembered = Seen(releases=seen.releases | {name: release}, yanked=all_yanked or None)
+        write_checksummed(self.root / "seen.json", remembered)

@@ -104,6 +104,6 @@ def install_resolved(resolved: Resolved, reporter: Reporter) -> Installed:
     with home.changing(reporter):
         contents = fleet.contents() if request.hosts else tester.best_passing()
         if resolved.seen_as:
-            home.remember(resolved.seen_as, source.engine.release)
+            home.remember(resolved.seen_as, source.engine.release, resolved.yanked_past)
         record, changed = activate(record_of(contents, resolved, request.hosts), source, reporter)
     return Installed(record, home.launcher(request.engine), changed, [*tester.failures, *fleet.failures], tester.notes)

@@ -4,27 +4,46 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from variantkit.config.settings import load_settings
 from variantkit.errors import IntegrityError, NotFoundError, VariantkitError
-from variantkit.events import Reporter
+from variantkit.events import SILENT, Reporter
 from variantkit.install import store
 from variantkit.install.home import Home
 from variantkit.install.install import Installed, install_resolved
 from variantkit.install.options import InstallRequest
 from variantkit.install.resolve import Resolved, resolve
+from variantkit.install.yanks import YankFinder
+from variantkit.model.channels import STABLE
 from variantkit.model.record import Record
 from variantkit.model.versions import is_older_release, is_prerelease
+from variantkit.oci.reference import open_source
+from variantkit.oci.tags import hold_tag, promotion_tag
+
+
+def _is_ahead_by_choice(live: Record, reporter: Reporter) -> bool:
+    """Whether it is a pre-release or an unpromoted release, which can be had only by name."""
+    if live.digest is None or live.origin.channel:
+        return False
+    repository = open_source(live.origin.reference, load_settings(), reporter=reporter)
+    name, release = live.engine.name, live.engine.release
+    is_held = repository.tagged_digest(hold_tag(name, release))
+    is_unpromoted = is_held and not repository.tagged_digest(promotion_tag(name, release, STABLE))
+    return bool(is_prerelease(release) or is_unpromoted)
 
 
 def _resolve_newest(live: Record, home: Home, reporter: Reporter) -> Resolved:
     request = InstallRequest.like(live)
-    if not live.digest or not is_prerelease(live.engine.version):
+    if reason := YankFinder(SILENT).reason(live):
+        reporter.warn(f"{live.engine.name} {live.engine.release} is yanked: {reason}")
+    if reason or not _is_ahead_by_choice(live, reporter):
         return resolve(request, home, reporter)
-    # A pre-release was asked for, so it stays until a final release has passed it.
+    # It was asked for, so it stays until the stable channel has passed it.
     with suppress(NotFoundError):
-        final = resolve(request, home, reporter)
-        if not is_older_release(final.source.engine.release, live.engine.release):
-            return final
-    return resolve(replace(request, version=live.engine.version), home, reporter)
+        stable = resolve(request, home, reporter)
+        if not is_older_release(stable.source.engine.release, live.engine.release):
+            return stable
+    version = live.engine.version if is_prerelease(live.engine.version) else live.engine.release
+    return resolve(replace(request, version=version), home, reporter)
 
 
 def upgrade(engines: Sequence[str], home: Home, reporter: Reporter) -> tuple[list[Installed], list[VariantkitError]]:

@@ -11,6 +11,7 @@ from variantkit.config.settings import load_settings
 from variantkit.errors import InputError, recordable
 from variantkit.install.lock_file import check_lockable, read_pin
 from variantkit.model.base import NAME_PATTERN
+from variantkit.model.channels import is_channel
 from variantkit.model.host import Host
 from variantkit.model.record import Origin, Record
 from variantkit.model.request import GpuChoice, Request
@@ -18,6 +19,7 @@ from variantkit.model.settings import Trust
 from variantkit.model.toolchain import AUTO_TOOLCHAIN
 from variantkit.oci.credentials import Credentials
 from variantkit.oci.reference import SOURCE, canonical, default_reference, with_key_text
+from variantkit.oci.resolve import engine_and_wanted
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class InstallRequest:
     origin: Origin
     preferences: Request
     version: str | None = None
+    """If one is named, it stands in for the origin's channel."""
     digest: str | None = None
     """The index that a lock file, or an install that is being mended, demands."""
     is_locked: bool = False
@@ -47,6 +50,12 @@ class InstallRequest:
         return replace(cls.like(record), version=record.engine.release, digest=record.digest)
 
 
+def project_of(record: Record) -> Project:
+    """The built-in one, if the install's own has stayed where it was prepared."""
+    directory = Path(record.origin.project) if record.origin.project else None
+    return Project.load(directory if directory and directory.is_dir() else None)
+
+
 def given_trust(key: Path | None, identity: str | None, issuer: str | None) -> Trust | None:
     if (identity is None) != (issuer is None) or (key and identity):
         raise InputError("Give either --key, or both --identity and --issuer.", "docs/publishing.md explains signing.")
@@ -57,7 +66,7 @@ def given_trust(key: Path | None, identity: str | None, issuer: str | None) -> T
 @dataclass(frozen=True)
 class InstallOptions:
     engine: str
-    """`ENGINE[@VERSION]`."""
+    """`ENGINE[@VERSION]` or `ENGINE@CHANNEL`."""
     gpu: str | None = None
     cpu: str | None = None
     source: str | None = None
@@ -74,12 +83,16 @@ class InstallOptions:
 
     def request(self) -> InstallRequest:
         project, settings = Project.load(self.project), load_settings()
-        engine, version = project.engine_and_version(self.engine)
+        engine, wanted = engine_and_wanted(self.engine, project)
+        channel, version = (wanted, None) if wanted and is_channel(wanted) else (None, wanted)
         pin = read_pin(self.locked, engine, version) if self.locked else None
         reference = canonical(self.source or (pin.registry if pin else default_reference(settings, project.variants)))
         if pin and reference == SOURCE:
             message = "--locked pins published parts, which a build from source does not use."
             raise InputError(message, "Leave --from out.")
+        if channel and reference == SOURCE:
+            message = f"'{channel}' is not a version, and a build from source has no channels."
+            raise InputError(message, f"Add --from REF, or write a version as in {engine}@1.8.5.")
         if self.write_lock:
             check_lockable(self.write_lock, reference)
         if self.cpu is not None and not re.fullmatch(NAME_PATTERN, self.cpu):
@@ -88,9 +101,16 @@ class InstallOptions:
             project.toolchain(self.toolchain)
         directory = recordable(str(project.directory)) if project.directory else None
         gpu = GpuChoice.parse(self.gpu or settings.gpu, project.variants)
+        origin = Origin(
+            reference=recordable(reference),
+            project=directory,
+            toolchain=self.toolchain,
+            channel=channel,
+            trust=self.trust,
+        )
         return InstallRequest(
             engine,
-            Origin(reference=recordable(reference), project=directory, toolchain=self.toolchain, trust=self.trust),
+            origin,
             Request(gpu=gpu, cpu=self.cpu, allow_software=self.allow_software),
             version=pin.release if pin else version,
             digest=pin.digest if pin else None,

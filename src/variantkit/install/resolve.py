@@ -9,15 +9,17 @@ from variantkit.config.settings import load_settings
 from variantkit.errors import InputError, IntegrityError
 from variantkit.events import Reporter
 from variantkit.host.detect import detect
-from variantkit.install.home import Home
-from variantkit.install.options import InstallRequest
+from variantkit.install.home import Home, Seen
+from variantkit.install.options import InstallRequest, project_of
 from variantkit.install.part_source import InstalledParts, PartSource, PublishedParts
+from variantkit.install.yanks import warn_if_yanked
 from variantkit.model.host import Host
 from variantkit.model.part import Part, with_runtimes
 from variantkit.model.record import Record
 from variantkit.model.request import Request
 from variantkit.model.variants import Variants
 from variantkit.oci import resolve as releases
+from variantkit.oci.bundles import TAMPERED
 from variantkit.oci.reference import SOURCE, open_source, trust_for
 from variantkit.select import Selection, Selector
 from variantkit.select.fleet import common_gpu
@@ -31,6 +33,7 @@ class Resolved:
     source: PartSource
     seen_as: str | None = None
     """The name to remember it under, if it is the signed and newest release of a repository."""
+    yanked_past: Sequence[str] = ()
 
     def selectors(self) -> list[Selector]:
         request, source = self.request, self.source
@@ -91,9 +94,17 @@ def _from_repository(request: InstallRequest, variants: Variants, home: Home, re
         raise InputError(message, "Use --from oci:DIR, which `variantkit mirror` fills, or --from source.")
     repository = open_source(reference, settings, request.login, reporter=reporter)
     trust = request.origin.trust or trust_for(reference, settings, variants)
-    seen_as = f"{reference} {request.engine}" if trust.is_set and request.version is None else None
-    seen = home.seen().releases.get(seen_as) if seen_as else None
-    release = releases.resolve(repository, request.engine, request.version, trust, seen)
+    channel, seen_as = request.origin.channel, None
+    if request.version:
+        release = releases.resolve(repository, request.engine, request.version, trust)
+        warn_if_yanked(repository, release.published.engine, trust, reporter)
+    else:
+        name = f"{reference} {request.engine}{f'@{channel}' if channel else ''}"
+        seen, seen_as = (home.seen(), name) if trust.is_set else (Seen(), None)
+        release = releases.resolve(repository, request.engine, channel, trust, seen.releases.get(name))
+        if release.published.engine.release in (seen.yanked or {}).get(name, ()):
+            message = f"{reference} offers {release.published.engine.tag} again, after it was yanked."
+            raise IntegrityError(message, TAMPERED)
     published = release.published
     if request.digest not in (None, published.digest):
         pinned_by = "the lock says" if request.is_locked else "the install was made from"
@@ -101,7 +112,8 @@ def _from_repository(request: InstallRequest, variants: Variants, home: Home, re
             f"{published.engine.tag} in {repository.reference} is {published.digest}; {pinned_by} {request.digest}.",
             "Nothing was unpacked. Use a repository that has the pinned release, or install the new one.",
         )
-    return Resolved(request, variants, hosts, PublishedParts(home, repository, release, reporter), seen_as)
+    source = PublishedParts(home, repository, release, reporter)
+    return Resolved(request, variants, hosts, source, seen_as, release.yanked_past)
 
 
 def resolve(request: InstallRequest, home: Home, reporter: Reporter, *, dry: bool = False) -> Resolved:
@@ -113,8 +125,7 @@ def resolve(request: InstallRequest, home: Home, reporter: Reporter, *, dry: boo
 
 
 def resolve_installed(record: Record, home: Home) -> Resolved:
-    """For this machine, among the parts that an install has. Its project may have stayed where it was prepared."""
-    directory = Path(record.origin.project) if record.origin.project else None
-    variants = Project.load(directory if directory and directory.is_dir() else None).variants
+    """For this machine, among the parts that an install has."""
+    variants = project_of(record).variants
     request = replace(InstallRequest.like(record), hosts=())
     return Resolved(request, variants, _hosts(request, variants), InstalledParts(home, record))

@@ -13,10 +13,12 @@ from variantkit.events import Reporter
 from variantkit.host.machine import own_platform
 from variantkit.install.home import Home
 from variantkit.install.install import Installed
+from variantkit.install.yanks import YankFinder
+from variantkit.model.channels import STABLE
 from variantkit.model.part import Engine
 from variantkit.model.record import Record
+from variantkit.oci.lookup import default_releases
 from variantkit.oci.reference import SOURCE, canonical, default_reference, open_source
-from variantkit.oci.resolve import default_releases
 
 
 def next_command(record: Record, launcher: Path) -> str:
@@ -39,6 +41,7 @@ def describe(record: Record, home: Home) -> dict[str, Any]:
         "id": record.id,
         "live": home.live_id(engine.name) == record.id,
         "from": record.origin.reference,
+        "channel": (record.origin.channel or STABLE) if record.digest else None,
         "digest": record.digest,
         "cpu": record.cpu.name,
         "gpu": gpu.runtime if gpu else "none",
@@ -66,14 +69,15 @@ def _warning_of_damage(reporter: Reporter) -> Iterator[None]:
 
 
 def installed(home: Home, reporter: Reporter) -> list[dict[str, Any]]:
-    listed = []
+    listed, yanks = [], YankFinder(reporter)
     for engine in home.engines():
         if home.live_id(engine) is None:
             with _warning_of_damage(reporter):
                 home.live(engine)
         for directory in home.installs(engine):
             with _warning_of_damage(reporter):
-                listed.append(describe(home.read(directory), home))
+                record = home.read(directory)
+                listed.append(describe(record, home) | {"yanked": yanks.reason(record)})
     return sorted(listed, key=lambda each: (each["engine"], not each["live"]))
 
 

@@ -92,6 +92,9 @@ class Recipe(StrictModel):
     patches: tuple[RelativePath, ...] = Field(default=(), description="Relative to the recipe; applied with -p1.")
     options: Options = Field(default={}, description="CMake options for every part.")
     part_options: dict[Annotated[Name, Lowercase], Options] = Field(default={}, description="By core, cpu or runtime.")
+    rebuilds: dict[str, Annotated[int, Field(ge=1)]] = Field(
+        default={}, description="By PART or PLATFORM/PART. A new number gives that part a new key, so it is built anew."
+    )
     example: Example | None = None
     inference: Inference | None = None
 

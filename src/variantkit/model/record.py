@@ -16,6 +16,7 @@ class Origin(Stored):
     reference: str = "source"
     project: str | None = None
     toolchain: Name = HOST_TOOLCHAIN
+    channel: Name | None = Field(default=None, description="The one that it follows, if not the stable one.")
     trust: Trust | None = Field(default=None, description="Given on the command line, so no config file remembers it.")
 
 

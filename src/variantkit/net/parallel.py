@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -16,7 +17,7 @@ _stop_signals: ContextVar[tuple[threading.Event, ...]] = ContextVar("stop_signal
 
 
 class _Stopped(BaseException):
-    """Unwinds a worker whose result is no longer wanted. It never leaves `in_parallel`."""
+    """Unwinds work whose result is no longer wanted. Whatever here stopped the work also catches it."""
 
 
 def check_stopped() -> None:
@@ -56,3 +57,20 @@ def in_parallel(work: Callable[[ItemT], ResultT], items: Iterable[ItemT], worker
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def giving_up_after(seconds: float) -> Iterator[None]:
+    """For work that a command can do without: the block is left quietly when its time is over."""
+    stop = threading.Event()
+    timer = threading.Timer(seconds, stop.set)
+    before = _stop_signals.set((*_stop_signals.get(), stop))
+    timer.start()
+    try:
+        yield
+    except _Stopped:
+        if not stop.is_set():
+            raise
+    finally:
+        timer.cancel()
+        _stop_signals.reset(before)

@@ -4,17 +4,20 @@ import base64
 import json
 import os
 import re
+import shutil
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from variantkit.config.reader import parse, read_text
-from variantkit.errors import InputError, RegistryError
+from variantkit.errors import InputError, RegistryError, VariantkitError
 from variantkit.processes import run
 
 IDENTITY_TOKEN_USER = "<token>"  # noqa: S105 - Docker's marker, not a secret
 _DOCKER_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")
 _HELPER_SECONDS = 60
+_USE_VARIABLES = "set VARIANTKIT_USERNAME and VARIANTKIT_PASSWORD"
 
 
 @dataclass(frozen=True)
@@ -33,15 +36,16 @@ def from_environment() -> Credentials | None:
 
 
 def _files() -> list[Path]:
-    def under(variable: str, default: Path | None, name: str) -> list[Path]:
-        root = os.environ.get(variable) or default
-        return [Path(root, name)] if root else []
+    def folder(variable: str, default: Path) -> Path:
+        return Path(os.environ.get(variable) or default)
 
     home = Path(os.path.expanduser("~"))  # noqa: PTH111 - a user with no home simply has no such files
+    runtime = os.environ.get("XDG_RUNTIME_DIR")  # sudo unsets it
+    podman = Path(runtime, "containers") if runtime else Path("/run/containers", str(os.getuid()))
     return [
-        *(under("REGISTRY_AUTH_FILE", None, "") or under("XDG_RUNTIME_DIR", None, "containers/auth.json")),
-        *under("XDG_CONFIG_HOME", home / ".config", "containers/auth.json"),
-        *under("DOCKER_CONFIG", home / ".docker", "config.json"),
+        folder("REGISTRY_AUTH_FILE", podman / "auth.json"),
+        folder("XDG_CONFIG_HOME", home / ".config") / "containers/auth.json",
+        folder("DOCKER_CONFIG", home / ".docker") / "config.json",
     ]
 
 
@@ -50,7 +54,12 @@ def _normal(key: str) -> str:
     return "/".join(filter(None, ("docker.io" if host in _DOCKER_HUB else host, path)))
 
 
-def _from_helper(helper: str, host: str) -> Credentials | None:
+def _from_helper(config: dict[str, Any], repository: str) -> Credentials | None:
+    host = repository.partition("/")[0]
+    helpers = {_normal(key): name for key, name in config.get("credHelpers", {}).items()}
+    helper = helpers.get(host) or config.get("credsStore")
+    if not helper:
+        return None
     program = f"docker-credential-{helper}"
     outcome = run(
         [program, "get"], stdin="https://index.docker.io/v1/" if host == "docker.io" else host, timeout=_HELPER_SECONDS
@@ -60,16 +69,11 @@ def _from_helper(helper: str, host: str) -> Credentials | None:
         return Credentials(answer["Username"], answer["Secret"]) if answer["Secret"] else None
     if "credentials not found" in outcome.stdout + outcome.stderr:
         return None
-    raise RegistryError(
-        f"{program} {outcome.ending}.", "Repair it, or set VARIANTKIT_USERNAME and VARIANTKIT_PASSWORD."
-    )
+    ending = outcome.ending if shutil.which(program) else "is not installed"
+    raise RegistryError(f"The credential helper {program} {ending}.", f"Repair it, or {_USE_VARIABLES}.")
 
 
-def _from_config(config: dict[str, Any], repository: str) -> Credentials | None:
-    host = repository.partition("/")[0]
-    helpers = {_normal(key): name for key, name in config.get("credHelpers", {}).items()}
-    if (helper := helpers.get(host) or config.get("credsStore")) and (found := _from_helper(helper, host)):
-        return found
+def _from_entries(config: dict[str, Any], repository: str) -> Credentials | None:
     entries = {_normal(key): entry for key, entry in config.get("auths", {}).items()}
     for key in sorted((key for key in entries if f"{repository}/".startswith(f"{key}/")), key=len, reverse=True):
         if token := entries[key].get("identitytoken"):
@@ -80,12 +84,19 @@ def _from_config(config: dict[str, Any], repository: str) -> Credentials | None:
     return None
 
 
-def from_files(repository: str) -> Credentials | None:
-    """`repository` is `HOST/PATH`."""
-    for path in filter(os.path.isfile, _files()):
+def from_files(repository: str) -> tuple[Credentials | None, VariantkitError | None]:
+    """The login for `HOST/PATH`; or, if there is none, the first fault that may have hidden it."""
+    faults: list[VariantkitError] = []
+    for path, find in product(filter(os.path.isfile, _files()), (_from_helper, _from_entries)):
         try:
-            if found := _from_config(parse(read_text(path), path, "JSON"), _normal(repository)):
-                return found
+            if found := find(parse(read_text(path), path, "JSON"), _normal(repository)):
+                return found, None
+        except VariantkitError as error:
+            faults.append(error)
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise InputError(f"The credentials in {path} are not in Docker's form.", "Log in again.") from None
-    return None
+            faults.append(InputError(f"The credentials in {path} are not in Docker's form.", "Log in again."))
+    return None, next(iter(faults), None)
+
+
+def refused(host: str) -> RegistryError:
+    return RegistryError(f"It refused the login that is stored for {host}.", f"Log in again, or {_USE_VARIABLES}.")

@@ -1,7 +1,7 @@
 """An OCI image layout directory."""
 
 import fcntl
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -56,6 +56,9 @@ class Layout(Repository):
         # The marker is looked for last, because another command may be making this layout, and writes it first.
         if not is_empty and not (self.root / _MARKER).exists():
             raise InputError(f"{self.root} is neither empty nor an OCI layout.", "Name a new directory.")
+
+    def expect_to_write(self) -> None:
+        self.require_writable()
 
     @contextmanager
     def _writers_lock(self, operation: int) -> Iterator[None]:
@@ -132,6 +135,18 @@ class Layout(Repository):
             if content:
                 write_atomically(self._index_path, content)
                 self._last_index = _stamp(self._index_path), content, after
+
+    def delete_manifests(self, digests: Sequence[str]) -> None:
+        with self._writing(), locked(self.root / ".lock"):
+            write_atomically(self._index_path, self._index(is_stamp_trusted=False).without(set(digests)).encode())
+            self.delete_blobs(digests)
+
+    def delete_blobs(self, digests: Iterable[str]) -> None:
+        for digest in digests:
+            self._path(digest).unlink(missing_ok=True)
+
+    def untagged_manifests(self) -> list[str]:
+        return self._index().untagged
 
     def has_blob(self, blob: Descriptor) -> bool:
         """With the right bytes: unlike a registry, a disk has not checked them."""

@@ -1,6 +1,6 @@
 """A layout's index.json, which other tools write too. Pure."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -73,6 +73,17 @@ class LayoutIndex:
             return Descriptor.model_validate(self.fields["manifests"][self._positions[tag]])
         except ValidationError as error:
             raise unreadable(f"The entry {tag} in {self.path}", error) from None
+
+    @property
+    def untagged(self) -> list[str]:
+        """The digests of entries that no tag leads to."""
+        tagged = set(self._positions.values())
+        entries = self.fields["manifests"]
+        return [str(entry.get("digest")) for position, entry in enumerate(entries) if position not in tagged]
+
+    def without(self, digests: Collection[str]) -> "LayoutIndex":
+        entries = [entry for entry in self.fields["manifests"] if str(entry.get("digest")) not in digests]
+        return LayoutIndex(self.path, self.fields | {"manifests": entries})
 
     def tagging(self, manifests: Mapping[str, Descriptor]) -> "LayoutIndex":
         """With each tag on its manifest; itself if they all are."""

@@ -102,8 +102,7 @@ def open_destination(
     reference: str, settings: Settings, login: Credentials | None = None, *, reporter: Reporter = SILENT
 ) -> Repository:
     repository = open_repository(reference, settings, login, reporter=reporter)
-    if isinstance(repository, Layout):
-        repository.require_writable()
+    repository.expect_to_write()
     return repository
 
 
@@ -112,3 +111,10 @@ def open_for_copying(
 ) -> tuple[Repository, Repository]:
     target = open_destination(destination, settings, login, reporter=reporter)
     return open_source(source, settings, login, beside=target.reference, reporter=reporter), target
+
+
+def open_for_changing(reference: str, settings: Settings, login: Credentials | None, reporter: Reporter) -> Repository:
+    """One that must be there already."""
+    repository = open_source(reference, settings, login, reporter=reporter)
+    repository.expect_to_write()
+    return repository

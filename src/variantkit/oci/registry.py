@@ -1,7 +1,7 @@
 """A repository in a registry."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
@@ -13,6 +13,7 @@ from variantkit.errors import InputError, IntegrityError, NotFoundError, Registr
 from variantkit.events import SILENT, Progress, Reporter
 from variantkit.model.base import digest_of
 from variantkit.net import http
+from variantkit.net.parallel import in_parallel
 from variantkit.net.retries import Retries, TransientError
 from variantkit.oci.credentials import Credentials
 from variantkit.oci.registry_name import RegistryName
@@ -48,6 +49,8 @@ class Registry(Repository):
     def __init__(
         self, name: RegistryName, ca_file: str | None, login: Credentials | None, reporter: Reporter = SILENT
     ) -> None:
+        # A replica may not yet have a tag that was just written, so what this command wrote is remembered.
+        self._written: dict[str, bytes] = {}
         self.reference = str(name)
         self._host, self._reporter = name.host, reporter
         self._client = Transport(name, ca_file, login, reporter)
@@ -60,7 +63,12 @@ class Registry(Repository):
     def _read_manifest(self, name: str) -> bytes:
         # Quay answers 404 unless Accept names the exact type.
         url = self._url(self._container.manifest_url(name))
-        response = self._client.do_request(url, headers={"Accept": ", ".join((*INDEX_TYPES, *MANIFEST_TYPES))})
+        try:
+            response = self._client.do_request(url, headers={"Accept": ", ".join((*INDEX_TYPES, *MANIFEST_TYPES))})
+        except NotFoundError:
+            if name in self._written:
+                return self._written[name]
+            raise
         stated = response.headers.get("Docker-Content-Digest", "")
         if stated.startswith("sha256:") and stated != digest_of(response.content):
             raise IntegrityError(f"The manifest {name} from {self.reference} does not match its digest.", "Try again.")
@@ -69,6 +77,18 @@ class Registry(Repository):
     def write_manifest(self, content: bytes, media_type: str, tag: str) -> None:
         url = self._url(self._container.manifest_url(tag))
         self._client.do_request(url, "PUT", headers={"Content-Type": media_type}, body=lambda: content)
+        self._written[tag] = content
+
+    def _delete_manifest(self, digest: str) -> None:
+        with suppress(NotFoundError):
+            self._client.do_request(self._url(self._container.manifest_url(digest)), "DELETE")
+
+    def delete_manifests(self, digests: Sequence[str]) -> None:
+        in_parallel(self._delete_manifest, digests, workers=8)
+        self._written = {tag: content for tag, content in self._written.items() if digest_of(content) not in digests}
+
+    def expect_to_write(self) -> None:
+        self._client.ask_for_push()
 
     def has_blob(self, blob: Descriptor) -> bool:
         try:
@@ -139,7 +159,7 @@ class Registry(Repository):
                 if len(found) > MAX_TAGS:
                     raise too_many_tags(self.reference)
                 url = self._next_page(page) if len(found) > count_before else None
-        return sorted(found)
+        return sorted({*found, *self._written})
 
     def referrers(self, digest: str) -> list[Descriptor]:
         url = self._url(f"{self._container.registry}/v2/{self._container.api_prefix}/referrers/{digest}")

@@ -66,6 +66,10 @@ class Repository(ABC):
     @abstractmethod
     def tags(self) -> list[str]: ...
 
+    @abstractmethod
+    def delete_manifests(self, digests: Sequence[str]) -> None:
+        """With every tag on them. Those that are not there are no fault."""
+
     def referrers(self, digest: str) -> list[Descriptor]:  # noqa: ARG002
         """What the referrers API lists, where there is one."""
         return []
@@ -74,12 +78,22 @@ class Repository(ABC):
         """Where the blob lies, if it is on this machine."""
         return None
 
+    def expect_to_write(self) -> None:  # noqa: B027
+        """Called before the first request of a command that will write."""
+
     def changing_releases(self) -> AbstractContextManager[None]:
         """Keeps other writers of releases out, where that is possible."""
         return nullcontext()
 
     def remove_leftovers(self) -> None:  # noqa: B027 - a registry clears up by itself
         """Deletes what killed commands left, unless another is writing."""
+
+    def delete_blobs(self, digests: Iterable[str]) -> None:  # noqa: B027 - a registry collects unused ones by itself
+        """No manifest may use them any more."""
+
+    def untagged_manifests(self) -> list[str]:
+        """The digests of those that it keeps without a tag, as far as it can tell."""
+        return []
 
     def tagged_digest(self, tag: str) -> str | None:
         """A layout knows it even when the manifest is lost or damaged."""

@@ -1,181 +1,120 @@
-"""Finds the release that a name means, and checks who made it."""
+"""From a name to a release that can be trusted: signed, the one that was asked for, and no step back."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
-from variantkit.errors import IntegrityError, NotFoundError, VariantkitError
-from variantkit.model.base import suggest
+from variantkit.config.project import Project
+from variantkit.errors import IntegrityError, VariantkitError
+from variantkit.model.channels import STABLE, channel_named, is_channel
 from variantkit.model.part import Engine
 from variantkit.model.settings import Trust
 from variantkit.model.versions import is_older_release, is_prerelease
-from variantkit.oci.bundles import TAMPERED, read_bundles, read_original
-from variantkit.oci.documents import Release, is_release_index
+from variantkit.oci.bundles import TAMPERED
+from variantkit.oci.documents import Release
+from variantkit.oci.lookup import ResolvedRelease, absent, is_named_by, read_channel, read_tag, read_version
+from variantkit.oci.notices import find_notice, find_yank
 from variantkit.oci.repository import Repository
-from variantkit.oci.signatures import check_signed
-from variantkit.oci.tags import newest_tag, releases_by_engine
+from variantkit.oci.signatures import awaits_promotion, check_signed
+from variantkit.oci.tags import newest_tag, promotion_tag
 
-_RELEASES_SHOWN = 10
-
-
-@dataclass(frozen=True)
-class ResolvedRelease:
-    published: Release
-    """As published and signed."""
-    available: Release
-    """The same, or in a partial mirror those of its parts that are there."""
-
-    def bundles(self, repository: Repository) -> list[bytes]:
-        if self.available.subset_of is None:
-            return read_bundles(repository, self.published.digest)
-        return read_original(repository, self.published.digest)[1]
+__all__ = ["ResolvedRelease", "engine_and_wanted", "resolve", "resolve_latest_build"]
 
 
-def _read(repository: Repository, tag: str) -> ResolvedRelease | None:
-    tagged = repository.find_release(tag)
-    if tagged is None:
-        return None
-    if tagged.subset_of is None:
-        return ResolvedRelease(tagged, tagged)
-    published = Release.decode(read_original(repository, tagged.subset_of)[0])
-    return ResolvedRelease(published, published.subset(tagged.manifest_digests))
+def engine_and_wanted(text: str, project: Project) -> tuple[str, str | None]:
+    """Of `ENGINE[@VERSION]` or `ENGINE@CHANNEL`. The stable channel is None."""
+    name, _, wanted = text.strip().partition("@")
+    if not is_channel(wanted.lower()):
+        return project.engine_and_version(text)
+    channel = channel_named(wanted)
+    return project.engine_and_version(name)[0], None if channel == STABLE else channel
 
 
-def _is_named_by(released: Engine, engine: str, version: str | None) -> bool:
-    return released.name == engine and version in (None, released.version, released.release)
-
-
-def _read_version(repository: Repository, engine: str, version: str) -> ResolvedRelease | None:
-    revisions = (
-        [] if "-" in version else [each for each in repository.releases(engine) if each.startswith(f"{version}-")]
-    )
-    found = _read(repository, f"{engine}-{revisions[-1] if revisions else version}")
-    if found or not is_prerelease(version):
-        return found
-    # Another tool may have copied the moving tag alone, and a pre-release can be had only by its name.
-    moving = _read(repository, engine)
-    return moving if moving and _is_named_by(moving.published.engine, engine, version) else None
-
-
-def _newest_final(releases: Sequence[str]) -> str | None:
-    return next((release for release in reversed(releases) if not is_prerelease(release)), None)
-
-
-def _only_prereleases(repository: Repository, engine: str, releases: Sequence[str]) -> NotFoundError:
-    return NotFoundError(
-        f"{repository.reference} has only pre-releases of {engine}: {', '.join(releases[-_RELEASES_SHOWN:])}.",
-        f"A pre-release is installed only when it is named, as in {engine}@{releases[-1]}.",
-    )
-
-
-def _absent(repository: Repository, engine: str, version: str | None) -> NotFoundError:
-    if releases := repository.releases(engine):
-        hint = f"Ask for one of its releases with {engine}@RELEASE: {', '.join(releases[-_RELEASES_SHOWN:])}."
-    else:
-        hint = f"{suggest(engine, engines_in(repository))} --from source builds it here.".strip()
-    return NotFoundError(f"{repository.reference} has no {engine}{f'@{version}' if version else ''}.", hint)
-
-
-def _read_default(
-    repository: Repository, engine: str, *, or_prerelease: bool
-) -> tuple[ResolvedRelease | None, str | None]:
-    """What the engine's name alone means, and the version that it was looked up by if not by the moving tag."""
-    moving = _read(repository, engine)
-    if moving and not (moving.published.engine.name == engine and is_prerelease(moving.published.engine.version)):
-        return moving, None
-    releases = repository.releases(engine) or ([moving.published.engine.release] if moving else [])
-    final = _newest_final(releases)
-    if not releases or (final and not moving):
-        # A release counts once a moving tag is written, so one that is half published does not.
-        return None, None
-    if not final and not or_prerelease:
-        raise _only_prereleases(repository, engine, releases)
-    version = final or releases[-1]
-    return _read_version(repository, engine, version), version
-
-
-def _check_signature(repository: Repository, engine: str, found: ResolvedRelease, trust: Trust) -> None:
+def _check_signature(repository: Repository, engine: str, found: ResolvedRelease, trust: Trust) -> bytes:
     what = f"{engine} in {repository.reference}"
     try:
         bundles = found.bundles(repository)
     except VariantkitError as error:
         raise IntegrityError(f"The signature of {what} cannot be read. {error.message}", error.hint) from None
-    check_signed(found.published.content, bundles, trust, what)
+    return check_signed(found.published.content, bundles, trust, what)
 
 
-def _check_age(repository: Repository, released: Engine, known_releases: Iterable[str]) -> None:
-    for known in known_releases:
-        # To pass over a pre-release is no step back.
-        if not is_prerelease(known) and is_older_release(released.release, known):
+def _check_promoted(repository: Repository, release: Release, channel: str, trust: Trust) -> None:
+    """A signature says who built a release, and not that it is meant for this channel."""
+    engine = release.engine
+    notice = find_notice(repository, promotion_tag(engine.name, engine.release, channel), trust)
+    if notice is None or notice.digest != release.digest:
+        message = f"{repository.reference} offers {engine.tag} as {channel}, but it was never promoted there."
+        raise IntegrityError(message, TAMPERED)
+
+
+def _yanks_down_to(repository: Repository, offered: Engine, known: str, channel: str, trust: Trust) -> list[str]:
+    """Each step back needs a signed yank, which says how far back it may go."""
+    floor, yanked = known, []
+    while is_older_release(offered.release, floor):
+        notice = find_yank(repository, offered.name, floor, trust)
+        fallback = (notice.fallbacks or {}).get(channel) if notice else None
+        if fallback is None or not is_older_release(fallback, floor):
             raise IntegrityError(
-                f"{repository.reference} offers {released.tag} as the newest, but it has had {known}.",
-                f"If you want the older one, name it: {released.name}@{released.release}",
+                f"{repository.reference} offers {offered.tag} as the newest, but it has had {floor}.",
+                f"If you want the older one, name it: {offered.name}@{offered.release}",
             )
+        yanked.append(floor)
+        floor = fallback
+    return yanked
+
+
+def _checked(
+    repository: Repository, engine: str, version: str | None, found: ResolvedRelease, trust: Trust
+) -> bytes | None:
+    """Returns the signature that vouches for it, if one is required."""
+    bundle = _check_signature(repository, engine, found, trust) if trust.is_set else None
+    released = found.published.engine
+    if not is_named_by(released, engine, version):
+        raise IntegrityError(f"The tag for {engine} in {repository.reference} holds {released.tag}.", TAMPERED)
+    return bundle
 
 
 def resolve(  # noqa: PLR0913
     repository: Repository,
     engine: str,
-    version: str | None,
+    wanted: str | None,
     trust: Trust,
     seen: str | None = None,
     *,
     or_prerelease: bool = False,
 ) -> ResolvedRelease:
-    """`seen` is the newest signed release that this machine has had from there.
+    """`wanted` is a version or a channel; `seen` is the newest signed release that this machine has had from it.
 
-    With no version, it is the newest final release, or with `or_prerelease` the newest of any if none is final.
+    None means the newest final release, or with `or_prerelease` the newest of any if none is final.
     """
-    guards_age = trust.is_set and version is None
+    if wanted and not is_channel(wanted):
+        named = read_version(repository, engine, wanted)
+        if named is None:
+            raise absent(repository, engine, wanted)
+        _checked(repository, engine, wanted, named, trust)
+        return named
+
+    channel = wanted or STABLE
     # Read first: a publish between the two reads then cannot look like a step back.
-    newest = repository.find_release(newest_tag(engine)) if guards_age else None
-    if version is None:
-        found, version = _read_default(repository, engine, or_prerelease=or_prerelease)
-    else:
-        found = _read_version(repository, engine, version)
+    newest = repository.find_release(newest_tag(engine, channel)) if trust.is_set else None
+    found, version = read_channel(repository, engine, channel, or_prerelease=or_prerelease)
     if found is None:
-        raise _absent(repository, engine, version)
-    released = found.published.engine
-    if trust.is_set:
-        _check_signature(repository, engine, found, trust)
-    if not _is_named_by(released, engine, version):
-        raise IntegrityError(f"The tag for {engine} in {repository.reference} holds {released.tag}.", TAMPERED)
-    if guards_age:
-        _check_age(repository, released, filter(None, (seen, newest.engine.release if newest else None)))
-    return found
+        raise absent(repository, engine, wanted)
+    bundle = _checked(repository, engine, version, found, trust)
+    if bundle is None:
+        return found
+    if channel != STABLE or awaits_promotion(bundle):
+        _check_promoted(repository, found.published, channel, trust)
+    yanked = []
+    for known in dict.fromkeys(filter(None, (seen, newest.engine.release if newest else None))):
+        # For the stable channel to pass over a pre-release is no step back.
+        if channel != STABLE or not is_prerelease(known):
+            yanked += _yanks_down_to(repository, found.published.engine, known, channel, trust)
+    return replace(found, yanked_past=tuple(dict.fromkeys(yanked)))
 
 
 def resolve_latest_build(repository: Repository, engine: str) -> ResolvedRelease:
     """What the moving tag holds, pre-release or not: in a build directory, what was built last."""
-    moving = _read(repository, engine)
+    moving = read_tag(repository, engine)
     if moving and moving.published.engine.name == engine:
         return moving
     return resolve(repository, engine, None, Trust(), or_prerelease=True)
-
-
-def _offered_engines(tags: Sequence[str]) -> dict[str, list[str]]:
-    """With their releases. An engine that has only pre-releases needs no moving tag."""
-    names = set(tags)
-    by_engine = releases_by_engine(tags)
-    return {name: releases for name, releases in by_engine.items() if name in names or not _newest_final(releases)}
-
-
-def engines_in(repository: Repository) -> list[str]:
-    """By the names of the tags alone."""
-    return list(_offered_engines(repository.tags()))
-
-
-def _find_own_release(repository: Repository, tag: str) -> Release | None:
-    content = repository.find_manifest(tag)
-    return Release.decode(content) if content and is_release_index(content) else None
-
-
-def default_releases(repository: Repository) -> list[Release]:
-    """For each engine, what its name alone means, or else its newest pre-release. No signature is checked."""
-    offered = []
-    for engine, releases in _offered_engines(repository.tags()).items():
-        release = _find_own_release(repository, engine)
-        if release is None or is_prerelease(release.engine.version):
-            release = _find_own_release(repository, f"{engine}-{_newest_final(releases) or releases[-1]}")
-        if release:
-            offered.append(release)
-    return offered

@@ -1,5 +1,7 @@
 """Signs and checks an index with cosign."""
 
+import base64
+import json
 import os
 import shutil
 import tempfile
@@ -12,6 +14,7 @@ from variantkit.model.settings import Trust
 from variantkit.processes import Outcome, run
 
 PREDICATE = "https://sigstore.dev/cosign/sign/v1"
+_HELD = "io.variantkit.held"
 _GET_COSIGN = "Install cosign 3 and put it on PATH."
 _SECONDS = 300
 
@@ -34,7 +37,8 @@ def _verifies(index: bytes, bundle: bytes, trust: Trust) -> Outcome:
     return _cosign(["verify-blob-attestation", "--bundle", "bundle", "--type", PREDICATE, *who, "index"], files)[0]
 
 
-def check_signed(index: bytes, bundles: Sequence[bytes], trust: Trust, what: str) -> None:
+def check_signed(index: bytes, bundles: Sequence[bytes], trust: Trust, what: str) -> bytes:
+    """Returns the bundle that vouches for it."""
     if not shutil.which("cosign"):
         raise IntegrityError(f"The signature of {what} cannot be checked without cosign.", _GET_COSIGN)
     hint = "Nothing was unpacked. Check the configured key, or ask the publisher."
@@ -42,8 +46,17 @@ def check_signed(index: bytes, bundles: Sequence[bytes], trust: Trust, what: str
         raise IntegrityError(f"{what} is not signed, and a signature is required.", hint)
     for bundle in bundles:
         if (outcome := _verifies(index, bundle, trust)).ok:
-            return
+            return bundle
     raise IntegrityError(f"{what} is not signed by the trusted key or identity: {outcome.last_error_line}", hint)
+
+
+def awaits_promotion(bundle: bytes) -> bool:
+    """Of a checked signature: whether it was made with --no-promote. One that cannot be read counts as such."""
+    try:
+        statement = json.loads(base64.b64decode(json.loads(bundle)["dsseEnvelope"]["payload"], validate=True))
+        return _HELD in (statement.get("predicate") or {})
+    except (ValueError, KeyError, TypeError):
+        return True
 
 
 @dataclass(frozen=True)
@@ -68,7 +81,10 @@ class Signer:
         trust = Trust(public_key=self._run(["public-key", "--outfile", "key.pub"], {}, "key.pub").decode())
         return any(_verifies(index, bundle, trust).ok for bundle in bundles)
 
-    def sign(self, index: bytes) -> bytes:
+    def sign(self, index: bytes, *, is_held: bool = False) -> bytes:
+        predicate = json.dumps({_HELD: True} if is_held else {}).encode()
         offline = ["--use-signing-config=false", "--tlog-upload=false"] if self.key else []
         arguments = ["attest-blob", "--yes", *offline, "--type", PREDICATE, "--predicate", "predicate"]
-        return self._run([*arguments, "--bundle", "bundle", "index"], {"index": index, "predicate": b"{}"}, "bundle")
+        return self._run(
+            [*arguments, "--bundle", "bundle", "index"], {"index": index, "predicate": predicate}, "bundle"
+        )

@@ -3,19 +3,24 @@
 from collections.abc import Iterator
 
 from variantkit.errors import InputError, RegistryError
+from variantkit.model.channels import STABLE
 from variantkit.model.part import Engine
-from variantkit.model.versions import is_prerelease, release_order
+from variantkit.net.parallel import sleep
+from variantkit.oci.catalog import Catalog
 from variantkit.oci.documents import Release, is_release_index
 from variantkit.oci.repository import Repository, TaggedManifest
 from variantkit.oci.spec import INDEX
-from variantkit.oci.tags import newest_tag, release_tag
+from variantkit.oci.tags import channel_tag, newest_tag, release_tag
 
 _ROUNDS = 20
+_FIRST_WAIT, _LONGEST_WAIT = 0.1, 5
 
 
 def until_settled(repository: Repository, tag: str) -> Iterator[None]:
     """Rounds of looking and writing, to leave once a look finds nothing to write: so the last writer settles it."""
-    for _ in range(_ROUNDS):
+    for number in range(_ROUNDS):
+        # A registry's replica may show the old value for a while.
+        sleep(min(_LONGEST_WAIT, _FIRST_WAIT * max(0, number - 1) ** 2))
         yield
     raise RegistryError(
         f"The tag {tag} in {repository.reference} does not keep what is written to it.",
@@ -34,8 +39,8 @@ def _is_variantkits(repository: Repository, engine: str, tag: str) -> bool:
     return any(repository.tagged_digest(own) == digest for own in own_tags)
 
 
-def require_own_tags(repository: Repository, engine: Engine) -> None:
-    for tag in (engine.tag, engine.name, newest_tag(engine.name)):
+def require_own_tags(repository: Repository, engine: Engine, channel: str = STABLE) -> None:
+    for tag in (engine.tag, channel_tag(engine.name, channel), newest_tag(engine.name, channel)):
         if not _is_variantkits(repository, engine.name, tag):
             raise InputError(
                 f"The tag {tag} in {repository.reference} holds something that variantkit did not write.",
@@ -51,38 +56,42 @@ def require_unpublished(repository: Repository, release: Release) -> None:
         )
 
 
-def _newest_index(repository: Repository, engine: Engine) -> bytes | None:
-    releases = sorted({engine.release, *repository.releases(engine.name)}, key=release_order, reverse=True)
-    candidates = [release for release in releases if not is_prerelease(release)]
-    if repository.tagged_digest(engine.name):
+def _head_index(repository: Repository, catalog: Catalog, channel: str) -> bytes | None:
+    candidates = catalog.offered(channel)[::-1]
+    if repository.tagged_digest(channel_tag(catalog.engine, channel)):
         # With nothing else to point at, a tag that is already on a pre-release follows them.
-        candidates += filter(is_prerelease, releases)
-    indexes = (repository.manifest(f"{engine.name}-{release}") for release in candidates)
+        candidates += reversed(catalog.members(channel))
+    indexes = (repository.manifest(f"{catalog.engine}-{release}") for release in candidates)
     return next(filter(is_release_index, indexes), None)
 
 
-def stale_moving_tags(repository: Repository, engine: Engine) -> list[TaggedManifest]:
-    """The moving tags that are not on the newest release, as they should be. The engine's version tag must exist."""
-    newest = _newest_index(repository, engine)
-    if newest is None:
-        return []
-    tags = (engine.name, newest_tag(engine.name))
-    return [TaggedManifest(newest, INDEX, tag) for tag in tags if repository.find_sound_manifest(tag) != newest]
+def stale_moving_tags(repository: Repository, engine: str) -> list[TaggedManifest]:
+    """The moving tags that are not on their channel's newest release, as they should be."""
+    catalog, stale = Catalog.read(repository, engine), []
+    for channel in catalog.channels:
+        head = _head_index(repository, catalog, channel)
+        for tag in (channel_tag(engine, channel), newest_tag(engine, channel)):
+            if head and repository.find_sound_manifest(tag) != head:
+                stale.append(TaggedManifest(head, INDEX, tag))
+    return stale
 
 
-def move_tags(repository: Repository, engine: Engine) -> None:
-    for _ in until_settled(repository, engine.name):
+def move_tags(repository: Repository, engine: str) -> list[str]:
+    """Returns those that it moved."""
+    moved: set[str] = set()
+    for _ in until_settled(repository, engine):
         stale = stale_moving_tags(repository, engine)
         if not stale:
-            return
+            break
         repository.write_manifests(stale)
+        moved.update(each.tag for each in stale)
+    return sorted(moved)
 
 
-def write_release(repository: Repository, release: Release) -> None:
-    """The version tag, then the moving ones. The parts and signatures must be there already."""
+def write_version_tag(repository: Repository, release: Release) -> None:
+    """The parts and signatures must be there already."""
     engine = release.engine
     require_unpublished(repository, release)
     repository.ensure_manifest(release.content, INDEX, engine.tag)
     if repository.find_manifest(engine.tag) != release.content:
         raise InputError(f"Another publisher took {engine.tag} at the same moment.", "Raise the recipe's revision.")
-    move_tags(repository, engine)

@@ -5,17 +5,21 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from variantkit.errors import InputError
+from variantkit.model.channels import CHANNEL_PATTERN, STABLE
 from variantkit.model.versions import release_order
 
 MAX_TAGS = 1_000_000
-_VERSION_TAG = re.compile(r"(?P<engine>[a-z][a-z0-9_-]{0,39})-(?P<release>[0-9][A-Za-z0-9._]{0,39}-[0-9]{1,9})")
+_ENGINE = r"(?P<engine>[a-z][a-z0-9_-]{0,39})"
+_RELEASE = r"(?P<release>[0-9][A-Za-z0-9._]{0,39}-[0-9]{1,9})"
+VERSION_TAG = re.compile(f"{_ENGINE}-{_RELEASE}")
+NOTICE_TAG = re.compile(rf"{_ENGINE}\.(?:(?P<state>held|yanked)|in\.(?P<channel>{CHANNEL_PATTERN}))\.{_RELEASE}")
 
 
 def too_many_tags(reference: str) -> InputError:
     return InputError(f"{reference} may have at most {MAX_TAGS} tags.", "Use a repository of its own.")
 
 
-def _short(digest: str) -> str:
+def short_digest(digest: str) -> str:
     return digest.removeprefix("sha256:")[:32]
 
 
@@ -25,29 +29,45 @@ def part_tag(key: str) -> str:
 
 def entry_tag(digest: str) -> str:
     """For a manifest that has no part's tag to keep it from being collected."""
-    return f"entry-{_short(digest)}"
+    return f"entry-{short_digest(digest)}"
 
 
-def newest_tag(engine: str) -> str:
-    """Moved just after the engine's own tag, so that setting that one back shows."""
-    return f"{engine}.newest"
+def channel_tag(engine: str, channel: str = STABLE) -> str:
+    return engine if channel == STABLE else f"{engine}.{channel}"
+
+
+def newest_tag(engine: str, channel: str = STABLE) -> str:
+    """Moved just after the channel's own tag, so that setting that one back shows."""
+    return f"{channel_tag(engine, channel)}.newest"
+
+
+def hold_tag(engine: str, release: str) -> str:
+    return f"{engine}.held.{release}"
+
+
+def promotion_tag(engine: str, release: str, channel: str) -> str:
+    return f"{engine}.in.{channel}.{release}"
+
+
+def yank_tag(engine: str, release: str) -> str:
+    return f"{engine}.yanked.{release}"
 
 
 def release_tag(digest: str) -> str:
-    return f"release-{_short(digest)}"
+    return f"release-{short_digest(digest)}"
 
 
 def original_tag(digest: str) -> str:
-    return f"original-{_short(digest)}"
+    return f"original-{short_digest(digest)}"
 
 
 def subset_tag(release_digest: str, subset_digest: str = "") -> str:
     """With no `subset_digest`, the start that all the release's subsets share."""
-    return f"subset-{_short(release_digest)}-{_short(subset_digest)}"
+    return f"subset-{short_digest(release_digest)}-{short_digest(subset_digest)}"
 
 
 def signature_tag(digest: str) -> str:
-    return f"signature-{_short(digest)}"
+    return f"signature-{short_digest(digest)}"
 
 
 def referrers_tag(digest: str) -> str:
@@ -57,6 +77,6 @@ def referrers_tag(digest: str) -> str:
 def releases_by_engine(tags: Iterable[str]) -> dict[str, list[str]]:
     """Each engine's `VERSION-REVISION`s, oldest first."""
     releases = defaultdict(list)
-    for found in filter(None, map(_VERSION_TAG.fullmatch, tags)):
+    for found in filter(None, map(VERSION_TAG.fullmatch, tags)):
         releases[found["engine"]].append(found["release"])
     return {engine: sorted(releases[engine], key=release_order) for engine in sorted(releases)}

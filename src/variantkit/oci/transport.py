@@ -13,7 +13,7 @@ import oras.provider
 import requests
 from oras.auth.utils import parse_auth_header
 
-from variantkit.errors import NotFoundError, RegistryError
+from variantkit.errors import NotFoundError, RegistryError, VariantkitError
 from variantkit.events import Reporter
 from variantkit.net import http
 from variantkit.net.retries import RETRIED_STATUSES, Retries, TransientError, retry_after
@@ -47,8 +47,15 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
         self._scope = f"repository:{name.path}:pull"
         self._verify = ca_file or os.environ.get("SSL_CERT_FILE") or True
         self._login = login
+        self._is_login_given = login is not None
+        self._login_fault: VariantkitError | None = None
         self._authorization: str | None = None
         self._logging_in = threading.Lock()
+
+    def ask_for_push(self) -> None:
+        """Quay makes a repository on the first request for such a token, and refuses even reads until then."""
+        if not self._scope.endswith("push"):
+            self._scope += ",push"
 
     def do_request(self, url: str, method: str = "GET", **arguments: Any) -> requests.Response:  # noqa: ANN401
         """`request_once`, under the retry policy."""
@@ -116,33 +123,51 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
                 self._authorization = self._answer(response.headers.get("WWW-Authenticate", ""), method)
         return send()[1]
 
+    def _find_login(self) -> credentials.Credentials | None:
+        """A public repository needs none, so a broken store is reported only once the registry refuses."""
+        if self._login is None and self._login_fault is None:
+            self._login, self._login_fault = credentials.from_files(self._repository)
+        return self._login
+
     def _answer(self, challenge: str, method: str) -> str | None:
         """With no challenge, as some registries answer an expired token, the next request draws one."""
         if not challenge:
             challenge = self._send(f"{self.prefix}://{self.hostname}/v2/", "GET", None).headers.get(
                 "WWW-Authenticate", ""
             )
-        login = self._login = self._login or credentials.from_files(self._repository)
+        login = self._find_login()
         if not challenge.lower().startswith("bearer"):
             return login.basic if login else None
-        if method not in ("GET", "HEAD") and not self._scope.endswith("push"):
-            self._scope += ",push"
+        if method not in ("GET", "HEAD"):
+            self.ask_for_push()
         wanted = parse_auth_header(challenge[:_LONGEST_CHALLENGE])
         if not (wanted.realm or "").startswith(("https://", f"{self.prefix}://")):
             raise RegistryError(f"{self.hostname} asks for a login over an unsafe channel.", "Tell its operator.")
         realm = http.checked_url(wanted.realm, self.hostname, "WWW-Authenticate")
-        query = {"service": wanted.service, "scope": self._scope}
+        # Deleting is part of `push` on Quay, and an action of its own in registries that name it.
+        names_delete = method == "DELETE" and "delete" in (wanted.scope or "").rpartition(":")[2]
+        query = {"service": wanted.service, "scope": self._scope + (",delete" if names_delete else "")}
+        response = self._ask_for_token(realm, query, login)
+        if response.status_code in _REFUSED and login and not self._is_login_given:
+            # A stored login that has lapsed must not keep a public repository shut.
+            self._login, self._login_fault = None, credentials.refused(self.hostname)
+            response = self._ask_for_token(realm, query, None)
+        granted = json_object(self._successful(response).content)
+        token = granted.get("token") or granted.get("access_token")
+        if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token):
+            raise TransientError(f"{self.hostname} sent no usable token.")
+        return f"Bearer {token}"
+
+    def _ask_for_token(
+        self, realm: str, query: dict[str, str], login: credentials.Credentials | None
+    ) -> requests.Response:
         if login and login.username == credentials.IDENTITY_TOKEN_USER:
             form = query | {"grant_type": "refresh_token", "refresh_token": login.secret, "client_id": "variantkit"}
             response = self._send(realm, "POST", None, data=form, allow_redirects=False)
         else:
             response = self._send(realm, "GET", login.basic if login else None, params=query)
         self._read(response)
-        granted = json_object(self._successful(response).content)
-        token = granted.get("token") or granted.get("access_token")
-        if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token):
-            raise TransientError(f"{self.hostname} sent no usable token.")
-        return f"Bearer {token}"
+        return response
 
     def _successful(self, response: requests.Response) -> requests.Response:
         status = response.status_code
@@ -156,9 +181,13 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
             raise TransientError(message, retry_after(response.headers.get("Retry-After")))
         if status == HTTPStatus.NOT_FOUND:
             raise NotFoundError(message, _LOG_IN)
-        raise RegistryError(
-            message, _LOG_IN if status in _REFUSED else "Check that the registry accepts OCI artifacts."
-        )
+        if status in _REFUSED and (fault := self._login_fault):
+            raise type(fault)(f"{message} {fault.message}", fault.hint)
+        if status in _REFUSED:
+            raise RegistryError(message, _LOG_IN)
+        if response.request.method == "DELETE":
+            raise RegistryError(message, "Let the registry delete: for docker-registry, set storage.delete.enabled.")
+        raise RegistryError(message, "Check that the registry accepts OCI artifacts.")
 
 
 def json_object(content: bytes) -> dict[str, Any]:

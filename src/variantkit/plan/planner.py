@@ -92,6 +92,9 @@ class Planner:
         family = None if kind == "runtime" else self.family
         cflags = self.variants.platforms[self.platform].cflags
         key = key_of(BUILDER_REVISION, family, self.platform, cflags, tools, name, inputs)
+        rebuilds = self.inputs.recipe.rebuilds
+        if numbers := [rebuilds[each] for each in (name, f"{self.platform}/{name}") if each in rebuilds]:
+            key = key_of(key, numbers)
         identity = {"name": name, "kind": kind, "key": key, "family": family, "platform": self.platform}
         return Part.model_validate({"toolchain": self.toolchain} | identity | fields)
 

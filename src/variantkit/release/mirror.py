@@ -14,23 +14,28 @@ from variantkit.model.part import with_runtimes
 from variantkit.model.request import GpuChoice, Request
 from variantkit.model.variants import Variants
 from variantkit.oci.bundles import write_bundles, write_original
+from variantkit.oci.catalog import Catalog, catalogs
 from variantkit.oci.copying import is_complete, make_copies, needed_copies
 from variantkit.oci.credentials import Credentials
 from variantkit.oci.documents import Release
 from variantkit.oci.entries import IndexEntry
+from variantkit.oci.lookup import default_releases
+from variantkit.oci.notices import copy_notices
 from variantkit.oci.reference import open_for_copying, trust_for
 from variantkit.oci.repository import Repository
-from variantkit.oci.resolve import ResolvedRelease, default_releases, resolve
+from variantkit.oci.resolve import ResolvedRelease, engine_and_wanted, resolve
 from variantkit.oci.spec import INDEX
 from variantkit.oci.tagging import move_tags, require_own_tags, until_settled
-from variantkit.oci.tags import original_tag, release_tag, subset_tag
+from variantkit.oci.tags import hold_tag, original_tag, promotion_tag, release_tag, subset_tag, yank_tag
+from variantkit.release.claims import claiming
+from variantkit.release.sbom import copy_sbom
 from variantkit.select import Selector
 
 
 @dataclass(frozen=True)
 class MirrorOptions:
     engines: Sequence[str] = ()
-    """Each `ENGINE[@VERSION]`; none means all."""
+    """Each `ENGINE[@VERSION]` or `ENGINE@CHANNEL`; none means all."""
     hosts: Sequence[Path] = ()
     gpu: str = "auto"
     login: Credentials | None = None
@@ -100,6 +105,25 @@ def _announce(destination: Repository, published: Release, release: Release, bun
         destination.ensure_manifest(release.content, INDEX, subset_tag(published.digest, release.digest))
 
 
+def _yank_tags(catalog: Catalog) -> list[str]:
+    """Of releases that are not mirrored too: a home that has seen one needs its yank in order to go back."""
+    return [yank_tag(catalog.engine, release) for release in sorted(catalog.yanked)]
+
+
+def _notice_tags(catalog: Catalog, release: str) -> list[str]:
+    promotions = [promotion_tag(catalog.engine, release, each) for each in sorted(catalog.promoted.get(release, ()))]
+    hold = [hold_tag(catalog.engine, release)] if release in catalog.held else []
+    return [*hold, *promotions, *_yank_tags(catalog)]
+
+
+def _pass_on_yanks(source: Repository, destination: Repository, engines: Sequence[str]) -> None:
+    """For what the destination has already, even if the source now has nothing to put in its place."""
+    mirrored = catalogs(destination.tags())
+    for catalog in catalogs(source.tags()).values():
+        if catalog.yanked and catalog.engine in mirrored and (catalog.engine in engines or not engines):
+            copy_notices(source, destination, _yank_tags(catalog))
+
+
 def mirror(
     found: ResolvedRelease,
     entries: Sequence[IndexEntry],
@@ -113,16 +137,19 @@ def mirror(
     digests = _listed_in(destination, published) | {entry.digest for entry in entries}
     release, bundles = _index_of(published, digests), found.bundles(source)
     obtainable = [entry for entry in found.available.entries if entry.digest in digests]
-    make_copies(source, destination, needed_copies(destination, obtainable), reporter)
-    with destination.changing_releases():
-        for _ in until_settled(destination, engine.tag):
-            digests |= _listed_in(destination, published) | _announced_in(destination, published)
-            release = _index_of(published, digests)
-            _announce(destination, published, release, bundles)
-            if destination.find_sound_manifest(engine.tag) == release.content:
-                break
-            destination.write_manifest(release.content, INDEX, engine.tag)
-        move_tags(destination, engine)
+    with claiming(destination, release, reporter):
+        make_copies(source, destination, needed_copies(destination, obtainable), reporter)
+        copy_notices(source, destination, _notice_tags(Catalog.read(source, engine.name), engine.release))
+        with destination.changing_releases():
+            for _ in until_settled(destination, engine.tag):
+                digests |= _listed_in(destination, published) | _announced_in(destination, published)
+                release = _index_of(published, digests)
+                _announce(destination, published, release, bundles)
+                if destination.find_sound_manifest(engine.tag) == release.content:
+                    break
+                destination.write_manifest(release.content, INDEX, engine.tag)
+            copy_sbom(source, destination, published)
+            move_tags(destination, engine.name)
     return release
 
 
@@ -132,7 +159,8 @@ def mirror_releases(options: MirrorOptions, source: str, destination: str, repor
     request = Request(gpu=GpuChoice.parse(options.gpu, project.variants))
     origin, target = open_for_copying(source, destination, settings, options.login, reporter)
     trust = trust_for(origin.reference, settings, project.variants)
-    named = [project.engine_and_version(text) for text in options.engines]
+    named = [engine_and_wanted(text, project) for text in options.engines]
+    _pass_on_yanks(origin, target, [name for name, _ in named])
     named = named or [(release.engine.name, None) for release in default_releases(origin)]
     if not named:
         raise InputError(f"{origin.reference} holds no release.", "Check the repository's name.")

@@ -1,11 +1,13 @@
 """Where a release came from, as its parts and the CI's environment tell it."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
 from pydantic import ValidationError
 
+from variantkit.errors import InputError
 from variantkit.model.base import Name, Stored
 from variantkit.model.part import FileRecord
 from variantkit.net.parallel import in_parallel
@@ -104,10 +106,12 @@ Details = Mapping[str, PartDetails]
 
 
 def read_details(repository: Repository, artifacts: Iterable[Artifact]) -> Details:
-    def read(artifact: Artifact) -> tuple[str, PartDetails]:
-        return artifact.manifest.digest, PartDetails.of(repository.contents(artifact)[1])
+    def read(artifact: Artifact) -> tuple[str, PartDetails] | None:
+        with suppress(InputError):  # a later variantkit's config, which is copied all the same
+            return artifact.manifest.digest, PartDetails.of(repository.contents(artifact)[1])
+        return None
 
-    return dict(in_parallel(read, list(artifacts), workers=8))
+    return dict(filter(None, in_parallel(read, list(artifacts), workers=8)))
 
 
 def origin_of(release: Release, details: Details) -> Origin | None:

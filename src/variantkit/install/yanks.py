@@ -1,0 +1,50 @@
+"""Tells users that a release which they have, or ask for, is yanked."""
+
+from variantkit.config.settings import load_settings
+from variantkit.errors import VariantkitError
+from variantkit.events import Reporter
+from variantkit.install.options import project_of
+from variantkit.model.part import Engine
+from variantkit.model.record import Record
+from variantkit.model.settings import Trust
+from variantkit.net.parallel import giving_up_after
+from variantkit.oci.notices import find_yank
+from variantkit.oci.reference import open_source, trust_for
+from variantkit.oci.repository import Repository
+
+_PATIENCE_SECONDS = 5
+
+
+def warn_if_yanked(repository: Repository, engine: Engine, trust: Trust, reporter: Reporter) -> None:
+    """A release that is named or locked is installed whatever the notice says, so a bad notice only warns too."""
+    try:
+        if notice := find_yank(repository, engine.name, engine.release, trust):
+            reporter.warn(f"{engine.name} {engine.release} is yanked: {notice.reason}")
+    except VariantkitError as error:
+        reporter.warn(f"Cannot tell whether {engine.tag} is yanked. {error.message}")
+
+
+class YankFinder:
+    """Asks where installs came from. A place that does not answer soon is reported once, and not asked again."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self._silent: set[str] = set()
+
+    def reason(self, record: Record) -> str | None:
+        reference, engine = record.origin.reference, record.engine
+        if record.digest is None or reference in self._silent:
+            return None
+        fault = "It did not answer."
+        try:
+            settings = load_settings()
+            trust = record.origin.trust or trust_for(reference, settings, project_of(record).variants)
+            repository = open_source(reference, settings)
+            with giving_up_after(_PATIENCE_SECONDS):
+                notice = find_yank(repository, engine.name, engine.release, trust)
+                return notice.reason if notice else None
+        except VariantkitError as error:
+            fault = error.message
+        self._silent.add(reference)
+        self._reporter.note(f"Could not ask {reference} whether {engine.tag} is yanked. {fault}")
+        return None

@@ -1,0 +1,77 @@
+"""Which of an engine's releases each channel offers, by the names of a repository's tags alone."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from variantkit.model.channels import STABLE
+from variantkit.model.versions import is_older_release, is_prerelease
+from variantkit.oci.repository import Repository
+from variantkit.oci.tags import NOTICE_TAG, releases_by_engine
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """A release is `VERSION-REVISION`. Each fact has a tag of its own, so writers at once lose none."""
+
+    engine: str
+    releases: list[str] = field(default_factory=list)
+    """Oldest first."""
+    held: set[str] = field(default_factory=set)
+    """Published with --no-promote. Any other release is in the stable channel from the start."""
+    yanked: set[str] = field(default_factory=set)
+    promoted: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """The channels of each release that has been promoted."""
+
+    @classmethod
+    def read(cls, repository: Repository, engine: str) -> "Catalog":
+        own = [tag for tag in repository.tags() if tag.startswith(engine)]
+        return catalogs(own).get(engine, cls(engine))
+
+    def channels_of(self, release: str) -> list[str]:
+        """Also of a yanked release, which they no longer offer."""
+        usual = () if release in self.held else (STABLE,)
+        return sorted({*usual, *self.promoted.get(release, ())})
+
+    @property
+    def channels(self) -> list[str]:
+        return sorted({channel for release in self.releases for channel in self.channels_of(release)})
+
+    def members(self, channel: str) -> list[str]:
+        """Oldest first, and with pre-releases."""
+        return [each for each in self.releases if channel in self.channels_of(each) and each not in self.yanked]
+
+    def offered(self, channel: str) -> list[str]:
+        """The members that its followers can get: the stable channel passes over pre-releases."""
+        return [each for each in self.members(channel) if channel != STABLE or not is_prerelease(each)]
+
+    def head(self, channel: str = STABLE) -> str | None:
+        return next(reversed(self.offered(channel)), None)
+
+    def before(self, release: str, channel: str) -> str | None:
+        """Where a channel's followers go when `release` is yanked."""
+        return next((each for each in reversed(self.offered(channel)) if is_older_release(each, release)), None)
+
+    def revisions(self, version: str) -> list[str]:
+        """`version` may name its revision too."""
+        return [release for release in self.releases if version in (release, release.rpartition("-")[0])]
+
+    def best_revision(self, version: str) -> str | None:
+        """The newest in the stable channel, or else the newest that is not yanked, or else the newest."""
+        revisions = self.revisions(version)
+        sound = [release for release in revisions if release not in self.yanked]
+        stable = [release for release in sound if STABLE in self.channels_of(release)]
+        return next(reversed(stable or sound or revisions), None)
+
+
+def catalogs(tags: Iterable[str]) -> dict[str, Catalog]:
+    """By engine. A yank outlasts its release, so a catalog may have notices and no release."""
+    tags = list(tags)
+    found = {engine: Catalog(engine, releases) for engine, releases in releases_by_engine(tags).items()}
+    for notice in filter(None, map(NOTICE_TAG.fullmatch, tags)):
+        catalog = found.setdefault(notice["engine"], Catalog(notice["engine"]))
+        if notice["channel"]:
+            catalog.promoted[notice["release"]].add(notice["channel"])
+        else:
+            (catalog.held if notice["state"] == "held" else catalog.yanked).add(notice["release"])
+    return found

@@ -1,0 +1,84 @@
+"""What a maintainer says of a release after it is built: that it is held back, promoted or yanked."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from variantkit.errors import IntegrityError, NotFoundError
+from variantkit.model.base import Digest, EngineName, Format, Name, Stored
+from variantkit.model.channels import STABLE
+from variantkit.model.settings import Trust
+from variantkit.oci.bundles import TAMPERED
+from variantkit.oci.documents import Release
+from variantkit.oci.repository import Repository
+from variantkit.oci.signatures import Signer
+from variantkit.oci.spec import as_note, decode
+from variantkit.oci.statements import Statement, find_statement, write_statement
+from variantkit.oci.tags import hold_tag, promotion_tag, yank_tag
+
+NOTICE = "application/vnd.variantkit.notice.v1+json"
+MAX_REASON = 1000
+
+
+class Notice(Stored):
+    format: Format = 1
+    kind: Literal["hold", "promotion", "yank"]
+    engine: EngineName
+    release: Name
+    digest: Digest = Field(description="Of the release's whole index.")
+    channel: Name | None = Field(default=None, description="Of a promotion.")
+    reason: Annotated[str, StringConstraints(max_length=MAX_REASON)] | None = None
+    fallbacks: dict[Name, Name] | None = Field(
+        default=None, description="Of a yank: by channel, the oldest release that its users may be moved to."
+    )
+
+    @classmethod
+    def about(cls, release: Release, **fields: object) -> "Notice":
+        subject = {"engine": release.engine.name, "release": release.engine.release, "digest": release.digest}
+        return cls.model_validate(subject | fields)
+
+    @property
+    def tag(self) -> str:
+        if self.kind == "promotion":
+            return promotion_tag(self.engine, self.release, self.channel or STABLE)
+        return (hold_tag if self.kind == "hold" else yank_tag)(self.engine, self.release)
+
+
+def find_notice(repository: Repository, tag: str, trust: Trust) -> Notice | None:
+    statement = find_statement(repository, tag, NOTICE)
+    if statement is None:
+        return None
+    what = f"The notice {tag} in {repository.reference}"
+    statement.check(trust, what)
+    notice = decode(statement.content, Notice, what)
+    if notice.tag != tag:
+        raise IntegrityError(f"{what} is really {notice.tag}.", TAMPERED)
+    return notice
+
+
+def find_yank(repository: Repository, engine: str, release: str, trust: Trust) -> Notice | None:
+    return find_notice(repository, yank_tag(engine, release), trust)
+
+
+def _find_sound(repository: Repository, tag: str) -> Statement | None:
+    """For a writer, to whom a lost or damaged notice is one to write again."""
+    with suppress(NotFoundError, IntegrityError):
+        return find_statement(repository, tag, NOTICE)
+    return None
+
+
+def post(repository: Repository, notice: Notice, signer: Signer | None) -> bool:
+    """Returns whether that changed anything. Others' signatures of the same notice stay."""
+    content, before = as_note(notice).encode(), _find_sound(repository, notice.tag)
+    statement = (before if before and before.content == content else Statement(NOTICE, content)).signed(signer)
+    if statement != before:
+        write_statement(repository, statement, notice.tag)
+    return statement != before
+
+
+def copy_notices(source: Repository, destination: Repository, tags: Iterable[str]) -> None:
+    for tag in tags:
+        if statement := find_statement(source, tag, NOTICE):
+            write_statement(destination, statement, tag)
