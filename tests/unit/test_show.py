@@ -150,12 +150,14 @@ def test_a_publishers_text_is_only_text(layout):
         assert all(line.isprintable() and not line.strip().startswith("::") for line in output.splitlines())
 
 
-def test_a_damaged_list_of_referrers_hides_nothing_else(layout):
+@pytest.mark.parametrize("sbom", ["unsigned", None])
+def test_a_damaged_list_of_referrers_hides_nothing_else(layout, sbom):
     release = put(layout, cpus("x64"))
-    attach_sbom(layout, layout, release, None)
+    if sbom:
+        attach_sbom(layout, layout, release, None)
     layout.write_manifest(b"[]", INDEX, referrers_tag(release.digest))
     report = shown(layout)
-    assert (report["signature"], report["sbom"]) == ("unreadable", "unsigned")
+    assert (report["signature"], report["sbom"]) == ("unreadable", sbom)
 
 
 def test_from_defaults_to_the_configured_registry(layout, monkeypatch):

@@ -60,7 +60,10 @@ def find_sbom(repository: Repository, release: Release) -> Statement | None:
     """No signature is checked. If its tag is lost, the list of referrers may still lead to it."""
     if tagged := _remains(repository, sbom_tag(release.digest), release):
         return tagged
-    listed = [each.digest for each in sound_list(repository, release.digest) if each.artifact_type == SBOM]
+    try:
+        listed = [each.digest for each in sound_list(repository, release.digest) if each.artifact_type == SBOM]
+    except InputError:
+        return None
     found = (_remains(repository, digest, release) for digest in listed[:MAX_SIGNATURES])
     return next(filter(None, found), None)
 
