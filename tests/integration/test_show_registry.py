@@ -11,10 +11,12 @@ from support.tools import need, run, vk, vk_json
 
 from variantkit.model.settings import Settings
 from variantkit.oci.layout import Layout
+from variantkit.oci.notices import Notice, post
 from variantkit.oci.reference import open_repository
 from variantkit.oci.signatures import PREDICATE, Signer
 from variantkit.oci.statements import Statement, write_statement
-from variantkit.release.sbom import SBOM, attach_sbom, copy_sbom, find_sbom, lacks_sbom, sbom_tag
+from variantkit.release.sbom import SBOM, copy_sbom, find_sbom, lacks_sbom, sbom_tag
+from variantkit.release.standing import yank
 
 RUN = {"SERVER_URL": "https://ci.example", "REPOSITORY": "o/r", "RUN_ID": "7", "RUN_ATTEMPT": "1", "SHA": "c" * 40}
 
@@ -38,7 +40,6 @@ def signed(repository, keys, tmp_path, monkeypatch):
     source, signer = Layout(tmp_path / "built"), Signer(str(keys / "right.key"))
     release, destination = put(source, cpus("x64", "sse42")), open_repository(repository, Settings())
     run_publish(source, destination, signer=signer)
-    attach_sbom(source, destination, release, signer)
     return release
 
 
@@ -75,6 +76,15 @@ def test_configured_trust_covers_the_release_and_its_sbom(signed, repository, ke
     doubted = vk(*show, env=env)
     assert "not signed by the trusted key" in doubted.stderr
     assert "ci.invalid" not in doubted.stdout
+
+
+def test_a_yanks_reason_is_shown_only_if_it_is_signed(signed, repository, keys):
+    show = ["show", "whisper@1.0", "--from", repository, "--key", keys / "right.pub"]
+    destination = open_repository(repository, Settings())
+    post(destination, Notice.about(signed, kind="yank", reason="get it elsewhere"), None)
+    assert vk_json(*show)["yanked"] == {"reason": None}
+    yank(destination, "whisper", "1.0", "it hangs", Signer(str(keys / "right.key")))
+    assert vk_json(*show)["yanked"] == {"reason": "it hangs"}
 
 
 def test_a_registry_like_quay_takes_an_sbom_without_its_subject(signed, repository, registry):

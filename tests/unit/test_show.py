@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from support.shown import GIT, cpus, cubins, gpu, provenance, put
-from support.small_releases import later_entry, part_named, run_mirror, with_entries
+from support.small_releases import later_entry, part_named, run_mirror, run_publish, with_entries
 from typer.testing import CliRunner  # noqa: TID251
 
 from variantkit.cli.main import app
@@ -14,6 +14,7 @@ from variantkit.oci.layout import Layout
 from variantkit.oci.spec import INDEX
 from variantkit.oci.tags import referrers_tag
 from variantkit.release.sbom import attach_sbom, copy_sbom
+from variantkit.release.standing import promote, yank
 
 
 @pytest.fixture
@@ -128,6 +129,29 @@ def test_the_ci_run_comes_from_the_sbom_and_never_from_the_readers_environment(l
     attach_sbom(layout, layout, release, None)
     monkeypatch.setenv("GITHUB_RUN_ID", "8")
     assert "CI run https://ci.example/o/r/actions/runs/7/attempts/2, on commit abc" in lines(layout)
+
+
+def test_its_standing_from_unpromoted_to_yanked(layout, tmp_path):
+    built = Layout(tmp_path / "built")
+    put(built, cpus("x64"))
+    run_publish(built, layout)
+    put(built, cpus("x64", "sse42"), "2.0")
+    run_publish(built, layout, promote=False)
+    assert "standing current in stable" in lines(layout)
+    assert "standing unpromoted, so installed only by its version" in lines(layout, engine="whisper@2.0")
+
+    promote(layout, "whisper", "2.0", "nightly", None)
+    nightly = shown(layout, "--against", "stable", engine="whisper@nightly")
+    assert (nightly["channels"], nightly["changes"]["against"]) == ({"nightly": "2.0-1"}, "1.0-1")
+    promote(layout, "whisper", "2.0", "stable", None)
+    assert "standing in stable, which offers 2.0-1" in lines(layout, engine="whisper@1.0")
+
+    yank(layout, "whisper", "2.0", "it hangs", None)
+    assert "standing YANKED: it hangs" in lines(layout, engine="whisper@2.0")
+    assert shown(layout, "--against", "2.0")["changes"]["parts"][0]["change"] == "dropped"
+    assert (
+        json.loads(show(layout, "--sbom", engine="whisper@2.0").stdout)["metadata"]["component"]["version"] == "2.0-1"
+    )
 
 
 def test_entries_of_a_later_variantkit_are_named(layout):

@@ -15,7 +15,8 @@ def show(
     ] = None,
     sbom: Annotated[bool, typer.Option("--sbom", help="Print its SBOM instead, as CycloneDX JSON.")] = False,
     against: Annotated[
-        str | None, typer.Option("--against", metavar="VERSION", help="Also say what changed since this version.")
+        str | None,
+        typer.Option("--against", metavar="VERSION", help="Also say what changed since this version or channel."),
     ] = None,
     project: options.ProjectDirectory = None,
     key: options.Key = None,

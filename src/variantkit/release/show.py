@@ -10,10 +10,12 @@ from variantkit.errors import InputError, IntegrityError, NotFoundError
 from variantkit.events import Reporter
 from variantkit.model.settings import Trust
 from variantkit.model.variants import Variants
+from variantkit.oci.catalog import Catalog
 from variantkit.oci.credentials import Credentials
+from variantkit.oci.notices import find_yank
 from variantkit.oci.reference import SOURCE, canonical, default_reference, open_source, trust_for
 from variantkit.oci.repository import Repository
-from variantkit.oci.resolve import ResolvedRelease, resolve
+from variantkit.oci.resolve import ResolvedRelease, engine_and_wanted, resolve
 from variantkit.release.changes import Changes, changes_between
 from variantkit.release.coverage import Support, coverage
 from variantkit.release.provenance import CiRun, Details, read_details
@@ -26,7 +28,7 @@ Signature = Literal["verified", "unchecked", "unsigned", "unreadable"]
 @dataclass(frozen=True)
 class ShowOptions:
     engine: str
-    """`ENGINE[@VERSION]`."""
+    """`ENGINE[@VERSION]` or `ENGINE@CHANNEL`."""
     source: str | None = None
     against: str | None = None
     project: Path | None = None
@@ -39,6 +41,8 @@ class Overview:
     reference: str
     release: ResolvedRelease
     variants: Variants
+    catalog: Catalog
+    yank_reason: str | None
     signature: Signature
     sbom: Signature | None
     """None if the release carries none."""
@@ -53,10 +57,14 @@ class _Opened:
     repository: Repository
     project: Project
     trust: Trust
+    catalog: Catalog
+    wanted: str | None
+    """A version or a channel."""
 
     @classmethod
     def of(cls, options: ShowOptions, reporter: Reporter) -> "_Opened":
         project, settings = Project.load(options.project), load_settings()
+        engine, wanted = engine_and_wanted(options.engine, project)
         reference = canonical(options.source or default_reference(settings, project.variants))
         if reference == SOURCE:
             raise InputError(
@@ -64,10 +72,22 @@ class _Opened:
                 "Pass --from oci:DIR or --from REPOSITORY. `variantkit select` says what would be built from source.",
             )
         repository = open_source(reference, settings, options.login, reporter=reporter)
-        return cls(repository, project, options.trust or trust_for(reference, settings, project.variants))
+        trust = options.trust or trust_for(reference, settings, project.variants)
+        return cls(repository, project, trust, Catalog.read(repository, engine), wanted)
 
-    def release(self, engine: str, version: str | None) -> ResolvedRelease:
-        return resolve(self.repository, engine, version, self.trust, or_prerelease=True)
+    def release(self, wanted: str | None) -> ResolvedRelease:
+        # A yanked release is found only by its whole name.
+        whole_name = self.catalog.best_revision(wanted) if wanted else None
+        return resolve(self.repository, self.catalog.engine, whole_name or wanted, self.trust, or_prerelease=True)
+
+    def yank_reason(self, found: ResolvedRelease, reporter: Reporter) -> str | None:
+        engine = found.published.engine
+        try:
+            notice = find_yank(self.repository, engine.name, engine.release, self.trust)
+        except (InputError, IntegrityError, NotFoundError) as error:
+            reporter.warn(f"{error.message.removesuffix('.')}. Its reason is left out.")
+            return None
+        return notice.reason if notice else None
 
     def signature(self, found: ResolvedRelease) -> Signature:
         if self.trust.is_set:
@@ -96,12 +116,12 @@ class _Opened:
 def overview(options: ShowOptions, reporter: Reporter) -> Overview:
     opened = _Opened.of(options, reporter)
     repository, project = opened.repository, opened.project
-    engine, version = project.engine_and_version(options.engine)
+    engine = opened.catalog.engine
     other = None
     if options.against is not None:
-        other_version = project.engine_and_version(f"{engine}@{options.against.removeprefix(f'{engine}@')}")[1]
-        other = opened.release(engine, other_version)
-    found = opened.release(engine, version)
+        against = options.against.removeprefix(f"{engine}@")
+        other = opened.release(engine_and_wanted(f"{engine}@{against}", project)[1])
+    found = opened.release(opened.wanted)
     artifacts = (*found.available.artifacts, *(other.available.artifacts if other else ()))
     details = read_details(repository, {each.manifest.digest: each for each in artifacts}.values())
     sbom, run = opened.sbom_and_run(found, reporter)
@@ -109,6 +129,8 @@ def overview(options: ShowOptions, reporter: Reporter) -> Overview:
         reference=repository.reference,
         release=found,
         variants=project.variants,
+        catalog=opened.catalog,
+        yank_reason=opened.yank_reason(found, reporter),
         signature=opened.signature(found),
         sbom=sbom,
         run=run,
@@ -123,7 +145,7 @@ def sbom_of(options: ShowOptions, reporter: Reporter) -> bytes:
     if options.against is not None:
         raise InputError("An SBOM describes one release.", "Give either --sbom or --against.")
     opened = _Opened.of(options, reporter)
-    found = opened.release(*opened.project.engine_and_version(options.engine))
+    found = opened.release(opened.wanted)
     published, available = found.published, found.available
     if sbom := find_sbom(opened.repository, published):
         sbom.check(opened.trust, f"The SBOM of {published.engine.tag}")

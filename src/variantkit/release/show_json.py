@@ -74,7 +74,7 @@ def _changes(changes: Changes) -> Json:
 
 def as_json(overview: Overview) -> Json:
     published, available, run = overview.release.published, overview.release.available, overview.run
-    engine, present = published.engine, available.manifest_digests
+    engine, present, catalog = published.engine, available.manifest_digests, overview.catalog
     served = {row.platform for row in overview.support}
     return {
         "engine": engine.name,
@@ -82,6 +82,8 @@ def as_json(overview: Overview) -> Json:
         "revision": engine.revision,
         "from": overview.reference,
         "digest": published.digest,
+        "channels": {channel: catalog.head(channel) for channel in catalog.channels_of(engine.release)},
+        "yanked": {"reason": overview.yank_reason} if engine.release in catalog.yanked else None,
         "signature": overview.signature,
         "sbom": overview.sbom,
         "partial": available.subset_of is not None,

@@ -27,9 +27,21 @@ def _words(value: Any) -> str:  # noqa: ANN401 - any JSON value
     return ", ".join(value) if isinstance(value, list) else str(value or "none")
 
 
+def _standing(shown: Json) -> str:
+    if shown["yanked"]:
+        return f"YANKED: {shown['yanked']['reason'] or 'the reason is unknown'}"
+    own = f"{shown['version']}-{shown['revision']}"
+    channels = [
+        f"current in {channel}" if head == own else f"in {channel}, which offers {head or 'nothing'}"
+        for channel, head in shown["channels"].items()
+    ]
+    return "; ".join(channels) or "unpromoted, so installed only by its version"
+
+
 def _summary(shown: Json) -> Iterator[Row]:
     yield "from", shown["from"] + (", a partial mirror" if shown["partial"] else "")
     yield "digest", shown["digest"]
+    yield "standing", _standing(shown)
     yield "signature", _SIGNATURES[shown["signature"]]
     yield "SBOM", _SIGNATURES[shown["sbom"]] if shown["sbom"] else "none; --sbom makes one"
     yield "programs", _words(shown["programs"])
