@@ -74,3 +74,21 @@ def test_a_failing_source_does_not_stop_the_rest(history, tmp_path):
     assert "does not appear to be a git repository" in bumps[0]["summary"]
     assert "Could not bump absent, empty" in done.stderr
     assert pin_of(tmp_path) == (commits[3], "1.0", 4)
+
+
+@pytest.mark.parametrize(
+    ("rebuilds", "kept"),
+    [
+        ('rebuilds = { haswell = 1, "linux/aarch64/core" = 2 }', {}),
+        ("rebuilds = { haswell = 1, cuda12-runtime = 1, cuda12-sm61 = 1 }", {"cuda12-runtime": 1}),
+        ('[rebuilds]\n"linux/x86_64/cuda12-runtime" = 2\nhaswell = 1', {"linux/x86_64/cuda12-runtime": 2}),
+    ],
+)
+def test_a_new_source_drops_the_rebuilds_of_all_but_vendor_parts(history, tmp_path, rebuilds, kept):
+    upstream, commits = history
+    write_recipe(tmp_path, "own", upstream, commits[0], f'runtimes = ["cuda"]\n{rebuilds}')
+
+    vk("bump", "--project", tmp_path)
+
+    assert Project.load(tmp_path).recipe("own").rebuilds == kept
+    assert ("rebuilds" in (tmp_path / "recipes/own.toml").read_text()) == bool(kept)

@@ -110,6 +110,17 @@ def test_mistakes_are_reported_together(tmp_path):
         plan(project_with(tmp_path, matrix))
 
 
+def test_a_rebuild_names_a_part_of_the_recipe(tmp_path):
+    sound = '"linux/aarch64/core" = 2, zen4 = 1, rocm-runtime = 1'
+    own_recipe(tmp_path, "own", "[source]", f"rebuilds = {{ {sound} }}\n[source]")
+    assert release_parts(project_with(tmp_path, X86 + "cpu = []"), "own", "portable")
+
+    own_recipe(tmp_path, "own", "[source]", 'rebuilds = { haswel = 1, "linux/aarch64/zen4" = 1 }\n[source]')
+    with pytest.raises(InputError, match="has 2 faults") as refusal:
+        release_parts(project_with(tmp_path), "own", "portable")
+    assert "rebuilds.haswel: not a part of own. Did you mean 'haswell'?" in refusal.value.message
+
+
 def test_the_command_lines_spellings_work(tmp_path):
     project = project_with(
         tmp_path,

@@ -24,6 +24,12 @@ def matrix(
     output: Annotated[
         MatrixFormat, typer.Option("--format", help="github prints one line for a job's `matrix`.")
     ] = MatrixFormat.TABLE,
+    claim: Annotated[
+        bool, typer.Option("--claim", help="Write to the registry that these parts are needed, so `prune` keeps them.")
+    ] = False,
+    channel: Annotated[
+        str | None, typer.Option(metavar="C", help="Check now that this channel can offer the releases.")
+    ] = None,
     toolchain: options.ToolchainName = "portable",
     project: options.ProjectDirectory = None,
     as_json: options.Json = False,
@@ -32,7 +38,8 @@ def matrix(
     from variantkit.config.project import Project
     from variantkit.release.planning import PlanOptions, plan_releases
 
-    wanted = PlanOptions(engines or [], toolchain, registry, one_matrix=output is MatrixFormat.GITHUB)
+    one_matrix = output is MatrixFormat.GITHUB
+    wanted = PlanOptions(engines or [], toolchain, registry, one_matrix=one_matrix, claim=claim, channel=channel)
     plan = plan_releases(Project.load(project), wanted, Terminal())
     if output is MatrixFormat.GITHUB:
         show_json({"include": [asdict(job) for job in plan.jobs]}, indent=None)

@@ -17,6 +17,8 @@ from variantkit.errors import BuildError, InputError, VariantkitError, explainin
 from variantkit.events import Reporter
 from variantkit.files import file_digest, rewrite_users_file, scratch_directory
 from variantkit.model.recipe import Recipe
+from variantkit.model.request import GpuChoice
+from variantkit.plan import Inputs, Planner
 from variantkit.release.git_tags import is_step_forward, next_pin, read_refs
 
 _PROJECT_VERSION = re.compile(r"(?i)project\([^)]*VERSION\s+([0-9][0-9.]*)")
@@ -79,18 +81,31 @@ def _why_fixed(recipe: Recipe) -> str | None:
     return None if recipe.source.git or recipe.source.pypi else "only git and pypi sources have a newest version"
 
 
-def _bump(recipe: Recipe, path: Path, reporter: Reporter, *, dry_run: bool) -> Bump:
+def _stale_rebuilds(project: Project, recipe: Recipe) -> list[str]:
+    """A new source gives a new key to every part but the vendors', whose entries must stay to keep a bad one out."""
+    variants = project.variants
+    planners = (Planner.for_any_machine(Inputs(recipe), variants, platform) for platform in variants.platforms)
+    parts = [each.part for planner in planners for each in planner.candidates([], GpuChoice())]
+    from_source = {part.name for part in parts if part.kind != "runtime"}
+    return [name for name in recipe.rebuilds if name.rpartition("/")[2] in from_source]
+
+
+def _bump(project: Project, recipe: Recipe, reporter: Reporter, *, dry_run: bool) -> Bump:
     if reason := _why_fixed(recipe):
         return Bump(recipe.name, changed=False, summary=reason)
     update = _git_update(recipe) if recipe.source.git else _sdist_update(recipe, reporter)
     if update is None:
         return Bump(recipe.name, changed=False, summary="up to date")
+    path = project.recipe_path(recipe.name)
     document = tomlkit.parse(read_text(path))
     if update.pin:
         table = document.setdefault("source", {})
         table.update(update.pin)
         table.pop("upstream_commit", None)
-        _drop_rebuilds(document)
+        for name in _stale_rebuilds(project, recipe):
+            document.get("rebuilds", {}).pop(name)
+        if not document.get("rebuilds"):
+            document.pop("rebuilds", None)
     if update.version:
         document.update(version=update.version, revision=1)
     else:
@@ -99,11 +114,6 @@ def _bump(recipe: Recipe, path: Path, reporter: Reporter, *, dry_run: bool) -> B
         rewrite_users_file(path, tomlkit.dumps(document))
     release = f"{document['version']}-{document['revision']}"
     return Bump(recipe.name, changed=True, summary=f"source {update.label}, release {release}")
-
-
-def _drop_rebuilds(document: tomlkit.TOMLDocument) -> None:
-    """A new source gives every part of the engine a new key."""
-    document.pop("rebuilds", None)
 
 
 def bump_recipes(project: Project, engines: Sequence[str], reporter: Reporter, *, dry_run: bool) -> list[Bump]:
@@ -120,7 +130,7 @@ def bump_recipes(project: Project, engines: Sequence[str], reporter: Reporter, *
     for recipe in recipes:
         try:
             with explaining_os_errors():
-                bumps.append(_bump(recipe, project.recipe_path(recipe.name), reporter, dry_run=dry_run))
+                bumps.append(_bump(project, recipe, reporter, dry_run=dry_run))
         except VariantkitError as error:
             summary = f"failed: {error.message} {error.hint}".strip()
             bumps.append(Bump(recipe.name, changed=False, summary=summary, failed=True))

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from variantkit.builder.sources import Sources
 from variantkit.builder.toolchain import Toolchain
 from variantkit.config.project import Project
+from variantkit.config.reader import Location
 from variantkit.errors import InputError
+from variantkit.model.base import suggest
+from variantkit.model.recipe import Recipe
 from variantkit.model.toolchain import ToolchainDefinition, ToolkitOffer
 from variantkit.plan import Inputs, PlannedPart, flattened
 from variantkit.release.matrix_names import MatrixNames, listed_engines
@@ -46,10 +49,22 @@ def _offered(project: Project, inputs: Inputs, toolchain: str) -> list[PlannedPa
     return offered
 
 
+def _check_rebuilds(project: Project, recipe: Recipe, parts: Sequence[PlannedPart]) -> None:
+    names = [name for each in parts for name in (each.part.name, f"{each.part.platform}/{each.part.name}")]
+    faults: dict[Location, str] = {
+        ("rebuilds", name): f"not a part of {recipe.name}. {suggest(name, names)}"
+        for name in recipe.rebuilds
+        if name not in names
+    }
+    if faults:
+        raise project.recipe_faults(recipe.name, faults)
+
+
 def release_parts(project: Project, engine: str, toolchain: str) -> list[PlannedPart]:
     """Each vendor part comes just before the first module that uses it."""
     inputs = Sources(project, engine).inputs
     offered = _offered(project, inputs, toolchain)
     labels = MatrixNames(project, [each.part for each in offered]).labels_for(engine)
     own = [each for each in offered if each.part.runtime in (None, *inputs.recipe.runtimes)]
+    _check_rebuilds(project, inputs.recipe, flattened(own))
     return flattened(each for each in own if each.part.label in labels)

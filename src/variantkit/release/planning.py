@@ -7,13 +7,17 @@ from variantkit.config.project import Project
 from variantkit.config.settings import load_settings
 from variantkit.errors import InputError
 from variantkit.events import Reporter
+from variantkit.model.channels import STABLE, channel_named
 from variantkit.model.part import Engine, Part
+from variantkit.model.versions import is_prerelease
 from variantkit.net.parallel import in_parallel
+from variantkit.oci.catalog import catalogs
 from variantkit.oci.documents import Release
-from variantkit.oci.reference import SOURCE, default_reference, open_repository
+from variantkit.oci.reference import SOURCE, default_reference, open_destination, open_repository
 from variantkit.oci.repository import Repository
 from variantkit.oci.tags import part_tag, release_tag
 from variantkit.plan import PlannedPart
+from variantkit.release.claims import claim
 from variantkit.release.jobs import Job, plan_jobs
 from variantkit.release.matrix import Runner, definition_of, matrix_engines, release_parts, runner_of
 
@@ -27,6 +31,9 @@ class PlanOptions:
     registry: str | None = None
     one_matrix: bool = False
     """Whether all engines' jobs must fit one matrix. Otherwise each engine has its own."""
+    claim: bool = False
+    channel: str | None = None
+    """Where the releases will be promoted, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -95,15 +102,49 @@ def _require_unchanged(repository: Repository, tags: set[str], releases: Sequenc
         )
 
 
-def plan_releases(project: Project, options: PlanOptions, reporter: Reporter) -> Plan:
-    definition, releases = definition_of(project, options.toolchain), _planned_releases(project, options)
+def _unyanked(tags: set[str], releases: Sequence[_PlannedRelease], reporter: Reporter) -> list[_PlannedRelease]:
+    yanked = {(name, release) for name, catalog in catalogs(tags).items() for release in catalog.yanked}
+    kept = []
+    for planned in releases:
+        if (planned.engine.name, planned.engine.release) in yanked:
+            reporter.warn(f"Leaving out {planned.engine.tag}, which is yanked. Mend its recipe and raise `revision`.")
+        else:
+            kept.append(planned)
+    return kept
+
+
+def _check_channel(text: str, releases: Sequence[_PlannedRelease], reporter: Reporter) -> None:
+    channel = channel_named(text)
+    for engine in (planned.engine for planned in releases):
+        if channel == STABLE and is_prerelease(engine.version):
+            reporter.warn(f"{engine.tag} is a pre-release, which {STABLE} does not offer. Another channel does.")
+
+
+def _open(project: Project, options: PlanOptions, reporter: Reporter) -> Repository | None:
     settings = load_settings()
     reference = options.registry or default_reference(settings, project.variants)
+    if reference == SOURCE:
+        if options.claim:
+            raise InputError("--claim needs a repository to write to.", "Name it with --registry.")
+        return None
+    opener = open_destination if options.claim else open_repository
+    return opener(reference, settings, reporter=reporter)
+
+
+def plan_releases(project: Project, options: PlanOptions, reporter: Reporter) -> Plan:
+    definition, releases = definition_of(project, options.toolchain), _planned_releases(project, options)
+    if options.channel is not None:
+        _check_channel(options.channel, releases, reporter)
     tags: set[str] = set()
-    if reference != SOURCE:
-        repository = open_repository(reference, settings, reporter=reporter)
+    if repository := _open(project, options, reporter):
         tags = set(repository.tags())
+        releases = _unyanked(tags, releases, reporter)
         _require_unchanged(repository, tags, releases)
+        if options.claim:
+            for planned in releases:
+                claim(repository, planned.engine, (each.part.key for each in planned.parts), reporter)
+            # Again, since a prune may have taken parts before it saw the claims.
+            tags = set(repository.tags())
     missing = {
         planned.engine.name: [each for each in planned.parts if part_tag(each.part.key) not in tags]
         for planned in releases
