@@ -1,7 +1,7 @@
 import pytest
 from support import engines, releases
-from support.registry import docker_registry
-from support.tools import BUILD_CACHE, KEPT, need, unavailable, vk, vk_json
+from support.registry import docker_registry, quay_like
+from support.tools import BUILD_CACHE, KEPT, need, run, unavailable, vk, vk_json
 
 from variantkit.config.project import Project
 from variantkit.host.detect import detect
@@ -66,3 +66,21 @@ def repository(registry, request, monkeypatch):
     for name, value in registry.env.items():
         monkeypatch.setenv(name, value)
     return f"{registry.host}/org/r{abs(hash(request.node.nodeid))}"
+
+
+@pytest.fixture
+def quay(registry, repository):
+    with quay_like(registry) as proxy:
+        proxy.ref = f"http://{proxy.host}/{repository.partition('/')[2]}"
+        yield proxy
+
+
+@pytest.fixture(scope="module")
+def keys(tmp_path_factory):
+    need("cosign")
+    directory = tmp_path_factory.mktemp("keys")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COSIGN_PASSWORD", "")
+        for name in ("right", "wrong"):
+            run("cosign", "generate-key-pair", "--output-key-prefix", directory / name)
+        yield directory

@@ -9,7 +9,7 @@ import sys
 import pytest
 from support import engines, releases, small_releases
 from support.hosts import SSE42, host_file
-from support.registry import PASSWORD, USER, Fault, quay_like
+from support.registry import PASSWORD, USER, Fault
 from support.tools import compile_c, need, run, vk, vk_json
 
 from variantkit.model.settings import Settings, Trust
@@ -125,13 +125,6 @@ def test_a_lock_file_reproduces_the_digests(release, repository, tmp_path):
     assert "the lock says" in install(release.ref, "--locked", lock, env=other, status=4).stderr
 
 
-@pytest.fixture
-def quay(registry, repository):
-    with quay_like(registry) as proxy:
-        proxy.ref = f"http://{proxy.host}/{repository.partition('/')[2]}"
-        yield proxy
-
-
 def core_layer(release):
     return release.layout.contents(release.artifacts["core"])[0].layers[0].digest
 
@@ -243,17 +236,6 @@ def test_requests_go_through_the_users_proxy(release, repository, quay):
         status=1,
     )
     assert quay.requests == ["GET /v2/org/x/manifests/whisper"]
-
-
-@pytest.fixture(scope="module")
-def keys(tmp_path_factory):
-    need("cosign")
-    directory = tmp_path_factory.mktemp("keys")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("COSIGN_PASSWORD", "")
-        for name in ("right", "wrong"):
-            run("cosign", "generate-key-pair", "--output-key-prefix", directory / name)
-        yield directory
 
 
 def test_only_a_release_signed_by_the_key_is_unpacked(release, repository, keys, home, tmp_path):

@@ -12,6 +12,7 @@ from variantkit.model.part import Engine, Part
 from variantkit.model.settings import Trust
 from variantkit.oci.documents import Release
 from variantkit.oci.entries import PART_NOTE
+from variantkit.oci.layout import Layout
 from variantkit.oci.packing import QUICKEST, pack_part
 from variantkit.oci.repository import Repository
 from variantkit.oci.resolve import resolve
@@ -82,9 +83,9 @@ def part_named(name, **fields):
     return Part(name=name, key=key_of(name), **usual | fields)
 
 
-def packed(repository, part):
+def packed(repository, part, text=None):
     with tempfile.NamedTemporaryFile() as file:
-        Path(file.name).write_text(part.name)
+        Path(file.name).write_text(text or part.name)
         return pack_part(part, {f"lib/{part.name}": Path(file.name)}, {}, repository, QUICKEST)
 
 
@@ -138,3 +139,16 @@ def default_release(repository, trust=None, seen=None):
 
 def names_in(release):
     return {entry.name for entry in release.entries}
+
+
+def built(version, directory=None, name="whisper"):
+    """A release whose core is its own, and whose CPU level every release shares."""
+    source = Layout(directory) if directory else MemoryRegistry()
+    number, _, revision = version.partition("-")
+    engine = engine_of(number, name).model_copy(update={"revision": int(revision or 1)})
+    core = part_named("core").model_copy(update={"key": key_of(name, version)})
+    release = Release.assemble(
+        engine, [packed(source, core, f"core of {name} {version}"), packed(source, part_named("x64"))]
+    )
+    tag_as_newest(source, release.content, engine)
+    return source

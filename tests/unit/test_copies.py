@@ -26,6 +26,7 @@ from variantkit.model.base import key_of
 from variantkit.model.settings import Trust
 from variantkit.oci.bundles import MAX_SIGNATURES, read_bundles, write_bundles
 from variantkit.oci.copying import find_complete_part
+from variantkit.oci.inventory import Inventory
 from variantkit.oci.layout import Layout
 from variantkit.oci.lookup import default_releases
 from variantkit.oci.resolve import resolve
@@ -104,8 +105,15 @@ def test_a_tag_that_does_not_keep_what_is_written_fails(source, frozen, monkeypa
         run_mirror(source, Forgetful())
 
 
+def reachable(repository):
+    """A list of referrers that has grown leaves its earlier self behind, and nothing needs that."""
+    inventory = Inventory.read(repository, repository.tags())
+    return {*inventory.nodes, *inventory.blobs_of(inventory.nodes)}
+
+
 def stored(layout):
-    files = [layout.root / "index.json", *layout.root.glob("blobs/*/*")]
+    blobs = (layout.root / "blobs" / digest.replace(":", "/") for digest in reachable(layout))
+    files = [layout.root / "index.json", *blobs]
     return {path: path.read_bytes() for path in files}
 
 
@@ -134,12 +142,12 @@ def test_a_repeat_restores_each_file_of_a_layout(source, layout, how, harm):
 def test_a_repeat_restores_each_blob_and_tag_of_a_registry(source, how):
     destination = MemoryRegistry()
     COPIES[how](source, destination)
-    for table in (destination.blobs, destination.tagged):
-        sound = dict(table)
+    for table, names in ((destination.blobs, reachable(destination)), (destination.tagged, destination.tags())):
+        sound = {name: table[name] for name in names}
         for name in sound:
             del table[name]
             COPIES[how](source, destination)
-            assert table == sound
+            assert table.items() >= sound.items()
 
 
 def test_publish_says_what_it_restores_and_what_it_cannot(source, layout):
@@ -150,7 +158,7 @@ def test_publish_says_what_it_restores_and_what_it_cannot(source, layout):
             path.unlink()
     reporter = Recorder()
     assert run_publish(source, layout, reporter).copied == ["core (linux/x86_64)"]
-    assert "has lost a signature" in reporter.messages[-1]
+    assert any("has lost a signature" in message for message in reporter.messages)
 
 
 def test_a_lost_signature_leaves_the_list_when_a_new_one_comes(source):
