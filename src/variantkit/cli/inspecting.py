@@ -1,9 +1,8 @@
 """Commands that look and report: detect, select, schema."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -98,4 +97,4 @@ def schema(
     show_json(schemas.schema(name))
 
 
-COMMANDS: Sequence[Any] = (detect, select, showing.show, schema)
+COMMANDS = (detect, select, showing.show, schema)

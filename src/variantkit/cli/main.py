@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import sys
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -26,7 +27,7 @@ app.command(cls=StrictCommand, rich_help_panel=_INSTALLED, context_settings={"al
     installing.run
 )
 app.command("list", cls=StrictCommand, rich_help_panel=_INSTALLED)(maintaining.list_engines)
-for _panel, _commands in {
+_PANELS: dict[str, Sequence[Callable[..., object]]] = {
     _INSTALLED: (
         installing.upgrade,
         maintaining.rollback,
@@ -38,7 +39,8 @@ for _panel, _commands in {
     "Finding out": (*inspecting.COMMANDS, *diagnosing.COMMANDS),
     "Building": building.COMMANDS,
     "Publishing": (*planning.COMMANDS, *releasing.COMMANDS, *curating.COMMANDS),
-}.items():
+}
+for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(cls=StrictCommand, rich_help_panel=_panel)(_command)
 

@@ -58,7 +58,9 @@ def project_of(record: Record) -> Project:
 
 def given_trust(key: Path | None, identity: str | None, issuer: str | None) -> Trust | None:
     if (identity is None) != (issuer is None) or (key and identity):
-        raise InputError("Give either --key, or both --identity and --issuer.", "docs/publishing.md explains signing.")
+        raise InputError(
+            "Give either --key, or both --identity and --issuer.", "docs/repositories.md explains signing."
+        )
     trust = Trust(public_key=str(key) if key else None, identity=identity, issuer=issuer)
     return with_key_text(trust, Path.cwd()) if trust.is_set else None
 
