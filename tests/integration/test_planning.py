@@ -6,7 +6,7 @@ from support.tools import REPOSITORY, vk, vk_json
 
 from variantkit.builder.releases import add_to_release
 from variantkit.config.project import Project
-from variantkit.model.part import Engine
+from variantkit.model.engine import Engine
 from variantkit.model.settings import Settings
 from variantkit.oci.layout import Layout
 from variantkit.oci.reference import open_destination

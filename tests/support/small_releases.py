@@ -8,7 +8,8 @@ from variantkit.config.project import Project
 from variantkit.errors import NotFoundError
 from variantkit.events import SILENT, Reporter
 from variantkit.model.base import digest_of, key_of
-from variantkit.model.part import Engine, Part
+from variantkit.model.engine import Engine
+from variantkit.model.part import Part
 from variantkit.model.settings import Trust
 from variantkit.oci.documents import Release
 from variantkit.oci.entries import PART_NOTE

@@ -6,7 +6,7 @@ from support.small_releases import MemoryRegistry, Recorder, built, packed, tag_
 from variantkit.config.project import Project
 from variantkit.errors import InputError
 from variantkit.model.base import key_of
-from variantkit.model.part import Engine
+from variantkit.model.engine import Engine
 from variantkit.oci.documents import Release
 from variantkit.release.matrix import release_parts
 from variantkit.release.publish import Publication, publish

@@ -15,7 +15,8 @@ from variantkit.cli.output import plain
 from variantkit.config.project import Project
 from variantkit.errors import InputError
 from variantkit.install.tune import Timing, winner
-from variantkit.model.part import Engine, Part
+from variantkit.model.engine import Engine
+from variantkit.model.part import Part
 from variantkit.model.versions import release_order
 from variantkit.net.retries import retry_after
 from variantkit.oci import credentials

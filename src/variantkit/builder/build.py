@@ -17,7 +17,7 @@ from variantkit.events import Reporter
 from variantkit.host.detect import detect
 from variantkit.host.machine import own_platform
 from variantkit.model.base import suggest
-from variantkit.model.part import Engine
+from variantkit.model.engine import Engine
 from variantkit.model.request import GpuChoice
 from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolkitOffer
 from variantkit.model.variants import Variants

@@ -22,7 +22,8 @@ from variantkit.events import Reporter
 from variantkit.files import file_digest, scratch_directory
 from variantkit.host.machine import own_platform
 from variantkit.model.base import key_of
-from variantkit.model.part import SELFTEST, Engine, Part, Requirements
+from variantkit.model.engine import Engine
+from variantkit.model.part import SELFTEST, Part, Requirements
 from variantkit.model.variants import Variants
 from variantkit.oci.documents import Release
 from variantkit.oci.layout import Layout

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from variantkit.model.part import Engine, Part
+from variantkit.model.engine import Engine
+from variantkit.model.part import Part
 from variantkit.oci.documents import Release
 from variantkit.oci.entries import Artifact, IndexEntry
 from variantkit.oci.layout import Layout

@@ -9,7 +9,18 @@ from typing import Annotated
 
 import typer
 
-from variantkit.cli import building, curating, diagnosing, inspecting, installing, maintaining, planning, releasing
+from variantkit.cli import (
+    building,
+    curating,
+    diagnosing,
+    inspecting,
+    installing,
+    maintaining,
+    planning,
+    releasing,
+    upgrading,
+    using,
+)
 from variantkit.cli.command import StrictCommand
 from variantkit.cli.output import flush_or_abandon, open_closed_streams, say, show
 from variantkit.errors import VariantkitError, explaining_os_errors
@@ -24,15 +35,14 @@ app = typer.Typer(
 _INSTALLED = "Installed engines"
 app.command(cls=StrictCommand, rich_help_panel=_INSTALLED)(installing.install)
 app.command(cls=StrictCommand, rich_help_panel=_INSTALLED, context_settings={"allow_interspersed_args": False})(
-    installing.run
+    using.run
 )
 app.command("list", cls=StrictCommand, rich_help_panel=_INSTALLED)(maintaining.list_engines)
 _PANELS: dict[str, Sequence[Callable[..., object]]] = {
     _INSTALLED: (
-        installing.upgrade,
+        *upgrading.COMMANDS,
         maintaining.rollback,
         maintaining.verify,
-        installing.tune,
         maintaining.remove,
         maintaining.gc,
     ),

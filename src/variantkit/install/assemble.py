@@ -1,7 +1,7 @@
 """Step three: parts and a launch, laid out as a directory that runs under any name and path."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,34 +9,15 @@ from variantkit.errors import IntegrityError
 from variantkit.files import scratch_directory
 from variantkit.install.launcher import CONF, generated_files
 from variantkit.install.part_source import PartSource
-from variantkit.model.part import Part, with_runtimes
-from variantkit.model.record import Contents, GpuLaunch, Launch
-from variantkit.model.request import Request
+from variantkit.model.record import Contents
 from variantkit.runtimes import RUNTIMES
-from variantkit.select import GpuOption
 
-_FOLDERS = ("lib/", "licenses/", *(f"{folder}/" for support in RUNTIMES.values() for folder in support.folders))
-
-
-def gpu_launch(option: GpuOption, preferences: Request) -> GpuLaunch:
-    needs = option.launch
-    return GpuLaunch(
-        part=option.part.key,
-        backend=needs.backend,
-        env=needs.env | option.env,
-        path_env=needs.path_env,
-        visible=needs.visible,
-        lasting_names=option.lasting_names,
-        software=() if preferences.allow_software else needs.software,
-    )
-
-
-def gather(source: PartSource, core: Part, launch: Launch, extra: Sequence[Part] = ()) -> Contents:
-    """Fetches or builds the parts that a launch names, and those that they use."""
-    keys = {*launch.cpus, launch.spare, launch.gpu.part if launch.gpu else None}
-    parts = [core, *(part for part in source.candidates if part.key in keys), *extra]
-    held = source.obtain(with_runtimes(parts, source.candidates))
-    return Contents(engine=source.engine, parts=tuple(held), launch=launch)
+_FOLDERS = (
+    "lib/",
+    "licenses/",
+    "share/",
+    *(f"{folder}/" for support in RUNTIMES.values() for folder in support.folders),
+)
 
 
 def _place(source: Path, path: str, root: Path) -> None:

@@ -16,7 +16,8 @@ from variantkit.install.home import Home
 from variantkit.install.part_source import PartSource
 from variantkit.install.source_plan import SourcePlan
 from variantkit.model.cost import Cost
-from variantkit.model.part import Engine, Part
+from variantkit.model.engine import Engine
+from variantkit.model.part import Part
 from variantkit.model.record import HeldPart
 from variantkit.oci.layout import Layout
 from variantkit.oci.packing import QUICKEST

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from variantkit.errors import BuildError, NothingFitsError
 from variantkit.events import Reporter
-from variantkit.install.assemble import assembled, gather, gpu_launch
+from variantkit.install.assemble import assembled
+from variantkit.install.gather import gather, gpu_launch
 from variantkit.install.prove import failure_in, prove, rule_out_bad_model, times_slower_than_cpu
 from variantkit.install.resolve import Resolved
 from variantkit.install.self_test import Proof

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from variantkit.errors import BuildError, NothingFitsError
 from variantkit.events import Reporter
-from variantkit.install.assemble import gather, gpu_launch
 from variantkit.install.candidates import measured_refusal
+from variantkit.install.gather import gather, gpu_launch
 from variantkit.install.resolve import Resolved
 from variantkit.model.part import with_runtimes
 from variantkit.model.record import Contents, Launch

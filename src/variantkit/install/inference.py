@@ -13,7 +13,7 @@ from variantkit.config.settings import timeout_seconds
 from variantkit.errors import InputError
 from variantkit.install.launcher import EXIT_UNAVAILABLE
 from variantkit.install.self_test import Proof
-from variantkit.model.part import Engine
+from variantkit.model.engine import Engine
 from variantkit.model.recipe import PLACEHOLDER
 from variantkit.processes import run
 

@@ -71,6 +71,9 @@ def script(contents: Contents, name: str, program: str | None, *, in_bin: bool) 
         lines.append(_SEARCH_PATH.format(variable="DYLD_LIBRARY_PATH" if is_mac else "LD_LIBRARY_PATH"))
     if contents.launch.gpu:
         lines += _gpu_environment(contents.launch.gpu)
+    for held in contents.parts:
+        paths = sorted((held.part.path_env or {}).items())
+        lines += [f'[ -n "${{{name}+x}}" ] || export {name}="$vk_root"/{quote(path)}' for name, path in paths]
     if program is None:
         lines += ['echo "variantkit: this engine has no programs, only the libraries in $vk_root/lib" >&2', "exit 1"]
         return "\n".join([*lines, ""])

@@ -9,7 +9,8 @@ from variantkit.events import SILENT, Reporter
 from variantkit.install import store
 from variantkit.install.home import Home
 from variantkit.model.cost import GIGABYTE, Cost, rough_size
-from variantkit.model.part import Engine, FileRecord, Part
+from variantkit.model.engine import Engine
+from variantkit.model.part import FileRecord, Part
 from variantkit.model.record import HeldPart, Record
 from variantkit.model.verdict import Refusal
 from variantkit.net.parallel import in_parallel

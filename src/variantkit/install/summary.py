@@ -15,7 +15,7 @@ from variantkit.install.home import Home
 from variantkit.install.install import Installed
 from variantkit.install.yanks import YankFinder
 from variantkit.model.channels import STABLE
-from variantkit.model.part import Engine
+from variantkit.model.engine import Engine
 from variantkit.model.record import Record
 from variantkit.oci.lookup import default_releases
 from variantkit.oci.reference import SOURCE, canonical, default_reference, open_source

@@ -9,8 +9,9 @@ from pathlib import Path
 from variantkit.errors import InputError, NothingFitsError
 from variantkit.events import Reporter
 from variantkit.install.activate import activate, record_of
-from variantkit.install.assemble import assembled, gpu_launch
+from variantkit.install.assemble import assembled
 from variantkit.install.candidates import CandidateTester
+from variantkit.install.gather import gpu_launch
 from variantkit.install.home import Home
 from variantkit.install.inference import check_models, infer
 from variantkit.install.options import InstallRequest

@@ -4,7 +4,7 @@ from variantkit.config.settings import load_settings
 from variantkit.errors import VariantkitError
 from variantkit.events import Reporter
 from variantkit.install.options import project_of
-from variantkit.model.part import Engine
+from variantkit.model.engine import Engine
 from variantkit.model.record import Record
 from variantkit.model.settings import Trust
 from variantkit.net.parallel import giving_up_after

@@ -8,9 +8,6 @@ from pydantic import Field, StringConstraints, ValidationError, field_validator,
 
 from variantkit.model.base import (
     Digest,
-    EngineName,
-    EngineVersion,
-    Format,
     Key,
     Name,
     PlatformName,
@@ -19,7 +16,6 @@ from variantkit.model.base import (
     Variable,
     Version,
 )
-from variantkit.model.recipe import Example, Inference, Recipe
 from variantkit.model.spelling import Flag, cpu_flag
 
 Kind = Literal["core", "cpu", "gpu", "runtime"]
@@ -94,6 +90,7 @@ class Part(Stored):
     generation: int | None = Field(default=None, ge=0, description="The major version of the runtime's toolkit.")
     targets: tuple[Name, ...] = ()
     launch: ModuleLaunch | None = Field(default=None, description="Of a GPU part. Release 0.1 wrote none.")
+    path_env: dict[Variable, RelativePath] | None = Field(default=None, description="Of a page: how it is found.")
     module: Name | None = Field(default=None, description="The file in lib/ to load. None if the programs link it.")
     uses: tuple[Key, ...] = Field(default=(), description="The runtime parts that it needs.")
     toolchain: Name = "host"
@@ -153,36 +150,3 @@ class FileRecord(Stored):
     size: int = Field(ge=0)
     digest: Digest
     executable: bool = False
-
-
-class Engine(Stored):
-    """What an installer must know of the recipe behind a release."""
-
-    format: Format = 1
-    name: EngineName
-    version: EngineVersion
-    revision: int = Field(ge=1)
-    programs: tuple[Name, ...]
-    example: Example | None = None
-    inference: Inference | None = None
-    foreign: bool = Field(default=False, description="Built elsewhere, so it has ggml's own loader.")
-
-    @field_validator("example", "inference", mode="before")
-    @classmethod
-    def _without_later_keys(cls, fields: object) -> object:
-        """In a recipe an unknown key is a mistake, but in an index it is a later release's."""
-        known = Example.model_fields.keys() | Inference.model_fields.keys()
-        return {key: fields[key] for key in fields if key in known} if isinstance(fields, dict) else fields
-
-    @classmethod
-    def of(cls, recipe: Recipe) -> "Engine":
-        shared = cls.model_fields.keys() & Recipe.model_fields.keys()
-        return cls(**{field: getattr(recipe, field) for field in shared})
-
-    @property
-    def release(self) -> str:
-        return f"{self.version}-{self.revision}"
-
-    @property
-    def tag(self) -> str:
-        return f"{self.name}-{self.release}"

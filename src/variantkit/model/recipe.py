@@ -16,6 +16,9 @@ from variantkit.model.base import (
     StrictModel,
     suggest,
 )
+from variantkit.model.library import Library
+from variantkit.model.models import NamedModel
+from variantkit.model.page import Page
 from variantkit.model.spelling import Lowercase
 
 PLACEHOLDERS = ("model", "model2", "audio", "output")
@@ -97,6 +100,12 @@ class Recipe(StrictModel):
     )
     example: Example | None = None
     inference: Inference | None = None
+    model_flags: tuple[Line, ...] | None = Field(default=None, description="The flag before each of a model's files.")
+    models: dict[Name, NamedModel] | None = Field(
+        default=None, description="Well-known ones; the first is the example."
+    )
+    library: Library | None = None
+    page: Page | None = None
 
     @model_validator(mode="after")
     def _runs_own_program(self) -> Self:

@@ -3,8 +3,9 @@
 from pydantic import Field
 
 from variantkit.model.base import Digest, Format, Key, Name, RelativePath, Stored, Variable
+from variantkit.model.engine import Engine
 from variantkit.model.host import Host
-from variantkit.model.part import SELFTEST, Engine, FileRecord, Part
+from variantkit.model.part import SELFTEST, FileRecord, Part
 from variantkit.model.request import Request
 from variantkit.model.settings import Trust
 from variantkit.model.toolchain import HOST_TOOLCHAIN

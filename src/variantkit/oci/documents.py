@@ -8,7 +8,8 @@ from pydantic import Field
 
 from variantkit.errors import InputError
 from variantkit.model.base import Digest, Format, Stored, canonical_json, digest_of
-from variantkit.model.part import MAX_FILES, Engine, FileRecord, Part
+from variantkit.model.engine import Engine
+from variantkit.model.part import MAX_FILES, FileRecord, Part
 from variantkit.oci.entries import Artifact, IndexEntry
 from variantkit.oci.spec import (
     INDEX,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from variantkit.errors import NotFoundError
 from variantkit.model.base import suggest
 from variantkit.model.channels import STABLE, is_channel
-from variantkit.model.part import Engine
+from variantkit.model.engine import Engine
 from variantkit.model.settings import Trust
 from variantkit.model.versions import is_prerelease
 from variantkit.oci.bundles import read_bundles, read_original

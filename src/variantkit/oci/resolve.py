@@ -5,7 +5,7 @@ from dataclasses import replace
 from variantkit.config.project import Project
 from variantkit.errors import IntegrityError, VariantkitError
 from variantkit.model.channels import STABLE, channel_named, is_channel
-from variantkit.model.part import Engine
+from variantkit.model.engine import Engine
 from variantkit.model.settings import Trust
 from variantkit.model.versions import is_older_release, is_prerelease
 from variantkit.oci.bundles import TAMPERED

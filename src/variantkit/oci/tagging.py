@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from variantkit.errors import InputError, RegistryError
 from variantkit.model.channels import STABLE
-from variantkit.model.part import Engine
+from variantkit.model.engine import Engine
 from variantkit.net.parallel import sleep
 from variantkit.oci.catalog import Catalog
 from variantkit.oci.documents import Release, is_release_index

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from variantkit.model.part import Engine, Part
+from variantkit.model.engine import Engine
+from variantkit.model.part import Part
 from variantkit.net.parallel import in_parallel
 from variantkit.oci.documents import Release
 from variantkit.oci.entries import IndexEntry

@@ -13,7 +13,7 @@ from typing import Self
 from variantkit.errors import InputError, IntegrityError, RegistryError
 from variantkit.events import Reporter
 from variantkit.model.base import Digest, Format, Key, Stored, digest_of, key_of
-from variantkit.model.part import Engine
+from variantkit.model.engine import Engine
 from variantkit.net.parallel import sleep
 from variantkit.oci.documents import Release
 from variantkit.oci.repository import Repository

@@ -8,7 +8,8 @@ from variantkit.config.settings import load_settings
 from variantkit.errors import InputError
 from variantkit.events import Reporter
 from variantkit.model.channels import STABLE, channel_named
-from variantkit.model.part import Engine, Part
+from variantkit.model.engine import Engine
+from variantkit.model.part import Part
 from variantkit.model.versions import is_prerelease
 from variantkit.net.parallel import in_parallel
 from variantkit.oci.catalog import catalogs

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from variantkit.config.project import Project
 from variantkit.errors import InputError, IntegrityError
 from variantkit.events import Reporter
-from variantkit.model.part import Engine, Part
+from variantkit.model.engine import Engine
+from variantkit.model.part import Part
 from variantkit.model.settings import Trust
 from variantkit.model.toolchain import HOST_TOOLCHAIN
 from variantkit.oci.copying import Copy, make_copies, needed_copies

@@ -16,7 +16,8 @@ from cyclonedx.output.json import JsonV1Dot6
 from packageurl import PackageURL
 
 from variantkit.model.base import canonical_json
-from variantkit.model.part import Engine, FileRecord
+from variantkit.model.engine import Engine
+from variantkit.model.part import FileRecord
 from variantkit.oci.documents import Release
 from variantkit.oci.entries import IndexEntry
 from variantkit.release.provenance import CiRun, Details, Origin, PartDetails, Pin, origin_of
