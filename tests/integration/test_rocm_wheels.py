@@ -5,10 +5,9 @@ import socket
 import time
 
 import pytest
-import tomlkit
 from support import engines, rocm_layouts
 from support.hosts import host_file, rocm
-from support.tools import REPOSITORY, run, vk, vk_json
+from support.tools import run, vk, vk_json
 
 from variantkit.config.project import Project
 
@@ -28,20 +27,8 @@ def index(wheels, monkeypatch):
         yield server
 
 
-def amd_toolchain(project, digests):
-    """Portable's own table for ROCm, with this machine's compilers and the stand-ins' digests."""
-    portable = tomlkit.parse((REPOSITORY / "build/toolchains/portable.toml").read_text()).unwrap()
-    compilers = {"runner": "any", "cc": shutil.which("cc"), "cxx": shutil.which("c++")}
-    table = portable["runtimes"]["rocm"] | {"sha256": digests, "index": "http://127.0.0.1:9/"}
-    definition = {"format": 1, "name": "amd", "platforms": {"linux/x86_64": compilers}, "runtimes": {"rocm": table}}
-    (project / "build/toolchains").mkdir(parents=True)
-    (project / "recipes").mkdir(exist_ok=True)
-    (project / "build/toolchains/amd.toml").write_text(tomlkit.dumps(definition))
-    return project
-
-
 def test_install_fetches_rocm_for_one_gpu_and_then_needs_none_of_it(wheels, index, standin, home, tmp_path):
-    project = amd_toolchain(engines.standin_project(tmp_path / "project"), wheels[1])
+    project = rocm_layouts.amd_toolchain(engines.standin_project(tmp_path / "project"), wheels[1])
     arguments = ["qwentts", "--project", project, "--toolchain", "amd"]
     # The CPU's parts come from the cache that is kept between runs.
     vk("build", *arguments, "--cpu", "x64", "--quick", "--out", tmp_path / "cache/parts", env=standin[1])
@@ -80,7 +67,7 @@ def test_a_mirror_with_other_bytes_is_refused(tmp_path):
 
 
 def test_a_wheel_with_no_digest_is_not_downloaded(index, tmp_path):
-    done = vk("toolchain", "amd", "--project", amd_toolchain(tmp_path, {}), "--gpu", "rocm", status=1)
+    done = vk("toolchain", "amd", "--project", rocm_layouts.amd_toolchain(tmp_path, {}), "--gpu", "rocm", status=1)
     assert "SHA-256" in done.stderr
     assert not [path for path in index.asked if path.endswith(".whl")]
 

@@ -10,9 +10,11 @@ from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import tomlkit
+
 from support import engines, toolkits
 from support.toolkits import program, text
-from support.tools import compile_c, run
+from support.tools import REPOSITORY, compile_c, run
 
 VERSION = "10.0.0"
 TARGETS = ("gfx1030", "gfx1151")
@@ -139,3 +141,15 @@ def served(index):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
+
+
+def amd_toolchain(project, digests):
+    """Portable's own table for ROCm, with this machine's compilers and the stand-ins' digests."""
+    portable = tomlkit.parse((REPOSITORY / "build/toolchains/portable.toml").read_text()).unwrap()
+    compilers = {"runner": "any", "cc": shutil.which("cc"), "cxx": shutil.which("c++")}
+    table = portable["runtimes"]["rocm"] | {"sha256": digests, "index": "http://127.0.0.1:9/"}
+    definition = {"format": 1, "name": "amd", "platforms": {"linux/x86_64": compilers}, "runtimes": {"rocm": table}}
+    (project / "build/toolchains").mkdir(parents=True)
+    (project / "recipes").mkdir(exist_ok=True)
+    (project / "build/toolchains/amd.toml").write_text(tomlkit.dumps(definition))
+    return project

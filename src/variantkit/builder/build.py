@@ -12,7 +12,7 @@ from variantkit.builder.resources import job_count, shortage
 from variantkit.builder.sources import Sources
 from variantkit.builder.toolchain import Toolchain
 from variantkit.config.project import Project
-from variantkit.errors import BuildError, InputError, MissingToolchainError
+from variantkit.errors import BuildError, InputError, MissingToolchainError, VariantkitError, explaining_os_errors
 from variantkit.events import Reporter
 from variantkit.host.detect import detect
 from variantkit.host.machine import own_platform
@@ -39,6 +39,8 @@ class BuildOptions:
     toolchain: str = HOST_TOOLCHAIN
     source: str | None = None
     quick: bool = False
+    keep_going: bool = False
+    """Build the other parts after one fails."""
 
 
 def _toolchain(project: Project, name: str, platform: str | None) -> Toolchain:
@@ -96,6 +98,28 @@ def _announce(builder: PartBuilder, wanted: Sequence[PlannedPart]) -> None:
             builder.reporter.note(f"To {verb}: {phrase}.")
 
 
+def _build_each(builder: PartBuilder, wanted: Sequence[PlannedPart], engine: Engine, family: str) -> list[Built]:
+    """The layout lists what is finished at every moment, so that it can be published however this ends."""
+    out = builder.packer.out
+    built: list[Built] = []
+    failures: list[str] = []
+    add_to_release(out, engine, family, [])
+    for planned in wanted:
+        try:
+            with explaining_os_errors():
+                built += builder.build([planned])
+        except VariantkitError as error:
+            builder.reporter.warn(f"{planned.part.name} failed. {error.message}\n{error.hint}".rstrip())
+            summary = error.message.splitlines()[0].removesuffix(":")
+            failures.append(f"  {planned.part.name}: {summary}")
+        else:
+            add_to_release(out, engine, family, [each.artifact for each in built])
+    if failures:
+        message = "\n".join([f"{len(failures)} of {len(wanted)} parts failed:", *failures])
+        raise BuildError(message, f"The details are above. Every other part is in {out.reference}.")
+    return built
+
+
 def build(options: BuildOptions, project: Project, out: Layout, reporter: Reporter) -> tuple[Engine, list[Built]]:
     toolchain, choices = _toolchain(project, options.toolchain, options.platform), _gpu_choices(options, project)
     out.require_writable()
@@ -113,6 +137,8 @@ def build(options: BuildOptions, project: Project, out: Layout, reporter: Report
         gpus = [planned for choice in choices for planned in planner.chosen_gpus(choice)]
         wanted = flattened([planner.core(), *_levels(options.cpu, planner, builder), *gpus])
     _announce(builder, wanted)
+    if options.keep_going:
+        return engine, _build_each(builder, wanted, engine, planner.family)
     built = builder.build(wanted)
     add_to_release(out, engine, planner.family, [each.artifact for each in built])
     return engine, built

@@ -109,6 +109,8 @@ class Toolchain:
     def provision(self, toolkit: ToolkitOffer | None, reporter: Reporter, targets: Sequence[str] = ()) -> Path | None:
         """Installs a definition's packages, if they are not in the cache."""
         packages = self._packages(toolkit)
+        if not self.is_provisioned(toolkit, targets):
+            self._found.clear()  # a toolkit can build for more once a target's packages are in
         return provision(packages, targets, self._title(toolkit), reporter) if packages else None
 
     def compilers(self, toolkit: ToolkitOffer | None) -> Compilers:

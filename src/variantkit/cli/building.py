@@ -61,6 +61,9 @@ def build(
     ] = None,
     project: options.ProjectDirectory = None,
     quick: options.Quick = False,
+    keep_going: Annotated[
+        bool, typer.Option("--keep-going", help="After a part fails, build the others, and then exit 1.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Compile, audit and pack parts into an OCI layout."""
@@ -77,6 +80,7 @@ def build(
         toolchain=toolchain,
         source=source,
         quick=quick,
+        keep_going=keep_going,
     )
     made, built = building.build(wanted, Project.load(project), Layout(out), Terminal())
     _show_parts([(each.artifact.part, each.seconds) for each in built], made.name, made.version, out, as_json)
