@@ -12,6 +12,7 @@ from typing import IO, Literal, Protocol, cast
 
 from variantkit.errors import InputError
 from variantkit.files import CHUNK
+from variantkit.stopping import check_stopped
 
 MAX_BYTES = 64 << 30
 MAX_ENTRIES = 500_000
@@ -127,6 +128,7 @@ def extract(
     symlinks = []
     try:
         for count, entry in enumerate(entries, 1):
+            check_stopped()
             path = _place(entry.name, root)
             is_copy = entry.kind == "hardlink" and links
             max_bytes -= _place(entry.target, root).stat().st_size if is_copy else entry.size

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from variantkit.errors import InputError, VariantkitError
 from variantkit.events import SILENT, Reporter
+from variantkit.stopping import POLL_SECONDS, check_stopped
 
 CHUNK = 1 << 20
 # The second form is that of release 0.1's scratch directories.
@@ -115,7 +116,10 @@ def locked(path: Path, reporter: Reporter = SILENT, *, wait: bool = True) -> Ite
         if not wait:
             raise BusyError(f"Another variantkit is using {path.parent}.", "Try again when it has ended.") from None
         reporter.note(f"Waiting for another variantkit that is using {path.parent}")
-        lock.acquire()
+        while not lock.is_locked:
+            check_stopped()
+            with suppress(Timeout):
+                lock.acquire(timeout=POLL_SECONDS)
     except OSError as error:
         if error.errno not in _NO_LOCKS:
             raise

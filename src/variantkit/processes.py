@@ -3,10 +3,14 @@
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from variantkit.stopping import check_stopped, interrupted_by, stop_signals
 
 Command = Sequence[str | Path]
 _NOT_FOUND = 127
@@ -41,6 +45,36 @@ class Outcome:
         return f"{self.ending} ({self.last_error_line})" if self.last_error_line else self.ending
 
 
+def _end_group(child: subprocess.Popen[Any]) -> None:
+    """Asks first: ninja keeps each compiler in a group of its own, and ends them only if it has the chance."""
+    deadline = time.monotonic() + _GRACE_SECONDS
+    with suppress(ProcessLookupError, PermissionError):  # macOS answers the second for a group of zombies
+        os.killpg(child.pid, signal.SIGTERM)
+        while time.monotonic() < deadline:
+            child.poll()
+            os.killpg(child.pid, 0)
+            time.sleep(_GRACE_SECONDS / 100)
+        os.killpg(child.pid, signal.SIGKILL)
+
+
+@contextmanager
+def started(command: Command, **options: Any) -> Iterator[subprocess.Popen[str]]:  # noqa: ANN401 - those of Popen
+    """A program whose text is read as it comes. It ends, with all that it started, if the work is stopped."""
+    check_stopped()
+    # Otherwise it stays in the terminal's group, where Ctrl-C and Ctrl-Z reach it.
+    has_group = bool(stop_signals())
+    with subprocess.Popen(command, start_new_session=has_group, **options) as child:
+        try:
+            with interrupted_by(lambda: _end_group(child)):
+                yield child
+        except BaseException:
+            if has_group:
+                _end_group(child)
+            else:
+                child.terminate()
+            raise
+
+
 def run(
     command: Command,
     *,
@@ -50,21 +84,24 @@ def run(
     timeout: float | None = None,
 ) -> Outcome:
     """Never raises for the child's sake: a missing program is an outcome too."""
+    check_stopped()
     pipe = subprocess.PIPE
+    # A child that may be cut short gets a process group, so that all of it can be killed.
+    has_group = timeout is not None or bool(stop_signals())
     try:
-        # A timed child gets a process group, so that all of it can be killed.
         child = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, start_new_session=timeout is not None
+            command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, start_new_session=has_group
         )
     except OSError as error:
         return Outcome(_NOT_FOUND, "", f"cannot run {command[0]}: {error.strerror}")
     stdout = stderr = b""
     try:
-        stdout, stderr = child.communicate(stdin.encode(), timeout)
+        with interrupted_by(lambda: _end_group(child)):
+            stdout, stderr = child.communicate(stdin.encode(), timeout)
         status: int | None = child.returncode
     except BaseException as stop:
-        with suppress(ProcessLookupError):
-            (os.kill if timeout is None else os.killpg)(child.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError, PermissionError):
+            (os.killpg if has_group else os.kill)(child.pid, signal.SIGKILL)
         # A process stuck in a driver cannot be killed, so the wait is bounded too.
         with suppress(subprocess.TimeoutExpired):
             stdout, stderr = child.communicate(timeout=_GRACE_SECONDS)

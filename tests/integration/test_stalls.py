@@ -17,11 +17,12 @@ from variantkit.files import locked
 from variantkit.model.settings import Settings
 from variantkit.net import retries, watchdog
 from variantkit.net.http import PIECE_BYTES
-from variantkit.net.parallel import in_parallel, sleep
+from variantkit.net.parallel import in_parallel
 from variantkit.net.retries import ATTEMPTS, Retries, TransientError
 from variantkit.oci.blobs import cached_path
 from variantkit.oci.reference import open_repository
 from variantkit.oci.spec import LAYER, MAX_DOCUMENT_BYTES, Descriptor
+from variantkit.stopping import sleep
 
 CONTENT = bytes(20 * PIECE_BYTES)
 BLOB = Descriptor.of(CONTENT, LAYER)

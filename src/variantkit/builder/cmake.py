@@ -22,7 +22,7 @@ from variantkit.model.base import Options, nearest, suggest
 from variantkit.model.part import SELFTEST
 from variantkit.model.recipe import Recipe
 from variantkit.plan import PlannedPart
-from variantkit.processes import Command, run
+from variantkit.processes import Command, run, started
 
 # Nothing else reaches a build: CFLAGS and its kin could change what a part needs.
 _INHERITED = re.compile(r"PATH|HOME|TMPDIR|SDKROOT|DEVELOPER_DIR|XDG_CACHE_HOME|S?CCACHE_\w+|ACTIONS_\w+")
@@ -150,7 +150,7 @@ class BuildTree:
         with log.open("a", encoding="utf-8", errors="backslashreplace") as file:
             file.write(f"$ {shlex.join(map(str, command))}\n")
             lines = []
-            with subprocess.Popen(
+            with started(
                 command,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,

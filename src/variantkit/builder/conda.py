@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from variantkit.events import Reporter
 from variantkit.files import locked, remove_temporaries, scratch_directory
 from variantkit.model.base import key_of
 from variantkit.net.parallel import in_parallel
+from variantkit.stopping import POLL_SECONDS, check_stopped
 
 ResultT = TypeVar("ResultT")
 _FAULTS = (
@@ -35,14 +37,22 @@ def _wait_for(work: Coroutine[Any, Any, ResultT]) -> ResultT:
         return asyncio.run(work)
     # A program that embeds variantkit has a loop of its own in this thread.
     with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, work).result()
+        return pool.submit(copy_context().run, asyncio.run, work).result()
+
+
+async def _unless_stopped(work: Coroutine[Any, Any, ResultT]) -> ResultT:
+    task = asyncio.ensure_future(work)
+    while not task.done():
+        check_stopped()
+        await asyncio.wait([task], timeout=POLL_SECONDS)
+    return task.result()
 
 
 def _solve(specs: Sequence[str], store: Path) -> list[rattler.RepoDataRecord]:
     channel = os.environ.get("VARIANTKIT_CONDA_CHANNEL") or "conda-forge"
     gateway = rattler.Gateway(cache_dir=store / "repodata")
     machine = rattler.VirtualPackage.detect()
-    return _wait_for(rattler.solve([channel], specs, gateway=gateway, virtual_packages=machine))
+    return _wait_for(_unless_stopped(rattler.solve([channel], specs, gateway=gateway, virtual_packages=machine)))
 
 
 def _fetch(record: rattler.RepoDataRecord, store: Path, reporter: Reporter) -> Path:

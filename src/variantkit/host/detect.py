@@ -3,7 +3,6 @@
 import os
 import platform
 import re
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from variantkit.host.machine import own_platform
 from variantkit.model.base import newest
 from variantkit.model.host import Cpu, Host, names_wsl
 from variantkit.model.variants import Variants
+from variantkit.net.parallel import in_parallel
 from variantkit.processes import run
 from variantkit.runtimes import all_rules, support_for
 from variantkit.runtimes.support import Findings, Machine
@@ -50,8 +50,7 @@ def _runtimes(system: str, variants: Variants, root: Path | None) -> dict[str, F
 
     on_system = [name for name in variants.platforms if name.startswith(f"{system}/")]
     names = [rules.name for rules in all_rules(variants) if rules.policy.targets.keys() & on_system]
-    with ThreadPoolExecutor() as pool:
-        return dict(zip(names, pool.map(findings, names), strict=True))
+    return dict(zip(names, in_parallel(findings, names, workers=len(names) or 1), strict=True))
 
 
 def _from_sysctl(text: str, variants: Variants) -> dict[str, Any]:

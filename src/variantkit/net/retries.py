@@ -10,7 +10,7 @@ import tenacity
 
 from variantkit.errors import RegistryError
 from variantkit.events import Reporter
-from variantkit.net.parallel import sleep
+from variantkit.stopping import sleep
 
 ATTEMPTS = 6
 RETRIED_STATUSES = (408, 429, 500, 502, 503, 504)

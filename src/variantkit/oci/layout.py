@@ -9,10 +9,10 @@ from pathlib import Path
 from variantkit.errors import InputError, NotFoundError
 from variantkit.events import SILENT, Progress, Reporter
 from variantkit.files import CHUNK, file_digest, flush, is_temporary, locked, replacing, user_path, write_atomically
-from variantkit.net.parallel import check_stopped
 from variantkit.oci.layout_index import MAX_INDEX_BYTES, LayoutIndex
 from variantkit.oci.repository import Repository, TaggedManifest
 from variantkit.oci.spec import MAX_DOCUMENT_BYTES, Descriptor, too_large
+from variantkit.stopping import check_stopped
 
 _MARKER = "oci-layout"
 _INDEX_FILE = "index.json"

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from variantkit.errors import InputError, RegistryError
 from variantkit.model.channels import STABLE
 from variantkit.model.engine import Engine
-from variantkit.net.parallel import sleep
 from variantkit.oci.catalog import Catalog
 from variantkit.oci.documents import Release, is_release_index
 from variantkit.oci.repository import Repository, TaggedManifest
 from variantkit.oci.spec import INDEX
 from variantkit.oci.tags import channel_tag, newest_tag, release_tag
+from variantkit.stopping import sleep
 
 _ROUNDS = 20
 _FIRST_WAIT, _LONGEST_WAIT = 0.1, 5

@@ -14,10 +14,10 @@ from variantkit.errors import InputError, IntegrityError, RegistryError
 from variantkit.events import Reporter
 from variantkit.model.base import Digest, Format, Key, Stored, digest_of, key_of
 from variantkit.model.engine import Engine
-from variantkit.net.parallel import sleep
 from variantkit.oci.documents import Release
 from variantkit.oci.repository import Repository
 from variantkit.oci.spec import EMPTY, MANIFEST, TITLE_NOTE, Manifest, as_note, decode
+from variantkit.stopping import sleep
 
 CLAIM = "application/vnd.variantkit.claim.v1"
 _CLAIM_NOTE = "io.variantkit.claim"
