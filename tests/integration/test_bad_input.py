@@ -32,7 +32,7 @@ NOT_TEXT = os.fsdecode(b"caf\xe9")
         (["install", "whisper", "--project", "."], "neither recipes/"),
         (["install", "whisper", "--write-lock", "x.toml"], "no published digests"),
         (["build", "whisper", "--out", "/etc"], "neither empty nor"),
-        (["build", "whisper", "--out", "x", "--source", "main"], "not a pinned source"),
+        (["build", "whisper", "--out", "x", "--source", "./absent"], "not a pinned source"),
         (["build", "whisper", "--out", "x", "--platform", "linux/arm"], "Did you mean"),
         (["select", "whisper", "--host", "a", "--host", "b"], "takes one --host, and was given a and b"),
         (["install", "whisper", "--key=a", "--key", "b"], "takes one --key"),

@@ -12,6 +12,7 @@ from support.tools import KEPT, compile_c, need, run, vk, vk_json
 
 from variantkit.audit.links import Linker
 from variantkit.audit.tree import read_files
+from variantkit.builder.changes import recipe_changes
 from variantkit.builder.gate import Gate
 from variantkit.builder.sources import Sources
 from variantkit.config.project import Project
@@ -170,7 +171,9 @@ def test_another_revision_can_be_tried_and_then_pinned(tiny_source, tmp_path):
     second = engines.commit_all(tiny_source)
     own_recipe(tmp_path, f'# a comment\ngit = "{tiny_source}"\ncommit = "{first}"')
 
-    assert (Sources(Project.load(tmp_path), "own", second).tree(SILENT) / "CMakeLists.txt").read_text() == "newer\n"
+    project = Project.load(tmp_path)
+    project = project.changing("own", recipe_changes(project, "own", second, []))
+    assert (Sources(project, "own").tree(SILENT) / "CMakeLists.txt").read_text() == "newer\n"
     assert vk_json("bump", "--project", tmp_path)[0]["changed"]
     recipe = Project.load(tmp_path).recipe("own")
     assert (recipe.source.commit, recipe.revision) == (second, 2)

@@ -5,7 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from variantkit.builder.changes import recipe_changes
 from variantkit.builder.packer import Packer
+from variantkit.builder.page import PageBuilder
 from variantkit.builder.part_builder import Built, PartBuilder
 from variantkit.builder.releases import add_to_release
 from variantkit.builder.resources import job_count, shortage
@@ -17,14 +19,16 @@ from variantkit.events import Reporter
 from variantkit.host.detect import detect
 from variantkit.host.machine import own_platform
 from variantkit.model.base import suggest
+from variantkit.model.cost import Cost
 from variantkit.model.engine import Engine
+from variantkit.model.page import PAGE
 from variantkit.model.request import GpuChoice
 from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolkitOffer
 from variantkit.model.variants import Variants
 from variantkit.oci.layout import Layout
 from variantkit.oci.packing import QUICKEST, SMALLEST
 from variantkit.oci.tagging import require_own_tags
-from variantkit.plan import PlannedPart, Planner, flattened, toolkits_for
+from variantkit.plan import PlannedPart, Planner, flattened, plan_page, toolkits_for
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class BuildOptions:
     toolchain: str = HOST_TOOLCHAIN
     source: str | None = None
     quick: bool = False
+    defines: Sequence[str] = ()
+    with_page: bool = True
     keep_going: bool = False
     """Build the other parts after one fails."""
 
@@ -59,7 +65,7 @@ def _gpu_choices(options: BuildOptions, project: Project) -> list[GpuChoice]:
 
 
 def _by_name(planner: Planner) -> dict[str, PlannedPart]:
-    return {each.part.name: each for each in planner.candidates([], GpuChoice())}
+    return {each.part.name: each for each in (*planner.candidates([], GpuChoice()), *plan_page(planner))}
 
 
 def _named_parts(names: Sequence[str], planner: Planner, toolchain: Toolchain) -> list[PlannedPart]:
@@ -90,8 +96,20 @@ def _levels(names: Sequence[str], planner: Planner, builder: PartBuilder) -> lis
     return [baseline, *(planner.cpu(variants.level_named(platform, name)) for name in names)]
 
 
+def _by_builder(
+    builder: PartBuilder, wanted: Sequence[PlannedPart]
+) -> list[tuple[PartBuilder | PageBuilder, list[PlannedPart]]]:
+    compiled = [each for each in wanted if each.part.kind != PAGE]
+    pages = [each for each in wanted if each.part.kind == PAGE]
+    return [(builder, compiled), (PageBuilder(builder.sources, builder.variants, builder.packer), pages)]
+
+
+def _build_all(builder: PartBuilder, wanted: Sequence[PlannedPart]) -> list[Built]:
+    return [built for maker, parts in _by_builder(builder, wanted) for built in maker.build(parts)]
+
+
 def _announce(builder: PartBuilder, wanted: Sequence[PlannedPart]) -> None:
-    if cost := builder.cost(wanted):
+    if cost := sum((maker.cost(parts) for maker, parts in _by_builder(builder, wanted)), Cost()):
         if lack := shortage(cost):
             raise BuildError(f"Cannot build {builder.sources.inputs.recipe.name} here: {lack}.")
         for verb, phrase in (builder.sources.cost() + cost).described(job_count()).items():
@@ -107,7 +125,7 @@ def _build_each(builder: PartBuilder, wanted: Sequence[PlannedPart], engine: Eng
     for planned in wanted:
         try:
             with explaining_os_errors():
-                built += builder.build([planned])
+                built += _build_all(builder, [planned])
         except VariantkitError as error:
             builder.reporter.warn(f"{planned.part.name} failed. {error.message}\n{error.hint}".rstrip())
             summary = error.message.splitlines()[0].removesuffix(":")
@@ -123,7 +141,8 @@ def _build_each(builder: PartBuilder, wanted: Sequence[PlannedPart], engine: Eng
 def build(options: BuildOptions, project: Project, out: Layout, reporter: Reporter) -> tuple[Engine, list[Built]]:
     toolchain, choices = _toolchain(project, options.toolchain, options.platform), _gpu_choices(options, project)
     out.require_writable()
-    sources = Sources(project, project.engine_named(options.engine), options.source)
+    name = project.engine_named(options.engine)
+    sources = Sources(project.changing(name, recipe_changes(project, name, options.source, options.defines)), name)
     recipe = sources.inputs.recipe
     engine = Engine.of(recipe)
     require_own_tags(out, engine)
@@ -135,11 +154,12 @@ def build(options: BuildOptions, project: Project, out: Layout, reporter: Report
         wanted = _named_parts(options.parts, planner, toolchain)
     else:
         gpus = [planned for choice in choices for planned in planner.chosen_gpus(choice)]
-        wanted = flattened([planner.core(), *_levels(options.cpu, planner, builder), *gpus])
+        pages = plan_page(planner) if options.with_page else []
+        wanted = flattened([planner.core(), *_levels(options.cpu, planner, builder), *gpus, *pages])
     _announce(builder, wanted)
     if options.keep_going:
         return engine, _build_each(builder, wanted, engine, planner.family)
-    built = builder.build(wanted)
+    built = _build_all(builder, wanted)
     add_to_release(out, engine, planner.family, [each.artifact for each in built])
     return engine, built
 

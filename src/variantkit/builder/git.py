@@ -47,6 +47,14 @@ def remote_refs(url: str) -> str:
     return _git(url, None, "ls-remote", "--", url, "HEAD", "refs/tags/*", seconds=_LISTING_SECONDS)
 
 
+def commit_of(url: str, name: str) -> str | None:
+    """Of a tag, or else a branch. For an annotated tag it is the commit, not the tag's own object."""
+    refs = (f"refs/tags/{name}^{{}}", f"refs/tags/{name}", f"refs/heads/{name}", *(["HEAD"] if name == "HEAD" else []))
+    listing = _git(url, None, "ls-remote", "--", url, *refs, seconds=_LISTING_SECONDS)
+    commits = {ref: commit for commit, _, ref in (line.partition("\t") for line in listing.splitlines())}
+    return next((commits[ref] for ref in refs if ref in commits), None)
+
+
 def is_ancestor(url: str, earlier: str, commit: str) -> bool:
     """Fetches the commits alone, where the server can leave their files out."""
     with scratch_directory(cache_directory() / "tmp") as clone:

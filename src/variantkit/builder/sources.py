@@ -4,7 +4,6 @@ import bz2
 import gzip
 import lzma
 import os
-import re
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -16,18 +15,16 @@ from variantkit.builder.git import check_out, git_environment
 from variantkit.builder.native import NATIVE_SOURCES, additions_for
 from variantkit.config.project import Project
 from variantkit.config.settings import cache_directory
-from variantkit.errors import BuildError, InputError, IntegrityError, recordable
+from variantkit.errors import BuildError, InputError, IntegrityError
 from variantkit.events import Reporter
 from variantkit.files import file_digest, locked, scratch_directory, user_path
 from variantkit.model.base import key_of
 from variantkit.model.cost import MEGABYTE, Cost
-from variantkit.model.recipe import Recipe, Source
 from variantkit.plan import Inputs
 from variantkit.processes import run
 from variantkit.unzip import zip_entries
 
 _DECOMPRESSORS = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
-_COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def _source_files(root: Path) -> Iterator[Path]:
@@ -48,32 +45,15 @@ def tree_key(root: Path) -> str:
     ])  # fmt: skip
 
 
-def other_source(recipe: Recipe, text: str) -> Source:
-    """What --source means: a directory, a commit of upstream, GIT_URL@COMMIT or URL#sha256=HEX."""
-    repository, _, commit = recordable(text).rpartition("@")
-    if Path(text).is_dir():
-        return Source(path=recordable(str(Path(text).resolve())))
-    if found := re.fullmatch(r"(.+)#sha256=([0-9a-f]{64})", text):
-        return Source(url=found[1], sha256=found[2])
-    if _COMMIT.fullmatch(commit) and (git := repository or recipe.source.git or recipe.upstream):
-        return Source(git=git, commit=commit, submodules=True)
-    raise InputError(
-        f"--source {text} is not a pinned source.",
-        "Give a directory, a full commit hash, GIT_URL@COMMIT, or ARCHIVE_URL#sha256=HEX.",
-    )
-
-
 class Sources:
     """One recipe's source and patches."""
 
-    def __init__(self, project: Project, engine: str, override: str | None = None) -> None:
+    def __init__(self, project: Project, engine: str) -> None:
         recipe = project.recipe(engine)
-        if override:
-            recipe = recipe.model_copy(update={"source": other_source(recipe, override)})
         beside = project.recipe_path(engine).resolve().parent
         self._source = source = recipe.source
         self._directory = (beside / user_path(source.path)).resolve() if source.path is not None else None
-        self._patches = [beside / patch for patch in recipe.patches]
+        self._patches = project.patch_paths(engine)
         for path in filter(None, (self._directory, *self._patches)):
             if not path.exists():
                 raise InputError(f"The recipe for {engine} names {path}, which does not exist.", "Correct the path.")

@@ -55,10 +55,9 @@ def build(
     ] = None,
     platform: options.Platform = None,
     toolchain: options.ToolchainName = "host",
-    source: Annotated[
-        str | None,
-        typer.Option(metavar="SOURCE", help="Another revision: DIR, COMMIT, GIT_URL@COMMIT or URL#sha256=HEX."),
-    ] = None,
+    source: options.EngineSource = None,
+    defines: options.Defines = None,
+    no_page: options.NoPage = False,
     project: options.ProjectDirectory = None,
     quick: options.Quick = False,
     keep_going: Annotated[
@@ -79,6 +78,8 @@ def build(
         parts=options.words(parts),
         toolchain=toolchain,
         source=source,
+        defines=defines or [],
+        with_page=not no_page,
         quick=quick,
         keep_going=keep_going,
     )

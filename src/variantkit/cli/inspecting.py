@@ -1,4 +1,4 @@
-"""Commands that look and report: detect, select, schema."""
+"""Commands that look and report: detect, select, recipe, schema."""
 
 import sys
 from pathlib import Path
@@ -48,6 +48,9 @@ def select(
     source: options.From = None,
     project: options.ProjectDirectory = None,
     toolchain: options.InstallToolchain = "auto",
+    engine_source: options.EngineSource = None,
+    defines: options.Defines = None,
+    no_page: options.NoPage = False,
     allow_software: options.AllowSoftware = False,
     offline: options.Offline = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Give the reason for every part.")] = False,
@@ -61,7 +64,18 @@ def select(
 
     terminal, hosts = Terminal(), [host] if host else []
     given = InstallOptions(
-        engine, gpu, cpu, source, project, hosts, toolchain=toolchain, allow_software=allow_software, is_offline=offline
+        engine,
+        gpu,
+        cpu,
+        source,
+        project,
+        hosts,
+        toolchain=toolchain,
+        allow_software=allow_software,
+        is_offline=offline,
+        engine_source=engine_source,
+        defines=defines or [],
+        with_page=not no_page,
     )
     preview = installing.preview(given.request(), Home.default(), terminal)
     chosen, cost = preview.selection.to_json(), preview.cost
@@ -85,6 +99,28 @@ def select(
         show_text(f"  {line}.", hanging="  ")
 
 
+def recipe(
+    engine: options.Engine,
+    engine_source: options.EngineSource = None,
+    defines: options.Defines = None,
+    project: options.ProjectDirectory = None,
+    as_json: options.Json = False,
+) -> None:
+    """Print a recipe as it is built: with what it extends, and with --source and -D."""
+    import tomlkit
+
+    from variantkit.builder.changes import recipe_changes
+    from variantkit.config.project import Project
+
+    loaded = Project.load(project)
+    name = loaded.engine_named(engine)
+    resolved = loaded.changing(name, recipe_changes(loaded, name, engine_source, defines or [])).recipe(name)
+    if as_json:
+        show_json(resolved.model_dump(mode="json", exclude_none=True))
+    else:
+        show(tomlkit.dumps(resolved.model_dump(mode="json", exclude_none=True, exclude_unset=True)).rstrip())
+
+
 def schema(
     name: Annotated[str, typer.Argument(metavar="NAME", help="recipe, variants, toolchain, host, config or lock.")],
 ) -> None:
@@ -97,4 +133,4 @@ def schema(
     show_json(schemas.schema(name))
 
 
-COMMANDS = (detect, select, showing.show, schema)
+COMMANDS = (detect, select, showing.show, recipe, schema)

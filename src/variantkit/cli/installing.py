@@ -22,6 +22,9 @@ def install(
     models: options.Models = None,
     project: options.ProjectDirectory = None,
     toolchain: options.InstallToolchain = "auto",
+    engine_source: options.EngineSource = None,
+    defines: options.Defines = None,
+    no_page: options.NoPage = False,
     allow_software: options.AllowSoftware = False,
     locked: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Install exactly the release that this file pins.")
@@ -58,6 +61,9 @@ def install(
         trust=given_trust(key, identity, issuer),
         login=options.login(username, password_stdin),
         is_offline=offline,
+        engine_source=engine_source,
+        defines=defines or [],
+        with_page=not no_page,
     )
     installed = installing.install(given.request(), Home.default(), Terminal(asks=not yes))
     if as_json:

@@ -78,6 +78,18 @@ InstallToolchain = Annotated[
         "--toolchain", metavar="NAME", help="auto (the host's if it can, else portable), host, portable, or your own."
     ),
 ]
+EngineSource = Annotated[
+    str | None,
+    typer.Option(
+        "--source",
+        metavar="SOURCE",
+        help="Build another revision: DIR, a tag, branch or commit, GIT_URL@ one of those, or URL#sha256=HEX.",
+    ),
+]
+Defines = Annotated[
+    list[str] | None, typer.Option("-D", "--define", metavar="NAME=VALUE", help="Set a CMake option. Repeatable.")
+]
+NoPage = Annotated[bool, typer.Option("--no-page", help="Leave out the engine's web page.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before a download of more than 1 GB.")]
 Offline = Annotated[bool, typer.Option("--offline", help="Fetch nothing: use what this machine has.")]
 Platform = Annotated[

@@ -2,31 +2,31 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from variantkit.config.extending import extended_recipe, merged, without_options
 from variantkit.config.reader import Location, faults_in, parse, read_text, read_toml, validate
 from variantkit.errors import InputError
 from variantkit.model.base import suggest
-from variantkit.model.recipe import Recipe
+from variantkit.model.recipe import Recipe, RecipeChanges
 from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolchainDefinition
 from variantkit.model.variants import Variants
 
 BUILT_IN = Path(__file__).parent.parent / "data"
 
 
-def _merged(base: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
-    return base | {
-        key: _merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
-        for key, value in extra.items()
-    }
+def _fields_of(path: Path) -> dict[str, Any]:
+    return parse(read_text(path), path, "TOML")
 
 
 @dataclass(frozen=True)
 class Project:
     variants: Variants
     directory: Path | None = None
+    changes: Mapping[str, RecipeChanges] = field(default_factory=dict)
+    """By engine."""
 
     @classmethod
     def load(cls, directory: Path | None = None) -> "Project":
@@ -42,9 +42,12 @@ class Project:
                 elif "registry" in own:
                     # A key vouches for the registry beside it, not for a project's other one.
                     fields.pop("public_key", None)
-                fields = _merged(fields, own)
+                fields = merged(fields, own)
                 variants = validate(fields, Variants, path, text)
         return cls(variants, directory.resolve() if directory else None)
+
+    def changing(self, engine: str, changes: RecipeChanges | None) -> "Project":
+        return replace(self, changes={**self.changes, engine: changes}) if changes else self
 
     def variants_faults(self, faults: Mapping[Location, str]) -> InputError:
         """For what is wrong in variants.toml, but shows only beside the recipes and a toolchain."""
@@ -87,9 +90,42 @@ class Project:
             raise InputError(f"There is no recipe for '{engine}'.", hint)
         return recipes[engine]
 
-    def recipe(self, engine: str) -> Recipe:
+    def _base_recipe(self, engine: str, own: dict[str, Any]) -> dict[str, Any] | None:
+        if "extends" not in own:
+            return None
+        built_in = Project(self.variants)
+        name = built_in.engine_named(str(own["extends"]))
+        if name not in built_in.engines():
+            fault = f"not a built-in recipe. {suggest(name, built_in.engines())}"
+            raise self.recipe_faults(engine, {("extends",): fault})
+        return _fields_of(built_in.recipe_path(name))
+
+    def patch_paths(self, engine: str) -> list[Path]:
+        """Each lies beside the recipe that names it."""
         path = self.recipe_path(engine)
-        recipe = read_toml(path, Recipe)
+        inherited = (self._base_recipe(engine, _fields_of(path)) or {}).get("patches", [])
+        own_directory = path.resolve().parent
+        return [
+            (BUILT_IN / "recipes" if patch in inherited else own_directory) / patch
+            for patch in self.recipe(engine).patches
+        ]
+
+    def recipe(self, engine: str) -> Recipe:
+        """Resolved: with what it extends, and with the command line's changes."""
+        recipe = self._written_recipe(engine)
+        if (changes := self.changes.get(engine)) is None:
+            return recipe
+        options = {"options": recipe.options | changes.options}
+        part_options = {"part_options": without_options(recipe.part_options, changes.options)}
+        return recipe.model_copy(update={"source": changes.source or recipe.source} | options | part_options)
+
+    def _written_recipe(self, engine: str) -> Recipe:
+        path = self.recipe_path(engine)
+        text = read_text(path)
+        fields = parse(text, path, "TOML")
+        if base := self._base_recipe(engine, fields):
+            fields = extended_recipe(base, fields, engine)
+        recipe = validate(fields, Recipe, path, text)
         faults: dict[Location, str] = {}
         if recipe.name != engine:
             faults["name",] = f"must be '{engine}', as the file is named"

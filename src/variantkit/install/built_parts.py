@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from variantkit.builder.packer import Packer
+from variantkit.builder.page import PageBuilder
 from variantkit.builder.part_builder import PartBuilder
 from variantkit.builder.resources import job_count, shortage
 from variantkit.builder.sources import Sources
 from variantkit.builder.toolchain import toolchains_named
 from variantkit.config.project import Project
 from variantkit.config.settings import cache_directory
-from variantkit.errors import BuildError
+from variantkit.errors import BuildError, RegistryError, VariantkitError
 from variantkit.events import Reporter
 from variantkit.install import store
 from variantkit.install.home import Home
@@ -17,6 +18,7 @@ from variantkit.install.part_source import PartSource
 from variantkit.install.source_plan import SourcePlan
 from variantkit.model.cost import Cost
 from variantkit.model.engine import Engine
+from variantkit.model.page import PAGE_TOOLCHAIN
 from variantkit.model.part import Part
 from variantkit.model.record import HeldPart
 from variantkit.oci.layout import Layout
@@ -40,16 +42,37 @@ class BuiltParts(PartSource):
         self._builders = {builder.toolchain.name: builder for builder in builders}
         self._planned = {planned.part.key: planned for planned in plan.parts}
         self._sources, self._packer = builders[0].sources, builders[0].packer
+        self._page_builder = PageBuilder(self._sources, builders[0].variants, self._packer)
         self._is_offline = is_offline
         parts = [each.part for each in self._planned.values()]
         super().__init__(home, Engine.of(self._sources.inputs.recipe), parts, None, self._packer.reporter)
         self.unavailable = plan.unavailable
         self.has_portable_fallback = len(builders) > 1
 
-    def _by_builder(self, parts: Sequence[Part]) -> Iterator[tuple[PartBuilder, list[PlannedPart]]]:
-        for name, builder in self._builders.items():
+    def _by_builder(self, parts: Sequence[Part]) -> Iterator[tuple[PartBuilder | PageBuilder, list[PlannedPart]]]:
+        builders: dict[str, PartBuilder | PageBuilder] = {**self._builders, PAGE_TOOLCHAIN: self._page_builder}
+        for name, builder in builders.items():
             if own := [self._planned[part.key] for part in parts if part.toolchain == name]:
                 yield builder, own
+
+    def _do_without_page(self, error: VariantkitError) -> None:
+        self.reporter.warn(f"Going on without {self.engine.name}'s page; `upgrade` tries again. {error.message}")
+        self.drop_page()
+
+    def affordable_pages(self) -> list[Part]:
+        try:
+            self.check(self._page_builder.cost([self._planned[page.key] for page in super().affordable_pages()]))
+        except BuildError as error:
+            self._do_without_page(error)
+        return super().affordable_pages()
+
+    def obtain_pages(self) -> list[HeldPart]:
+        """The engine works without its page, so a page that does not build is no reason to fail."""
+        try:
+            return super().obtain_pages()
+        except (BuildError, RegistryError) as error:
+            self._do_without_page(error)
+            return []
 
     def can_obtain(self, part: Part) -> bool:
         builder, planned = self._builders[part.toolchain], self._planned[part.key]

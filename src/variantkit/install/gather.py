@@ -27,4 +27,5 @@ def gather(source: PartSource, core: Part, launch: Launch, extra: Sequence[Part]
     keys = {*launch.cpus, launch.spare, launch.gpu.part if launch.gpu else None}
     parts = [core, *(part for part in source.candidates if part.key in keys), *extra]
     held = source.obtain(with_runtimes(parts, source.candidates))
+    held += [page for page in source.obtain_pages() if page not in held]
     return Contents(engine=source.engine, parts=tuple(held), launch=launch)

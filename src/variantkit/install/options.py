@@ -13,9 +13,10 @@ from variantkit.install.lock_file import check_lockable, read_pin
 from variantkit.model.base import NAME_PATTERN
 from variantkit.model.channels import is_channel
 from variantkit.model.host import Host
+from variantkit.model.recipe import RecipeChanges
 from variantkit.model.record import Origin, Record
 from variantkit.model.request import GpuChoice, Request
-from variantkit.model.settings import Trust
+from variantkit.model.settings import Pin, Trust
 from variantkit.model.toolchain import AUTO_TOOLCHAIN
 from variantkit.oci.credentials import Credentials
 from variantkit.oci.reference import SOURCE, canonical, default_reference, with_key_text
@@ -82,16 +83,35 @@ class InstallOptions:
     trust: Trust | None = None
     login: Credentials | None = None
     is_offline: bool = False
+    engine_source: str | None = None
+    """What --source takes."""
+    defines: Sequence[str] = ()
+    """Each `NAME=VALUE`."""
+    with_page: bool = True
+
+    def _reference(self, pin: Pin | None, default: str) -> str:
+        if self.engine_source is None and not self.defines:
+            return canonical(self.source or (pin.registry if pin else default))
+        if canonical(self.source or SOURCE) != SOURCE:
+            raise InputError("--source and -D change a build, and published parts are built.", "Leave --from out.")
+        return SOURCE
+
+    def _changes(self, project: Project, engine: str) -> RecipeChanges | None:
+        if self.engine_source is None and not self.defines:
+            return None
+        from variantkit.builder.changes import recipe_changes  # noqa: PLC0415 - a download needs no builder
+
+        return recipe_changes(project, engine, self.engine_source, self.defines)
 
     def request(self) -> InstallRequest:
         project, settings = Project.load(self.project), load_settings()
         engine, wanted = engine_and_wanted(self.engine, project)
         channel, version = (wanted, None) if wanted and is_channel(wanted) else (None, wanted)
         pin = read_pin(self.locked, engine, version) if self.locked else None
-        reference = canonical(self.source or (pin.registry if pin else default_reference(settings, project.variants)))
+        reference = self._reference(pin, default_reference(settings, project.variants))
         if pin and reference == SOURCE:
             message = "--locked pins published parts, which a build from source does not use."
-            raise InputError(message, "Leave --from out.")
+            raise InputError(message, "Leave out --from, --source and -D.")
         if channel and reference == SOURCE:
             message = f"'{channel}' is not a version, and a build from source has no channels."
             raise InputError(message, f"Add --from REF, or write a version as in {engine}@1.8.5.")
@@ -108,6 +128,8 @@ class InstallOptions:
             project=directory,
             toolchain=self.toolchain,
             channel=channel,
+            changes=self._changes(project, engine),
+            without_page=None if self.with_page else True,
             trust=self.trust,
         )
         return InstallRequest(

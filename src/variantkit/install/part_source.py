@@ -10,6 +10,7 @@ from variantkit.install import store
 from variantkit.install.home import Home
 from variantkit.model.cost import GIGABYTE, Cost, rough_size
 from variantkit.model.engine import Engine
+from variantkit.model.page import PAGE
 from variantkit.model.part import FileRecord, Part
 from variantkit.model.record import HeldPart, Record
 from variantkit.model.verdict import Refusal
@@ -66,6 +67,16 @@ class PartSource(ABC):
             self.announce(missing)
             self._held |= {held.part.key: held for held in self._get(missing)}
         return [self._held[part.key] for part in parts]
+
+    def affordable_pages(self) -> list[Part]:
+        """The engine's web page, if it has one and nothing is known to stand in its way."""
+        return [part for part in self.candidates if part.kind == PAGE]
+
+    def obtain_pages(self) -> list[HeldPart]:
+        return self.obtain(self.affordable_pages())
+
+    def drop_page(self) -> None:
+        self.candidates = [part for part in self.candidates if part.kind != PAGE]
 
     def can_obtain(self, part: Part) -> bool:  # noqa: ARG002
         return True

@@ -55,7 +55,8 @@ class Resolved:
         levels = [level for selection in selections for level in (selection.cpus[0], selection.cpus[-1])]
         common = common_gpu(self.selectors(), selections) if len(selections) > 1 else None
         gpus = [common] if common else [selection.gpus[0] for selection in selections if selection.gpus]
-        return with_runtimes([selections[0].core, *levels, *(gpu.part for gpu in gpus)], self.source.candidates)
+        parts = [selections[0].core, *levels, *(gpu.part for gpu in gpus), *self.source.affordable_pages()]
+        return with_runtimes(parts, self.source.candidates)
 
     def preferring(self, preferences: Request) -> "Resolved":
         return replace(self, request=replace(self.request, preferences=preferences))
@@ -118,10 +119,15 @@ def _from_repository(request: InstallRequest, variants: Variants, home: Home, re
 
 def resolve(request: InstallRequest, home: Home, reporter: Reporter, *, dry: bool = False) -> Resolved:
     """`dry` is for a caller that will only select."""
-    project = Project.load(Path(request.origin.project) if request.origin.project else None)
-    if request.origin.reference == SOURCE:
-        return _from_recipe(request, project, home, reporter, dry=dry)
-    return _from_repository(request, project.variants, home, reporter)
+    origin = request.origin
+    project = Project.load(Path(origin.project) if origin.project else None)
+    if origin.reference == SOURCE:
+        resolved = _from_recipe(request, project.changing(request.engine, origin.changes), home, reporter, dry=dry)
+    else:
+        resolved = _from_repository(request, project.variants, home, reporter)
+    if origin.without_page:
+        resolved.source.drop_page()
+    return resolved
 
 
 def resolve_installed(record: Record, home: Home) -> Resolved:

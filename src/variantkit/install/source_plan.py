@@ -12,7 +12,7 @@ from variantkit.model.host import Host
 from variantkit.model.part import with_runtimes
 from variantkit.model.request import Request
 from variantkit.model.verdict import Cause, Refusal
-from variantkit.plan import PlannedPart, Planner
+from variantkit.plan import PlannedPart, Planner, plan_page
 from variantkit.select import GpuOption, GpuSelector
 
 
@@ -69,11 +69,11 @@ class SourcePlanner:
 
     def for_any_machine(self) -> SourcePlan:
         """Good for selecting, and not for building."""
-        return SourcePlan(self._published.candidates(self.hosts, self.request.gpu))
+        return SourcePlan([*self._published.candidates(self.hosts, self.request.gpu), *plan_page(self._published)])
 
     def plan(self) -> SourcePlan:
         cpu_parts, gpus = self._cpu_parts(), self.gpu_parts()
-        return SourcePlan([*cpu_parts, *gpus.parts], gpus.unavailable)
+        return SourcePlan([*cpu_parts, *gpus.parts, *plan_page(self._published)], gpus.unavailable)
 
     def _obstacle(self, cost: Cost) -> str | None:
         if self.is_offline and cost.downloads:

@@ -16,9 +16,10 @@ from variantkit.model.base import (
     Variable,
     Version,
 )
+from variantkit.model.page import ANY_PLATFORM, PAGE
 from variantkit.model.spelling import Flag, cpu_flag
 
-Kind = Literal["core", "cpu", "gpu", "runtime"]
+Kind = Literal["core", "cpu", "gpu", "runtime", "page"]
 CudaCode = Annotated[str, StringConstraints(pattern=r"^(sm|compute)_[0-9]{2,4}[af]?$")]
 SELFTEST = "variantkit-selftest"
 MAX_FILES = 100_000
@@ -83,7 +84,7 @@ def gpu_part_name(runtime: str, generation: int | None, targets: Iterable[str]) 
 class Part(Stored):
     name: Name
     kind: Kind
-    platform: PlatformName
+    platform: PlatformName | Literal["any"]
     key: Key
     family: Key | None = Field(default=None, description="Parts combine only within one; runtime parts have none.")
     runtime: Name | None = None
@@ -102,6 +103,12 @@ class Part(Stored):
     @classmethod
     def _noting_later_requirements(cls, written: object) -> object:
         return Requirements.read(written) if isinstance(written, dict) else written
+
+    @model_validator(mode="after")
+    def _has_its_kinds_platform(self) -> Self:
+        if (self.kind == PAGE) != (self.platform == ANY_PLATFORM):
+            raise ValueError(f"a page, and nothing else, has the platform '{ANY_PLATFORM}'")
+        return self
 
     @property
     def label(self) -> str:

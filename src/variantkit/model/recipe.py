@@ -1,9 +1,9 @@
 """A recipe: where an engine's source is, and how to build and try it."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from variantkit.model.base import (
     EngineName,
@@ -13,6 +13,7 @@ from variantkit.model.base import (
     Options,
     Pattern,
     RelativePath,
+    Stored,
     StrictModel,
     suggest,
 )
@@ -78,8 +79,22 @@ class Inference(StrictModel):
         return 2 if any("{model2}" in argument for argument in self.args) else 1
 
 
+class RecipeChanges(Stored):
+    """What a command line changes in a recipe."""
+
+    source: Source | None = None
+    options: Options = Field(default={})
+
+
+def _nothing_required_of_an_extension(schema: dict[str, Any]) -> None:
+    schema |= {"if": {"required": ["extends"]}, "else": {"required": schema.pop("required")}}
+
+
 class Recipe(StrictModel):
+    model_config = ConfigDict(json_schema_extra=_nothing_required_of_an_extension)
+
     format: Format
+    extends: EngineName | None = Field(default=None, description="A built-in recipe, which this one adds to.")
     name: EngineName
     aliases: tuple[Name, ...] = ()
     description: str = ""

@@ -21,10 +21,12 @@ class Artifact:
 
     def entry(self) -> Descriptor:
         """With no artifactType: skopeo 1.9 would drop it, and so change the index's digest."""
-        system, architecture = self.part.platform.split("/")
+        system, _, architecture = self.part.platform.partition("/")
+        # Generic clients take an entry with no platform for their own, and pass over an unknown one.
+        names = (system, _GO_ARCHITECTURES[architecture]) if architecture else ("unknown", "unknown")
         return self.manifest.model_copy(
             update={
-                "platform": {"os": system, "architecture": _GO_ARCHITECTURES[architecture]},
+                "platform": dict(zip(("os", "architecture"), names, strict=True)),
                 "annotations": {PART_NOTE: as_note(self.part), TITLE_NOTE: self.part.name},
             }
         )

@@ -1,6 +1,16 @@
 """From a recipe and variants.toml to the parts that could be built, each with its key. Pure."""
 
+from variantkit.plan.page import plan_page
 from variantkit.plan.planner import Inputs, PlannedPart, Planner, flattened, module_file
 from variantkit.plan.toolkits import published_toolkits, toolkits_for
 
-__all__ = ["Inputs", "PlannedPart", "Planner", "flattened", "module_file", "published_toolkits", "toolkits_for"]
+__all__ = [
+    "Inputs",
+    "PlannedPart",
+    "Planner",
+    "flattened",
+    "module_file",
+    "plan_page",
+    "published_toolkits",
+    "toolkits_for",
+]

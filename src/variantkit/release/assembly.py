@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from variantkit.model.engine import Engine
+from variantkit.model.page import ANY_PLATFORM
 from variantkit.model.part import Part
 from variantkit.net.parallel import in_parallel
 from variantkit.oci.documents import Release
@@ -22,7 +23,7 @@ def assembled(engine: Engine, source: Repository, planned: list[Part]) -> Releas
     # Under --allow-partial, a module goes only with its core and runtime, and a runtime only with a module.
     keys = {entry.key for entry in found}
     parts = [entry.part for entry in found if isinstance(entry.part, Part)]
-    platforms = {part.platform for part in parts if part.kind == "core"}
+    platforms = {ANY_PLATFORM, *(part.platform for part in parts if part.kind == "core")}
     usable = [part for part in parts if part.platform in platforms and keys.issuperset(part.uses)]
     used = {key for part in usable for key in part.uses}
     kept = {part.key for part in usable if part.kind != "runtime" or part.key in used}

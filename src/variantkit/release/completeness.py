@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from variantkit.errors import InputError
+from variantkit.model.page import ANY_PLATFORM
 from variantkit.model.part import Part
 from variantkit.oci.documents import Release
 
@@ -16,7 +17,9 @@ def check_whole(release: Release) -> None:
     if len({core.family for core in cores.values()}) > 1 or len(cores) < sum(part.kind == "core" for part in parts):
         faults.append("its cores come from different sources or options")
     for part in (part for part in parts if part.kind != "runtime"):
-        if part.platform not in cores or cores[part.platform].family != part.family:
+        if not any(
+            part.platform in (core.platform, ANY_PLATFORM) and part.family == core.family for core in cores.values()
+        ):
             faults.append(f"{part.label} does not belong to a core of this release")
         if not keys.issuperset(part.uses):
             faults.append(f"{part.label} lacks its runtime part")

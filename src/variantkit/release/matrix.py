@@ -10,7 +10,7 @@ from variantkit.errors import InputError
 from variantkit.model.base import suggest
 from variantkit.model.recipe import Recipe
 from variantkit.model.toolchain import ToolchainDefinition, ToolkitOffer
-from variantkit.plan import Inputs, PlannedPart, flattened
+from variantkit.plan import Inputs, PlannedPart, Planner, flattened, plan_page
 from variantkit.release.matrix_names import MatrixNames, listed_engines
 from variantkit.runtimes import RUNTIMES
 
@@ -66,5 +66,7 @@ def release_parts(project: Project, engine: str, toolchain: str) -> list[Planned
     offered = _offered(project, inputs, toolchain)
     labels = MatrixNames(project, [each.part for each in offered]).labels_for(engine)
     own = [each for each in offered if each.part.runtime in (None, *inputs.recipe.runtimes)]
-    _check_rebuilds(project, inputs.recipe, flattened(own))
-    return flattened(each for each in own if each.part.label in labels)
+    kept = flattened(each for each in own if each.part.label in labels)
+    pages = plan_page(Planner.for_any_machine(inputs, project.variants, own[0].part.platform))
+    _check_rebuilds(project, inputs.recipe, [*flattened(own), *pages])
+    return [*kept, *pages] if kept else []

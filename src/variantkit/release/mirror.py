@@ -10,6 +10,7 @@ from variantkit.config.settings import load_settings
 from variantkit.errors import InputError
 from variantkit.events import Reporter
 from variantkit.model.host import Host
+from variantkit.model.page import ANY_PLATFORM
 from variantkit.model.part import with_runtimes
 from variantkit.model.request import GpuChoice, Request
 from variantkit.model.variants import Variants
@@ -52,7 +53,7 @@ def needed_by(hosts: Sequence[Host], release: Release, variants: Variants, reque
     candidates, platforms = release.parts, {host.platform for host in hosts}
     carried = [entry for entry in release.entries if entry.is_skipped and _may_serve(entry, platforms)]
     used = {key for entry in carried for key in entry.uses}
-    parts = [part for part in candidates if part.key in used]
+    parts = [part for part in candidates if part.key in used or part.platform == ANY_PLATFORM]
     for host in hosts:
         chosen = Selector(release.engine.name, host, candidates, variants, request).select()
         parts += [chosen.core, chosen.cpus[0], chosen.cpus[-1], *(option.part for option in chosen.gpus)]
