@@ -42,6 +42,10 @@ class MissingToolchainError(BuildError):
     """A compiler or toolkit is not on this machine."""
 
 
+class OutOfReachError(BuildError):
+    """A build needs a package index that does not answer, or another kind of machine."""
+
+
 class DeclinedError(VariantkitError):
     """The user said no."""
 

@@ -32,10 +32,15 @@ _STEP = re.compile(r"\[([0-9]+)/([0-9]+)\]")
 # A compiler's own error says more than CMake's account of it.
 _ERRORS = (re.compile(r"\berror ?[:#]|undefined reference"), re.compile("CMake Error"))
 _EXCERPT_LINES = 15
+_CMAKE = Path(cmake.CMAKE_BIN_DIR, "cmake")
 
 
 def _as_cmake(value: bool | int | str) -> str:  # noqa: FBT001
     return ("ON" if value else "OFF") if isinstance(value, bool) else str(value)
+
+
+def targets_of(planned: PlannedPart, recipe: Recipe) -> list[str]:
+    return [planned.module_target] if planned.module_target else [*recipe.programs, SELFTEST]
 
 
 def undeclared_options(cache: str, planned: Options, recipe: Recipe) -> dict[str, str]:
@@ -64,7 +69,7 @@ class BuildTree:
     def output(self) -> Path:
         return self.root / "variantkit-out"
 
-    def _environment(self) -> dict[str, str]:
+    def environment(self) -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
         fixed = {
             "PATH": os.pathsep.join((ninja.BIN_DIR, str(self.compilers.cc.parent), os.environ.get("PATH", os.defpath))),
@@ -122,7 +127,7 @@ class BuildTree:
             options |= {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": architecture}
         return options | toolkit.host_code_options(self.compilers.cxx, cflags) | toolkit.options
 
-    def compile(self, planned: PlannedPart, recipe: Recipe, log: Path, progress: Progress) -> None:
+    def configure(self, planned: PlannedPart, recipe: Recipe, log: Path) -> None:
         self.root.mkdir(parents=True, exist_ok=True)
         log.parent.mkdir(parents=True, exist_ok=True)
         log.unlink(missing_ok=True)
@@ -130,10 +135,9 @@ class BuildTree:
         for name, value in planned.options.items():
             # A recipe's flags come first, so that the baseline after them has the last word.
             options[name] = f"{value} {options[name]}" if name.endswith("_FLAGS") and name in options else value
-        program = Path(cmake.CMAKE_BIN_DIR, "cmake")
         definitions = [f"-D{name}={_as_cmake(value)}" for name, value in options.items()]
-        configure: Command = [program, "--fresh", "-G", "Ninja", "-S", self.source, "-B", self.root, *definitions]
-        self._run(configure, f"{planned.part.name} did not configure", log, progress)
+        configure: Command = [_CMAKE, "--fresh", "-G", "Ninja", "-S", self.source, "-B", self.root, *definitions]
+        self.run_logged(configure, f"{planned.part.name} did not configure", log)
         cache = (self.root / "CMakeCache.txt").read_text(errors="replace")
         if undeclared := undeclared_options(cache, planned.options, recipe):
             lines = "\n".join(f"  {name}. {suggestion}".rstrip() for name, suggestion in undeclared.items())
@@ -141,12 +145,13 @@ class BuildTree:
                 f"{recipe.name} declares no such option, so setting it would do nothing:\n{lines}",
                 "Correct or remove it in the recipe.",
             )
-        targets = [planned.module_target] if planned.module_target else [*recipe.programs, SELFTEST]
-        jobs = str(job_count(planned.memory))
-        build: Command = [program, "--build", self.root, "--parallel", jobs, "--target", *targets]
-        self._run(build, f"{planned.part.name} did not compile", log, progress)
 
-    def _run(self, command: Command, failure: str, log: Path, progress: Progress) -> None:
+    def build(self, planned: PlannedPart, targets: list[str], log: Path, progress: Progress | None = None) -> None:
+        jobs = str(job_count(planned.memory))
+        build: Command = [_CMAKE, "--build", self.root, "--parallel", jobs, "--target", *targets]
+        self.run_logged(build, f"{planned.part.name} did not compile", log, progress)
+
+    def run_logged(self, command: Command, failure: str, log: Path, progress: Progress | None = None) -> None:
         with log.open("a", encoding="utf-8", errors="backslashreplace") as file:
             file.write(f"$ {shlex.join(map(str, command))}\n")
             lines = []
@@ -155,7 +160,7 @@ class BuildTree:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env=self._environment(),
+                env=self.environment(),
                 cwd=self.root,
                 errors="replace",
             ) as child:
@@ -163,7 +168,7 @@ class BuildTree:
                     file.write(line)
                     file.flush()
                     lines.append(line[:300].rstrip())
-                    if step := _STEP.match(line):
+                    if progress and (step := _STEP.match(line)):
                         progress(int(step[1]), int(step[2]))
         if child.returncode:
             starts = (place for pattern in _ERRORS for place, line in enumerate(lines) if pattern.search(line))

@@ -2,8 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,9 +13,10 @@ from rattler import exceptions
 
 from variantkit.builder.downloads import download
 from variantkit.config.settings import cache_directory
-from variantkit.errors import BuildError
+from variantkit.errors import BuildError, OutOfReachError
 from variantkit.events import Reporter
 from variantkit.files import locked, remove_temporaries, scratch_directory
+from variantkit.host.machine import own_platform
 from variantkit.model.base import key_of
 from variantkit.net.parallel import in_parallel
 
@@ -28,6 +30,16 @@ _FAULTS = (
 )
 
 
+_SUBDIRS = {
+    "linux/x86_64": "linux-64",
+    "linux/aarch64": "linux-aarch64",
+    "darwin/x86_64": "osx-64",
+    "darwin/aarch64": "osx-arm64",
+}
+# What a runner that is not this machine is taken to have.
+_SYSTEMS = {"linux": {"__unix": "0", "__linux": "5.15", "__glibc": "2.35"}, "darwin": {"__unix": "0", "__osx": "14"}}
+
+
 def _wait_for(work: Coroutine[Any, Any, ResultT]) -> ResultT:
     try:
         asyncio.get_running_loop()
@@ -38,11 +50,18 @@ def _wait_for(work: Coroutine[Any, Any, ResultT]) -> ResultT:
         return pool.submit(asyncio.run, work).result()
 
 
-def _solve(specs: Sequence[str], store: Path) -> list[rattler.RepoDataRecord]:
+def _solve(specs: Sequence[str], store: Path, platform: str) -> list[rattler.RepoDataRecord]:
     channel = os.environ.get("VARIANTKIT_CONDA_CHANNEL") or "conda-forge"
     gateway = rattler.Gateway(cache_dir=store / "repodata")
-    machine = rattler.VirtualPackage.detect()
-    return _wait_for(rattler.solve([channel], specs, gateway=gateway, virtual_packages=machine))
+    if platform == own_platform():
+        machine = [each.into_generic() for each in rattler.VirtualPackage.detect()]
+    else:
+        machine = [
+            rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+            for name, version in _SYSTEMS[platform.partition("/")[0]].items()
+        ]
+    subdirs = [rattler.Platform(name) for name in (_SUBDIRS[platform], "noarch")]
+    return _wait_for(rattler.solve([channel], specs, gateway=gateway, platforms=subdirs, virtual_packages=machine))
 
 
 def _fetch(record: rattler.RepoDataRecord, store: Path, reporter: Reporter) -> Path:
@@ -57,18 +76,31 @@ def _fetch(record: rattler.RepoDataRecord, store: Path, reporter: Reporter) -> P
     return archive
 
 
-def install_packages(specs: Sequence[str], prefix: Path, reporter: Reporter) -> None:
+@contextmanager
+def _locked_store(failure: str, reporter: Reporter) -> Iterator[Path]:
     # Named and locked as a toolchain is, so that `gc --cache` knows it.
     store = cache_directory() / "toolchains" / key_of("conda packages")[:12]
     with locked(store.with_suffix(".lock"), reporter):
-        remove_temporaries(store / "archives")
         try:
-            records = _solve(specs, store)
-            archives = in_parallel(lambda record: _fetch(record, store, reporter), records)
-            for record, archive in zip(records, archives, strict=True):
-                record.url = archive.as_uri()
-            unpacked = store / "packages"
-            _wait_for(rattler.install(records, prefix, unpacked, execute_link_scripts=False, show_progress=False))
+            yield store
         except _FAULTS as error:
+            kind = OutOfReachError if isinstance(error, exceptions.GatewayError) else BuildError
             hint = "Check the network. VARIANTKIT_CONDA_CHANNEL names a mirror of conda-forge."
-            raise BuildError(f"The toolchain's packages could not be installed: {str(error)[:1500]}", hint) from None
+            raise kind(f"The toolchain's packages could not be {failure}: {str(error)[:1500]}", hint) from None
+
+
+def solve_for(specs: Sequence[str], platform: str, reporter: Reporter) -> None:
+    """Raises unless a machine of that platform could install them. No package is downloaded."""
+    with _locked_store(f"solved for {platform}", reporter) as store:
+        _solve(specs, store, platform)
+
+
+def install_packages(specs: Sequence[str], prefix: Path, reporter: Reporter) -> None:
+    with _locked_store("installed", reporter) as store:
+        remove_temporaries(store / "archives")
+        records = _solve(specs, store, own_platform())
+        archives = in_parallel(lambda record: _fetch(record, store, reporter), records)
+        for record, archive in zip(records, archives, strict=True):
+            record.url = archive.as_uri()
+        unpacked = store / "packages"
+        _wait_for(rattler.install(records, prefix, unpacked, execute_link_scripts=False, show_progress=False))

@@ -12,7 +12,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import platformdirs
 
-from variantkit.errors import BuildError, IntegrityError, RegistryError
+from variantkit.errors import BuildError, IntegrityError, OutOfReachError, RegistryError
 from variantkit.events import Progress, Reporter
 from variantkit.files import file_digest
 
@@ -81,7 +81,7 @@ def _find(wanted: str, hint: str, index: str | None, *, wheels: bool) -> "Packag
     try:
         best = _finder(index, wheels=wheels).find_best_match(wanted).best
     except Exception as error:  # noqa: BLE001 - the index client lets its HTTP library's errors through
-        raise BuildError(f"{subject} could not be asked for {wanted}: {error}", hint) from None
+        raise OutOfReachError(f"{subject} could not be asked for {wanted}: {error}", hint) from None
     if best is None:
         raise BuildError(f"{subject} has no {'wheel' if wheels else 'source distribution'} of {wanted}.", hint)
     return best

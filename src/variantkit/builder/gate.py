@@ -40,6 +40,7 @@ class Gate:
     variants: Variants
     floor: Floor = field(default_factory=Floor)
     host_libraries: tuple[str, ...] = ()
+    checks_links: bool = True
 
     def measured(self) -> Part:
         """The part with what its bytes require."""
@@ -62,7 +63,8 @@ class Gate:
         for binary in self.binaries:
             if binary.platform != self.part.platform:
                 yield f"{binary.path} is for {binary.platform}, not {self.part.platform}"
-            yield from self.linker.faults(binary, self.host_libraries)
+            if self.checks_links:
+                yield from self.linker.faults(binary, self.host_libraries)
         for name, limit in self.floor.model_dump(exclude_none=True).items():
             if is_older(limit, getattr(found, name)):
                 yield f"it needs {name} {getattr(found, name)}, and its toolchain promises {limit}"

@@ -9,9 +9,11 @@ from pathlib import Path
 from variantkit.audit.links import Linker
 from variantkit.audit.tree import read_files
 from variantkit.builder import vendor
-from variantkit.builder.cmake import BuildTree
+from variantkit.builder.build_graph import files_read
+from variantkit.builder.cmake import BuildTree, targets_of
 from variantkit.builder.compilers import Compilers
 from variantkit.builder.gate import Gate
+from variantkit.builder.notices import notices_of
 from variantkit.builder.packer import Packer, UnpackedPart
 from variantkit.builder.sources import Sources
 from variantkit.builder.toolchain import Toolchain
@@ -72,10 +74,10 @@ class PartBuilder:
         for each in owed:
             self.toolchain.provision(each.toolkit, self.reporter, each.part.targets)
         for each in owed:
-            self._check_tools(each)
+            self.check_tools(each)
         return [self._build(each) for each in planned]
 
-    def _check_tools(self, planned: PlannedPart) -> None:
+    def check_tools(self, planned: PlannedPart) -> None:
         compilers = self.toolchain.compilers(planned.toolkit)
         if not self.can_compile(planned):
             raise BuildError(f"{compilers.version} cannot compile {planned.part.name}.", "Use a newer compiler.")
@@ -92,12 +94,12 @@ class PartBuilder:
         if part.kind == "runtime":
             artifact = self._pack_vendor_files(part, compilers)
         else:
-            tree = self._build_tree(planned, compilers)
+            tree = self.build_tree(planned, compilers)
             with locked(tree.root.with_suffix(".lock"), self.reporter):
                 artifact = self.packer.existing(part) or self._compile(planned, tree)
         return Built(artifact, time.monotonic() - started)
 
-    def _build_tree(self, planned: PlannedPart, compilers: Compilers) -> BuildTree:
+    def build_tree(self, planned: PlannedPart, compilers: Compilers) -> BuildTree:
         part = planned.part
         identity = key_of(part.family, part.platform, self.toolchain.identity(planned.toolkit))
         root = cache_directory() / "builds" / f"{self.sources.inputs.recipe.name}-{identity[:12]}"
@@ -114,26 +116,37 @@ class PartBuilder:
                 files = vendor.library_files(
                     policy, toolkit, self.variants.audit, needs_licenses=not self.is_for_this_machine
                 )
-            gate = self._gate(part, files, compilers, [])
+            gate = self.gate(part, files, compilers, [])
         return self.packer.pack([UnpackedPart(gate, files, {"toolchain": compilers.versions})])[0]
+
+    def check_licenses(self) -> None:
+        recipe, source = self.sources.inputs.recipe, self.sources.tree(self.reporter)
+        for name in recipe.licenses:
+            if not (source / name).is_file():
+                raise InputError(f"The source of {recipe.name} has no licence file {name}.", "Correct the recipe.")
+
+    def log_of(self, part: Part) -> Path:
+        return cache_directory() / "logs" / f"{self.sources.inputs.recipe.name}-{part.name}-{part.key[:8]}.log"
 
     def _compile(self, planned: PlannedPart, tree: BuildTree) -> Artifact:
         part, recipe = planned.part, self.sources.inputs.recipe
-        for name in recipe.licenses:
-            if not (tree.source / name).is_file():
-                raise InputError(f"The source of {recipe.name} has no licence file {name}.", "Correct the recipe.")
-        log = cache_directory() / "logs" / f"{recipe.name}-{part.name}-{part.key[:8]}.log"
+        log, targets = self.log_of(part), targets_of(planned, recipe)
+        self.check_licenses()
         with self.reporter.task(f"Compiling {part.name}") as progress:
-            tree.compile(planned, recipe, log, progress)
+            tree.configure(planned, recipe, log)
+            tree.build(planned, targets, log, progress)
         with scratch_directory(cache_directory() / "tmp") as scratch:
             built = self._collect(planned, tree)
             # Audited before they are stripped, so that a fault can be traced to its function.
-            gate = self._gate(part, built, tree.compilers, self._provided(part, tree, scratch / "provided"))
+            gate = self.gate(part, built, tree.compilers, self._provided(part, tree, scratch / "provided"))
             files = {path: Path(shutil.copy(file, scratch / Path(path).name)) for path, file in built.items()}
             for file in files.values():
                 tree.strip(file)
             if part.kind == "core":
                 files |= {f"licenses/{recipe.name}/{name}": tree.source / name for name in recipe.licenses}
+            if notices := notices_of(files_read(tree.root, targets, tree.source), tree.source):
+                (scratch / "notices").write_text(notices, encoding="utf-8")
+                files[f"licenses/{recipe.name}/NOTICES-{part.name}.txt"] = scratch / "notices"
             provenance = {
                 "recipe": recipe.model_dump(mode="json", exclude_none=True, exclude={"source": {"path"}}),
                 "options": planned.options,
@@ -164,7 +177,7 @@ class PartBuilder:
             (directory / name).symlink_to(file)
         return [directory]
 
-    def _gate(self, part: Part, files: dict[str, Path], compilers: Compilers, provided: list[Path]) -> Gate:
+    def gate(self, part: Part, files: dict[str, Path], compilers: Compilers, provided: list[Path]) -> Gate:
         tree = read_files((file, path) for path, file in files.items())
         linker = Linker(tree, provided, self.variants.audit)
         return Gate(part, tree.binaries, tree, linker, self.variants, compilers.floor)

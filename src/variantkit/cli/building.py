@@ -1,4 +1,4 @@
-"""Commands that make parts: build, pack, toolchain."""
+"""Commands that make parts: build, pack, toolchain, rehearse."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -125,4 +125,42 @@ def toolchain(
         show("\n".join(installed.versions))
 
 
-COMMANDS = (build, pack, toolchain)
+def rehearse(
+    engines: options.Engines = None,
+    platform: Annotated[str | None, typer.Option(metavar="OS/ARCH", help="Only this platform's jobs.")] = None,
+    gpu: Annotated[str | None, typer.Option(metavar="TOOLKIT|none", help="Only this toolkit's jobs.")] = None,
+    toolchain: options.ToolchainName = "portable",
+    only_list: Annotated[bool, typer.Option("--list", help="Name the jobs, and run none.")] = False,
+    project: options.ProjectDirectory = None,
+    as_json: options.Json = False,
+) -> None:
+    """Try each kind of job in the matrix briefly: solve its packages, configure, and audit a sample."""
+    from dataclasses import asdict
+
+    from variantkit.config.project import Project
+    from variantkit.errors import BuildError
+    from variantkit.release import rehearse as rehearsing
+    from variantkit.release.rehearse_kinds import job_kinds
+
+    loaded = Project.load(project)
+    kinds = job_kinds(loaded, engines or (), toolchain, platform, gpu)
+    if only_list and as_json:
+        show_json({"include": [kind.as_matrix_entry() for kind in kinds]}, indent=None)
+        return
+    if only_list:
+        show("\n".join(kind.name for kind in kinds))
+        return
+    jobs = rehearsing.rehearse(kinds, loaded, toolchain, Terminal(), must_run=bool(platform and gpu))
+    if as_json:
+        show_json({"jobs": [asdict(job) for job in jobs]})
+    else:
+        rows = [
+            (job.name, job.result, f"{job.seconds:.0f} s", job.stopped_at or "-", ", ".join(job.passed_steps) or "-")
+            for job in jobs
+        ]
+        show_table([("JOB", "RESULT", "TIME", "STOPPED AT", "STEPS PASSED"), *rows])
+    if failed := [job.name for job in jobs if job.result == "failed"]:
+        raise BuildError(f"{len(failed)} of {len(jobs)} jobs failed: {', '.join(failed)}.", "The reasons are above.")
+
+
+COMMANDS = (build, pack, toolchain, rehearse)

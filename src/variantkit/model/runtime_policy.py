@@ -30,6 +30,9 @@ class Runtime(StrictModel):
     step_megabytes: int = Field(default=0, ge=0, description="The memory that its hungriest build step takes.")
     build_megabytes: int = Field(default=500, ge=0, description="Roughly the disk that its build and parts take.")
     options: Options = Field(default={})
+    sample_source: Name | None = Field(
+        default=None, description="A small file of its module, which `rehearse` compiles in place of them all."
+    )
     target_option: Variable | None = None
     targets: dict[PlatformName, tuple[Name, ...]]
     toolkits: dict[Name, FurtherToolkit] = Field(default={}, description="More that a release is built with.")

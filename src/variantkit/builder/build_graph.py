@@ -1,0 +1,68 @@
+"""What ninja knows of a configured tree."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import ninja
+
+from variantkit.errors import BuildError
+from variantkit.processes import run
+
+_OWNER = re.compile(r"CMakeFiles/([^/]+)\.dir/")
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A translation unit."""
+
+    source: Path
+    output: str
+    command: str
+    """For a shell, in the tree's root."""
+
+    @property
+    def target(self) -> str:
+        return str(_OWNER.findall(self.output)[0])
+
+
+def _ask(root: Path, tool: str, arguments: Sequence[str] = ()) -> str:
+    outcome = run([Path(ninja.BIN_DIR, "ninja"), "-C", root, "-t", tool, *arguments])
+    if not outcome.ok:
+        raise BuildError(f"ninja -t {tool} {outcome}.", f"Remove {root}, and build again.")
+    return outcome.stdout
+
+
+def commands_of(root: Path, targets: Sequence[str]) -> list[str]:
+    """In the order in which they would run."""
+    return _ask(root, "commands", targets).splitlines()
+
+
+def units_of(root: Path, targets: Sequence[str]) -> list[Unit]:
+    """With those of the libraries that the targets link."""
+    needed = set(commands_of(root, targets))
+    steps = [step for step in json.loads(_ask(root, "compdb")) if step["command"] in needed]
+    return [
+        Unit(root / step["file"], step["output"], step["command"])
+        for step in steps
+        if step["output"].endswith(".o") and _OWNER.search(step["output"])
+    ]
+
+
+def files_read(root: Path, targets: Sequence[str], source: Path) -> set[Path]:
+    """The files of `source` that the compilers read for these targets, once they are built."""
+    units = units_of(root, targets)
+    listed = _ask(root, "deps", [unit.output for unit in units]).splitlines()
+    included = {line.strip() for line in listed if line.startswith(" ")}
+    paths = {Path(os.path.normpath(root / name)) for name in included} | {unit.source for unit in units}
+    return {path for path in paths if path.is_relative_to(source) and path.is_file()}
+
+
+def preprocessing(unit: Unit) -> list[str]:
+    """Its command, made to stop once it has read every header."""
+    replaced = {"-c": "-E", unit.output: os.devnull}
+    return [replaced.get(word, word) for word in shlex.split(unit.command)]
