@@ -86,6 +86,13 @@ def test_a_header_that_is_missing_outside_the_sample_fails(project):
     assert "not_in_the_toolkit.h" in job["reason"]
 
 
+@pytest.mark.long
+def test_a_build_names_the_header_that_its_toolkit_lacks(project):
+    append(project / "engine/ggml/include/ggml.h", "#include <not_in_the_toolkit.h>")
+    done = vk("build", "own", "--project", project, "--parts", "cuda12-sm75", "--out", project / "out", status=1)
+    assert "hint: The toolchain lacks not_in_the_toolkit.h" in done.stderr
+
+
 def test_what_cannot_run_here_fails_only_if_it_was_asked_for_exactly(project):
     mac = ["--platform", "darwin/aarch64"]
     assert rehearse(project, *mac, status=0)["darwin/aarch64 cpu"]["result"] == "not rehearsed"
@@ -129,7 +136,7 @@ def test_under_clang_no_level_turns_on_more_than_its_flags(platform, target):
         macros = run("clang-19", f"--target={target}", *options, "-dM", "-E", "-x", "c", "/dev/null").stdout
         assert enabled_flags(macros) <= flags, name
         # ggml adds the rest of AVX-512's first set by itself.
-        assert flags - enabled_flags(macros) <= {*variants.platforms[platform].baseline, *AVX512_WITH_F}, name
+        assert set(level.flags) - enabled_flags(macros) <= set(AVX512_WITH_F), name
 
 
 @pytest.mark.gpu_compile

@@ -31,6 +31,7 @@ _NEVER_DECLARED = re.compile(r"CMAKE_\w+|BUILD_SHARED_LIBS|(AMD)?GPU_TARGETS")
 _STEP = re.compile(r"\[([0-9]+)/([0-9]+)\]")
 # A compiler's own error says more than CMake's account of it.
 _ERRORS = (re.compile(r"\berror ?[:#]|undefined reference"), re.compile("CMake Error"))
+_MISSING_HEADER = re.compile(r"fatal error: '?([^\s':]+)(?:: No such file|' file not found)")
 _EXCERPT_LINES = 15
 _CMAKE = Path(cmake.CMAKE_BIN_DIR, "cmake")
 
@@ -173,7 +174,10 @@ class BuildTree:
         if child.returncode:
             starts = (place for pattern in _ERRORS for place, line in enumerate(lines) if pattern.search(line))
             excerpt = "\n".join(f"  {line}" for line in lines[next(starts, -_EXCERPT_LINES) :][:_EXCERPT_LINES])
-            raise BuildError(f"{failure}:\n{excerpt}", f"The whole log is in {log}")
+            hint = f"The whole log is in {log}"
+            if header := _MISSING_HEADER.search(excerpt):
+                hint = f"The toolchain lacks {header[1]}: install it, or try --toolchain portable. {hint}"
+            raise BuildError(f"{failure}:\n{excerpt}", hint)
 
     def strip(self, file: Path) -> None:
         cache = (self.root / "CMakeCache.txt").read_text(errors="replace")
