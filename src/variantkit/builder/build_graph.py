@@ -13,6 +13,7 @@ import ninja
 from variantkit.errors import BuildError
 from variantkit.processes import run
 
+_DEPENDENCY_FILE = re.compile(r" -MD -MT \S+ -MF \S+")
 _OWNER = re.compile(r"CMakeFiles/([^/]+)\.dir/")
 
 
@@ -65,4 +66,5 @@ def files_read(root: Path, targets: Sequence[str], source: Path) -> set[Path]:
 def preprocessing(unit: Unit) -> list[str]:
     """Its command, made to stop once it has read every header."""
     replaced = {"-c": "-E", unit.output: os.devnull}
-    return [replaced.get(word, word) for word in shlex.split(unit.command)]
+    command = _DEPENDENCY_FILE.sub("", unit.command)  # some compilers write none while they only preprocess
+    return [replaced.get(word, word) for word in shlex.split(command)]

@@ -77,7 +77,6 @@ class Trial:
         tree.build(self._planned, generated, self._log)
 
         def fault(unit: Unit) -> str | None:
-            (tree.root / unit.output).parent.mkdir(parents=True, exist_ok=True)
             outcome = run(preprocessing(unit), env=tree.environment(), cwd=tree.root)
             errors = (line[:300] for line in outcome.stderr.splitlines() if "error" in line)
             return None if outcome.ok else next(errors, f"{unit.source} {outcome}")
