@@ -1,0 +1,110 @@
+"""Installs of a changed recipe, and a recipe's page, with the stand-in engine and a small npm project."""
+
+import json
+import shutil
+
+import pytest
+from support import engines
+from support.hosts import SSE42, host_file
+from support.tools import run, vk, vk_json
+
+from variantkit.builder.changes import other_source
+from variantkit.config.project import Project
+from variantkit.errors import InputError
+from variantkit.install.home import Home
+from variantkit.release.matrix import release_parts
+
+PAGE = """
+[page]
+directory = "page"
+node = "{node}"
+output_variable = "PAGE_OUT"
+launch_variable = "STANDIN_PAGE"
+licenses = ["LICENSE"]
+"""
+BUILD = """
+const fs = require("fs"), out = process.env.PAGE_OUT;
+if (process.env.VARIANTKIT_PASSWORD || process.env.npm_config_fail_please) throw new Error("no page today");
+fs.mkdirSync(out);
+fs.writeFileSync(`${out}/index.html`, process.version);
+"""
+
+
+def test_a_tag_or_a_branch_is_pinned_to_its_commit(tmp_path):
+    (tmp_path / "file").write_text("first")
+    first = engines.commit_all(tmp_path)
+    engines.git(tmp_path, "tag", "--annotate", "--message", "one", "v1.0")
+    engines.git(tmp_path, "switch", "--create", "feature/x")
+    (tmp_path / "file").write_text("second")
+    second, recipe = engines.commit_all(tmp_path), Project.load().recipe("whisper")
+
+    found = [other_source(recipe, f"{tmp_path}@{name}").commit for name in ("v1.0", "feature/x", "HEAD", first.upper())]
+
+    assert found == [first, second, second, first]
+    for name in ("x", first[:10]):
+        with pytest.raises(InputError, match="has no tag or branch"):
+            other_source(recipe, f"{tmp_path}@{name}")
+
+
+def test_upgrade_keeps_the_source_and_the_options(standin, home, tmp_path):
+    env = standin[1]
+    url, _, commit = engines.standin_source().rpartition("@")
+    clone = tmp_path / "clone"
+    engines.git(tmp_path, "clone", "--quiet", url, clone)
+    engines.git(clone, "switch", "--create", "moving")
+    # An option as it already is, so that the stand-in's parts need not be compiled again.
+    vk("install", "qwentts", "--cpu", "x64", "--source", f"{clone}@moving", "-D", "GGML_OPENMP=OFF", env=env)
+    (clone / "CMakeLists.txt").write_text("broken")
+    engines.commit_all(clone)
+
+    assert not vk_json("upgrade", env=env)[0]["changed"]
+
+    changes = Home(home).live("qwentts").origin.changes
+    assert (changes.source.commit, changes.options) == (commit, {"GGML_OPENMP": False})
+    failed = vk("install", "qwentts", "--source", f"{clone}@{commit}", "-DGGML_OPENPM=ON", env=env, status=1)
+    assert "Did you mean 'GGML_OPENMP'" in failed.stderr
+
+
+@pytest.mark.long
+def test_a_page_is_built_once_skipped_on_request_and_no_reason_to_fail(standin, home, tmp_path):
+    source, env = tmp_path / "source", standin[1] | {"VARIANTKIT_PASSWORD": "secret"}
+    shutil.copytree(engines.standin_source().rpartition("@")[0], source, ignore=shutil.ignore_patterns(".git"))
+    (source / "page").mkdir()
+    (source / "page/package.json").write_text(json.dumps({"name": "page", "scripts": {"build": "node build.js"}}))
+    (source / "page/package-lock.json").write_text(json.dumps({"lockfileVersion": 3, "packages": {"": {}}}))
+    (source / "page/build.js").write_text(BUILD)
+    node, project = Project.load().recipe("llama").page.node, tmp_path / "project"
+    (project / "recipes").mkdir(parents=True)
+    # A new name gives a new key, which keeps an earlier run's page out of this one.
+    page = PAGE.format(node=node).replace("STANDIN_PAGE", f"PAGE_{tmp_path.stat().st_ctime_ns}")
+    (project / "recipes/qwentts.toml").write_text(f'extends = "qwentts"\n[source]\npath = "{source}"\n{page}')
+    install, installed = ["install", "qwentts", "--cpu", "x64", "--project", project], home / "engines/qwentts/current"
+
+    assert "page" not in vk_json(*install, "--no-page", env=env)["parts"]
+    assert "page" not in vk_json("upgrade", env=env)[0]["parts"]
+    assert "--offline fetches nothing" in vk(*install, "--offline", env=env).stderr
+    failed = vk(*install, env=env | {"npm_config_fail_please": "1"})
+    assert ("Going on without qwentts's page" in failed.stderr, "no page today" in failed.stderr) == (True, True)
+    assert "page" in vk_json("upgrade", env=env)[0]["parts"]
+    assert (installed / "share/page/index.html").read_text() == f"v{node}"
+    vk("verify", "qwentts")
+    assert (installed / "share/page/index.html").exists()
+
+    out, copy = f"oci:{tmp_path / 'out'}", f"oci:{tmp_path / 'copy'}"
+    vk("build", "qwentts", "--cpu", "x64", "--project", project, "--quick", "--out", tmp_path / "out", env=env)
+    vk("mirror", out, copy, "--host", host_file(tmp_path / "atom.json", SSE42))
+    vk("publish", "qwentts", f"oci:{tmp_path / 'published'}", "--from", out, "--project", project, "--allow-partial")
+    assert "Node.js" in vk("show", "qwentts", "--from", out).stdout
+    vk("install", "qwentts", "--from", copy)
+    variable = Project.load(project).recipe("qwentts").page.launch_variable
+    shown = {"VARIANTKIT_RUNNER": f"printenv {variable}"}
+    assert run(installed / "run.sh", env=shown, status=None).stdout.strip().endswith("/share/page")
+    assert run(installed / "run.sh", env=shown | {variable: "mine"}, status=None).stdout == "mine\n"
+    vk("remove", "qwentts")
+    assert not (home / "engines/qwentts").exists()
+
+
+def test_the_matrix_builds_one_page_for_all_platforms():
+    jobs = vk_json("matrix", "llama", "--registry", "source")["jobs"]
+    assert [job["platform"] for job in jobs if "page" in job["parts"].split(",")] == ["linux/x86_64"]
+    assert [each.part.label for each in release_parts(Project.load(), "llama", "portable")].count("page (any)") == 1
