@@ -15,6 +15,7 @@ from variantkit.archive import EPOCH
 from variantkit.builder.compilers import Compilers
 from variantkit.builder.native import NATIVE_SOURCES, RUNTIME_SOURCES, additions_for
 from variantkit.builder.resources import job_count
+from variantkit.builder.tls import TlsSource
 from variantkit.errors import BuildError
 from variantkit.events import Progress
 from variantkit.host.machine import own_platform
@@ -52,6 +53,7 @@ def undeclared_options(cache: str, planned: Options, recipe: Recipe) -> dict[str
     return {
         name: suggest(name, declared) if nearest(name, declared) else ""
         for name, value in planned.items()
+        if name != recipe.commit_option  # engines only test whether it is defined
         if types.get(name) == "UNINITIALIZED" and not _NEVER_DECLARED.fullmatch(name) and (value or name in from_recipe)
     }
 
@@ -77,6 +79,7 @@ class BuildTree:
             "LC_ALL": "C",
             "SOURCE_DATE_EPOCH": str(EPOCH),
             "ZERO_AR_DATE": "1",
+            "CCACHE_BASEDIR": str(self.root),  # a changed option moves the tree, and with it the generated sources
             "GIT_CEILING_DIRECTORIES": os.pathsep.join((str(self.source.parent), str(self.root.parent))),
             "CC": str(self.compilers.cc),  # for helper programs, such as the shader generator
             "CXX": str(self.compilers.cxx),
@@ -132,7 +135,7 @@ class BuildTree:
         self.root.mkdir(parents=True, exist_ok=True)
         log.parent.mkdir(parents=True, exist_ok=True)
         log.unlink(missing_ok=True)
-        options = self._machine_options(planned)
+        options = self._machine_options(planned) | (TlsSource(planned.tls).options if planned.tls else {})
         for name, value in planned.options.items():
             # A recipe's flags come first, so that the baseline after them has the last word.
             options[name] = f"{value} {options[name]}" if name.endswith("_FLAGS") and name in options else value

@@ -10,5 +10,5 @@ RUNTIME_SOURCES = Path(runtimes.__file__).resolve().parent
 
 
 def additions_for(kind: str) -> Path:
-    """What is compiled into a `core`, a `cpu` part or a runtime's module. A runtime may have no such directory."""
-    return NATIVE_SOURCES / kind if kind in ("core", "cpu") else RUNTIME_SOURCES / kind / "native"
+    """What is compiled into a `core`, its `tls`, a `cpu` part or a runtime's module. A runtime may have nothing."""
+    return NATIVE_SOURCES / kind if kind in ("core", "cpu", "tls") else RUNTIME_SOURCES / kind / "native"

@@ -16,6 +16,7 @@ from variantkit.builder.gate import Gate
 from variantkit.builder.notices import notices_of
 from variantkit.builder.packer import Packer, UnpackedPart
 from variantkit.builder.sources import Sources
+from variantkit.builder.tls import TlsSource
 from variantkit.builder.toolchain import Toolchain
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, InputError
@@ -62,7 +63,8 @@ class PartBuilder:
     def cost(self, planned: Sequence[PlannedPart]) -> Cost:
         """Without the source, which all toolchains share."""
         owed = self._owed(planned)
-        return self.toolchain.cost([(each.toolkit, each.part.targets) for each in owed]) + Cost(
+        tools = self.toolchain.cost([(each.toolkit, each.part.targets) for each in owed])
+        return sum((TlsSource(each.tls).cost() for each in owed if each.tls), tools) + Cost(
             compiles=tuple(each.part.name for each in owed),
             two_core_minutes=sum(each.minutes for each in owed),
             disk=sum(each.disk for each in owed),
@@ -75,6 +77,8 @@ class PartBuilder:
             self.toolchain.provision(each.toolkit, self.reporter, each.part.targets)
         for each in owed:
             self.check_tools(each)
+            if each.tls:
+                TlsSource(each.tls).fetch(self.reporter)
         return [self._build(each) for each in planned]
 
     def check_tools(self, planned: PlannedPart) -> None:
@@ -147,10 +151,12 @@ class PartBuilder:
             if notices := notices_of(files_read(tree.root, targets, tree.source), tree.source):
                 (scratch / "notices").write_text(notices, encoding="utf-8")
                 files[f"licenses/{recipe.name}/NOTICES-{part.name}.txt"] = scratch / "notices"
+            if planned.tls:
+                files |= TlsSource(planned.tls).licenses
             provenance = {
                 "recipe": recipe.model_dump(mode="json", exclude_none=True, exclude={"source": {"path"}}),
                 "options": planned.options,
-                "toolchain": tree.compilers.versions,
+                "toolchain": [*tree.compilers.versions, *([planned.tls.title] if planned.tls else [])],
             }
             return self.packer.pack([UnpackedPart(gate, files, provenance)])[0]
 

@@ -63,7 +63,7 @@ class Sources:
             source=key_of(pin, source.subdirectory, source.submodules),
             patches=tuple(map(file_digest, self._patches)),
             engine_cmake=file_digest(NATIVE_SOURCES / "engine.cmake"),
-            additions={kind: tree_key(additions_for(kind)) for kind in ("core", "cpu", *recipe.runtimes)},
+            additions={kind: tree_key(additions_for(kind)) for kind in ("core", "cpu", "tls", *recipe.runtimes)},
         )
 
     @property

@@ -7,6 +7,7 @@ from variantkit.builder.page import PageBuilder
 from variantkit.builder.part_builder import PartBuilder
 from variantkit.builder.resources import job_count, shortage
 from variantkit.builder.sources import Sources
+from variantkit.builder.tls import TlsSource
 from variantkit.builder.toolchain import toolchains_named
 from variantkit.config.project import Project
 from variantkit.config.settings import cache_directory
@@ -48,6 +49,30 @@ class BuiltParts(PartSource):
         super().__init__(home, Engine.of(self._sources.inputs.recipe), parts, None, self._packer.reporter)
         self.unavailable = plan.unavailable
         self.has_portable_fallback = len(builders) > 1
+        self._why_no_tls: str | None = None
+        if is_offline and (tls := self._owed_tls()) and tls.cost().downloads:
+            self._drop_tls("The TLS library is not in the cache, and --offline fetches nothing.")
+
+    def _owed_tls(self) -> TlsSource | None:
+        owed = (each.tls for each in self._planned.values() if each.tls and not self._packer.existing(each.part))
+        return next(map(TlsSource, owed), None)
+
+    def _drop_tls(self, reason: str) -> None:
+        planned = [each.without_tls or each for each in self._planned.values()]
+        self._planned = {each.part.key: each for each in planned}
+        self.candidates = [each.part for each in planned]
+        self._why_no_tls = reason
+
+    def fetch_optional(self) -> bool:
+        if tls := self._owed_tls():
+            try:
+                tls.fetch(self.reporter)
+            except BuildError as error:
+                self._drop_tls(error.message)
+        if self._why_no_tls:
+            name = self.engine.name
+            self.reporter.warn(f"{name} will lack HTTPS. {self._why_no_tls} `variantkit upgrade {name}` tries again.")
+        return self._why_no_tls is not None
 
     def _by_builder(self, parts: Sequence[Part]) -> Iterator[tuple[PartBuilder | PageBuilder, list[PlannedPart]]]:
         builders: dict[str, PartBuilder | PageBuilder] = {**self._builders, PAGE_TOOLCHAIN: self._page_builder}

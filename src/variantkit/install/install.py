@@ -100,6 +100,8 @@ def install_resolved(resolved: Resolved, reporter: Reporter) -> Installed:
     for warning in dict.fromkeys(warning for selection in selections for warning in selection.warnings):
         reporter.warn(f"{warning}.")
     source.announce(resolved.first_choice(selections))
+    if source.fetch_optional():
+        selections = resolved.select()
     tester, fleet = CandidateTester(resolved, selections[0], reporter), FleetAssembler(resolved, selections, reporter)
     with home.changing(reporter):
         contents = fleet.contents() if request.hosts else tester.best_passing()

@@ -61,6 +61,10 @@ class PartSource(ABC):
             raise DeclinedError("The download was declined, and nothing was changed.", "--gpu none needs the least.")
         self._announced.update(part.key for part in new)
 
+    def fetch_optional(self) -> bool:
+        """Fetches what an install can do without. True if it must, so that the candidates have changed."""
+        return False
+
     def obtain(self, parts: Sequence[Part]) -> list[HeldPart]:
         """The parts on disk, with their measured requirements."""
         if missing := [part for part in parts if part.key not in self._held]:

@@ -15,6 +15,7 @@ from variantkit.model.base import (
     RelativePath,
     Stored,
     StrictModel,
+    Variable,
     suggest,
 )
 from variantkit.model.library import Library
@@ -110,6 +111,8 @@ class Recipe(StrictModel):
     patches: tuple[RelativePath, ...] = Field(default=(), description="Relative to the recipe; applied with -p1.")
     options: Options = Field(default={}, description="CMake options for every part.")
     part_options: dict[Annotated[Name, Lowercase], Options] = Field(default={}, description="By core, cpu or runtime.")
+    tls_option: Variable | None = Field(default=None, description="The option that makes it look for OpenSSL.")
+    commit_option: Variable | None = Field(default=None, description="The option that takes upstream's commit.")
     rebuilds: dict[str, Annotated[int, Field(ge=1)]] = Field(
         default={}, description="By PART or PLATFORM/PART. A new number gives that part a new key, so it is built anew."
     )

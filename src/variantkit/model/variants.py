@@ -19,6 +19,7 @@ from variantkit.model.base import (
 from variantkit.model.matrix import Matrix
 from variantkit.model.runtime_policy import BadDriver, IntegratedGpus, Override, Runtime
 from variantkit.model.spelling import KNOWN_FLAGS, Flag, platform_name
+from variantkit.model.tls import TlsLibrary
 
 MAX_LEVELS = 200
 
@@ -86,6 +87,7 @@ class Variants(StrictModel):
     )
     matrix: Matrix = Field(default_factory=Matrix)
     options: Options
+    tls: TlsLibrary
     platforms: dict[PlatformName, Platform]
     cpu_switches: dict[Variable, CpuSwitch]
     cpu: dict[Name, Annotated[dict[Name, Level], Field(max_length=MAX_LEVELS)]]

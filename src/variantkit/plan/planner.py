@@ -1,8 +1,9 @@
 """Plans each part: its options, its key, and what its bytes ought to show."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from variantkit.errors import InputError
@@ -12,6 +13,7 @@ from variantkit.model.host import Host
 from variantkit.model.part import Kind, Part, Requirements, gpu_part_name
 from variantkit.model.recipe import Recipe
 from variantkit.model.request import GpuChoice
+from variantkit.model.tls import TlsLibrary
 from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolkitOffer
 from variantkit.model.variants import Variants
 from variantkit.plan.toolkits import published_toolkits, toolkits_for
@@ -23,6 +25,8 @@ BUILDER_REVISION = 1
 CPU_MODULE = "ggml-cpu"
 _CPU_MINUTES, _LIBRARY_MINUTES, _DATA_MINUTES = 0.6, 2, 0.2
 _CORE_DISK = 300 * MEGABYTE
+_COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
+_CMAKE_FALSE = ("", "0", "OFF", "NO", "FALSE", "N")
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Inputs:
     patches: tuple[str, ...] = ()
     engine_cmake: str = ""
     additions: Mapping[str, str] = field(default_factory=dict)
-    """Of variantkit's own native sources, by `core`, `cpu` or runtime."""
+    """Of variantkit's own native sources, by `core`, `cpu`, `tls` or runtime."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,9 @@ class PlannedPart:
     vendor_parts: tuple["PlannedPart", ...] = ()
     disk: int = 0
     memory: int = 0
+    tls: TlsLibrary | None = None
+    without_tls: "PlannedPart | None" = None
+    """The core to build, under a key of its own, if the TLS library cannot be had."""
 
 
 def module_file(target: str) -> str:
@@ -98,11 +105,29 @@ class Planner:
         identity = {"name": name, "kind": kind, "key": key, "family": family, "platform": self.platform}
         return Part.model_validate({"toolchain": self.toolchain} | identity | fields)
 
+    def _commit_option(self) -> Options:
+        """An engine cannot find its commit for itself: its tree is copied without git's files."""
+        recipe = self.inputs.recipe
+        commit = recipe.source.upstream_commit or recipe.source.commit or ""
+        return {recipe.commit_option: commit} if recipe.commit_option and _COMMIT.fullmatch(commit) else {}
+
     def core(self) -> PlannedPart:
-        recipe, options = self.inputs.recipe, self._options("core", {})
+        switch = self.inputs.recipe.tls_option
+        options = self._options("core", self._commit_option() | ({switch: True} if switch else {}))
+        if switch is None:
+            return self._core(options, None)
+        plain = self._core(options | {switch: False}, None)
+        if str(options[switch]).upper() in _CMAKE_FALSE:
+            return plain
+        return replace(self._core(options, self.variants.tls), without_tls=plain)
+
+    def _core(self, options: Options, tls: TlsLibrary | None) -> PlannedPart:
+        recipe = self.inputs.recipe
         inputs = (options, recipe.programs, recipe.licenses, self.inputs.additions.get("core"))
-        part = self._part("core", "core", self.compilers, inputs)
-        return PlannedPart(part, self._other_runtimes_off(options), minutes=recipe.minutes, disk=_CORE_DISK)
+        tls_inputs = (tls.key, self.inputs.additions.get("tls")) if tls else ()
+        part = self._part("core", "core", self.compilers, (*inputs, *tls_inputs))
+        minutes = recipe.minutes + (tls.minutes if tls else 0)
+        return PlannedPart(part, self._other_runtimes_off(options), minutes=minutes, disk=_CORE_DISK, tls=tls)
 
     def cpu(self, name: str) -> PlannedPart:
         level = self.variants.levels(self.platform)[name]
