@@ -14,6 +14,7 @@ import ninja
 from variantkit.archive import EPOCH
 from variantkit.builder.compilers import Compilers
 from variantkit.builder.native import NATIVE_SOURCES, RUNTIME_SOURCES, additions_for
+from variantkit.builder.programs import ask_for_targets, check_programs
 from variantkit.builder.resources import job_count
 from variantkit.builder.tls import TlsSource
 from variantkit.errors import BuildError
@@ -141,7 +142,10 @@ class BuildTree:
             options[name] = f"{value} {options[name]}" if name.endswith("_FLAGS") and name in options else value
         definitions = [f"-D{name}={_as_cmake(value)}" for name, value in options.items()]
         configure: Command = [_CMAKE, "--fresh", "-G", "Ninja", "-S", self.source, "-B", self.root, *definitions]
+        ask_for_targets(self.root)
         self.run_logged(configure, f"{planned.part.name} did not configure", log)
+        if planned.part.kind == "core":
+            check_programs(recipe, self.root)
         cache = (self.root / "CMakeCache.txt").read_text(errors="replace")
         if undeclared := undeclared_options(cache, planned.options, recipe):
             lines = "\n".join(f"  {name}. {suggestion}".rstrip() for name, suggestion in undeclared.items())

@@ -10,6 +10,7 @@ from variantkit.audit.links import Linker
 from variantkit.audit.tree import read_files
 from variantkit.builder import vendor
 from variantkit.builder.build_graph import files_read
+from variantkit.builder.causes import explaining
 from variantkit.builder.cmake import BuildTree, targets_of
 from variantkit.builder.compilers import Compilers
 from variantkit.builder.gate import Gate
@@ -136,7 +137,7 @@ class PartBuilder:
         part, recipe = planned.part, self.sources.inputs.recipe
         log, targets = self.log_of(part), targets_of(planned, recipe)
         self.check_licenses()
-        with self.reporter.task(f"Compiling {part.name}") as progress:
+        with self.reporter.task(f"Compiling {part.name}") as progress, explaining(recipe.name, tree, targets, log):
             tree.configure(planned, recipe, log)
             tree.build(planned, targets, log, progress)
         with scratch_directory(cache_directory() / "tmp") as scratch:
@@ -152,7 +153,8 @@ class PartBuilder:
                 (scratch / "notices").write_text(notices, encoding="utf-8")
                 files[f"licenses/{recipe.name}/NOTICES-{part.name}.txt"] = scratch / "notices"
             if planned.tls:
-                files |= TlsSource(planned.tls).licenses
+                tls = TlsSource(planned.tls)
+                files |= tls.licenses(files_read(tree.root, targets, tls.tree), scratch)
             provenance = {
                 "recipe": recipe.model_dump(mode="json", exclude_none=True, exclude={"source": {"path"}}),
                 "options": planned.options,

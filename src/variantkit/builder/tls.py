@@ -1,10 +1,12 @@
 """Fetches the pinned TLS library, and hands it to an engine's CMake."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from variantkit.builder.downloads import download, find_sdist
 from variantkit.builder.native import additions_for
+from variantkit.builder.notices import notices_of
 from variantkit.builder.sources import unpack_source
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, InputError
@@ -24,15 +26,18 @@ class TlsSource:
         return cache_directory() / "sources" / self.library.key
 
     @property
-    def options(self) -> Options:
-        return {
-            "CMAKE_MODULE_PATH": str(additions_for("tls")),
-            "VARIANTKIT_TLS_SOURCE": str(self._cached / "source"),
-        }
+    def tree(self) -> Path:
+        return self._cached / "source"
 
     @property
-    def licenses(self) -> dict[str, Path]:
-        return {"licenses/boringssl/LICENSE": self._cached / "LICENSE"}
+    def options(self) -> Options:
+        return {"CMAKE_MODULE_PATH": str(additions_for("tls")), "VARIANTKIT_TLS_SOURCE": str(self.tree)}
+
+    def licenses(self, compiled: Iterable[Path], scratch: Path) -> dict[str, Path]:
+        """By their paths in a part."""
+        notices = scratch / "tls-notices"
+        notices.write_text(notices_of(compiled, self.tree), encoding="utf-8")
+        return {"licenses/boringssl/LICENSE": self._cached / "LICENSE", "licenses/boringssl/NOTICES.txt": notices}
 
     def cost(self) -> Cost:
         return Cost() if self._cached.exists() else Cost({"a TLS library": self.library.megabytes * MEGABYTE})

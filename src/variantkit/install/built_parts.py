@@ -58,9 +58,10 @@ class BuiltParts(PartSource):
         return next(map(TlsSource, owed), None)
 
     def _drop_tls(self, reason: str) -> None:
-        planned = [each.without_tls or each for each in self._planned.values()]
-        self._planned = {each.part.key: each for each in planned}
-        self.candidates = [each.part for each in planned]
+        plain = {key: each.without_tls for key, each in self._planned.items() if each.without_tls}
+        self.candidates = [plain[part.key].part if part.key in plain else part for part in self.candidates]
+        self._planned = {key: each for key, each in self._planned.items() if key not in plain}
+        self._planned |= {each.part.key: each for each in plain.values()}
         self._why_no_tls = reason
 
     def fetch_optional(self) -> bool:

@@ -1,0 +1,48 @@
+"""What a core's plan takes from `tls_option` and `commit_option`."""
+
+import pytest
+
+from variantkit.config.project import Project
+from variantkit.model.recipe import Source
+from variantkit.plan import Inputs, Planner
+
+PROJECT = Project.load()
+LLAMA = PROJECT.recipe("llama")
+
+
+def planner(variants=PROJECT.variants, **changes):
+    return Planner.for_any_machine(Inputs(LLAMA.model_copy(update=changes)), variants, "linux/x86_64")
+
+
+@pytest.mark.parametrize(
+    ("source", "commit"),
+    [
+        (LLAMA.source, LLAMA.source.upstream_commit),
+        (Source(git="elsewhere", commit="a" * 40), "a" * 40),
+        (Source(path="tree"), None),
+        (Source(path="tree", upstream_commit='"; not a commit'), None),
+    ],
+)
+def test_the_commit_is_that_of_the_source_in_use(source, commit):
+    assert planner(source=source).core().options.get("LLAMA_BUILD_COMMIT") == commit
+
+
+def test_a_core_without_tls_has_another_key_and_the_same_modules():
+    core = planner().core()
+    plain = core.without_tls
+    assert (core.options["LLAMA_OPENSSL"], plain.options["LLAMA_OPENSSL"], plain.tls) == (True, False, None)
+    assert core.part.key != plain.part.key
+    assert core.part.family == plain.part.family
+
+
+def test_a_new_tls_pin_rebuilds_only_the_core_that_has_it():
+    tls = PROJECT.variants.tls.model_copy(update={"sha256": "0" * 64})
+    old, new = planner(), planner(PROJECT.variants.model_copy(update={"tls": tls}))
+    assert old.core().part.key != new.core().part.key
+    assert old.core().without_tls.part == new.core().without_tls.part
+    assert old.cpu("x64").part == new.cpu("x64").part
+
+
+@pytest.mark.parametrize("value", [False, 0, "OFF", "no"])
+def test_a_recipe_that_switches_tls_off_needs_no_library(value):
+    assert planner(options=LLAMA.options | {"LLAMA_OPENSSL": value}).core().tls is None
