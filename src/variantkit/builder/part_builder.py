@@ -78,8 +78,6 @@ class PartBuilder:
             self.toolchain.provision(each.toolkit, self.reporter, each.part.targets)
         for each in owed:
             self.check_tools(each)
-            if each.tls:
-                TlsSource(each.tls).fetch(self.reporter)
         return [self._build(each) for each in planned]
 
     def check_tools(self, planned: PlannedPart) -> None:
@@ -89,6 +87,8 @@ class PartBuilder:
         for target in planned.part.targets:
             if target not in (compilers.toolkit.targets or ()):
                 raise BuildError(f"{compilers.toolkit.description} cannot target {target}.", "Use a release that can.")
+        if planned.tls:
+            TlsSource(planned.tls).fetch(self.reporter)
 
     def _build(self, planned: PlannedPart) -> Built:
         part = planned.part

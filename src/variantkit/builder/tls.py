@@ -56,7 +56,7 @@ class TlsSource:
             download(url, archive, reporter, library.sha256)
         except BuildError as error:
             hint = "Check the network and pip's index-url, or switch the recipe's tls_option off."
-            raise BuildError(f"The TLS library could not be fetched. {error.message}", hint) from None
+            raise type(error)(f"The TLS library could not be fetched. {error.message}", hint) from None
 
     def _unpack(self, archive: Path, scratch: Path) -> Path:
         """Keeps only the library and its licence."""
