@@ -1,19 +1,26 @@
-"""variantkit for programs that embed engines. Every failure is a `VariantkitError`; nothing is printed."""
+"""variantkit for programs that embed engines. Every failure is a `VariantkitError`; nothing is printed.
 
-from collections.abc import Iterable, Mapping, Sequence
+`home` stands in for VARIANTKIT_HOME. Setting `cancel`, from any thread, ends a call with `CancelledError`.
+"""
+
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from threading import Event
 from typing import Any
 
+from variantkit import api_arguments as given
+from variantkit.api_results import AvailableUpgrade, InstallInfo, Removed, Upgraded, Verified, install_info
 from variantkit.audit import report as auditing
 from variantkit.audit.report import AuditReport
 from variantkit.config.project import Project
-from variantkit.config.reader import read_json, validate
-from variantkit.errors import InputError, IntegrityError, NothingFitsError, VariantkitError, explaining_os_errors
+from variantkit.errors import CancelledError, InputError, IntegrityError, NothingFitsError, VariantkitError
 from variantkit.events import SILENT, Reporter
 from variantkit.host import detect as detecting
+from variantkit.install import cleanup, lifecycle, summary, upgrade_plan
 from variantkit.install import install as installing
-from variantkit.install.home import Home
+from variantkit.install import models as pulling
+from variantkit.install import verify as verifying
 from variantkit.install.install import Installed
 from variantkit.install.options import InstallOptions
 from variantkit.model.host import Host
@@ -21,18 +28,31 @@ from variantkit.select import Selection
 
 __all__ = [
     "AuditReport",
+    "AvailableUpgrade",
+    "CancelledError",
     "Host",
     "InputError",
+    "InstallInfo",
     "Installed",
     "IntegrityError",
     "NothingFitsError",
+    "Removed",
     "Reporter",
     "Selection",
+    "Upgraded",
     "VariantkitError",
+    "Verified",
     "audit",
+    "check_upgrade",
     "detect",
     "install",
+    "list_installed",
+    "pull",
+    "remove",
+    "rollback",
     "select",
+    "upgrade",
+    "verify",
 ]
 
 PathName = str | PathLike[str]
@@ -40,45 +60,13 @@ HostLike = Host | Mapping[str, Any] | PathName
 """A profile, its JSON as a dictionary, or a file that holds it."""
 
 
-def _wrong_type(argument: str, value: object, wanted: str) -> InputError:
-    return InputError(f"`{argument}` cannot be {value!r:.80}.", f"Pass {wanted}.")
-
-
-def _check_text(**arguments: object) -> None:
-    for argument, value in arguments.items():
-        if not isinstance(value, str) and (value is not None or argument == "engine"):
-            raise _wrong_type(argument, value, "a string")
-
-
-def _path(argument: str, name: object) -> Path:
-    if not isinstance(name, str | PathLike) or "\0" in str(name):
-        raise _wrong_type(argument, name, "a path")
-    return Path(name)
-
-
-def _optional_path(argument: str, name: object) -> Path | None:
-    return None if name is None else _path(argument, name)
-
-
-def _items(argument: str, values: object) -> list[object]:
-    if isinstance(values, str | Mapping | Host) or not isinstance(values, Iterable):
-        raise _wrong_type(argument, values, "a list")
-    return [value for value in values if value is not None]
-
-
-def _host(host: object) -> Host:
-    if isinstance(host, Mapping):
-        return validate(host, Host, "The host profile")
-    return host if isinstance(host, Host) else read_json(_path("host", host), Host)
-
-
 def detect(root: PathName | None = None) -> Host:
     """The profile of this machine, or of one captured under `root`."""
-    with explaining_os_errors():
-        return detecting.detect(_optional_path("root", root))
+    with given.call():
+        return detecting.detect(given.optional_path("root", root))
 
 
-def select(  # noqa: PLR0913
+def select(
     engine: str,
     *,
     gpu: str | None = None,
@@ -86,16 +74,30 @@ def select(  # noqa: PLR0913
     host: HostLike | None = None,
     source: str | None = None,
     project: PathName | None = None,
+    locked: PathName | None = None,
+    key: PathName | None = None,
+    identity: str | None = None,
+    issuer: str | None = None,
+    home: PathName | None = None,
+    cancel: Event | None = None,
 ) -> Selection:
     """What `install` would try first, and why not the rest. `source` is the command line's --from."""
-    with explaining_os_errors():
-        _check_text(engine=engine, gpu=gpu, cpu=cpu, source=source)
-        profiles = [] if host is None else [_host(host)]
-        request = InstallOptions(engine, gpu, cpu, source, _optional_path("project", project), profiles).request()
-        return installing.select(request, Home.default(), SILENT)
+    with given.call(SILENT, cancel):
+        given.check_text(engine=engine, gpu=gpu, cpu=cpu, source=source)
+        options = InstallOptions(
+            engine,
+            gpu=gpu,
+            cpu=cpu,
+            source=source,
+            project=given.optional_path("project", project),
+            hosts=[] if host is None else [given.host(host)],
+            locked=given.optional_path("locked", locked),
+            trust=given.trust(key, identity, issuer),
+        )
+        return installing.select(options.request(), given.home(home), SILENT)
 
 
-def install(  # noqa: PLR0913
+def install(
     engine: str,
     *,
     gpu: str | None = None,
@@ -104,18 +106,132 @@ def install(  # noqa: PLR0913
     project: PathName | None = None,
     hosts: Sequence[HostLike] = (),
     models: Sequence[PathName] = (),
+    locked: PathName | None = None,
+    write_lock: PathName | None = None,
+    key: PathName | None = None,
+    identity: str | None = None,
+    issuer: str | None = None,
+    toolchain: str = "auto",
+    engine_source: str | None = None,
+    defines: Mapping[str, str | int | bool] | None = None,
+    with_page: bool = True,
+    offline: bool = False,
     home: PathName | None = None,
     reporter: Reporter = SILENT,
+    cancel: Event | None = None,
 ) -> Installed:
     """Select, fetch, prove and activate. Start the engine with the result's `launcher`."""
-    with explaining_os_errors():
-        _check_text(engine=engine, gpu=gpu, cpu=cpu, source=source)
-        profiles = [_host(host) for host in _items("hosts", hosts)]
-        files = [_path("models", model) for model in _items("models", models)]
-        request = InstallOptions(
-            engine, gpu, cpu, source, _optional_path("project", project), profiles, files
-        ).request()
-        return installing.install(request, Home(_path("home", home).absolute()) if home else Home.default(), reporter)
+    with given.call(reporter, cancel) as reporting:
+        given.check_text(engine=engine, gpu=gpu, cpu=cpu, source=source)
+        given.check_text(toolchain=toolchain, engine_source=engine_source)
+        options = InstallOptions(
+            engine,
+            gpu=gpu,
+            cpu=cpu,
+            source=source,
+            project=given.optional_path("project", project),
+            hosts=[given.host(host) for host in given.items("hosts", hosts)],
+            models=given.models(models),
+            locked=given.optional_path("locked", locked),
+            write_lock=given.optional_path("write_lock", write_lock),
+            trust=given.trust(key, identity, issuer),
+            toolchain=toolchain,
+            engine_source=engine_source,
+            defines=given.defines(defines),
+            with_page=with_page,
+            is_offline=offline,
+        )
+        return installing.install(options.request(), given.home(home), reporting)
+
+
+def list_installed(
+    *, home: PathName | None = None, reporter: Reporter = SILENT, cancel: Event | None = None
+) -> list[InstallInfo]:
+    """By engine, with the live install first. It asks where each came from whether it is yanked."""
+    with given.call(reporter, cancel) as reporting:
+        return list(map(install_info, summary.installed(given.home(home), reporting)))
+
+
+def check_upgrade(
+    engine: str, *, home: PathName | None = None, reporter: Reporter = SILENT, cancel: Event | None = None
+) -> AvailableUpgrade | None:
+    """What `upgrade` would bring; None if nothing."""
+    with given.call(reporter, cancel) as reporting:
+        plan = upgrade_plan.plan_upgrade(*given.engine_in(engine, home), reporting)
+    if plan.is_current:
+        return None
+    download, minutes = plan.cost.download_bytes, plan.cost.minutes(plan.cores)
+    return AvailableUpgrade(plan.installed, plan.offered, plan.yanked, plan.new_parts, download, minutes)
+
+
+def upgrade(
+    engine: str, *, home: PathName | None = None, reporter: Reporter = SILENT, cancel: Event | None = None
+) -> Upgraded:
+    """Install the newest release, with the options and the key that the live one was installed with."""
+    with given.call(reporter, cancel) as reporting:
+        name, place = given.engine_in(engine, home)
+        installed = lifecycle.upgrade(name, place, reporting)
+        passed_over = tuple(f"{each.part}: {each.reason}" for each in installed.failures)
+        return Upgraded(install_info(summary.describe(installed.record, place)), installed.changed, passed_over)
+
+
+def rollback(
+    engine: str, *, home: PathName | None = None, reporter: Reporter = SILENT, cancel: Event | None = None
+) -> InstallInfo:
+    """Go back to the install before the live one."""
+    with given.call(reporter, cancel) as reporting:
+        name, place = given.engine_in(engine, home)
+        return install_info(summary.describe(lifecycle.rollback(name, place, reporting), place))
+
+
+def remove(
+    engine: str, *, home: PathName | None = None, reporter: Reporter = SILENT, cancel: Event | None = None
+) -> Removed:
+    """Remove every install of an engine, and its links."""
+    with given.call(reporter, cancel) as reporting:
+        freed = cleanup.remove(*given.engine_in(engine, home), reporting)
+    return Removed(freed.bytes, tuple(freed.running), tuple(map(Path, freed.left)))
+
+
+def verify(
+    engine: str,
+    *,
+    models: Sequence[PathName] = (),
+    repair: bool = False,
+    offline: bool = False,
+    home: PathName | None = None,
+    reporter: Reporter = SILENT,
+    cancel: Event | None = None,
+) -> Verified:
+    """Raises `IntegrityError` for damaged files, and `NothingFitsError` if the device test fails."""
+    with given.call(reporter, cancel) as reporting:
+        name, place = given.engine_in(engine, home)
+        files = verifying.model_files(name, place, reporting, given.models(models), is_offline=offline)
+        verified = verifying.verify(name, place, reporting, models=files, repair=repair, is_offline=offline)
+        return Verified(
+            install_info(summary.describe(verified.record, place)),
+            repaired=tuple(verified.repaired),
+            devices=tuple(device for proof in verified.proofs for device in proof.devices.values()),
+            notes=tuple(note for proof in verified.proofs for note in proof.notes),
+        )
+
+
+def pull(
+    engine: str,
+    model: PathName,
+    *,
+    project: PathName | None = None,
+    offline: bool = False,
+    home: PathName | None = None,
+    reporter: Reporter = SILENT,
+    cancel: Event | None = None,
+) -> tuple[Path, ...]:
+    """A model's files, downloaded if they are not yet here. The engine need not be installed."""
+    with given.call(reporter, cancel) as reporting:
+        given.check_text(engine=engine)
+        described = pulling.described_engine(engine, given.home(home), given.optional_path("project", project))
+        files = pulling.pull(described, [given.model("model", model)], reporting, is_offline=offline)
+        return tuple(file.absolute() for file in files)
 
 
 def audit(
@@ -125,10 +241,12 @@ def audit(
     expect: str | None = None,
     project: PathName | None = None,
     reporter: Reporter = SILENT,
+    cancel: Event | None = None,
 ) -> AuditReport:
     """What a file, tree or wheel requires. With `host` or `expect`, the report's `fits` is the verdict."""
-    with explaining_os_errors():
-        _check_text(expect=expect)
-        profile = None if host is None else _host(host)
-        variants = Project.load(_optional_path("project", project)).variants
-        return auditing.audit(_path("path", path), variants, profile, auditing.expectation(expect, variants), reporter)
+    with given.call(reporter, cancel) as reporting:
+        given.check_text(expect=expect)
+        profile = None if host is None else given.host(host)
+        variants = Project.load(given.optional_path("project", project)).variants
+        expected = auditing.expectation(expect, variants)
+        return auditing.audit(given.path("path", path), variants, profile, expected, reporting)

@@ -50,6 +50,10 @@ class DeclinedError(VariantkitError):
     """The user said no."""
 
 
+class CancelledError(VariantkitError):
+    """The program that embeds variantkit asked it to stop."""
+
+
 class RegistryError(VariantkitError):
     """A registry refused a request or could not be reached."""
 

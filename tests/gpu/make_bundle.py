@@ -21,7 +21,7 @@ LIMIT_BYTES = 60_000_000
 TOP = "gpu-proof"
 QUANTISATION = "q5_0"
 # Imported only to download something.
-UNUSED_DEPENDENCIES = {"py-rattler", "unearth"}
+UNUSED_DEPENDENCIES = {"huggingface-hub", "py-rattler", "unearth"}
 # Over half of the wheels' size, and no build runs them.
 UNUSED_FILES = ("cmake/data/bin/ctest", "cmake/data/bin/cpack", "zstandard/_cffi.*")
 NEWEST_GLIBC_MINOR = 28

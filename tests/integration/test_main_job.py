@@ -18,7 +18,7 @@ from support.tools import BUILD_CACHE, REPOSITORY, compile_c, emulated, need, ru
 @pytest.mark.usefixtures("whisper_parts")
 def test_whisper_installs_from_source_and_transcribes(launcher, best_level):
     summary = vk("install", "whisper", env=BUILD_CACHE).stdout
-    assert f"{launcher} -m " in summary
+    assert str(launcher) in summary
 
     done = engines.transcribe(launcher)
 

@@ -26,6 +26,7 @@ from variantkit.files import locked, scratch_directory
 from variantkit.model.base import key_of
 from variantkit.model.cost import Cost
 from variantkit.model.part import SELFTEST, Part
+from variantkit.model.recipe import SAMPLES
 from variantkit.model.variants import Variants
 from variantkit.oci.entries import Artifact
 from variantkit.plan import PlannedPart, module_file
@@ -149,6 +150,8 @@ class PartBuilder:
                 tree.strip(file)
             if part.kind == "core":
                 files |= {f"licenses/{recipe.name}/{name}": tree.source / name for name in recipe.licenses}
+                samples = {f"{SAMPLES}/{word}": tree.source / path for word, path in (recipe.samples or {}).items()}
+                files |= {path: file for path, file in samples.items() if file.is_file()}  # a fork may lack one
             if notices := notices_of(files_read(tree.root, targets, tree.source), tree.source):
                 (scratch / "notices").write_text(notices, encoding="utf-8")
                 files[f"licenses/{recipe.name}/NOTICES-{part.name}.txt"] = scratch / "notices"

@@ -3,12 +3,28 @@
 from copy import copy
 from typing import Any
 
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from variantkit.errors import InputError
 
 
+def _without_types_of_flags(parameters: list[Any]) -> list[Any]:
+    """The help would show `<bool>` after each, as if it took a value."""
+    for option in parameters:
+        if isinstance(option, TyperOption) and option.is_flag:
+            option.metavar = ""
+    return parameters
+
+
+class Commands(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:  # noqa: ANN401 - typer keeps the type private
+        return _without_types_of_flags(super().get_params(ctx))
+
+
 class StrictCommand(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:  # noqa: ANN401 - as above
+        return _without_types_of_flags(super().get_params(ctx))
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:  # noqa: ANN401 - typer keeps the type private
         collecting = copy(self)
         collecting.params = list(map(copy, self.params))

@@ -21,11 +21,12 @@ from variantkit.cli import (
     upgrading,
     using,
 )
-from variantkit.cli.command import StrictCommand
+from variantkit.cli.command import Commands, StrictCommand
 from variantkit.cli.output import flush_or_abandon, open_closed_streams, say, show
 from variantkit.errors import VariantkitError, explaining_os_errors
 
 app = typer.Typer(
+    cls=Commands,
     help="Install the build of llama.cpp, whisper.cpp or qwentts.cpp that runs on this machine.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -40,6 +41,7 @@ app.command(cls=StrictCommand, rich_help_panel=_INSTALLED, context_settings={"al
 app.command("list", cls=StrictCommand, rich_help_panel=_INSTALLED)(maintaining.list_engines)
 _PANELS: dict[str, Sequence[Callable[..., object]]] = {
     _INSTALLED: (
+        *using.COMMANDS,
         *upgrading.COMMANDS,
         maintaining.rollback,
         maintaining.verify,

@@ -63,7 +63,7 @@ def list_engines(
     show_table([("AVAILABLE", "RELEASE", "FROM", "DOWNLOAD", "GPU"), *offers])
 
 
-def _verify_with_report(engine: str, models: list[Path], repair: bool, as_json: bool) -> None:
+def _verify_with_report(name: str, models: list[Path], repair: bool, offline: bool, as_json: bool) -> None:
     """An install that fails is reported too, before the usual error."""
     from variantkit.install import verify as verifying
     from variantkit.install.home import Home
@@ -77,9 +77,8 @@ def _verify_with_report(engine: str, models: list[Path], repair: bool, as_json: 
             show(markdown(report))
 
     home = Home.default()
-    name = home.engine_named(engine)
     try:
-        verified = verifying.verify(name, home, Terminal(), models=models, repair=repair)
+        verified = verifying.verify(name, home, Terminal(), models=models, repair=repair, is_offline=offline)
     except (IntegrityError, NothingFitsError) as error:
         if record := home.find_live(name):
             proofs = error.proofs if isinstance(error, verifying.FailedTestError) else []
@@ -95,6 +94,7 @@ def verify(
     report: Annotated[
         bool, typer.Option("--report", help="Print the evidence as Markdown to share, with no paths or names.")
     ] = False,
+    offline: options.Offline = False,
     as_json: options.Json = False,
 ) -> None:
     """Check an install's files against their digests, then test it on this machine's devices."""
@@ -102,11 +102,13 @@ def verify(
     from variantkit.install.home import Home
     from variantkit.install.summary import describe
 
+    home, terminal = Home.default(), Terminal()
+    name = home.engine_named(engine)
+    files = verifying.model_files(name, home, terminal, models or [], is_offline=offline)
     if report:
-        _verify_with_report(engine, models or [], repair, as_json)
+        _verify_with_report(name, files, repair, offline, as_json)
         return
-    home = Home.default()
-    verified = verifying.verify(home.engine_named(engine), home, Terminal(), models=models or [], repair=repair)
+    verified = verifying.verify(name, home, terminal, models=files, repair=repair, is_offline=offline)
     record = verified.record
     if as_json:
         tests = [asdict(proof) for proof in verified.proofs]
@@ -147,6 +149,8 @@ def _show_freed(freed: "Freed", as_json: bool) -> None:
         return
     for name in freed.installs:
         show(f"Removed {name}")
+    for path in freed.links:
+        show(f"Removed {path}")
     for name in freed.running:
         show(f"Kept {name}, which is running; a later `variantkit gc` removes it")
     for path in freed.left[:_LEFT_SHOWN]:
@@ -157,7 +161,7 @@ def _show_freed(freed: "Freed", as_json: bool) -> None:
 
 
 def remove(engine: options.Engine, as_json: options.Json = False) -> None:
-    """Remove every install of an engine."""
+    """Remove every install of an engine, and its links."""
     from variantkit.install import cleanup
     from variantkit.install.home import Home
 

@@ -19,6 +19,13 @@ def _engines(incomplete: str) -> list[str]:
     return [name for name in Project.load().engines() if name.startswith(incomplete)]
 
 
+def installed_programs(incomplete: str) -> list[str]:
+    from variantkit.install.home import Home
+    from variantkit.install.starting import names_to_run
+
+    return [name for name in names_to_run(Home.default()) if name.startswith(incomplete)]
+
+
 def _gpus(incomplete: str) -> list[str]:
     from variantkit.config.project import Project
 
@@ -62,10 +69,8 @@ HostFile = Annotated[
 HostFiles = Annotated[
     list[Path] | None, typer.Option("--host", metavar="FILE", help="A profile from `detect --json`. Repeatable.")
 ]
-Models = Annotated[
-    list[Path] | None,
-    typer.Option("--model", metavar="FILE", help="Also run this model. qwentts takes two: talker, then codec."),
-]
+MODEL_IS = "A file, a name that `pull ENGINE` lists, or hf:OWNER/REPO/FILE."
+Models = Annotated[list[str] | None, typer.Option("--model", metavar="MODEL", help=f"Also run this model. {MODEL_IS}")]
 AllowSoftware = Annotated[
     bool, typer.Option("--allow-software-gpu", help="Accept a software Vulkan device, such as lavapipe.")
 ]

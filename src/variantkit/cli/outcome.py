@@ -1,5 +1,10 @@
 """What `install` and `upgrade` print."""
 
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from variantkit.cli.output import show, show_table
@@ -16,8 +21,23 @@ def outcome_json(installed: "Installed") -> dict[str, Any]:
     return describe_outcome(installed, Home.default())
 
 
+def _own_command() -> str:
+    """Starts this variantkit on this home, in a shell that may have neither in its variables."""
+    from variantkit.config.settings import home_directory
+
+    script, on_path = Path(sys.argv[0]).absolute(), shutil.which("variantkit")
+    if script.name != "variantkit":
+        words = [sys.executable, "-m", "variantkit"]
+    else:
+        words = ["variantkit"] if on_path and script.samefile(on_path) else [str(script)]
+    home = f"VARIANTKIT_HOME={shlex.quote(str(home_directory()))} " if os.environ.get("VARIANTKIT_HOME") else ""
+    return home + shlex.join(words)
+
+
 def show_outcome(installed: "Installed") -> None:
-    from variantkit.install.summary import next_command
+    from variantkit.install import path_links
+    from variantkit.install.example import example_command
+    from variantkit.install.models import with_models
 
     record, facts = installed.record, outcome_json(installed)
     verb = "Installed" if installed.changed else "Already installed:"
@@ -34,8 +54,16 @@ def show_outcome(installed: "Installed") -> None:
     rows += [("note", note) for note in installed.notes]
     if record.hosts:
         rows.append(("owed", f"the device test. On each machine, run: variantkit verify {record.engine.name}"))
-    if record.engine.example:
-        rows.append(("models", record.engine.example.models))
+    engine, variantkit = with_models(record.engine, record.origin.project), _own_command()
+    if record.programs:
+        is_linked = (installed.launcher.parent / path_links.LINKED).exists()
+        on_path = "" if is_linked else f" (`variantkit link {engine.name}` puts them on PATH)"
+        rows += [("launcher", str(installed.launcher)), ("programs", ", ".join(record.programs) + on_path)]
+    names = ", ".join(model.name for model in engine.models or ())
+    if where := "; more at ".join(filter(None, [names, engine.example.models if engine.example else None])):
+        rows.append(("models", where))
     show_table(rows, "  ")
-    if record.engine.programs:
-        show(f"Run it:\n  {next_command(record, installed.launcher)}")
+    if engine.programs:
+        command = example_command(record, engine, installed.launcher, variantkit)
+        supply = f", with your own {' and '.join(command.own_files)}" if command.own_files else ""
+        show(f"Run it{supply}:\n  {command.text}")

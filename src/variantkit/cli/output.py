@@ -1,5 +1,6 @@
 """Data on stdout, everything else on stderr, and no one else's text treated as markup or escape codes."""
 
+import io
 import json
 import os
 import re
@@ -59,6 +60,15 @@ def _write_result(text: str) -> None:
 
 def show(text: str = "") -> None:
     _write_result(plain(text) + "\n")
+
+
+def show_paths(paths: Iterable[Path]) -> None:
+    """For a script to read, so byte for byte unless a terminal would act on them."""
+    if not sys.stdout.isatty() and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=sys.getfilesystemencoding(), errors="surrogateescape")
+        _write_result("".join(f"{path}\n" for path in paths))
+    else:
+        show("\n".join(map(str, paths)))
 
 
 def show_json(value: object, *, indent: int | None = 2) -> None:

@@ -1,28 +1,49 @@
 """Commands that look for a better install: upgrade, tune."""
 
+from collections.abc import Callable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from variantkit.cli import options
 from variantkit.cli.outcome import outcome_json, show_outcome
 from variantkit.cli.output import Terminal, say, show, show_json, show_table
+from variantkit.errors import VariantkitError
 
 if TYPE_CHECKING:
-    pass
+    from variantkit.install.upgrade_plan import UpgradePlan
+
+ResultT = TypeVar("ResultT")
 
 
-def upgrade(engines: options.Engines = None, yes: options.Yes = False, as_json: options.Json = False) -> None:
-    """Install the newest release with the same options, fetching only the parts that changed."""
-    from variantkit.install import lifecycle
-    from variantkit.install.home import Home
+def _show_plan(plan: "UpgradePlan") -> None:
+    if plan.is_current:
+        show(f"{plan.engine} {plan.installed} is up to date")
+    elif plan.offered == plan.installed:
+        show(f"{plan.engine} {plan.installed} would be installed again, with changes")
+    else:
+        show(f"{plan.engine} {plan.installed} would become {plan.offered}")
+    rows = {
+        "yanked": plan.yanked and f"{plan.installed}: {plan.yanked}",
+        "new parts": ", ".join(plan.new_parts),
+        "dropped parts": ", ".join(plan.dropped_parts),
+        "new programs": ", ".join(plan.new_programs),
+        "dropped programs": ", ".join(plan.dropped_programs),
+    } | plan.cost.described(plan.cores)
+    show_table([(label, text) for label, text in rows.items() if text], "  ")
 
-    results, errors = lifecycle.upgrade(engines or [], Home.default(), Terminal(asks=not yes))
-    if as_json:
-        show_json([outcome_json(installed) for installed in results])
-    for installed in [] if as_json else results:
-        show_outcome(installed)
+
+def _report(
+    outcome: tuple[list[ResultT], list[VariantkitError]],
+    show_one: Callable[[ResultT], None],
+    to_json: Callable[[ResultT], object] | None,
+) -> None:
+    results, errors = outcome
+    if to_json:
+        show_json(list(map(to_json, results)))
+    for result in [] if to_json else results:
+        show_one(result)
     for earlier in errors[:-1]:
         say(f"{earlier.message} {earlier.hint}", "error:", 31)
     if errors:
@@ -31,19 +52,43 @@ def upgrade(engines: options.Engines = None, yes: options.Yes = False, as_json: 
         say("Nothing is installed. Start with: variantkit install whisper")
 
 
+def upgrade(
+    engines: options.Engines = None,
+    dry_run: options.DryRun = False,
+    yes: options.Yes = False,
+    as_json: options.Json = False,
+) -> None:
+    """Install the newest release with the same options, fetching only the parts that changed."""
+    from variantkit.install import lifecycle
+    from variantkit.install.home import Home
+    from variantkit.install.upgrade_plan import UpgradePlan, plan_upgrade
+
+    home, terminal = Home.default(), Terminal(asks=not yes)
+    if dry_run:
+        plans = lifecycle.for_each(plan_upgrade, engines or [], home, terminal)
+        _report(plans, _show_plan, UpgradePlan.to_json if as_json else None)
+    else:
+        upgrades = lifecycle.for_each(lifecycle.upgrade, engines or [], home, terminal)
+        _report(upgrades, show_outcome, outcome_json if as_json else None)
+
+
 def tune(
     engine: options.Engine,
     models: options.Models = None,
     runs: Annotated[int, typer.Option(min=3, metavar="N", help="How often to time each candidate.")] = 5,
     levels: Annotated[int, typer.Option(min=1, metavar="N", help="How many of the best CPU levels to try.")] = 3,
+    offline: options.Offline = False,
     as_json: options.Json = False,
 ) -> None:
     """Time the candidates that pass here, and switch if one is clearly faster."""
     from variantkit.install import tune as tuning
     from variantkit.install.home import Home
+    from variantkit.install.verify import model_files
 
     home = Home.default()
-    tuned = tuning.tune(home.engine_named(engine), home, Terminal(), models=models or [], runs=runs, levels=levels)
+    name, terminal = home.engine_named(engine), Terminal()
+    files = model_files(name, home, terminal, models or [], is_offline=offline)
+    tuned = tuning.tune(name, home, terminal, models=files, runs=runs, levels=levels, is_offline=offline)
     if as_json:
         show_json(
             {

@@ -1,33 +1,146 @@
-"""Commands that start an engine: run."""
+"""Commands for using an engine: run, pull, link, unlink."""
 
 import os
 import signal
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from variantkit.cli import options
-from variantkit.errors import VariantkitError
+from variantkit.cli.output import Terminal, say, show, show_json, show_paths, show_table
+from variantkit.errors import InputError, VariantkitError
 
-if TYPE_CHECKING:
-    pass
+
+@dataclass
+class RunWords:
+    """What follows ENGINE, where the parser stops so that the engine's own options pass."""
+
+    passed_on: list[str]
+    models: list[str] = field(default_factory=list)
+    is_offline: bool = False
+
+    @classmethod
+    def read(cls, words: list[str]) -> "RunWords":
+        own = cls(list(words))
+        rest = own.passed_on
+        while rest and (rest[0] in ("--model", "--offline") or rest[0].startswith("--model=")):
+            option, equals, value = rest.pop(0).partition("=")
+            if option == "--offline":
+                own.is_offline = True
+            elif equals or (rest and rest[0] != "--"):
+                own.models.append(value if equals else rest.pop(0))
+            else:
+                raise InputError("--model needs a value.", "Give a file, a listed name or hf:OWNER/REPO/FILE.")
+        if rest[:1] == ["--"]:
+            rest.pop(0)
+            return own
+        # Engines have these options too. With no `--`, what an engine can take as it stands is the engine's.
+        is_the_engines = len(own.models) <= 1 and all(map(os.path.exists, own.models))
+        return cls(words) if is_the_engines else own
 
 
 def run(
-    engine: options.Engine,
+    engine: Annotated[
+        str,
+        typer.Argument(
+            metavar="ENGINE|PROGRAM", help="Such as whisper or llama-cli.", autocompletion=options.installed_programs
+        ),
+    ],
     arguments: Annotated[list[str] | None, typer.Argument(metavar="-- ARGS", help="Passed on unchanged.")] = None,
+    models: Annotated[
+        list[str] | None, typer.Option("--model", metavar="MODEL", help=f"Pull this and pass it. {options.MODEL_IS}")
+    ] = None,
+    offline: options.Offline = False,
 ) -> None:
-    """Start an engine: the same as its run.sh."""
+    """Start an engine, as its run.sh does, or any installed program."""
+    from variantkit.install import starting
     from variantkit.install.home import Home
 
-    home, words = Home.default(), arguments or []
-    name = home.engine_named(engine)
-    home.require_installed(name)
+    home, given = Home.default(), RunWords.read(arguments or [])
+    program = starting.program_named(engine, home)
+    words, wanted = given.passed_on, [*(models or []), *given.models]
+    if wanted:
+        is_offline = offline or given.is_offline
+        words = [*starting.model_arguments(program, wanted, home, Terminal(), is_offline=is_offline), *words]
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    launcher = str(home.launcher(name))
+    launcher = str(program.launcher)
     try:
-        os.execv(launcher, [launcher, *(words[1:] if words[:1] == ["--"] else words)])  # noqa: S606
+        os.execv(launcher, [launcher, *words])  # noqa: S606
     except OSError as error:
         message = f"Cannot start {launcher}: {error.strerror}."
-        raise VariantkitError(message, f"Run: variantkit verify {name} --repair") from None
+        raise VariantkitError(message, f"Run: variantkit verify {program.engine} --repair") from None
+
+
+def pull(
+    engine: options.Engine,
+    model: Annotated[
+        str | None, typer.Argument(metavar="MODEL", help=f"{options.MODEL_IS} With none, the names are listed.")
+    ] = None,
+    project: options.ProjectDirectory = None,
+    offline: options.Offline = False,
+    as_json: options.Json = False,
+) -> None:
+    """Download a model and print its path, or list the models that an engine knows by name."""
+    from variantkit.install import models
+    from variantkit.install.home import Home
+
+    described = models.described_engine(engine, Home.default(), project)
+    if model is not None:
+        files = [file.absolute() for file in models.pull(described, [model], Terminal(), is_offline=offline)]
+        if as_json:
+            show_json({"engine": described.name, "model": model, "files": list(map(str, files))})
+        else:
+            show_paths(files)
+        return
+    listed: list[dict[str, Any]] = [
+        each.model_dump() | {"pulled": models.is_pulled(each.files)} for each in described.models or ()
+    ]
+    if as_json:
+        show_json(listed)
+    elif listed:
+        rows = [(each["name"], "yes" if each["pulled"] else "no", each["description"]) for each in listed]
+        show_table([("MODEL", "PULLED", "DESCRIPTION"), *rows])
+    else:
+        say(f"{described.name} lists no models. Name one as hf:OWNER/REPO/FILE.")
+
+
+def link(
+    engine: options.Engine,
+    directory: Annotated[
+        Path | None, typer.Option("--dir", metavar="DIR", help="Where to put the links: ~/.local/bin by default.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Put an engine's programs on PATH. The links follow upgrades, and replace nothing."""
+    from variantkit.install import linking
+    from variantkit.install.home import Home
+
+    home = Home.default()
+    linked = linking.link(home.engine_named(engine), directory, home, Terminal())
+    if as_json:
+        show_json({"directory": str(linked.directory), "linked": linked.programs, "taken": linked.taken})
+    else:
+        show(f"Linked into {linked.directory}: {', '.join(linked.programs)}")
+
+
+def unlink(engine: options.Engine, as_json: options.Json = False) -> None:
+    """Take away the links that `link` made, wherever they are."""
+    from variantkit.install import linking
+    from variantkit.install.home import Home
+
+    home = Home.default()
+    name = home.engine_named(engine)
+    removed = linking.unlink(name, home, Terminal())
+    if as_json:
+        show_json({"unlinked": list(map(str, removed))})
+        return
+    for path in removed:
+        show(f"Removed {path}")
+    if not removed:
+        say(f"{name} has no links that `variantkit link` made.")
+
+
+COMMANDS = (pull, link, unlink)

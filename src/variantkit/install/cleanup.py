@@ -7,7 +7,7 @@ from pathlib import Path
 
 from variantkit.events import Reporter
 from variantkit.files import is_temporary
-from variantkit.install import links, store
+from variantkit.install import links, path_links, store
 from variantkit.install.cache_cleanup import clear_cache
 from variantkit.install.home import Home
 from variantkit.install.ownership import delete_files, entries, files_of_layer, remove_if_empty
@@ -24,6 +24,8 @@ class Freed:
     bytes: int = 0
     left: list[str] = field(default_factory=list)
     """Paths in variantkit's folders that it did not make."""
+    links: list[str] = field(default_factory=list)
+    """Those that `link` had made."""
 
 
 def _all_installs(home: Home) -> list[Path]:
@@ -66,7 +68,7 @@ def _left_in_engine(home: Home, engine: str) -> Iterator[Path]:
     for path in entries(directory):
         if path.name == "installs" and path.is_dir():
             yield from (each for each in entries(path) if each not in installs)
-        elif path.name not in own:
+        elif path.name not in (*own, path_links.LINKED):
             yield path
 
 
@@ -81,10 +83,12 @@ def _left_in_home(home: Home) -> Iterator[Path]:
 def remove(engine: str, home: Home, reporter: Reporter) -> Freed:
     home.require_installed(engine)
     with home.changing(reporter):
+        unlinked = path_links.remove_all(home.engine_directory(engine), reporter)
         copied = links.remove_links(home.engine_directory(engine), home.find_live(engine))
         freed = _delete(home, home.installs(engine))
         remove_if_empty(home.engine_directory(engine))
         freed.bytes += copied
+        freed.links = list(map(str, unlinked))
         freed.left = list(map(str, _left_in_engine(home, engine)))
     return freed
 

@@ -15,7 +15,7 @@ from variantkit.config.settings import home_directory
 from variantkit.errors import InputError, IntegrityError
 from variantkit.events import Reporter
 from variantkit.files import flush, locked, remove_temporaries
-from variantkit.install import links
+from variantkit.install import links, path_links
 from variantkit.install.checksummed import read_checksummed, write_checksummed
 from variantkit.install.launcher import CONF
 from variantkit.install.ownership import PENDING, RECORD, delete_files, entries, files_of_install, remove_if_empty
@@ -173,6 +173,8 @@ class Home:
 
     def switch(self, engine: str, install: str, reporter: Reporter) -> None:
         links.make_links(self.engine_directory(engine), install, self.find_live(engine), reporter)
+        if live := self.find_live(engine):
+            path_links.follow(self.engine_directory(engine), live.programs, reporter)
 
     def add_and_switch(self, staged: Path, record: Record, reporter: Reporter) -> None:
         (staged / PENDING).touch()

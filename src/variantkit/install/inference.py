@@ -21,18 +21,6 @@ _INFERENCE_SECONDS = 900.0
 _SAMPLE_RATE = 16_000
 
 
-def check_models(engine: Engine, models: Sequence[Path]) -> None:
-    if not models:
-        return
-    if engine.inference is None:
-        raise InputError(f"The recipe for {engine.name} has no [inference] table.", "Leave --model out, or add one.")
-    if len(models) != (count := engine.inference.model_count):
-        raise InputError(f"{engine.name} takes {count} model files, not {len(models)}.", "Give --model once for each.")
-    for model in models:
-        if not model.is_file():
-            raise InputError(f"There is no model file {model}.", "Check --model.")
-
-
 def _write_tone(path: Path) -> None:
     samples = (int(8000 * math.sin(sample / 10)) for sample in range(2 * _SAMPLE_RATE))
     with wave.open(str(path), "wb") as audio:

@@ -12,8 +12,8 @@ from variantkit.install.activate import activate, record_of
 from variantkit.install.candidates import CandidateTester
 from variantkit.install.fleet import BuiltUnfitError, FleetAssembler
 from variantkit.install.home import Home
-from variantkit.install.inference import check_models
 from variantkit.install.lock_file import write_lock
+from variantkit.install.models import pull_for_test
 from variantkit.install.options import InstallRequest
 from variantkit.install.resolve import Resolved, resolve
 from variantkit.model.cost import Cost
@@ -82,7 +82,7 @@ def _with_fitting_toolchain(request: InstallRequest, home: Home, reporter: Repor
 
 
 def install(request: InstallRequest, home: Home, reporter: Reporter) -> Installed:
-    if request.hosts and request.models:
+    if request.hosts and request.wanted_models:
         raise InputError(
             "--model runs the engine here, and --host installs for elsewhere.", "Use `verify --model` there."
         )
@@ -92,10 +92,18 @@ def install(request: InstallRequest, home: Home, reporter: Reporter) -> Installe
     return installed
 
 
+def _with_model_files(resolved: Resolved, reporter: Reporter) -> Resolved:
+    request, engine = resolved.request, resolved.source.engine
+    files = pull_for_test(
+        engine, request.origin.project, request.wanted_models, reporter, is_offline=request.is_offline
+    )
+    return replace(resolved, request=replace(request, models=files))
+
+
 def install_resolved(resolved: Resolved, reporter: Reporter) -> Installed:
-    request, source, home = resolved.request, resolved.source, resolved.source.home
-    check_models(source.engine, request.models)
     selections = resolved.select()
+    resolved = _with_model_files(resolved, reporter)
+    request, source, home = resolved.request, resolved.source, resolved.source.home
     store.require_executable(home.root, "VARIANTKIT_HOME")
     for warning in dict.fromkeys(warning for selection in selections for warning in selection.warnings):
         reporter.warn(f"{warning}.")

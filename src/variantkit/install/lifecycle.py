@@ -1,8 +1,9 @@
 """upgrade and rollback."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 from variantkit.config.settings import load_settings
 from variantkit.errors import IntegrityError, NotFoundError, VariantkitError
@@ -19,6 +20,8 @@ from variantkit.model.versions import is_older_release, is_prerelease
 from variantkit.oci.reference import open_source
 from variantkit.oci.tags import hold_tag, promotion_tag
 
+ResultT = TypeVar("ResultT")
+
 
 def _is_ahead_by_choice(live: Record, reporter: Reporter) -> bool:
     """Whether it is a pre-release or an unpromoted release, which can be had only by name."""
@@ -31,11 +34,13 @@ def _is_ahead_by_choice(live: Record, reporter: Reporter) -> bool:
     return bool(is_prerelease(release) or is_unpromoted)
 
 
-def _resolve_newest(live: Record, home: Home, reporter: Reporter) -> Resolved:
+def yank_of(live: Record) -> str | None:
+    return YankFinder(SILENT).reason(live)
+
+
+def resolve_newest(live: Record, home: Home, reporter: Reporter, *, is_yanked: bool) -> Resolved:
     request = InstallRequest.like(live)
-    if reason := YankFinder(SILENT).reason(live):
-        reporter.warn(f"{live.engine.name} {live.engine.release} is yanked: {reason}")
-    if reason or not _is_ahead_by_choice(live, reporter):
+    if is_yanked or not _is_ahead_by_choice(live, reporter):
         return resolve(request, home, reporter)
     # It was asked for, so it stays until the stable channel has passed it.
     with suppress(NotFoundError):
@@ -46,12 +51,21 @@ def _resolve_newest(live: Record, home: Home, reporter: Reporter) -> Resolved:
     return resolve(replace(request, version=version), home, reporter)
 
 
-def upgrade(engines: Sequence[str], home: Home, reporter: Reporter) -> tuple[list[Installed], list[VariantkitError]]:
+def upgrade(engine: str, home: Home, reporter: Reporter) -> Installed:
+    live = home.live(engine)
+    if reason := yank_of(live):
+        reporter.warn(f"{engine} {live.engine.release} is yanked: {reason}")
+    return install_resolved(resolve_newest(live, home, reporter, is_yanked=bool(reason)), reporter)
+
+
+def for_each(
+    step: Callable[[str, Home, Reporter], ResultT], engines: Sequence[str], home: Home, reporter: Reporter
+) -> tuple[list[ResultT], list[VariantkitError]]:
     """Those named, or else all. One that fails does not stop the rest."""
     results, errors = [], []
     for engine in list(map(home.engine_named, engines)) or home.engines():
         try:
-            results.append(install_resolved(_resolve_newest(home.live(engine), home, reporter), reporter))
+            results.append(step(engine, home, reporter))
         except VariantkitError as error:
             errors.append(error)
     return results, errors

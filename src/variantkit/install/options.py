@@ -35,6 +35,8 @@ class InstallRequest:
     is_locked: bool = False
     hosts: Sequence[Host] = ()
     """Other machines to install for; none means this one."""
+    wanted_models: Sequence[str | Path] = ()
+    """As --model takes them. They become `models` once the release says what its names mean."""
     models: Sequence[Path] = ()
     login: Credentials | None = None
     write_lock: Path | None = None
@@ -75,7 +77,7 @@ class InstallOptions:
     source: str | None = None
     project: Path | None = None
     hosts: Sequence[Host | Path] = ()
-    models: Sequence[Path] = ()
+    models: Sequence[str | Path] = ()
     toolchain: str = AUTO_TOOLCHAIN
     allow_software: bool = False
     locked: Path | None = None
@@ -140,7 +142,7 @@ class InstallOptions:
             digest=pin.digest if pin else None,
             is_locked=pin is not None,
             hosts=[host if isinstance(host, Host) else read_json(host, Host) for host in self.hosts],
-            models=self.models,
+            wanted_models=self.models,
             login=self.login,
             write_lock=self.write_lock,
             is_offline=self.is_offline,

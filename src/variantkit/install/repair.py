@@ -1,5 +1,7 @@
 """Finds an install's damaged files, and puts the same bytes back."""
 
+from dataclasses import replace
+
 from variantkit.errors import IntegrityError
 from variantkit.events import Reporter
 from variantkit.install import store
@@ -42,7 +44,7 @@ def _reassemble(record: Record, source: PartSource, reporter: Reporter) -> Recor
     return activate(record.model_copy(update={"id": install, "parts": parts}), source, reporter)[0]
 
 
-def repair(record: Record, home: Home, reporter: Reporter) -> Record:
+def repair(record: Record, home: Home, reporter: Reporter, *, is_offline: bool) -> Record:
     engine = record.engine.name
     damaged = set(store.damaged(home.directory(engine, record.id), record.files))
     if damaged <= {file.path for file in record.generated}:
@@ -51,7 +53,7 @@ def repair(record: Record, home: Home, reporter: Reporter) -> Record:
                 return _reassemble(record, InstalledParts(home, record), reporter)
             home.switch(engine, record.id, reporter)
             return record
-    resolved = resolve(InstallRequest.same_as(record), home, reporter)
+    resolved = resolve(replace(InstallRequest.same_as(record), is_offline=is_offline), home, reporter)
     source = resolved.source
     offered = {part.key for part in source.candidates}
     absent = [held.part.name for held in record.parts if held.part.key not in offered]

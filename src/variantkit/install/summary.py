@@ -1,9 +1,7 @@
 """What `install` and `list` report of an install."""
 
-import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from variantkit.config.project import Project
@@ -19,12 +17,6 @@ from variantkit.model.engine import Engine
 from variantkit.model.record import Record
 from variantkit.oci.lookup import default_releases
 from variantkit.oci.reference import SOURCE, canonical, default_reference, open_source
-
-
-def next_command(record: Record, launcher: Path) -> str:
-    example = record.engine.example
-    command = shlex.join([str(launcher), *(example.args if example else ["--help"])])
-    return f"echo {shlex.quote(example.stdin)} | {command}" if example and example.stdin else command
 
 
 def describe_outcome(installed: Installed, home: Home) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from variantkit.install.assemble import assembled
 from variantkit.install.candidates import CandidateTester
 from variantkit.install.gather import gpu_launch
 from variantkit.install.home import Home
-from variantkit.install.inference import check_models, infer
+from variantkit.install.inference import infer
 from variantkit.install.options import InstallRequest
 from variantkit.install.prove import failure_in
 from variantkit.install.resolve import Resolved, resolve
@@ -114,15 +114,16 @@ def _switch(resolved: Resolved, fastest_cpu: str, fastest_gpu: str | None, repor
     activate(record_of(contents, tuned), tuned.source, reporter)
 
 
-def tune(engine: str, home: Home, reporter: Reporter, *, models: Sequence[Path], runs: int, levels: int) -> Tuned:  # noqa: PLR0913
+def tune(  # noqa: PLR0913
+    engine: str, home: Home, reporter: Reporter, *, models: Sequence[Path], runs: int, levels: int, is_offline: bool
+) -> Tuned:
     live = home.live(engine)
-    check_models(live.engine, models)
     if not live.has_self_test:
         raise InputError(
             f"This {engine} carries no self-test, so candidates cannot be proven.", "Build it from a recipe."
         )
     untuned = live.request.model_copy(update={"fastest_cpu": None, "fastest_gpu": None})
-    request = replace(InstallRequest.same_as(live), preferences=untuned, hosts=(), models=models)
+    request = replace(InstallRequest.same_as(live), preferences=untuned, hosts=(), models=models, is_offline=is_offline)
     resolved = resolve(request, home, reporter)
     tester = CandidateTester(resolved, resolved.select()[0], reporter)
     with home.changing(reporter):

@@ -12,7 +12,8 @@ from variantkit.install import repair as repairing
 from variantkit.install.activate import activate, record_of
 from variantkit.install.candidates import CandidateTester
 from variantkit.install.home import Home
-from variantkit.install.inference import bad_model, check_models
+from variantkit.install.inference import bad_model
+from variantkit.install.models import Model, pull_for_test
 from variantkit.install.part_source import InstalledParts
 from variantkit.install.prove import failure_in, prove, rule_out_bad_model
 from variantkit.install.resolve import resolve_installed
@@ -70,15 +71,33 @@ def _rule_out_bad_model(proof: Proof, record: Record, home: Home, models: Sequen
             rule_out_bad_model(proof, record, InstalledParts(home, record), models)
 
 
-def verify(
-    engine: str, home: Home, reporter: Reporter, *, models: Sequence[Path] = (), repair: bool = False
+def model_files(
+    engine: str, home: Home, reporter: Reporter, models: Sequence[Model], *, is_offline: bool = False
+) -> list[Path]:
+    """For `verify` and `tune`. A lost `current` hides the record, so with that any install's will do."""
+    if not models:
+        return []
+    home.require_installed(engine)
+    record = home.find_live(engine) or next(filter(None, map(home.find, home.installs(engine))), None)
+    record = record or home.live(engine)
+    return pull_for_test(record.engine, record.origin.project, models, reporter, is_offline=is_offline)
+
+
+def verify(  # noqa: PLR0913
+    engine: str,
+    home: Home,
+    reporter: Reporter,
+    *,
+    models: Sequence[Path] = (),
+    repair: bool = False,
+    is_offline: bool = False,
 ) -> Verified:
+    """`models` are from `model_files`."""
     relinked = ["current"] if repair and repairing.relink_only_install(engine, home, reporter) else []
     record = home.live(engine)
-    check_models(record.engine, models)
     damaged = repairing.damaged_paths(record, home)
     if damaged and repair:
-        record = repairing.repair(record, home, reporter)
+        record = repairing.repair(record, home, reporter, is_offline=is_offline)
     else:
         _require_whole(record, home, damaged)
     is_writable = os.access(home.root, os.W_OK)

@@ -1,9 +1,14 @@
 """An engine's release, as an index describes it."""
 
+from itertools import pairwise
+
 from pydantic import Field, field_validator
 
 from variantkit.model.base import EngineName, EngineVersion, Format, Name, Stored
-from variantkit.model.recipe import Example, Inference, Recipe
+from variantkit.model.models import ListedModel
+from variantkit.model.recipe import Example, Inference, Line, Recipe
+
+_OF_MODELS = ("models", "model_flags", "model_flags_by_program", "samples")
 
 
 class Engine(Stored):
@@ -16,6 +21,10 @@ class Engine(Stored):
     programs: tuple[Name, ...]
     example: Example | None = None
     inference: Inference | None = None
+    models: tuple[ListedModel, ...] | None = Field(default=None, description="A list, since their order counts.")
+    model_flags: tuple[Line, ...] | None = None
+    model_flags_by_program: dict[Name, tuple[Line, ...]] | None = None
+    samples: tuple[Name, ...] | None = Field(default=None, description="Words in the example that are input files.")
     foreign: bool = Field(default=False, description="Built elsewhere, so it has ggml's own loader.")
 
     @field_validator("example", "inference", mode="before")
@@ -28,7 +37,25 @@ class Engine(Stored):
     @classmethod
     def of(cls, recipe: Recipe) -> "Engine":
         shared = cls.model_fields.keys() & Recipe.model_fields.keys()
-        return cls(**{field: getattr(recipe, field) for field in shared})
+        fields = {field: getattr(recipe, field) for field in shared}
+        models = [ListedModel(name=name, **model.model_dump()) for name, model in (recipe.models or {}).items()]
+        return cls.model_validate(fields | {"models": models or None, "samples": tuple(recipe.samples or ()) or None})
+
+    @property
+    def lists_models(self) -> bool:
+        return self.models is not None or self.model_flags is not None
+
+    def with_models_of(self, other: "Engine") -> "Engine":
+        return self.model_copy(update={field: getattr(other, field) for field in _OF_MODELS})
+
+    def flags_for(self, program: str | None) -> tuple[str, ...]:
+        """The word before each of a model's files. A recipe that states none may show them in its short run."""
+        name = program or next(iter(self.programs), "")
+        if stated := (self.model_flags_by_program or {}).get(name, self.model_flags):
+            return stated
+        arguments = self.inference.args if self.inference else ()
+        before = {word: flag if flag.startswith("-") else "" for flag, word in pairwise(("", *arguments))}
+        return tuple(before[word] for word in ("{model}", "{model2}") if word in before)
 
     @property
     def release(self) -> str:

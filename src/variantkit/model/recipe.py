@@ -23,6 +23,7 @@ from variantkit.model.models import NamedModel
 from variantkit.model.page import Page
 from variantkit.model.spelling import Lowercase
 
+SAMPLES = "share/samples"
 PLACEHOLDERS = ("model", "model2", "audio", "output")
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 Line = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
@@ -121,6 +122,12 @@ class Recipe(StrictModel):
     model_flags: tuple[Line, ...] | None = Field(default=None, description="The flag before each of a model's files.")
     models: dict[Name, NamedModel] | None = Field(
         default=None, description="Well-known ones; the first is the example."
+    )
+    model_flags_by_program: dict[Name, tuple[Line, ...]] | None = Field(
+        default=None, description="For programs that differ from `model_flags`. An empty flag passes the file alone."
+    )
+    samples: dict[Name, RelativePath] | None = Field(
+        default=None, description="Files of the source that the example reads, by the word that it has for each."
     )
     library: Library | None = None
     page: Page | None = None

@@ -78,6 +78,10 @@ class Contents(Stored):
         return any(file.path == path for file in self.files)
 
     @property
+    def programs(self) -> tuple[str, ...]:
+        return tuple(name for name in self.engine.programs if name != SELFTEST and self.holds(f"lib/{name}"))
+
+    @property
     def has_self_test(self) -> bool:
         return self.holds(f"lib/{SELFTEST}")
 

@@ -125,7 +125,8 @@ class Planner:
         recipe = self.inputs.recipe
         inputs = (options, recipe.programs, recipe.licenses, self.inputs.additions.get("core"))
         tls_inputs = (tls.key, self.inputs.additions.get("tls")) if tls else ()
-        part = self._part("core", "core", self.compilers, (*inputs, *tls_inputs))
+        samples = [recipe.samples] if recipe.samples else []
+        part = self._part("core", "core", self.compilers, (*inputs, *tls_inputs, *samples))
         minutes = recipe.minutes + (tls.minutes if tls else 0)
         return PlannedPart(part, self._other_runtimes_off(options), minutes=minutes, disk=_CORE_DISK, tls=tls)
 
