@@ -1,117 +1,95 @@
-# Builds every engine across the matrix and publishes it. docs/publishing.md says what to set.
+# Publishes engines, each through its own call of engine.yml. docs/workflows.md says what to set.
 name: engines
 
 on:
   push:
     tags: ["v*"]
   workflow_dispatch:
+    inputs: &inputs
+      engines:
+        description: Names, with spaces or commas between. By default, all of the matrix.
+        type: string
+        default: ""
+      channel:
+        description: Where to promote each release once it is verified.
+        type: string
+        default: stable
+  workflow_call:
+    inputs: *inputs
+    secrets:
+      REGISTRY_USERNAME: { required: true }
+      REGISTRY_PASSWORD: { required: true }
+      COSIGN_PRIVATE_KEY: { required: false }
+      COSIGN_PASSWORD: { required: false }
 
 permissions:
   contents: read
 
-concurrency: engines
-
-env:
-  VARIANTKIT_REGISTRY: ${{ vars.REGISTRY }}
-
 defaults:
   run:
     shell: bash
+    working-directory: project
 
 jobs:
-  plan:
-    if: vars.REGISTRY != ''
+  list:
     runs-on: ubuntu-24.04
     outputs:
-      matrix: ${{ steps.plan.outputs.matrix }}
-      engines: ${{ steps.plan.outputs.engines }}
+      engines: ${{ steps.list.outputs.engines }}
     steps:
       - uses: actions/checkout@v5
         with:
+          path: project
           persist-credentials: false
-      - uses: ./.github/actions/setup
-      - id: plan
+      # This file's own repository and commit, whoever calls it. Through JSON, as actionlint lacks these two keys.
+      - uses: actions/checkout@v5
+        with:
+          repository: ${{ fromJSON(toJSON(job)).workflow_repository }}
+          ref: ${{ fromJSON(toJSON(job)).workflow_sha }}
+          path: variantkit
+          persist-credentials: false
+      - uses: ./variantkit
+        with:
+          cosign: false
+      - name: Check the settings
         env:
-          VARIANTKIT_USERNAME: ${{ secrets.REGISTRY_USERNAME }}
-          VARIANTKIT_PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
+          REGISTRY: ${{ vars.REGISTRY }}
+          HAS_USERNAME: ${{ secrets.REGISTRY_USERNAME != '' }}
+          HAS_PASSWORD: ${{ secrets.REGISTRY_PASSWORD != '' }}
         run: |
-          matrix=$(variantkit matrix --project . --format github)
-          engines=$(variantkit matrix --project . --registry source --json | jq -c .engines)
-          printf 'matrix=%s\nengines=%s\n' "$matrix" "$engines" >> "$GITHUB_OUTPUT"
+          if [ -z "$REGISTRY" ]; then
+            echo "::error::Nothing was published. Set the variable REGISTRY, such as quay.io/org/engines, or disable this workflow."
+            exit 1
+          elif [ "$HAS_USERNAME $HAS_PASSWORD" != "true true" ]; then
+            echo "::error::Nothing was published. Set the secrets REGISTRY_USERNAME and REGISTRY_PASSWORD."
+            exit 1
+          fi
+      - name: Check the matrix and list its engines
+        id: list
+        env:
+          ENGINES: ${{ inputs.engines }}
+        run: |
+          read -ra named <<< "${ENGINES//,/ }"
+          engines=$(variantkit matrix --project . --registry source --json -- "${named[@]}" | jq -c .engines)
+          echo "engines=$engines" >> "$GITHUB_OUTPUT"
 
-  build:
-    needs: plan
-    if: fromJSON(needs.plan.outputs.matrix).include[0]
-    name: ${{ matrix.name }}
-    runs-on: ${{ matrix.runner }}
-    container: ${{ matrix.container || null }}
+  engine:
+    needs: list
+    if: needs.list.outputs.engines != '[]'
+    name: ${{ matrix.engine }}
     strategy:
       fail-fast: false
-      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
-    env:
-      ENGINE: ${{ matrix.engine }}
-      PLATFORM: ${{ matrix.platform }}
-      TOOLCHAIN: ${{ matrix.toolchain }}
-      TOOLKIT: ${{ matrix.toolkit }}
-      PARTS: ${{ matrix.parts }}
-    steps:
-      - uses: actions/checkout@v5
-        with:
-          persist-credentials: false
-      - uses: ./.github/actions/setup
-      - run: variantkit toolchain "$TOOLCHAIN" --project . --platform "$PLATFORM" --gpu "$TOOLKIT"
-      - run: variantkit build "$ENGINE" --project . --toolchain "$TOOLCHAIN" --platform "$PLATFORM" --parts "$PARTS" --out out
-      # Only this step sees the token: the engine's own build scripts never do.
-      - env:
-          VARIANTKIT_USERNAME: ${{ secrets.REGISTRY_USERNAME }}
-          VARIANTKIT_PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
-        run: variantkit publish "$ENGINE" "$VARIANTKIT_REGISTRY" --project . --from oci:out --parts-only
-
-  release:
-    needs: [plan, build]
-    # Also when nothing needed building. One engine's failed job holds back only that engine.
-    if: ${{ !cancelled() && needs.plan.result == 'success' }}
-    runs-on: ubuntu-24.04
+      matrix:
+        engine: ${{ fromJSON(needs.list.outputs.engines) }}
+    concurrency: variantkit-engine-${{ matrix.engine }}
     permissions:
       contents: read
       id-token: write # for keyless signing
-    strategy:
-      fail-fast: false
-      matrix:
-        engine: ${{ fromJSON(needs.plan.outputs.engines) }}
-    steps:
-      - uses: actions/checkout@v5
-        with:
-          persist-credentials: false
-      - uses: ./.github/actions/setup
-      - env:
-          ENGINE: ${{ matrix.engine }}
-          VARIANTKIT_USERNAME: ${{ secrets.REGISTRY_USERNAME }}
-          VARIANTKIT_PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
-          COSIGN_PRIVATE_KEY: ${{ secrets.COSIGN_PRIVATE_KEY }}
-          COSIGN_PASSWORD: ${{ secrets.COSIGN_PASSWORD }}
-        run: |
-          signing=(--keyless)
-          if [ -n "$COSIGN_PRIVATE_KEY" ]; then signing=(--sign-key env://COSIGN_PRIVATE_KEY); fi
-          variantkit publish "$ENGINE" "$VARIANTKIT_REGISTRY" --project . --from "$VARIANTKIT_REGISTRY" "${signing[@]}"
-
-  # With no credentials, as a user would.
-  verify:
-    needs: [plan, release]
-    if: ${{ !cancelled() && needs.release.result == 'success' }}
-    runs-on: ${{ matrix.runner }}
-    strategy:
-      fail-fast: false
-      matrix:
-        engine: ${{ fromJSON(needs.plan.outputs.engines) }}
-        runner: [ubuntu-22.04, ubuntu-24.04-arm, macos-15]
-    steps:
-      - uses: actions/checkout@v5
-        with:
-          persist-credentials: false
-      - uses: ./.github/actions/setup
-      - env:
-          ENGINE: ${{ matrix.engine }}
-        run: |
-          variantkit install "$ENGINE" --project .
-          variantkit verify "$ENGINE"
+    uses: ./.github/workflows/engine.yml
+    with:
+      engine: ${{ matrix.engine }}
+      channel: ${{ inputs.channel || 'stable' }}
+    secrets:
+      REGISTRY_USERNAME: ${{ secrets.REGISTRY_USERNAME }}
+      REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
+      COSIGN_PRIVATE_KEY: ${{ secrets.COSIGN_PRIVATE_KEY }}
+      COSIGN_PASSWORD: ${{ secrets.COSIGN_PASSWORD }}
