@@ -1,14 +1,23 @@
 """`rehearse` finds in seconds what would have stopped a matrix job."""
 
+import asyncio
+import contextlib
+import itertools
 import shutil
 from pathlib import Path
 
 import pytest
+import rattler
+from rattler.exceptions import SolverError
 from support import channels, engines, toolkits
-from support.tools import REPOSITORY, need, run, vk, vk_json
+from support.tools import BUILD_CACHE, REPOSITORY, need, run, vk, vk_json
 
 from variantkit.audit.macros import enabled_flags
+from variantkit.builder.samples import check_levels
 from variantkit.config.project import Project
+from variantkit.errors import BuildError
+from variantkit.events import SILENT
+from variantkit.install.built_parts import cache_builders
 
 AVX512_WITH_F = ("avx512cd", "avx512vl", "avx512dq", "avx512bw")
 X86 = ["--platform", "linux/x86_64"]
@@ -53,6 +62,22 @@ def append(file, text):
 def rehearse(project, *arguments, status):
     report = vk_json("rehearse", "--project", project, "--toolchain", "own", *arguments, status=status)
     return {job["name"].removeprefix("own "): job for job in report["jobs"]}
+
+
+def check_pinned_levels(project, platform, monkeypatch):
+    """The step alone, since a mirror may hold the cross compiler and not the runner's own."""
+    monkeypatch.setenv("VARIANTKIT_CACHE", BUILD_CACHE["VARIANTKIT_CACHE"])
+    (builder,) = cache_builders(project, "whisper", "portable", platform, SILENT)
+    builder.toolchain.provision(None, SILENT)
+    check_levels(builder, builder.toolchain.planner(builder.sources.inputs, []).cpus())
+
+
+def test_the_solver_can_read_every_pinned_package():
+    portable = Project.load().toolchain("portable")
+    for platform, toolkit in itertools.product(portable.platforms, [None, *portable.runtimes]):
+        for spec in portable.packages(platform, toolkit).conda:
+            with contextlib.suppress(SolverError):  # there is no channel to find it in
+                asyncio.run(rattler.solve([], [spec]))
 
 
 def test_the_list_is_a_ci_matrix(project):
@@ -140,11 +165,16 @@ def test_under_clang_no_level_turns_on_more_than_its_flags(platform, target):
 
 
 @pytest.mark.gpu_compile
-def test_the_pinned_gcc_is_caught_turning_on_sve2_with_sme(standin, tmp_path):
+@pytest.mark.parametrize("platform", ["linux/x86_64", "linux/aarch64"])
+def test_under_the_pinned_gcc_no_level_turns_on_more_than_its_flags(platform, monkeypatch):
+    check_pinned_levels(Project.load(), platform, monkeypatch)
+
+
+@pytest.mark.gpu_compile
+def test_the_pinned_gcc_is_caught_turning_on_sve2_with_sme(tmp_path, monkeypatch):
     (tmp_path / "variants.toml").write_text('format = 1\ncpu.aarch64."armv9.2_1".extends = "armv8.6_1"\n')
-    job = ["whisper", "--platform", "linux/aarch64", "--gpu", "none"]
-    said = vk("rehearse", *job, "--project", tmp_path, env=standin[1], status=1).stderr
-    assert "armv9.2_1 turns on sve2," in said
+    with pytest.raises(BuildError, match=r"armv9\.2_1 turns on sve2,"):
+        check_pinned_levels(Project.load(tmp_path), "linux/aarch64", monkeypatch)
 
 
 @pytest.mark.gpu_compile
