@@ -60,6 +60,9 @@ def interrupted_by(interrupt: Callable[[], None]) -> Iterator[None]:
     watcher.start()
     try:
         yield
+    except Exception:
+        check_stopped()  # the interruption itself may look like a failure
+        raise
     finally:
         finished.set()
         watcher.join()

@@ -1,5 +1,6 @@
 import pytest
 from support import engines, releases
+from support.hub import loopback_hub
 from support.registry import docker_registry, quay_like
 from support.tools import BUILD_CACHE, KEPT, need, run, unavailable, vk, vk_json
 
@@ -84,3 +85,20 @@ def keys(tmp_path_factory):
         for name in ("right", "wrong"):
             run("cosign", "generate-key-pair", "--output-key-prefix", directory / name)
         yield directory
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Commands, and the API in this process, use it and a cache of their own."""
+    with loopback_hub(tmp_path / "hf") as running:
+        for name, value in running.env.items():
+            monkeypatch.setenv(name, value) if value else monkeypatch.delenv(name, raising=False)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(running.cache / "hub"))
+        yield running
+
+
+@pytest.fixture
+def whisper_hub(hub):
+    """The converted whisper-tiny stands in for the listed `base.en`."""
+    hub.files["ggerganov/whisper.cpp/ggml-base.en.bin"] = engines.model("whisper")
+    return hub

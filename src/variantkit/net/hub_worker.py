@@ -16,6 +16,7 @@ from typing import Any, Self
 import huggingface_hub as hub
 from huggingface_hub import constants, errors
 
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # The more particular come first.
 _FAULTS = (
     (errors.GatedRepoError, "gated"),
@@ -112,8 +113,16 @@ def main(repository: str, revision: str, paths: list[str], cache: str) -> None:
         _tell_fault(error, repository, revision, path)
 
 
+def _interrupt_once(*_: object) -> None:
+    """The library then stops its transfers and deletes the unfinished file. A second time would cut that short."""
+    for each in _ENDING_SIGNALS:
+        signal.signal(each, lambda *_: None)
+    raise KeyboardInterrupt
+
+
 if __name__ == "__main__":
-    # On this exception the library stops its transfers and deletes the unfinished file.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for ending in _ENDING_SIGNALS:
+        if signal.getsignal(ending) != signal.SIG_IGN or ending == signal.SIGTERM:
+            signal.signal(ending, _interrupt_once)
     with suppress(KeyboardInterrupt, BrokenPipeError):
         main(**json.loads(sys.argv[1]))
