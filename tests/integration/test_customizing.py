@@ -1,7 +1,6 @@
 """Installs of a changed recipe, and a recipe's page, with the stand-in engine and a small npm project."""
 
-import json
-import shutil
+import time
 
 import pytest
 from support import engines
@@ -12,21 +11,14 @@ from variantkit.builder.changes import other_source
 from variantkit.config.project import Project
 from variantkit.errors import InputError
 from variantkit.install.home import Home
-from variantkit.release.matrix import release_parts
 
 PAGE = """
 [page]
 directory = "page"
 node = "{node}"
 output_variable = "PAGE_OUT"
-launch_variable = "STANDIN_PAGE"
+launch_variable = "{variable}"
 licenses = ["LICENSE"]
-"""
-BUILD = """
-const fs = require("fs"), out = process.env.PAGE_OUT;
-if (process.env.VARIANTKIT_PASSWORD || process.env.npm_config_fail_please) throw new Error("no page today");
-fs.mkdirSync(out);
-fs.writeFileSync(`${out}/index.html`, process.version);
 """
 
 
@@ -67,17 +59,10 @@ def test_upgrade_keeps_the_source_and_the_options(standin, home, tmp_path):
 
 @pytest.mark.long
 def test_a_page_is_built_once_skipped_on_request_and_no_reason_to_fail(standin, home, tmp_path):
-    source, env = tmp_path / "source", standin[1] | {"VARIANTKIT_PASSWORD": "secret"}
-    shutil.copytree(engines.standin_source().rpartition("@")[0], source, ignore=shutil.ignore_patterns(".git"))
-    (source / "page").mkdir()
-    (source / "page/package.json").write_text(json.dumps({"name": "page", "scripts": {"build": "node build.js"}}))
-    (source / "page/package-lock.json").write_text(json.dumps({"lockfileVersion": 3, "packages": {"": {}}}))
-    (source / "page/build.js").write_text(BUILD)
-    node, project = Project.load().recipe("llama").page.node, tmp_path / "project"
-    (project / "recipes").mkdir(parents=True)
-    # A new name gives a new key, which keeps an earlier run's page out of this one.
-    page = PAGE.format(node=node).replace("STANDIN_PAGE", f"PAGE_{tmp_path.stat().st_ctime_ns}")
-    (project / "recipes/qwentts.toml").write_text(f'extends = "qwentts"\n[source]\npath = "{source}"\n{page}')
+    env = standin[1] | {"VARIANTKIT_PASSWORD": "secret"}
+    # A new variable gives a new key, which keeps an earlier run's page out of this one.
+    node, variable = Project.load().recipe("llama").page.node, f"PAGE_{time.time_ns()}"
+    project = engines.standin_project(tmp_path / "project", PAGE.format(node=node, variable=variable))
     install, installed = ["install", "qwentts", "--cpu", "x64", "--project", project], home / "engines/qwentts/current"
 
     assert "page" not in vk_json(*install, "--no-page", env=env)["parts"]
@@ -96,7 +81,6 @@ def test_a_page_is_built_once_skipped_on_request_and_no_reason_to_fail(standin, 
     vk("publish", "qwentts", f"oci:{tmp_path / 'published'}", "--from", out, "--project", project, "--allow-partial")
     assert "Node.js" in vk("show", "qwentts", "--from", out).stdout
     vk("install", "qwentts", "--from", copy)
-    variable = Project.load(project).recipe("qwentts").page.launch_variable
     shown = {"VARIANTKIT_RUNNER": f"printenv {variable}"}
     assert run(installed / "run.sh", env=shown, status=None).stdout.strip().endswith("/share/page")
     assert run(installed / "run.sh", env=shown | {variable: "mine"}, status=None).stdout == "mine\n"
@@ -104,7 +88,14 @@ def test_a_page_is_built_once_skipped_on_request_and_no_reason_to_fail(standin, 
     assert not (home / "engines/qwentts").exists()
 
 
-def test_the_matrix_builds_one_page_for_all_platforms():
-    jobs = vk_json("matrix", "llama", "--registry", "source")["jobs"]
-    assert [job["platform"] for job in jobs if "page" in job["parts"].split(",")] == ["linux/x86_64"]
-    assert [each.part.label for each in release_parts(Project.load(), "llama", "portable")].count("page (any)") == 1
+def test_the_printed_recipe_is_a_whole_one(tmp_path):
+    (tmp_path / "recipes").mkdir()
+    recipe, note = tmp_path / "recipes/llama.toml", "a \"b\" 'c'"
+    recipe.write_text('extends = "llama"\nprograms = ["llama-imatrix"]\n')
+    expected = vk_json("recipe", "llama", "--project", tmp_path, f"-DNOTE={note}")
+    assert (expected["programs"][-1], expected["options"]["NOTE"]) == ("llama-imatrix", note)
+
+    recipe.write_text(vk("recipe", "llama", "--project", tmp_path, f"-DNOTE={note}").stdout)
+
+    assert "extends" not in recipe.read_text()
+    assert vk_json("recipe", "llama", "--project", tmp_path) == expected

@@ -8,11 +8,9 @@ import tomli
 from hypothesis import given
 from hypothesis import strategies as st
 from support.tools import REPOSITORY
-from typer.testing import CliRunner
 
 from variantkit.builder.changes import defined_options, recipe_changes
 from variantkit.builder.sources import Sources
-from variantkit.cli.main import app
 from variantkit.config import project as projects
 from variantkit.config.project import Project
 from variantkit.errors import InputError
@@ -20,7 +18,7 @@ from variantkit.install.options import InstallOptions
 from variantkit.plan import Planner
 
 WHISPER = Project.load().recipe("whisper")
-SMALL = 'format = 1\nextends = "whisper.cpp"\nprograms = ["whisper-stream"]\n[options]\nWHISPER_SDL2 = true\n'
+SMALL = 'format = 1\nextends = "whisper"\nprograms = ["whisper-stream"]\n[options]\nWHISPER_SDL2 = true\n'
 
 
 @pytest.fixture
@@ -51,7 +49,7 @@ def test_an_added_program_rebuilds_the_core_alone(extended):
 
 
 def test_under_another_name_it_is_another_engine(extended):
-    project = extended('extends = "whisper"', "mine")
+    project = extended('extends = "whisper.cpp"', "mine")
     assert (project.recipe("mine").name, project.engine_named("whisper.cpp")) == ("mine", "whisper")
 
 
@@ -94,15 +92,6 @@ def test_a_later_word_on_an_option_outranks_a_parts_own(extended):
     for project in (defined, extended('extends = "whisper"\n[options]\nGGML_LLAMAFILE = false')):
         planner = Planner.for_any_machine(Sources(project, "whisper").inputs, project.variants, "linux/x86_64")
         assert planner.cpu("x64").options["GGML_LLAMAFILE"] is False
-
-
-def test_the_printed_recipe_is_a_whole_one(extended, tmp_path):
-    expected = extended(SMALL).recipe("whisper")
-    printed = CliRunner().invoke(app, ["recipe", "whisper", "--project", str(tmp_path), "-DNOTE=a \"b\" 'c'"]).stdout
-    assert "extends" not in printed
-    recipe = extended(printed).recipe("whisper")
-    assert recipe.options.pop("NOTE") == "a \"b\" 'c'"
-    assert recipe.model_dump() == expected.model_dump()
 
 
 @pytest.mark.parametrize(

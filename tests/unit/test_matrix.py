@@ -48,6 +48,8 @@ def test_each_engine_builds_all_its_own_parts_once_and_no_cpu_part_in_a_gpu_job(
     jobs = plan(project).jobs
     for engine in project.engines():
         parts = {(each.part.platform, each.part.name): each.part for each in release_parts(project, engine, "portable")}
+        if page := parts.pop(("any", "page"), None):
+            parts["linux/x86_64", "page"] = page
         built = [(job, name) for job in jobs if job.engine == engine for name in job.parts.split(",")]
         assert sorted((job.platform, name) for job, name in built) == sorted(parts)
         assert all((parts[job.platform, name].runtime or "none") == job.gpu for job, name in built)

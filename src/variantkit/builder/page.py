@@ -31,6 +31,7 @@ from variantkit.processes import run
 # What npm needs to reach its registry. The page's own build script sees no other variable.
 _INHERITED = re.compile(r"(?i)PATH|HOME|TMPDIR|npm_config_\w+|\w+_proxy|NODE_EXTRA_CA_CERTS|SSL_CERT_\w+")
 _LICENSE_FILE = re.compile(r"(?i)(licen[cs]e|copying|notice)\b.*")
+_ERROR = re.compile(r"(?i)error\b")
 _NODE_BYTES = 40 * MEGABYTE
 _SECONDS = 1800
 _EXCERPT_LINES = 10
@@ -81,7 +82,9 @@ class PageBuilder:
             [shutil.which("npm", path=env["PATH"]) or "npm", *arguments], env=env, cwd=directory, timeout=_SECONDS
         )
         if not outcome.ok:
-            lines = (outcome.stdout + outcome.stderr).strip().splitlines()[-_EXCERPT_LINES:]
+            log = (outcome.stdout + outcome.stderr).strip().splitlines()
+            first_error = next((place for place, line in enumerate(log) if _ERROR.search(line)), -_EXCERPT_LINES)
+            lines = [line[:300] for line in log[first_error:][:_EXCERPT_LINES]]
             message = "\n  ".join([f"npm {' '.join(arguments[:2])} for the page {outcome.ending}:", *lines])
             raise BuildError(message, "Check npm's registry and the network. --no-page does without the page.")
 
