@@ -15,12 +15,13 @@ from variantkit.config.project import Project
 pytestmark = pytest.mark.gpu_compile
 ARM = "linux/aarch64"
 VARIANTS = Project.load().variants
-# zig has its own spelling of -march, and takes the architecture and the oldest macOS from -target.
+# zig has its own spelling of -march, takes the architecture and the oldest macOS from -target, and links no bundle.
 ZIG = """
 for word; do
   shift
   case $previous$word in -arch*|-mmacosx-version-min=*) ;; -march=*)
     set -- "$@" "$(echo "$word" | sed 's/-march=armv8.2-a/-mcpu=generic+v8_2a/; s/+fp16/+fullfp16/; s/+no/-/g')" ;;
+  -bundle) set -- "$@" -shared ;;
   *) set -- "$@" "$word" ;;
   esac
   previous=; [ "$word" != -arch ] || previous=-arch
@@ -104,7 +105,7 @@ def test_the_probe_compiles_for_macos(zig, tmp_path):
     assert (report["macos"], report["cpu_flags"], report["problems"]) == ("13.3", [], [])
 
 
-def test_the_loader_the_self_test_and_a_level_pass_the_gate_for_macos(zig, standin, tmp_path):
+def test_the_loader_the_self_test_and_a_level_pass_the_gate_for_macos(zig, standin, home, tmp_path):
     project = engines.standin_project(tmp_path / "project")
     toolkits.text(project / "build/toolchains/zig.toml", ZIG_TOOLCHAIN.format(zig))
     toolkits.text(project / "variants.toml", CROSS_OPTIONS)
@@ -115,3 +116,5 @@ def test_the_loader_the_self_test_and_a_level_pass_the_gate_for_macos(zig, stand
     assert [part["requires"]["macos"] for part in parts] == ["13.3", "13.3"]
     mac = host_file(tmp_path / "mac.json", os="darwin", arch="aarch64", os_version="13.6")
     assert vk_json("install", "qwentts", "--from", f"oci:{tmp_path / 'out'}", "--host", mac)["cpu"] == "apple_m1"
+    notices = home / "engines/qwentts/current/licenses/qwentts/NOTICES-apple_m1.txt"
+    assert "Mozilla Foundation" in notices.read_text()
