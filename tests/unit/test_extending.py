@@ -11,7 +11,6 @@ from support.tools import REPOSITORY
 
 from variantkit.builder.changes import defined_options, recipe_changes
 from variantkit.builder.sources import Sources
-from variantkit.config import project as projects
 from variantkit.config.project import Project
 from variantkit.errors import InputError
 from variantkit.install.options import InstallOptions
@@ -62,13 +61,11 @@ def test_a_source_of_another_kind_replaces_the_inherited_one_and_a_new_pin_amend
     assert (source.pypi, source.version, source.upstream_commit) == ("llama-cpp-python", "9", None)
 
 
-def test_each_patch_lies_beside_the_recipe_that_names_it(extended, tmp_path, monkeypatch):
-    project, built_in = extended('extends = "whisper"\npatches = ["own.patch"]'), tmp_path / "built-in"
-    (built_in / "recipes").mkdir(parents=True)
-    head = 'format = 1\nname = "whisper"\nversion = "1"\nprograms = ["a"]\nlicenses = ["b"]\npatches = ["base.patch"]\n'
-    (built_in / "recipes/whisper.toml").write_text(f'{head}[source]\npath = "."')
-    monkeypatch.setattr(projects, "BUILT_IN", built_in)
-    assert project.patch_paths("whisper") == [built_in / "recipes/base.patch", tmp_path / "recipes/own.patch"]
+def test_a_patch_is_the_projects_own_or_else_a_built_in_one(extended, tmp_path):
+    project = extended('extends = "llama"\npatches = ["own.patch"]', "llama")
+    assert project.patch_paths("llama") == [*Project.load().patch_paths("llama"), tmp_path / "recipes/own.patch"]
+    (tmp_path / "recipes/llama-page.patch").touch()
+    assert project.patch_paths("llama")[0] == tmp_path / "recipes/llama-page.patch"
 
 
 @pytest.mark.parametrize(

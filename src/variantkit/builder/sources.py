@@ -148,4 +148,7 @@ def _apply(patch: Path, top: Path) -> None:
         outcome = run(["git", "apply", patch], cwd=top, env=git_environment() | {"GIT_DIR": os.devnull})
     if not outcome.ok:
         details = (outcome.stdout + outcome.stderr).strip()
-        raise BuildError(f"{patch.name} does not apply:\n{details}", "Update the patch for this source.")
+        raise BuildError(
+            f"{patch.name} does not apply:\n{details}",
+            "Update the patch for this source, or print the recipe with `variantkit recipe` and take it out.",
+        )

@@ -101,14 +101,10 @@ class Project:
         return _fields_of(built_in.recipe_path(name))
 
     def patch_paths(self, engine: str) -> list[Path]:
-        """Each lies beside the recipe that names it."""
-        path = self.recipe_path(engine)
-        inherited = (self._base_recipe(engine, _fields_of(path)) or {}).get("patches", [])
-        own_directory = path.resolve().parent
-        return [
-            (BUILT_IN / "recipes" if patch in inherited else own_directory) / patch
-            for patch in self.recipe(engine).patches
-        ]
+        """Beside the recipe, or else among the built-in ones, so that a copy or an extension of one has its patches."""
+        own = self.recipe_path(engine).resolve().parent
+        places = ((own / patch, BUILT_IN / "recipes" / patch) for patch in self.recipe(engine).patches)
+        return [next(filter(Path.exists, paths), paths[0]) for paths in places]
 
     def recipe(self, engine: str) -> Recipe:
         """Resolved: with what it extends, and with the command line's changes."""

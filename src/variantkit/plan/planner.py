@@ -19,7 +19,7 @@ from variantkit.model.variants import Variants
 from variantkit.plan.toolkits import published_toolkits, toolkits_for
 from variantkit.runtimes import rules_for
 
-BUILDER_REVISION = 1
+BUILDER_REVISION = 2
 """Raise it when the same inputs would be compiled or packed differently."""
 
 CPU_MODULE = "ggml-cpu"

@@ -11,6 +11,7 @@ from variantkit.model.runtime_policy import Runtime
 from variantkit.processes import Command, run
 from variantkit.runtimes.cuda.rules import ALL, PTX
 from variantkit.runtimes.toolkit import (
+    WHEEL_PACKAGES,
     Toolkit,
     ToolkitAbsentError,
     first_existing,
@@ -50,11 +51,14 @@ def find_toolkit(prefix: Path | None, _policy: Runtime) -> Toolkit:
     directories = library_directories(root)
     first_existing((directory / "libcublas.so" for directory in directories), f"cuBLAS for {nvcc}")
     architectures = re.findall(r"sm_([0-9]+)", run([nvcc, "--list-gpu-code"]).stdout)
+    # A toolchain may take some headers from NVIDIA's wheels.
+    includes = sorted((prefix / WHEEL_PACKAGES).glob("nvidia/*/include")) if prefix else []
     return CudaToolkit(
         version=version[1],
         description=f"CUDA {version[2]}",
         targets=frozenset([*(f"sm{number}" for number in architectures), PTX, ALL]),
         options={"CMAKE_CUDA_COMPILER": str(nvcc)},
+        env={"CPATH": os.pathsep.join(map(str, includes))} if includes else {},
         root=root,
         library_directories=directories,
         language="CUDA",
