@@ -1,13 +1,14 @@
 """Models by name, from a loopback hub."""
 
 import json
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from support import engines
 from support.hub import TOKEN
-from support.registry import free_port
+from support.registry import free_port, wait_for
 from support.tools import run, vk, vk_json
 
 from variantkit import api
@@ -125,6 +126,18 @@ def test_a_token_opens_a_gated_model(hub, monkeypatch):
     hub.gated.add("me/gated")
     monkeypatch.setenv("HF_TOKEN", TOKEN)
     assert api.pull("llama", "hf:me/gated/model.gguf")[0].read_bytes() == b"gated"
+
+
+def test_a_download_ends_with_the_command_that_is_killed(hub):
+    hub.files["me/big/model.gguf"] = bytes(1000)
+    hub.stalls = True
+    with subprocess.Popen([sys.executable, "-m", "variantkit", "pull", "llama", "hf:me/big/model.gguf"]) as command:
+        try:
+            wait_for(lambda: hub.downloads)
+        finally:
+            command.kill()
+    # Sooner than the library's own timeout, of ten seconds.
+    wait_for(lambda: not list(hub.cache.glob("hub/*/blobs/*")), 8)
 
 
 def test_a_real_file_comes_from_the_real_hub(tmp_path):

@@ -74,11 +74,18 @@ def _common(
     pass
 
 
+def _keep_only(name: str) -> None:
+    """Typer would build every command's parser, which is time lost before each `run`."""
+    named = [each for each in app.registered_commands if (each.name or getattr(each.callback, "__name__", "")) == name]
+    app.registered_commands = named or app.registered_commands
+
+
 def main() -> None:
     # Most objects come from imports and live until exit, so searching them for cycles is wasted time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     open_closed_streams()
+    _keep_only("".join(sys.argv[1:2]))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a device's name may not fit the locale
     try:

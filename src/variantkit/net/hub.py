@@ -110,7 +110,7 @@ def _download(file: HubFile, reporter: Reporter) -> Path:
     # With this process's search path, less the working directory, which a model's folder may be.
     command = [sys.executable, "-P", "-m", "variantkit.net.hub_worker", json.dumps(request)]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with started(command, env=env, errors="replace", **streams) as worker:
         events = _events(file, worker.stdout or ())
         files = [_follow(events, reporter) for _ in paths]

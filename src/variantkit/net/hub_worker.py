@@ -8,6 +8,7 @@ import json
 import os
 import signal
 import sys
+import threading
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import PurePosixPath
@@ -120,9 +121,16 @@ def _interrupt_once(*_: object) -> None:
     raise KeyboardInterrupt
 
 
+def _end_with_parent() -> None:
+    """It holds stdin open and sends nothing, so the read returns only when it has gone."""
+    os.read(sys.stdin.fileno(), 1)
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+
 if __name__ == "__main__":
     for ending in _ENDING_SIGNALS:
         if signal.getsignal(ending) != signal.SIG_IGN or ending == signal.SIGTERM:
             signal.signal(ending, _interrupt_once)
     with suppress(KeyboardInterrupt, BrokenPipeError):
+        threading.Thread(target=_end_with_parent, daemon=True).start()
         main(**json.loads(sys.argv[1]))
