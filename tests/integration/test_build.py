@@ -1,6 +1,7 @@
 """The builder, with the qwentts recipe on a stand-in source over real ggml."""
 
 import hashlib
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -26,12 +27,15 @@ def build(standin, out, *extra, env=None, **options):
     return vk("build", "qwentts", *standin[0], "--quick", "--out", out, *extra, env=standin[1] | (env or {}), **options)
 
 
-def test_the_qwentts_recipe_builds_installs_and_reads_stdin(standin, home, tmp_path):
+def test_the_qwentts_recipe_builds_installs_and_reads_stdin(standin, home, hub, tmp_path):
     leaky = {"CFLAGS": "-march=native -mavx2", "CXXFLAGS": "-march=native -mavx2", "LDFLAGS": "-Wl,-rpath,/leak"}
     assert "roughly" in build(standin, tmp_path / "out", "--cpu", "x64", env=leaky).stderr
     assert "Compiling" not in build(standin, tmp_path / "out", "--cpu", "x64").stderr
 
-    assert "echo 'Hello there.' | " in vk("install", "qwentts", "--from", f"oci:{tmp_path / 'out'}").stdout
+    summary = vk("install", "qwentts", "--from", f"oci:{tmp_path / 'out'}").stdout
+    hub.files |= {file.removeprefix("hf:"): b"model" for file in vk_json("pull", "qwentts")[0]["files"]}
+    pasted = run("sh", "-c", summary.split("Run it:\n")[1], env={"VARIANTKIT_RUNNER": "echo"}).stdout
+    assert re.search(r"qwen-tts --model \S+talker\S+ --codec \S+tokenizer\S+ --lang English", pasted)
 
     engine = home / "engines/qwentts"
     assert run(engine / "run.sh", input="AB").stdout == "sum 131, names of 128\n"

@@ -11,6 +11,7 @@ import pytest
 from support.registry import wait_for
 from support.small_releases import MemoryRegistry, Recorder, put_release
 
+from variantkit import api
 from variantkit.builder.downloads import download
 from variantkit.errors import BuildError, NotFoundError, RegistryError
 from variantkit.files import locked
@@ -232,3 +233,15 @@ def test_one_page_of_tags_may_be_larger_than_a_manifest():
     tags = [f"{number:0128}" for number in range(MAX_DOCUMENT_BYTES // 128)]
     with serving(lambda handler: handler.reply(200, str({"tags": tags}).replace("'", '"').encode())) as server:
         assert server.repository.tags() == tags
+
+
+def test_a_call_of_the_api_that_waits_on_a_registry_can_be_cancelled():
+    cancel = threading.Event()
+
+    def hang(request):
+        cancel.set()
+        request.server.ended.wait()
+
+    with serving(hang) as server, pytest.raises(api.CancelledError):
+        api.install("whisper", source=server.ref, cancel=cancel)
+    assert len(server.requests) == 1
