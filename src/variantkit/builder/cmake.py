@@ -20,7 +20,7 @@ from variantkit.builder.tls import TlsSource
 from variantkit.errors import BuildError
 from variantkit.events import Progress
 from variantkit.host.machine import own_platform
-from variantkit.model.base import Options, nearest, suggest
+from variantkit.model.base import Options, as_cmake, nearest, suggest
 from variantkit.model.part import SELFTEST
 from variantkit.model.recipe import Recipe
 from variantkit.plan import PlannedPart
@@ -36,10 +36,6 @@ _ERRORS = (re.compile(r"\berror ?[:#]|undefined reference"), re.compile("CMake E
 _MISSING_HEADER = re.compile(r"fatal error: '?([^\s':]+)(?:: No such file|' file not found)")
 _EXCERPT_LINES = 15
 _CMAKE = Path(cmake.CMAKE_BIN_DIR, "cmake")
-
-
-def _as_cmake(value: bool | int | str) -> str:  # noqa: FBT001
-    return ("ON" if value else "OFF") if isinstance(value, bool) else str(value)
 
 
 def targets_of(planned: PlannedPart, recipe: Recipe) -> list[str]:
@@ -140,7 +136,7 @@ class BuildTree:
         for name, value in planned.options.items():
             # A recipe's flags come first, so that the baseline after them has the last word.
             options[name] = f"{value} {options[name]}" if name.endswith("_FLAGS") and name in options else value
-        definitions = [f"-D{name}={_as_cmake(value)}" for name, value in options.items()]
+        definitions = [f"-D{name}={as_cmake(value)}" for name, value in options.items()]
         configure: Command = [_CMAKE, "--fresh", "-G", "Ninja", "-S", self.source, "-B", self.root, *definitions]
         ask_for_targets(self.root)
         self.run_logged(configure, f"{planned.part.name} did not configure", log)

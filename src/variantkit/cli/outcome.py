@@ -49,6 +49,8 @@ def show_outcome(installed: "Installed") -> None:
     ]
     if record.origin.channel:
         rows.append(("channel", f"{record.origin.channel}, which upgrades follow"))
+    if changes := record.origin.changes:
+        rows += [("changed", line) for line in changes.described()]
     rows += [("env", f"{name}={value}") for name, value in facts["env"].items()]
     rows += [("not used", f"{each.part}: {each.reason}") for each in installed.failures]
     rows += [("note", note) for note in installed.notes]

@@ -26,6 +26,7 @@ def describe_outcome(installed: Installed, home: Home) -> dict[str, Any]:
 
 def describe(record: Record, home: Home) -> dict[str, Any]:
     engine, gpu, launch = record.engine, record.gpu, record.launch
+    changes = record.origin.changes
     return {
         "engine": engine.name,
         "version": engine.version,
@@ -34,6 +35,7 @@ def describe(record: Record, home: Home) -> dict[str, Any]:
         "live": home.live_id(engine.name) == record.id,
         "from": record.origin.reference,
         "channel": (record.origin.channel or STABLE) if record.digest else None,
+        "changes": changes.model_dump(mode="json", exclude_defaults=True) if changes else None,
         "digest": record.digest,
         "cpu": record.cpu.name,
         "gpu": gpu.runtime if gpu else "none",

@@ -67,6 +67,10 @@ Pattern = Annotated[str, AfterValidator(_compiles)]
 Options = dict[Variable, bool | int | str]
 
 
+def as_cmake(value: bool | int | str) -> str:  # noqa: FBT001
+    return ("ON" if value else "OFF") if isinstance(value, bool) else str(value)
+
+
 def version_key(version: str) -> tuple[int, ...]:
     """Orders versions by their numbers, so that 2.9 < 2.10 and 12 == 12.0."""
     numbers = [int(number[:18]) for number in re.findall(r"[0-9]+", version)]

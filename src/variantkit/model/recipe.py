@@ -16,6 +16,7 @@ from variantkit.model.base import (
     Stored,
     StrictModel,
     Variable,
+    as_cmake,
     suggest,
 )
 from variantkit.model.library import Library
@@ -86,6 +87,12 @@ class RecipeChanges(Stored):
 
     source: Source | None = None
     options: Options = Field(default={})
+
+    def described(self) -> list[str]:
+        source = self.source
+        places = [source.path or source.url or f"{source.git}@{source.commit}"] if source else []
+        defines = [f"-D {name}={as_cmake(value)}" for name, value in self.options.items()]
+        return [*(f"--source {place}" for place in places), *defines]
 
 
 def _nothing_required_of_an_extension(schema: dict[str, Any]) -> None:
