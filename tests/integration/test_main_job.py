@@ -28,7 +28,7 @@ def test_whisper_installs_from_source_and_transcribes(launcher, best_level):
 
 
 @pytest.mark.long
-def test_llama_server_answers_a_chat_request(home):
+def test_llama_server_answers_a_chat_request(home, hub):
     """With the portable toolchain: llama's many C++ libraries are the hard case for its linked-in runtime."""
     vk("toolchain", "portable", env=BUILD_CACHE)
     vk("install", "llama", "--toolchain", "portable", env=BUILD_CACHE)
@@ -55,7 +55,11 @@ def test_llama_server_answers_a_chat_request(home):
 
     assert "Paris" in answer["choices"][0]["message"]["content"]
     assert ("hg" in mappings.split()) == Path("/sys/kernel/mm/transparent_hugepage").exists()
-    assert "weights in CPU" in vk("verify", "llama", "--model", engines.model("llama")).stdout
+    example = vk_json("pull", "llama")[0]
+    hub.files[example["files"][0].removeprefix("hf:")] = engines.model("llama")
+    assert "weights in CPU" in vk("verify", "llama", "--model", example["name"]).stdout
+    prompt = ["-p", "The capital of France is", "-n", "8", "-c", "512", "--temp", "0", "-no-cnv"]
+    assert "Paris" in vk("run", "llama-completion", "--model", example["name"], "--", *prompt).stdout
 
 
 @pytest.mark.parametrize(("cpu", "level"), [("Denverton", "sse42"), ("qemu64", "x64"), ("SandyBridge", "sandybridge")])
