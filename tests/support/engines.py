@@ -18,6 +18,9 @@ JFK = "ask not what your country can do for you"
 HERE = Path(__file__).parent
 USUAL_TRUST = {"SSL_CERT_FILE": os.environ.get("SSL_CERT_FILE")}
 """For downloads: a registry test trusts only its own certificate."""
+_HUB_VARIABLES = ("HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN")
+USUAL_HUB = USUAL_TRUST | {name: os.environ.get(name) for name in _HUB_VARIABLES}
+"""Likewise: a test of models knows only its own hub."""
 
 
 def source_tree(engine):
@@ -31,7 +34,7 @@ def model(engine):
         if not path.exists():
             if not importlib.util.find_spec("transformers"):
                 unavailable("the `models` extra")
-            run(sys.executable, HERE / "convert_models.py", engine, source_tree(engine), path, env=USUAL_TRUST)
+            run(sys.executable, HERE / "convert_models.py", engine, source_tree(engine), path, env=USUAL_HUB)
     return path
 
 
