@@ -66,7 +66,8 @@ def launch():
         engine = shutil.copytree(ours("whisper").parent, Path(scratch, "whisper"), symlinks=True)
         conf, native = engine / "current/lib/variantkit.conf", REPOSITORY / "build/native/core"
         conf.write_text(re.sub(r"libggml\S+", "-", conf.read_text()))
-        sources = [native / "loader.c", native / "cpu_features.c", f"-I{native}", "-DVARIANTKIT_WITHOUT_GGML_HEADERS"]
+        sources = [*native.glob("loader/*.c"), native / "cpu_features.c", f"-I{native}"]
+        sources.append("-DVARIANTKIT_WITHOUT_GGML_HEADERS")
         compile_c(engine / "current/lib/whisper-cli", LOADER_ALONE, *sources)
         empty, peer = compile_c(Path(scratch, "empty"), "int main(void) {}"), Path(scratch, "peer.sh")
         peer.write_text(GREPPING_LAUNCHER)

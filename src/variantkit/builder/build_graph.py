@@ -60,6 +60,8 @@ def files_read(root: Path, targets: Sequence[str], source: Path) -> set[Path]:
     listed = _ask(root, "deps", [unit.output for unit in units]).splitlines()
     included = {line.strip() for line in listed if line.startswith(" ")}
     paths = {Path(os.path.normpath(root / name)) for name in included} | {unit.source for unit in units}
+    hooked = root / "variantkit-hooked"  # copies that a core compiles in place of the originals
+    paths |= {source / path.relative_to(hooked) for path in paths if path.is_relative_to(hooked)}
     return {path for path in paths if path.is_relative_to(source) and path.is_file()}
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from variantkit.audit.links import Linker
 from variantkit.audit.tree import read_files
-from variantkit.builder import vendor
+from variantkit.builder import library, vendor
 from variantkit.builder.build_graph import files_read
 from variantkit.builder.causes import explaining
 from variantkit.builder.cmake import BuildTree, targets_of
@@ -150,6 +150,7 @@ class PartBuilder:
                 tree.strip(file)
             if part.kind == "core":
                 files |= {f"licenses/{recipe.name}/{name}": tree.source / name for name in recipe.licenses}
+                files |= library.package_files(tree)
                 samples = {f"{SAMPLES}/{word}": tree.source / path for word, path in (recipe.samples or {}).items()}
                 files |= {path: file for path, file in samples.items() if file.is_file()}  # a fork may lack one
             if notices := notices_of(files_read(tree.root, targets, tree.source), tree.source):
@@ -172,7 +173,8 @@ class PartBuilder:
             raise BuildError(f"The build made no {', '.join(missing)}.", "A program must be named as its target is.")
         if planned.module_target:
             return {f"lib/{planned.part.module}": tree.output / names[0]}
-        linked = vendor.linked_files([tree.output / name for name in names], [tree.output], self.variants.audit)
+        roots = [*(tree.output / name for name in names), *library.built_libraries(self.sources.inputs.recipe, tree)]
+        linked = vendor.linked_files(roots, [tree.output], self.variants.audit)
         return {f"lib/{name}": file for name, file in linked.items()}
 
     def _provided(self, part: Part, tree: BuildTree, directory: Path) -> list[Path]:

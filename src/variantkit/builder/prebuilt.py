@@ -75,7 +75,7 @@ def _compile_self_test(tree: Tree, files: dict[str, Path], variants: Variants, o
     platform, compiler, core = tree.binaries[0].platform, shutil.which("cc"), additions_for("core")
     if not ggml or platform != own_platform() or not compiler:
         return False
-    sources = [*sorted(core.glob("selftest/*.c")), core / "cpu_features.c", core / "loader.c"]
+    sources = [*sorted(core.glob("selftest/*.c")), core / "cpu_features.c", *sorted(core.glob("loader/*.c"))]
     lax = ["-Wl,--allow-shlib-undefined"] if platform.startswith("linux/") else []
     flags = ["-O2", "-DVARIANTKIT_WITHOUT_GGML_HEADERS", *variants.platforms[platform].cflags, *lax]
     return run([compiler, *flags, *sources, *ggml, "-lm", "-ldl", "-pthread", "-o", output]).ok

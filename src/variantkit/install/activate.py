@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from variantkit.events import Reporter
 from variantkit.install import store
+from variantkit.install.aliases import aliases
 from variantkit.install.assemble import assembled
 from variantkit.install.launcher import CONF, generated_files
 from variantkit.install.part_source import PartSource
@@ -34,6 +35,7 @@ def _placed(record: Record, install: str, previous: str | None) -> Record:
         FileRecord(path=path, size=len(text.encode()), digest=digest_of(text.encode()), executable=path != CONF)
         for path, text in generated_files(record, install).items()
     )
+    generated += tuple(file.model_copy(update={"path": path}) for path, file in aliases(record).items())
     return record.model_copy(update={"id": install, "previous": previous, "generated": generated})
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from variantkit.errors import IntegrityError
 from variantkit.files import scratch_directory
+from variantkit.install.aliases import aliases
 from variantkit.install.launcher import CONF, generated_files
 from variantkit.install.part_source import PartSource
 from variantkit.model.record import Contents
@@ -20,6 +21,14 @@ _FOLDERS = (
 )
 
 
+def _link_or_copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copy2(source, target)
+
+
 def _place(source: Path, path: str, root: Path) -> None:
     # The launchers and the record are variantkit's alone to write.
     if not path.startswith(_FOLDERS) or path == CONF:
@@ -27,11 +36,7 @@ def _place(source: Path, path: str, root: Path) -> None:
     if (root / path).exists():
         hint = "If they are for different hosts, install for each in a home of its own. If not, tell the publisher."
         raise IntegrityError(f"Two parts hold {path}.", hint)
-    (root / path).parent.mkdir(parents=True, exist_ok=True)
-    try:
-        (root / path).hardlink_to(source)
-    except OSError:
-        shutil.copy2(source, root / path)
+    _link_or_copy(source, root / path)
 
 
 @contextmanager
@@ -43,6 +48,8 @@ def assembled(contents: Contents, source: PartSource, name: str = "candidate") -
             for layer, files in held.layers.items():
                 for file in files:
                     _place(source.locate(layer, file), file.path, root)
+        for path, file in aliases(contents).items():
+            _link_or_copy(root / file.path, root / path)
         for path, text in generated_files(contents, name).items():
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             (root / path).write_bytes(text.encode())

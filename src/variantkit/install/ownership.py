@@ -12,7 +12,7 @@ from variantkit.model.record import Record
 RECORD = "install.json"
 PENDING = "pending"
 """Marks an install that has not yet been live."""
-_OWN_FOLDERS = ("bin", "lib", "licenses", "share")
+_OWN_FOLDERS = ("bin", "include", "lib", "licenses", "share")
 
 
 def entries(directory: Path) -> list[Path]:

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 from variantkit.errors import IntegrityError
 from variantkit.events import Reporter
-from variantkit.install import store
+from variantkit.install import links, store
 from variantkit.install.activate import activate
 from variantkit.install.home import Home
 from variantkit.install.install import install_resolved
-from variantkit.install.launcher import CONF
 from variantkit.install.options import InstallRequest
 from variantkit.install.part_source import InstalledParts, PartSource
 from variantkit.install.resolve import resolve
@@ -20,7 +19,7 @@ def damaged_paths(record: Record, home: Home) -> list[str]:
     engine = record.engine.name
     if damaged := store.damaged(home.directory(engine, record.id), record.files):
         return damaged
-    launchers = [file for file in record.generated if file.path != CONF]
+    launchers = [file for file in record.generated if file.path.partition("/")[0] in links.NAMES]
     unreachable = store.damaged(home.engine_directory(engine), launchers)
     return list(dict.fromkeys(path.partition("/")[0] for path in unreachable))
 

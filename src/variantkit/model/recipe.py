@@ -23,6 +23,7 @@ from variantkit.model.library import Library
 from variantkit.model.models import NamedModel
 from variantkit.model.page import Page
 from variantkit.model.spelling import Lowercase
+from variantkit.model.threads import Threads
 
 SAMPLES = "share/samples"
 PLACEHOLDERS = ("model", "model2", "audio", "output")
@@ -137,6 +138,7 @@ class Recipe(StrictModel):
         default=None, description="Files of the source that the example reads, by the word that it has for each."
     )
     library: Library | None = None
+    threads: Threads | None = None
     page: Page | None = None
 
     @model_validator(mode="after")

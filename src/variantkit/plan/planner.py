@@ -112,8 +112,9 @@ class Planner:
         return {recipe.commit_option: commit} if recipe.commit_option and _COMMIT.fullmatch(commit) else {}
 
     def core(self) -> PlannedPart:
-        switch = self.inputs.recipe.tls_option
-        options = self._options("core", self._commit_option() | ({switch: True} if switch else {}))
+        recipe, switch = self.inputs.recipe, self.inputs.recipe.tls_option
+        hooks = (recipe.library.options if recipe.library else {}) | (recipe.threads.options if recipe.threads else {})
+        options = self._options("core", hooks | self._commit_option() | ({switch: True} if switch else {}))
         if switch is None:
             return self._core(options, None)
         plain = self._core(options | {switch: False}, None)

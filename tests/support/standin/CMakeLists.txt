@@ -1,5 +1,5 @@
 # A stand-in for qwentts.cpp with the same shape: ggml as a submodule with a
-# changed ABI, outputs in the build root, and nothing installed.
+# changed ABI, a shared library on request, outputs in the build root, and nothing installed.
 cmake_minimum_required(VERSION 3.14)
 project(standin C CXX)
 
@@ -22,8 +22,21 @@ if(STANDIN_BACKEND)
 endif()
 
 set(STANDIN_FAULT "" CACHE STRING "A fault for tests to ask for: AVX, SYNTAX or NO_LOADER")
+add_library(qwen-core STATIC src/qwen.cpp)
+target_link_libraries(qwen-core PUBLIC ggml)
+target_compile_definitions(qwen-core PRIVATE FAULT_${STANDIN_FAULT})
+
+# No program links it, and it has no version.
+option(QWEN_SHARED "Build the shared library" OFF)
+if(QWEN_SHARED)
+  add_library(qwen SHARED src/qwen.cpp)
+  target_link_libraries(qwen PRIVATE ggml ggml-base)
+  target_compile_definitions(qwen PRIVATE QWEN_BUILD FAULT_${STANDIN_FAULT})
+  set_target_properties(qwen PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+endif()
+
 foreach(program qwen-tts qwen-codec tts-server)
   add_executable(${program} src/main.c)
-  target_link_libraries(${program} PRIVATE ggml)
+  target_link_libraries(${program} PRIVATE qwen-core)
   target_compile_definitions(${program} PRIVATE FAULT_${STANDIN_FAULT})
 endforeach()

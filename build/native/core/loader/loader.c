@@ -1,26 +1,24 @@
 // Replaces ggml's loader. It loads exactly the modules that variantkit.conf,
 // beside this binary, names: after checking the CPU, and then the device.
-// docs/formats.md describes that file.
 #define _GNU_SOURCE
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <unistd.h>
 
-#include "cpu_features.h"
-#include "ggml_api.h"
+#include "../cpu_features.h"
+#include "../ggml_api.h"
+#include "launch.h"
+#include "settings.h"
 
-enum { EXIT_UNAVAILABLE = 69, MAX_SETTINGS = 256, MAX_TEXT = 1 << 16, MAX_REASON = 2048 };
+enum { EXIT_UNAVAILABLE = 69, MAX_REASON = 2048 };
 #define LINKED_IN "-"
 
-static char directory[PATH_MAX];
-static struct setting { const char *key; char *value; } settings[MAX_SETTINGS + 1];
+static bool has_backends;
+static _Thread_local bool is_loading;
 
 __attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
     va_list arguments;
@@ -31,42 +29,10 @@ __attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
     va_end(arguments);
 }
 
-// Runs at start-up, before the engine can change directory.
-__attribute__((constructor)) static void read_settings(void) {
-    static char text[MAX_TEXT];
-    char path[PATH_MAX + 32];
-    Dl_info self;
-    if (!dladdr(directory, &self) || !realpath(self.dli_fname, directory)) return;
-    *strrchr(directory, '/') = '\0';
-    snprintf(path, sizeof path, "%s/variantkit.conf", directory);
-    const int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0 || read(file, text, sizeof text - 1) < 0) return;
-    // Held until exit: it tells `variantkit gc` that this install is running.
-    flock(file, LOCK_SH | LOCK_NB);
-    char *rest = text, *line;
-    for (size_t count = 0; count < MAX_SETTINGS && (line = strsep(&rest, "\n"));) {
-        const char *key = strsep(&line, " ");
-        if (line) settings[count++] = (struct setting){key, line};
-    }
-}
-
-static const struct setting *next(const struct setting *from, const char *key) {
-    while (from->key && strcmp(from->key, key) != 0) from++;
-    return from->key ? from : NULL;
-}
-
-#define FOR_EACH(setting, key) \
-    for (const struct setting *setting = next(settings, key); setting; setting = next(setting + 1, key))
-
-static char *value_of(const char *key) {
-    const struct setting *found = next(settings, key);
-    return found ? found->value : NULL;
-}
-
 // `words` is "FILE FLAG...". On failure, `reason` says why.
-static ggml_backend_reg_t load_module(char *words, const char *backend, char *reason) {
+static ggml_backend_reg_t load_module(char *words, const char *backend, void (*before_opening)(void), char *reason) {
     if (!words) {
-        snprintf(reason, MAX_REASON, "its line in %.1024s/variantkit.conf is damaged", directory);
+        snprintf(reason, MAX_REASON, "its line in %.1024s/variantkit.conf is damaged", own_directory());
         return NULL;
     }
     const char *file = strsep(&words, " ");
@@ -77,14 +43,10 @@ static ggml_backend_reg_t load_module(char *words, const char *backend, char *re
         }
     }
     snprintf(reason, MAX_REASON, "its %s backend did not start", backend);
+    if (before_opening) before_opening();
     if (strcmp(file, LINKED_IN) == 0) return ggml_backend_reg_by_name(backend);
     char path[2 * PATH_MAX];
-#ifdef __GLIBC__
-    // Its dlopen would expand a $LIB or $PLATFORM in the directory's own name.
-    snprintf(path, sizeof path, "%s/%s", strchr(directory, '$') ? "$ORIGIN" : directory, file);
-#else
-    snprintf(path, sizeof path, "%s/%s", directory, file);
-#endif
+    path_to_open(file, path, sizeof path);
     // Opened here first because ggml does not hand back the linker's error.
     void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!module) {
@@ -133,24 +95,33 @@ static bool has_devices(ggml_backend_reg_t backend, char *reason) {
     return count > 0;
 }
 
-static void load_gpu(void) {
+static void stand_in_for_launcher(void) {
+    set_gpu_variables();
+    preload_vendor_libraries();
+}
+
+// False if the GPU is required and cannot be used.
+static bool load_gpu(ggml_backend_reg_t *loaded) {
     char *words = value_of("gpu");
     char reason[MAX_REASON] = "this install has not been matched to this machine's GPU";
     const char *part = "the GPU";
     if (words) {
         part = strsep(&words, " ");
         const char *name = strsep(&words, " ");
-        ggml_backend_reg_t backend = load_module(words, name, reason);
-        if (backend && has_devices(backend, reason)) return;
+        ggml_backend_reg_t backend = load_module(words, name, is_own_program() ? NULL : stand_in_for_launcher, reason);
+        if (backend && has_devices(backend, reason)) {
+            *loaded = backend;
+            return true;
+        }
         if (backend) ggml_backend_unload(backend);
     } else if (!value_of("unsettled")) {
-        return;
+        return true;
     }
     const bool required = value_of("required");
     say("cannot use %s: %s. %s Run: variantkit verify %s", part, reason,
         required ? "It was installed with --gpu, so the CPU is not used instead." : "Using the CPU.",
         value_of("engine"));
-    if (required) exit(EXIT_UNAVAILABLE);
+    return !required;
 }
 
 // Loads the first level under `key` that runs here. Otherwise `level` and `reason` tell of the last.
@@ -158,36 +129,60 @@ static bool load_level(const char *key, const char **level, char *reason) {
     FOR_EACH(setting, key) {
         char *words = setting->value;
         *level = strsep(&words, " ");
-        if (load_module(words, "CPU", reason)) return true;
+        if (load_module(words, "CPU", NULL, reason)) return true;
     }
     return false;
 }
 
-static void load_cpu(void) {
+static bool load_cpu(void) {
     char reason[MAX_REASON] = "none is installed", spare_reason[MAX_REASON];
     const char *level = "a CPU level", *spare;
-    if (load_level("cpu", &level, reason)) return;
+    if (load_level("cpu", &level, reason)) return true;
     const bool has_spare = load_level("spare", &spare, spare_reason);
     say("cannot use %s: %s. Using %s. Run: variantkit upgrade %s", level, reason,
         has_spare ? spare : "nothing, as no installed level runs here", value_of("engine"));
-    if (!has_spare) exit(EXIT_UNAVAILABLE);
+    return has_spare;
 }
 
-static void load_modules(void) {
+// On failure no backend stays registered, so nothing can compute.
+static bool load_modules(void) {
     if (!value_of("engine")) {
-        say("cannot read %s/variantkit.conf. Install this engine with `variantkit install`.", directory);
-        exit(EXIT_UNAVAILABLE);
+        say("cannot read %s/variantkit.conf. Install this engine with `variantkit install`.", own_directory());
+        return false;
     }
-    load_gpu();
-    load_cpu();
+    ggml_backend_reg_t gpu = NULL;
+    if (load_gpu(&gpu) && load_cpu()) return true;
+    if (gpu) ggml_backend_unload(gpu);
+    return false;
+}
+
+static void load_or_give_up(void) {
+    is_loading = true;
+    has_backends = load_modules();
+    if (!has_backends && is_own_program()) exit(EXIT_UNAVAILABLE);
+    is_loading = false;
 }
 
 void ggml_backend_load_all(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_modules);
+    // A module that is starting may itself ask what is registered.
+    if (!is_loading) pthread_once(&once, load_or_give_up);
 }
 
 void ggml_backend_load_all_from_path(const char *ignored) {
     (void)ignored;
     ggml_backend_load_all();
+}
+
+// ggml calls this before it lists backends or devices. Programs written for a build
+// with its backends linked in, as most bindings are, never ask for them to be loaded.
+void variantkit_load_on_demand(void) {
+    if (!is_own_program()) ggml_backend_load_all();
+}
+
+// The functions that a recipe lists under library.guards call this first.
+__attribute__((visibility("default"))) bool variantkit_can_compute(const char *caller) {
+    ggml_backend_load_all();
+    if (!has_backends) say("%s fails, as no backend could be loaded.", caller);
+    return has_backends;
 }

@@ -1,0 +1,40 @@
+# Keeps default thread counts within the affinity mask and the cgroup's quota.
+set(VARIANTKIT_CPUS_PER_THREAD 1 CACHE STRING "What the engine divides hardware_concurrency() by")
+set(VARIANTKIT_THREAD_DEFAULTS "" CACHE STRING "FILE:FUNCTION[:FIELD...] for each default that is found another way")
+
+function(variantkit_link_thread_limit)
+  variantkit_targets_in("${CMAKE_SOURCE_DIR}" targets)
+  list(FILTER targets EXCLUDE REGEX "^(ggml|ggml-base|variantkit-selftest)$")
+  add_library(variantkit-threads OBJECT "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/threads.c")
+  set_property(TARGET variantkit-threads PROPERTY POSITION_INDEPENDENT_CODE ON)
+  target_compile_definitions(variantkit-threads PRIVATE CPUS_PER_THREAD=${VARIANTKIT_CPUS_PER_THREAD})
+  foreach(target IN LISTS targets)
+    get_target_property(type ${target} TYPE)
+    if(type MATCHES "^(EXECUTABLE|SHARED_LIBRARY)$")
+      target_sources(${target} PRIVATE $<TARGET_OBJECTS:variantkit-threads>)
+      if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+        target_link_options(${target} PRIVATE
+          "LINKER:--wrap=_ZNSt6thread20hardware_concurrencyEv,--wrap=_ZNSt3__16thread20hardware_concurrencyEv")
+      endif()
+    endif()
+  endforeach()
+endfunction()
+
+# The hook calls the function once more for the engine's own answer, and limits that.
+function(variantkit_limit_default file name)
+  set(limit "own = variantkit_limit_threads(own);")
+  if(ARGN)
+    set(limit "")
+    foreach(field IN LISTS ARGN)
+      string(APPEND limit "own.${field} = variantkit_limit_threads(own.${field});")
+    endforeach()
+  endif()
+  variantkit_hook("${CMAKE_SOURCE_DIR}/${file}" ${name} "static thread_local bool is_inner; \
+if (!is_inner) { is_inner = true; auto own = ${name}(); is_inner = false; ${limit} return own; }")
+endfunction()
+
+variantkit_link_thread_limit()
+foreach(entry IN LISTS VARIANTKIT_THREAD_DEFAULTS)
+  string(REPLACE ":" ";" words "${entry}")
+  variantkit_limit_default(${words})
+endforeach()
