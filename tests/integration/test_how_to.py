@@ -51,6 +51,7 @@ def test_a_phone_recording_is_transcribed(tmp_path):
     assert engines.JFK in (tmp_path / "memo.txt").read_text()
 
 
+@pytest.mark.long
 def test_an_openai_client_gets_a_transcript():
     port = free_port()
     server, client = steps("Serving whisper to an OpenAI client", port)
