@@ -25,7 +25,7 @@ from variantkit.model.page import Page
 from variantkit.model.spelling import Lowercase
 from variantkit.model.threads import Threads
 
-SAMPLES = "share/samples"
+SAMPLES = "lib/samples"  # release 0.1 refuses a core that holds share/
 PLACEHOLDERS = ("model", "model2", "audio", "output")
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 Line = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]

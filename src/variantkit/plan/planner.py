@@ -11,7 +11,7 @@ from variantkit.model.base import Options, key_of, suggest
 from variantkit.model.cost import MEGABYTE
 from variantkit.model.host import Host
 from variantkit.model.part import Kind, Part, Requirements, gpu_part_name
-from variantkit.model.recipe import Recipe
+from variantkit.model.recipe import SAMPLES, Recipe
 from variantkit.model.request import GpuChoice
 from variantkit.model.tls import TlsLibrary
 from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolkitOffer
@@ -126,7 +126,7 @@ class Planner:
         recipe = self.inputs.recipe
         inputs = (options, recipe.programs, recipe.licenses, self.inputs.additions.get("core"))
         tls_inputs = (tls.key, self.inputs.additions.get("tls")) if tls else ()
-        samples = [recipe.samples] if recipe.samples else []
+        samples = [SAMPLES, recipe.samples] if recipe.samples else []
         part = self._part("core", "core", self.compilers, (*inputs, *tls_inputs, *samples))
         minutes = recipe.minutes + (tls.minutes if tls else 0)
         return PlannedPart(part, self._other_runtimes_off(options), minutes=minutes, disk=_CORE_DISK, tls=tls)
