@@ -1,6 +1,7 @@
 """GPU modules and vendor parts through the real builder, with a stand-in backend and real device compilers."""
 
 import shutil
+import sys
 
 import pytest
 from support import engines, releases, toolkits
@@ -116,6 +117,11 @@ def test_a_vulkan_device_is_found_wherever_it_has_moved(built, engine, vulkan):
         assert f"sees {place}\n" in run(engine / "run.sh", env=vulkan(order)).stderr
     assert "sees 0\n" in run(engine / "run.sh", env=vulkan("id", GGML_VK_VISIBLE_DEVICES="0")).stderr
     assert "dddddddddddd was not found" in run(engine / "run.sh", env=vulkan("i"), status=69).stderr
+
+    script = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).qt_sum(b'A', 1))"
+    embedder = [sys.executable, "-c", script, engine / "current/lib/libqwen.so"]
+    assert "sees 2\n" in run(*embedder, env=vulkan("aid")).stderr
+    assert run(*embedder, env=vulkan("i")).stdout == "-1\n"
 
 
 def test_an_install_for_a_sibling_machine_goes_by_place_until_it_is_verified(built, engine, vulkan, tmp_path):

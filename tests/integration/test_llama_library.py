@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import pytest
 from support import engines
@@ -50,6 +51,8 @@ def eight_cores(tmp_path):
 
 
 def test_its_default_is_its_own_until_a_limit_cuts_it(llama, eight_cores, tmp_path):
+    if "hybrid_cpu" in Path("/proc/cpuinfo").read_text():
+        pytest.skip("on a hybrid CPU llama asks each core, and ignores sysfs")
     large = sixteen_cpus(tmp_path)
 
     def default(quota, mask):
