@@ -16,6 +16,8 @@ target_compile_features(variantkit-tls PRIVATE cxx_std_17)
 target_compile_options(variantkit-tls PRIVATE -w -O2 -fno-strict-aliasing "-ffile-prefix-map=${tls}=tls")
 # Its assembly goes beyond the baseline, and the audit would have to take its checks on trust.
 target_compile_definitions(variantkit-tls PUBLIC OPENSSL_NO_ASM PRIVATE BORINGSSL_IMPLEMENTATION)
+set_property(SOURCE "${tls}/crypto/fipsmodule/bcm.cc"
+  PROPERTY COMPILE_OPTIONS "-include${CMAKE_CURRENT_SOURCE_DIR}/baseline.h")
 find_package(Threads REQUIRED)
 target_link_libraries(variantkit-tls PUBLIC Threads::Threads)
 
