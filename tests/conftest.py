@@ -8,7 +8,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-OPT_IN = {"long": "--long", "gpu_compile": "--gpu-compile"}
+OPT_IN = {"long": "--long", "gpu_compile": "--gpu-compile", "example": "--example"}
 
 
 def pytest_addoption(parser):
