@@ -1,0 +1,151 @@
+"""What llama's core has beside its server: HTTPS, its commit and its other programs."""
+
+import filecmp
+import re
+import shutil
+import subprocess
+from contextlib import suppress
+
+import pytest
+import requests
+from support import engines
+from support.https_hub import FILE, REPOSITORY, https_hub, self_signed
+from support.registry import free_port, wait_for
+from support.tools import BUILD_CACHE, KEPT, in_mount, need, run, vk
+from support.tools import REPOSITORY as CHECKOUT
+
+from variantkit.config.project import Project
+
+pytestmark = pytest.mark.long
+QUESTION = ["-p", "The capital of France is", "-n", "4", "-c", "256", "-t", "2", "--temp", "0", "-no-cnv"]
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    home = tmp_path_factory.mktemp("llama")
+    vk("install", "llama", "--toolchain", "portable", "--no-page", env=BUILD_CACHE | {"VARIANTKIT_HOME": home})
+    return home / "engines/llama"
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
+    with https_hub(*self_signed(tmp_path_factory.mktemp("keys") / "hub"), engines.model("llama")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def stranger(tmp_path_factory):
+    """A certificate for another name, and its key."""
+    return self_signed(tmp_path_factory.mktemp("keys") / "stranger", "DNS:elsewhere.invalid")
+
+
+def using(hub, directory, **trust):
+    unset = dict.fromkeys(("SSL_CERT_FILE", "SSL_CERT_DIR", "HF_TOKEN", "HF_HUB_OFFLINE"))
+    return unset | {"MODEL_ENDPOINT": None, "HF_ENDPOINT": hub.url, "LLAMA_CACHE": directory / "models"} | trust
+
+
+def trusts(llama, hub, directory, **trust):
+    """Whether llama talks to the hub on a host whose /etc is `directory`/etc."""
+    (directory / "etc").mkdir(exist_ok=True)
+    hub.asked, hub.connections = [], 0
+    command = [llama / "bin/llama-completion", "-hf", "someone/nothing"]
+    done = in_mount(f"mount --bind {directory}/etc /etc", *command, env=using(hub, directory, **trust), status=1)
+    assert hub.connections, done.text
+    return bool(hub.asked)
+
+
+def place(certificate, path):
+    """HASH in a name stands for the subject's, as in a directory of certificates."""
+    subject = run("openssl", "x509", "-noout", "-hash", "-in", certificate).stdout.strip()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(certificate, path.with_name(path.name.replace("HASH", subject)))
+
+
+def test_hf_downloads_a_model_over_https_and_runs_it(llama, hub, tmp_path):
+    env = using(hub, tmp_path, SSL_CERT_FILE=hub.certificate)
+    assert "Paris" in run(llama / "bin/llama-completion", "-hf", REPOSITORY, *QUESTION, env=env).stdout
+    assert filecmp.cmp(next(tmp_path.rglob(FILE)), hub.model, shallow=False)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param("ssl/certs/ca-certificates.crt", id="Debian"),
+        pytest.param("pki/ca-trust/extracted/pem/tls-ca-bundle.pem", id="Fedora"),
+        pytest.param("pki/tls/certs/ca-bundle.crt", id="RHEL"),
+        pytest.param("ssl/ca-bundle.pem", id="SUSE"),
+        pytest.param("ssl/cert.pem", id="Alpine"),
+        pytest.param("ssl/certs/HASH.0", id="no bundle"),
+    ],
+)
+def test_the_hosts_certificates_decide(llama, hub, stranger, tmp_path, path):
+    place(stranger[0], tmp_path / "etc" / path)
+    assert not trusts(llama, hub, tmp_path)
+    place(hub.certificate, tmp_path / "etc" / path)
+    assert trusts(llama, hub, tmp_path)
+
+
+def test_the_variables_win_over_the_hosts_certificates(llama, hub, stranger, tmp_path):
+    place(hub.certificate, tmp_path / "own/HASH.0")
+    assert trusts(llama, hub, tmp_path, SSL_CERT_DIR=tmp_path / "own")
+    assert trusts(llama, hub, tmp_path, SSL_CERT_DIR=tmp_path / "own", SSL_CERT_FILE=stranger[0])
+
+    place(hub.certificate, tmp_path / "etc/ssl/certs/HASH.0")
+    assert trusts(llama, hub, tmp_path, SSL_CERT_FILE="")
+    assert not trusts(llama, hub, tmp_path, SSL_CERT_FILE=stranger[0])
+    assert not trusts(llama, hub, tmp_path, SSL_CERT_DIR=tmp_path / "missing")
+
+
+def test_a_trusted_certificate_for_another_name_is_refused(llama, stranger, tmp_path):
+    with https_hub(*stranger) as impostor:
+        assert not trusts(llama, impostor, tmp_path, SSL_CERT_FILE=stranger[0])
+
+
+def test_the_server_speaks_https(llama, hub):
+    port, key = free_port(), hub.certificate.with_name("key.pem")
+    tls = ["--ssl-cert-file", hub.certificate, "--ssl-key-file", key]
+
+    def is_ready():
+        assert server.poll() is None
+        with suppress(requests.ConnectionError):
+            return requests.get(f"https://127.0.0.1:{port}/health", verify=hub.certificate, timeout=30).ok
+
+    command = [llama / "run.sh", "-m", hub.model, "--port", str(port), "-c", "256", "-t", "1", *tls]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_for(is_ready)
+        finally:
+            server.kill()
+
+
+def test_the_tls_library_is_private_and_carries_its_licence(llama):
+    need("nm")
+    for file in (llama / "current/lib").glob("*llama*"):
+        symbols = run("nm", "--dynamic", file).stdout
+        # OPENSSL_memory_alloc and its kin are optional hooks, which no libssl defines.
+        assert not re.search(r" (SSL|X509|EVP|OPENSSL(?!_memory)|CRYPTO|BIO)_| _ZN4bssl", symbols), file
+        assert bytes(KEPT) not in file.read_bytes(), file
+    assert "Apache License" in (llama / "current/licenses/boringssl/LICENSE").read_text()
+    assert "The OpenSSL Project Authors" in (llama / "current/licenses/boringssl/NOTICES.txt").read_text()
+
+
+def test_the_version_names_upstreams_commit(llama):
+    commit = Project.load().recipe("llama").source.upstream_commit or "unknown"
+    assert commit in run(llama / "run.sh", "--version").text
+
+
+def test_a_split_model_still_answers(llama, tmp_path):
+    run(llama / "bin/llama-gguf-split", "--split-max-tensors", "200", engines.model("llama"), tmp_path / "part")
+    first, _ = sorted(tmp_path.glob("part-*.gguf"))
+    assert "Paris" in run(llama / "bin/llama-completion", "-m", first, *QUESTION).stdout
+
+
+def test_perplexity_finds_english_likely(llama):
+    text = ["-f", CHECKOUT / "LICENSE", "-c", "64", "-b", "64", "--chunks", "2", "-t", "2"]
+    log = run(llama / "bin/llama-perplexity", "-m", engines.model("llama"), *text).text
+    assert 1 <= float(re.search(r"PPL = ([0-9.]+)", log)[1]) < 50
+
+
+@pytest.mark.parametrize("program", ["llama-mtmd-cli", "llama-tts"])
+def test_the_programs_for_other_kinds_of_model_start(llama, program):
+    assert "--mmproj" in run(llama / "bin" / program, "--help").text
