@@ -102,8 +102,8 @@ class Project:
 
     def patch_paths(self, engine: str) -> list[Path]:
         """Beside the recipe, or else among the built-in ones, so that a copy or an extension of one has its patches."""
-        own = self.recipe_path(engine).resolve().parent
-        places = ((own / patch, BUILT_IN / "recipes" / patch) for patch in self.recipe(engine).patches)
+        own, built_in = self.recipe_path(engine).resolve().parent, (BUILT_IN / "recipes").resolve()
+        places = ((own / patch, built_in / patch) for patch in self.recipe(engine).patches)
         return [next(filter(Path.exists, paths), paths[0]) for paths in places]
 
     def recipe(self, engine: str) -> Recipe:
