@@ -21,17 +21,6 @@ from variantkit.release.standing import yank
 RUN = {"SERVER_URL": "https://ci.example", "REPOSITORY": "o/r", "RUN_ID": "7", "RUN_ATTEMPT": "1", "SHA": "c" * 40}
 
 
-@pytest.fixture(scope="module")
-def keys(tmp_path_factory):
-    need("cosign")
-    directory = tmp_path_factory.mktemp("keys")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("COSIGN_PASSWORD", "")
-        for name in ("right", "wrong"):
-            run("cosign", "generate-key-pair", "--output-key-prefix", directory / name)
-        yield directory
-
-
 @pytest.fixture
 def signed(repository, keys, tmp_path, monkeypatch):
     """A release with its SBOM in `repository`, both signed with the right key."""

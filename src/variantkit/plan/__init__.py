@@ -1,7 +1,8 @@
 """From a recipe and variants.toml to the parts that could be built, each with its key. Pure."""
 
 from variantkit.plan.page import plan_page
-from variantkit.plan.planner import Inputs, PlannedPart, Planner, flattened, module_file
+from variantkit.plan.planned import Inputs, PlannedPart, flattened, module_file
+from variantkit.plan.planner import Planner
 from variantkit.plan.toolkits import published_toolkits, toolkits_for
 
 __all__ = [

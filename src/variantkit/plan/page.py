@@ -4,7 +4,8 @@ from variantkit.model.base import key_of
 from variantkit.model.cost import MEGABYTE
 from variantkit.model.page import PAGE, PAGE_FOLDER, PAGE_TOOLCHAIN
 from variantkit.model.part import Part
-from variantkit.plan.planner import PlannedPart, Planner
+from variantkit.plan.planned import PlannedPart
+from variantkit.plan.planner import Planner
 
 _MINUTES, _DISK, _MEMORY = 1.5, 1200 * MEGABYTE, 3000 * MEGABYTE
 

@@ -1,9 +1,9 @@
 """Plans each part: its options, its key, and what its bytes ought to show."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from variantkit.errors import InputError
@@ -11,11 +11,12 @@ from variantkit.model.base import Options, key_of, suggest
 from variantkit.model.cost import MEGABYTE
 from variantkit.model.host import Host
 from variantkit.model.part import Kind, Part, Requirements, gpu_part_name
-from variantkit.model.recipe import SAMPLES, Recipe
+from variantkit.model.recipe import SAMPLES
 from variantkit.model.request import GpuChoice
 from variantkit.model.tls import TlsLibrary
 from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolkitOffer
 from variantkit.model.variants import Variants
+from variantkit.plan.planned import Inputs, PlannedPart, flattened, module_file
 from variantkit.plan.toolkits import published_toolkits, toolkits_for
 from variantkit.runtimes import rules_for
 
@@ -27,40 +28,6 @@ _CPU_MINUTES, _LIBRARY_MINUTES, _DATA_MINUTES = 0.6, 2, 0.2
 _CORE_DISK = 300 * MEGABYTE
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
 _CMAKE_FALSE = ("", "0", "OFF", "NO", "FALSE", "N")
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """A recipe, with the digests of the files that a build reads."""
-
-    recipe: Recipe
-    source: str = ""
-    patches: tuple[str, ...] = ()
-    engine_cmake: str = ""
-    additions: Mapping[str, str] = field(default_factory=dict)
-    """Of variantkit's own native sources, by `core`, `cpu`, `tls` or runtime."""
-
-
-@dataclass(frozen=True)
-class PlannedPart:
-    part: Part
-    """Its requirements are what the bytes ought to show; the audit replaces them with what they do show."""
-    options: Options = field(default_factory=dict)
-    module_target: str | None = None
-    module_cflags: tuple[str, ...] = ()
-    compiler_test: tuple[str, ...] = ()
-    minutes: float = 0
-    toolkit: ToolkitOffer | None = None
-    vendor_parts: tuple["PlannedPart", ...] = ()
-    disk: int = 0
-    memory: int = 0
-    tls: TlsLibrary | None = None
-    without_tls: "PlannedPart | None" = None
-    """The core to build, under a key of its own, if the TLS library cannot be had."""
-
-
-def module_file(target: str) -> str:
-    return f"lib{target}.so"
 
 
 @dataclass(frozen=True)
@@ -250,9 +217,3 @@ class Planner:
             with suppress(InputError):  # the selector says why there is no such part
                 planned += self.chosen_gpus(choice)
         return flattened(planned)
-
-
-def flattened(planned: Iterable[PlannedPart]) -> list[PlannedPart]:
-    """The parts and their vendor parts, each once, with those first."""
-    by_key = {each.part.key: each for module in planned for each in (*module.vendor_parts, module)}
-    return list(by_key.values())

@@ -1,0 +1,50 @@
+"""What goes into a plan, and what comes out of it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from variantkit.model.base import Options
+from variantkit.model.part import Part
+from variantkit.model.recipe import Recipe
+from variantkit.model.tls import TlsLibrary
+from variantkit.model.toolchain import ToolkitOffer
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A recipe, with the digests of the files that a build reads."""
+
+    recipe: Recipe
+    source: str = ""
+    patches: tuple[str, ...] = ()
+    engine_cmake: str = ""
+    additions: Mapping[str, str] = field(default_factory=dict)
+    """Of variantkit's own native sources, by `core`, `cpu`, `tls` or runtime."""
+
+
+@dataclass(frozen=True)
+class PlannedPart:
+    part: Part
+    """Its requirements are what the bytes ought to show; the audit replaces them with what they do show."""
+    options: Options = field(default_factory=dict)
+    module_target: str | None = None
+    module_cflags: tuple[str, ...] = ()
+    compiler_test: tuple[str, ...] = ()
+    minutes: float = 0
+    toolkit: ToolkitOffer | None = None
+    vendor_parts: tuple["PlannedPart", ...] = ()
+    disk: int = 0
+    memory: int = 0
+    tls: TlsLibrary | None = None
+    without_tls: "PlannedPart | None" = None
+    """The core to build, under a key of its own, if the TLS library cannot be had."""
+
+
+def module_file(target: str) -> str:
+    return f"lib{target}.so"
+
+
+def flattened(planned: Iterable[PlannedPart]) -> list[PlannedPart]:
+    """The parts and their vendor parts, each once, with those first."""
+    by_key = {each.part.key: each for module in planned for each in (*module.vendor_parts, module)}
+    return list(by_key.values())
