@@ -78,12 +78,18 @@ def select(
     key: PathName | None = None,
     identity: str | None = None,
     issuer: str | None = None,
+    toolchain: str = "auto",
+    engine_source: str | None = None,
+    defines: Mapping[str, str | int | bool] | None = None,
+    with_page: bool = True,
+    offline: bool = False,
     home: PathName | None = None,
     cancel: Event | None = None,
 ) -> Selection:
     """What `install` would try first, and why not the rest. `source` is the command line's --from."""
     with given.call(SILENT, cancel):
         given.check_text(engine=engine, gpu=gpu, cpu=cpu, source=source)
+        given.check_text(toolchain=toolchain, engine_source=engine_source)
         options = InstallOptions(
             engine,
             gpu=gpu,
@@ -93,6 +99,11 @@ def select(
             hosts=[] if host is None else [given.host(host)],
             locked=given.optional_path("locked", locked),
             trust=given.trust(key, identity, issuer),
+            toolchain=toolchain,
+            engine_source=engine_source,
+            defines=given.defines(defines),
+            with_page=with_page,
+            is_offline=offline,
         )
         return installing.select(options.request(), given.home(home), SILENT)
 

@@ -57,6 +57,8 @@ def test_a_signed_release_is_verified_promoted_yanked_and_pruned(release, quay, 
     upgraded = vk("upgrade")
     assert ("Installed whisper 1.8-1" in upgraded.stdout, "garbles German" in upgraded.stderr) == (True, True)
 
+    assert "garbles German" in vk("rollback", "whisper").stderr
+
     assert vk_json("prune", quay.ref, "--keep", "1", "--dry-run")["releases"] == ["whisper-1.7-1"]
     assert "Deleted whisper-1.7-1" in vk("prune", quay.ref, "--keep", "1").stdout
     assert opened(quay.ref).releases("whisper") == ["1.8-1", "1.9-1"]
@@ -110,6 +112,23 @@ def test_a_registry_cannot_promote_or_yank_on_its_own(small, repository, keys):
     assert "has had 1.8-1" in selected()
     registry.write_manifest(registry.manifest("whisper.yanked.1.9-1"), MANIFEST, "whisper.yanked.1.8-1")
     assert "is really whisper.yanked.1.9-1" in selected()
+
+
+def test_a_release_that_the_configured_key_would_refuse_is_a_warning(small, keys, tmp_path):
+    source, destination = small("1.8"), f"oci:{tmp_path / 'repository'}"
+    (tmp_path / "variants.toml").write_text(f'registry = "{destination}"\npublic_key = "{keys}/right.pub"\n')
+    for key, is_refused in (("wrong", True), ("right", False)):
+        said = publish(source, destination, "--project", tmp_path, "--sign-key", keys / f"{key}.key").stderr
+        assert ("Installs will refuse it" in said) == is_refused
+
+
+def test_a_mirror_takes_the_yank_of_the_only_release(small, tmp_path):
+    origin, copy = f"oci:{tmp_path / 'origin'}", f"oci:{tmp_path / 'copy'}"
+    publish(small("1.8"), origin)
+    vk("mirror", origin, copy)
+    vk("yank", "whisper@1.8", origin, "--reason", "it crashes")
+    assert "1.8-1 is now yanked" in vk("mirror", origin, copy).stderr
+    assert "it crashes" in vk("select", "whisper", "--from", copy, status=1).stderr
 
 
 def test_a_robots_first_push_makes_the_repository(small, quay):

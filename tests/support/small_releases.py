@@ -84,10 +84,10 @@ def part_named(name, **fields):
     return Part(name=name, key=key_of(name), **usual | fields)
 
 
-def packed(repository, part, text=None):
+def packed(repository, part, text=None, provenance=None):
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_text(text or part.name)
-        return pack_part(part, {f"lib/{part.name}": Path(file.name)}, {}, repository, QUICKEST)
+        return pack_part(part, {f"lib/{part.name}": Path(file.name)}, provenance or {}, repository, QUICKEST)
 
 
 def tag_as_newest(repository, content, engine):

@@ -63,6 +63,10 @@ def test_a_channel_is_its_followers_alone():
     assert (offered(repository), offered(repository, "nightly")) == ("1.8-1", "2.0.dev1-1")
     assert withdraw(repository, "2.0.dev1").channels == {"nightly": "1.9-1"}
     assert (offered(repository), offered(repository, "nightly")) == ("1.8-1", "1.9-1")
+    withdraw(repository, "1.9")
+    with pytest.raises(NotFoundError, match="whisper@nightly has no other release") as error:
+        offered(repository, "nightly")
+    assert "install whisper@stable` gets 1.8-1" in error.value.hint
     with pytest.raises(NotFoundError) as error:
         offered(repository, "nigthly")
     assert "Did you mean 'nightly'?" in error.value.hint

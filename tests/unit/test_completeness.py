@@ -26,11 +26,13 @@ def published(project, source, name="whisper", **options):
     return reporter.messages
 
 
-def planned_build(project, **changes):
+def planned_build(project, provenance=None, **changes):
     source = MemoryRegistry()
     parts = [each.part for each in release_parts(project, "whisper", "portable")]
     parts = [part.model_copy(update={"key": key_of(part.key)} | changes) if changes else part for part in parts]
-    release = Release.assemble(Engine.of(project.recipe("whisper")), [packed(source, part) for part in parts])
+    release = Release.assemble(
+        Engine.of(project.recipe("whisper")), [packed(source, part, provenance=provenance) for part in parts]
+    )
     tag_as_newest(source, release.content, release.engine)
     return source
 
@@ -73,3 +75,12 @@ def test_a_rebuild_gives_that_part_alone_a_new_key(project, tmp_path, rebuilds, 
     (tmp_path / "recipes/whisper.toml").write_text(f"{recipe}\n[rebuilds]\n{rebuilds}\n")
     after = release_parts(Project.load(tmp_path), "whisper", "portable")
     assert {each.part.name for each in after if each.part.key not in before} == new
+
+
+def test_a_part_from_before_its_rebuild_is_refused_from_any_toolchain(project, tmp_path):
+    (tmp_path / "recipes").mkdir()
+    (tmp_path / "recipes/whisper.toml").write_text('extends = "whisper"\n[rebuilds]\nhaswell = 2')
+    project = Project.load(tmp_path)
+    published(project, planned_build(project, {"recipe": {"rebuilds": {"haswell": 2}}}, toolchain="host"))
+    with pytest.raises(InputError, match=r"haswell .* was built before"):
+        published(project, planned_build(project, {"recipe": {"rebuilds": {"haswell": 1}}}, toolchain="host"))

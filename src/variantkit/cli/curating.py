@@ -13,6 +13,7 @@ from variantkit.model.cost import size
 if TYPE_CHECKING:
     from variantkit.oci.repository import Repository
 
+_TAGS_SHOWN = 5
 _Release = Annotated[str, typer.Argument(metavar="ENGINE@VERSION", help="Such as whisper@1.8.5 or whisper@1.8.5-2.")]
 _Repository = Annotated[str, typer.Argument(metavar="REF", help="A repository or oci:DIR.")]
 
@@ -110,7 +111,8 @@ def prune(
     for release in pruned.in_flight:
         show(f"Keeping the parts of {release}, which is being published")
     if pruned.tags:
-        show(f"{verb} {len(pruned.parts)} parts ({size(pruned.bytes)}), and {len(pruned.tags)} tags in all")
+        named = f": {', '.join(pruned.tags)}" if len(pruned.tags) <= _TAGS_SHOWN else "; --json names them"
+        show(f"{verb} {len(pruned.parts)} parts ({size(pruned.bytes)}), and {len(pruned.tags)} of its tags{named}")
     else:
         show(f"Nothing to delete in {repository.reference}" + ("" if keep else "; --keep N drops older releases"))
 

@@ -1,5 +1,6 @@
 """Commands that write to a repository: publish, mirror."""
 
+import shlex
 from dataclasses import asdict
 from typing import Annotated
 
@@ -74,7 +75,9 @@ def publish(
         if done.moved:
             show(f"Moved {', '.join(done.moved)}")
         if no_promote:
-            show(f"When it is verified: variantkit promote {name}@{done.release} {target.reference}")
+            signing = ["--sign-key", sign_key] if sign_key else ["--keyless"] * keyless
+            words = ["variantkit", "promote", f"{name}@{done.release}", target.reference, *signing]
+            show(f"When it is verified: {shlex.join(words)}")
 
 
 def mirror(

@@ -84,4 +84,6 @@ def rollback(engine: str, home: Home, reporter: Reporter) -> Record:
             message = f"The earlier install is damaged ({directory / damaged[0]}), so the current one stays."
             raise IntegrityError(message, hint)
         home.switch(engine, record.id, reporter)
+    if reason := yank_of(record):
+        reporter.warn(f"{engine} {record.engine.release} is yanked: {reason}")
     return record

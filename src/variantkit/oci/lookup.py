@@ -62,11 +62,14 @@ def absent(repository: Repository, engine: str, wanted: str | None) -> NotFoundE
     return NotFoundError(f"{repository.reference} has no {engine}{f'@{wanted}' if wanted else ''}.", hint)
 
 
-def _only_yanked(repository: Repository, engine: str, release: str) -> NotFoundError:
+def _only_yanked(repository: Repository, catalog: Catalog, release: str, asked: str) -> NotFoundError:
+    """`asked` is the version or the channel that has no other release."""
+    engine, head = catalog.engine, catalog.head()
     notice = find_yank(repository, engine, release, Trust())
+    way_on = f"`variantkit install {engine}@{STABLE}` gets {head}." if head else "Wait for a new release."
     return NotFoundError(
-        f"{engine} {release} is yanked, and {repository.reference} has none in its place: {notice and notice.reason}",
-        f"Wait for a new release or name another. To have this one all the same, name it whole: {engine}@{release}",
+        f"{engine} {release} is yanked, and {engine}@{asked} has no other release: {notice and notice.reason}",
+        f"{way_on} To have the yanked one all the same, name it whole: {engine}@{release}",
     )
 
 
@@ -84,7 +87,7 @@ def read_version(repository: Repository, engine: str, version: str) -> ResolvedR
         catalog = Catalog.read(repository, engine)
         release = catalog.best_revision(version) or version
         if release in catalog.yanked:
-            raise _only_yanked(repository, engine, release)
+            raise _only_yanked(repository, catalog, release, version)
     found = read_tag(repository, f"{engine}-{release}")
     if found or not is_prerelease(version):
         return found
@@ -114,7 +117,7 @@ def read_channel(
         return None, None
     if released and not members:
         if released.release in catalog.yanked:
-            raise _only_yanked(repository, engine, released.release)
+            raise _only_yanked(repository, catalog, released.release, channel)
         members = [released.release]
     if not members:
         return None, None

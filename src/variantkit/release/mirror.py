@@ -117,12 +117,16 @@ def _notice_tags(catalog: Catalog, release: str) -> list[str]:
     return [*hold, *promotions, *_yank_tags(catalog)]
 
 
-def _pass_on_yanks(source: Repository, destination: Repository, engines: Sequence[str]) -> None:
+def _pass_on_yanks(source: Repository, destination: Repository, engines: Sequence[str], reporter: Reporter) -> bool:
     """For what the destination has already, even if the source now has nothing to put in its place."""
-    mirrored = catalogs(destination.tags())
+    mirrored, has_any = catalogs(destination.tags()), False
     for catalog in catalogs(source.tags()).values():
         if catalog.yanked and catalog.engine in mirrored and (catalog.engine in engines or not engines):
             copy_notices(source, destination, _yank_tags(catalog))
+            has_any = True
+            for release in sorted(catalog.yanked - mirrored[catalog.engine].yanked):
+                reporter.note(f"{catalog.engine} {release} is now yanked in {destination.reference} too.")
+    return has_any
 
 
 def mirror(
@@ -161,10 +165,11 @@ def mirror_releases(options: MirrorOptions, source: str, destination: str, repor
     origin, target = open_for_copying(source, destination, settings, options.login, reporter)
     trust = trust_for(origin.reference, settings, project.variants)
     named = [engine_and_wanted(text, project) for text in options.engines]
-    _pass_on_yanks(origin, target, [name for name, _ in named])
+    has_yanks = _pass_on_yanks(origin, target, [name for name, _ in named], reporter)
     named = named or [(release.engine.name, None) for release in default_releases(origin)]
-    if not named:
-        raise InputError(f"{origin.reference} holds no release.", "Check the repository's name.")
+    if not named and not has_yanks:
+        hint = "Check the repository's name. --engine names a release that is not in the stable channel."
+        raise InputError(f"{origin.reference} holds no release to copy.", hint)
     # Nothing is copied until every release is found and has parts for every host.
     copies = []
     for name, version in named:

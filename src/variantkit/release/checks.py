@@ -1,0 +1,93 @@
+"""What `publish` refuses, and what it warns of."""
+
+from collections.abc import Sequence
+
+from variantkit.config.project import Project
+from variantkit.config.settings import load_settings
+from variantkit.errors import InputError, IntegrityError
+from variantkit.events import Reporter
+from variantkit.model.engine import Engine
+from variantkit.model.part import Part
+from variantkit.model.recipe import Recipe
+from variantkit.model.settings import Trust
+from variantkit.model.toolchain import HOST_TOOLCHAIN
+from variantkit.oci.copying import Copy
+from variantkit.oci.documents import Release
+from variantkit.oci.notices import find_yank
+from variantkit.oci.reference import trust_for
+from variantkit.oci.repository import Repository
+from variantkit.oci.resolve import resolve
+from variantkit.oci.tagging import require_own_tags, require_unpublished
+from variantkit.release.completeness import absent_parts, check_whole, is_of_recipe
+
+
+def _shortfall(release: Release, planned: list[Part]) -> tuple[str, str] | None:
+    """Why it is not the recipe's whole release, and how to make it so."""
+    engine = release.engine
+    if not planned:
+        unknown = f"There is no recipe for {engine.name}, so nothing says whether {engine.tag} is whole."
+        return None if engine.foreign else (unknown, "Name its project with --project DIR")
+    if not is_of_recipe(release, planned):
+        message = f"{engine.tag} was not built from the recipe's source, patches and options, as they are now."
+        return message, "Put that source in the recipe and build again"
+    if absent := absent_parts(release, planned):
+        remedy = "Build them with the matrix's toolchain, or narrow [matrix] in variants.toml and pass --project DIR"
+        return f"Absent from this release: {', '.join(absent)}.", remedy
+    return None
+
+
+def require_rebuilt(offered: Release, source: Repository, recipe: Recipe) -> None:
+    """Another toolchain's part has a key that no plan foresees, so the recipe that it records is asked."""
+    for artifact in (each for each in offered.artifacts if each.part.kind != "runtime"):
+        part = artifact.part
+        names = [name for name in (part.name, f"{part.platform}/{part.name}") if name in recipe.rebuilds]
+        built_by = source.contents(artifact)[1].provenance.get("recipe") if names else None
+        if built_by and any(built_by.get("rebuilds", {}).get(name) != recipe.rebuilds[name] for name in names):
+            raise InputError(f"{part.label} was built before [rebuilds] named it.", "Build it again, then publish.")
+
+
+def check_release(
+    release: Release, planned: list[Part], destination: Repository, reporter: Reporter, *, allow_partial: bool
+) -> None:
+    shortfall = _shortfall(release, planned)
+    if shortfall and not allow_partial:
+        message, remedy = shortfall
+        raise InputError(message, f"{remedy}. --allow-partial publishes it as it is.")
+    check_whole(release)
+    engine = release.engine
+    require_own_tags(destination, engine)
+    require_unpublished(destination, release)
+    if notice := find_yank(destination, engine.name, engine.release, Trust()):
+        message = f"{engine.tag} is yanked from {destination.reference}: {notice.reason}"
+        if notice.digest != release.digest:
+            raise InputError(message, "Raise `revision` in the recipe.")
+        reporter.warn(message)
+    if shortfall:
+        reporter.warn(shortfall[0])
+
+
+def check_copies(copies: Sequence[Copy], offered: Release, destination: Repository, reporter: Reporter) -> None:
+    obtainable = offered.manifest_digests
+    for copy in copies:
+        part = copy.entry.part
+        if copy.entry.digest not in obtainable:
+            raise IntegrityError(
+                f"{destination.reference} has lost some of {copy.entry.label}; the source's copy has other bytes.",
+                f"Publish from the build that made it, or delete the tag {copy.tag} there and raise `revision`.",
+            )
+        if isinstance(part, Part) and part.toolchain in (HOST_TOOLCHAIN, "foreign"):
+            floors = {name: getattr(part.requires, name) for name in ("glibc", "libstdcxx", "macos")}
+            needs = ", ".join(f"{name} {version}" for name, version in floors.items() if version)
+            reporter.warn(
+                f"{part.label} was not built with a portable toolchain{f'; hosts need {needs}' if needs else ''}."
+            )
+
+
+def warn_if_untrusted(destination: Repository, engine: Engine, project: Project, reporter: Reporter) -> None:
+    """Checks the release as the users of this project, or of this config, will."""
+    trust = trust_for(destination.reference, load_settings(), project.variants)
+    try:
+        if trust.is_set:
+            resolve(destination, engine.name, engine.release, trust)
+    except IntegrityError as error:
+        reporter.warn(f"Installs will refuse it: {error.message} Run this again with the right --sign-key.")
