@@ -93,6 +93,7 @@ def zig():
     for name in ("cc", "c++"):
         command = f"{Path(found.origin).with_name('zig')} {name} -target aarch64-macos.13.3"
         toolkits.program(KEPT / "zig" / name, command, first=ZIG)
+    toolkits.program(KEPT / "zig/ar", f"{Path(found.origin).with_name('zig')} ar --format=darwin")
     return KEPT / "zig"
 
 
@@ -108,7 +109,7 @@ def test_the_probe_compiles_for_macos(zig, tmp_path):
 def test_the_loader_the_self_test_and_a_level_pass_the_gate_for_macos(zig, standin, home, tmp_path):
     project = engines.standin_project(tmp_path / "project")
     toolkits.text(project / "build/toolchains/zig.toml", ZIG_TOOLCHAIN.format(zig))
-    toolkits.text(project / "variants.toml", CROSS_OPTIONS)
+    toolkits.text(project / "variants.toml", f'{CROSS_OPTIONS}CMAKE_AR = "{zig}/ar"\nCMAKE_RANLIB = "/bin/true"\n')
     job = ["--project", project, "--toolchain", "zig", "--platform", "darwin/aarch64", "--parts", "core,apple_m1"]
 
     parts = vk_json("build", "qwentts", *job, "--quick", "--out", tmp_path / "out", env=standin[1])["parts"]
