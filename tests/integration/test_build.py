@@ -79,7 +79,7 @@ def test_with_the_hosts_tools_alone_a_runtime_that_has_none_is_passed_over(stand
     env = standin[1] | releases.cuda_driver(tmp_path) | {"STANDIN_CARDS": "61", "CUDACXX": "/bin/true"}
     done = vk("install", "whisper", "--toolchain", "host", env=env)
     assert "Not using CUDA: There is no CUDA toolchain" in done.stderr
-    assert "gpu     none" in done.stdout
+    assert ["gpu", "none"] in map(str.split, done.stdout.splitlines())
     vk("install", "whisper", "--toolchain", "host", "--gpu", "cuda", env=env, status=3)
 
 

@@ -142,7 +142,9 @@ def test_space_can_be_freed_on_a_disk_with_no_block_and_no_inode_left(release, h
     vk("install", "whisper", "--from", release.publish(revision=3).ref)
     (disk := tmp_path / "disk").mkdir()
     fill = "{ cat /dev/zero > zero; i=0; while touch $i; do i=$((i+1)); done; } 2>/dev/null; ! mkdir more 2>/dev/null"
-    mount = f"mount -t tmpfs -o size=40m,nr_inodes=300 none {disk} && cp -a {home} {disk} && cd {disk} && {{ {fill}; }}"
+    mount = (
+        f"mount -t tmpfs -o size=40m,nr_inodes=1000 none {disk} && cp -a {home} {disk} && cd {disk} && {{ {fill}; }}"
+    )
     env = {"VARIANTKIT_HOME": disk / "home", "VARIANTKIT_CACHE": disk / "cache"}
 
     freed = json.loads(in_mount(mount, *VARIANTKIT, *command.split(), "--json", env=env).stdout)

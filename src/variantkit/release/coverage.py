@@ -77,7 +77,9 @@ class _Platform:
         further = sorted(self._flags_needed([outcome.core, chosen]).difference(flags))
         notes = [f"if the CPU also has {', '.join(further)}"] if further else []
         notes += [each.reason for each in outcome.rejected if each.part == level and each.cause != Cause.OUTRANKED]
-        return Support(self.name, CPU, level, chosen.name, chosen.name != level, "; ".join(notes))
+        # Two levels may need the same flags, and then either one's part is made for both.
+        is_own = chosen.name == level or set(chosen.requires.cpu_flags) == set(flags)
+        return Support(self.name, CPU, level, chosen.name, not is_own, "; ".join(notes))
 
     def gpus(self, also: Sequence[Part]) -> Iterator[Support]:
         known = all_rules(self.variants)
