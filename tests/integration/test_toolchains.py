@@ -1,8 +1,10 @@
 """Which toolchain an install takes, what it says first, and how it fetches one."""
 
+import asyncio
 import re
 import shutil
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +13,10 @@ from support import channels, engines, releases, toolkits
 from support.hosts import cuda, host_file
 from support.terminal import on_terminal
 from support.tools import REPOSITORY, in_mount, need, run, vk, vk_json
+
+from variantkit.builder.conda import solve_for
+from variantkit.errors import VariantkitError
+from variantkit.events import SILENT
 
 HOSTS = REPOSITORY / "tests/cases/hosts"
 
@@ -202,3 +208,21 @@ def test_a_host_with_older_libraries_gets_the_portable_toolchain(standin, tmp_pa
     done = vk("install", "qwentts", *standin[0], "--cpu", "x64", "--host", host, env=standin[1])
     assert "Building with the portable toolchain instead" in done.stderr
     assert done.stdout.startswith("Installed")
+
+
+def test_rattlers_thread_has_left_python_when_a_solve_returns(monkeypatch, tmp_path):
+    """If it has not, an exit that follows at once aborts."""
+    wake, waking = asyncio.BaseEventLoop.call_soon_threadsafe, []
+
+    def wake_slowly(*arguments, **options):
+        waking.append("entered")
+        handle = wake(*arguments, **options)
+        time.sleep(0.3)
+        waking.append("left")
+        return handle
+
+    monkeypatch.setattr(asyncio.BaseEventLoop, "call_soon_threadsafe", wake_slowly)
+    monkeypatch.setenv("VARIANTKIT_CONDA_CHANNEL", (tmp_path / "no-channel").as_uri())
+    with pytest.raises(VariantkitError):
+        solve_for(["anything"], "linux/x86_64", SILENT)
+    assert waking.count("entered") == waking.count("left") > 0

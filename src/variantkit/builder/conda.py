@@ -2,6 +2,9 @@
 
 import asyncio
 import os
+import sys
+import threading
+import time
 from collections.abc import Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,6 +26,7 @@ from variantkit.net.parallel import in_parallel
 from variantkit.stopping import POLL_SECONDS, check_stopped
 
 ResultT = TypeVar("ResultT")
+_FINISH_SECONDS = 2
 _FAULTS = (
     exceptions.GatewayError,
     exceptions.InstallerError,
@@ -42,14 +46,31 @@ _SUBDIRS = {
 _SYSTEMS = {"linux": {"__unix": "0", "__linux": "5.15", "__glibc": "2.35"}, "darwin": {"__unix": "0", "__osx": "14"}}
 
 
+def _let_rattler_finish() -> None:
+    """Its own thread wakes the loop from within Python, and aborts the process if Python exits under it."""
+    deadline = time.monotonic() + _FINISH_SECONDS
+    while time.monotonic() < deadline:
+        running = sys._current_frames().keys()  # noqa: SLF001 - nothing else shows threads that Python did not start
+        if running <= {thread.ident for thread in threading.enumerate()}:
+            return
+        time.sleep(POLL_SECONDS)
+
+
+def _run(work: Coroutine[Any, Any, ResultT]) -> ResultT:
+    try:
+        return asyncio.run(work)
+    finally:
+        _let_rattler_finish()
+
+
 def _wait_for(work: Coroutine[Any, Any, ResultT]) -> ResultT:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        return asyncio.run(work)
+        return _run(work)
     # A program that embeds variantkit has a loop of its own in this thread.
     with ThreadPoolExecutor(1) as pool:
-        return pool.submit(copy_context().run, asyncio.run, work).result()
+        return pool.submit(copy_context().run, _run, work).result()
 
 
 async def _unless_stopped(work: Coroutine[Any, Any, ResultT]) -> ResultT:
