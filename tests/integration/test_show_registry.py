@@ -15,7 +15,8 @@ from variantkit.oci.notices import Notice, post
 from variantkit.oci.reference import open_repository
 from variantkit.oci.signatures import PREDICATE, Signer
 from variantkit.oci.statements import Statement, write_statement
-from variantkit.release.sbom import SBOM, copy_sbom, find_sbom, lacks_sbom, sbom_tag
+from variantkit.oci.tags import sbom_tag
+from variantkit.release.sbom import SBOM, copy_sbom, find_sbom, lacks_sbom
 from variantkit.release.standing import yank
 
 RUN = {"SERVER_URL": "https://ci.example", "REPOSITORY": "o/r", "RUN_ID": "7", "RUN_ATTEMPT": "1", "SHA": "c" * 40}

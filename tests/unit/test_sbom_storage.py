@@ -13,8 +13,8 @@ from variantkit.oci.layout import Layout
 from variantkit.oci.referrers import amend_list, read_list
 from variantkit.oci.spec import EMPTY, INDEX, Descriptor
 from variantkit.oci.statements import Statement, find_statement, write_statement
-from variantkit.oci.tags import referrers_tag
-from variantkit.release.sbom import SBOM, attach_sbom, copy_sbom, lacks_sbom, sbom_tag
+from variantkit.oci.tags import referrers_tag, sbom_tag
+from variantkit.release.sbom import SBOM, attach_sbom, copy_sbom, lacks_sbom
 from variantkit.release.sbom_claims import claims_about
 
 

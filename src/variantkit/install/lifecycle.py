@@ -38,6 +38,12 @@ def yank_of(live: Record) -> str | None:
     return YankFinder(SILENT).reason(live)
 
 
+def _warn_if_yanked(record: Record, reporter: Reporter) -> bool:
+    if reason := yank_of(record):
+        reporter.warn(f"{record.engine.name} {record.engine.release} is yanked: {reason}")
+    return bool(reason)
+
+
 def resolve_newest(live: Record, home: Home, reporter: Reporter, *, is_yanked: bool) -> Resolved:
     request = InstallRequest.like(live)
     if is_yanked or not _is_ahead_by_choice(live, reporter):
@@ -53,9 +59,8 @@ def resolve_newest(live: Record, home: Home, reporter: Reporter, *, is_yanked: b
 
 def upgrade(engine: str, home: Home, reporter: Reporter) -> Installed:
     live = home.live(engine)
-    if reason := yank_of(live):
-        reporter.warn(f"{engine} {live.engine.release} is yanked: {reason}")
-    return install_resolved(resolve_newest(live, home, reporter, is_yanked=bool(reason)), reporter)
+    is_yanked = _warn_if_yanked(live, reporter)
+    return install_resolved(resolve_newest(live, home, reporter, is_yanked=is_yanked), reporter)
 
 
 def for_each(
@@ -84,6 +89,5 @@ def rollback(engine: str, home: Home, reporter: Reporter) -> Record:
             message = f"The earlier install is damaged ({directory / damaged[0]}), so the current one stays."
             raise IntegrityError(message, hint)
         home.switch(engine, record.id, reporter)
-    if reason := yank_of(record):
-        reporter.warn(f"{engine} {record.engine.release} is yanked: {reason}")
+    _warn_if_yanked(record, reporter)
     return record

@@ -149,6 +149,11 @@ class Release:
         return {entry.digest for entry in self.entries}
 
     @property
+    def keys(self) -> set[str]:
+        """Of its parts, skipped ones too."""
+        return {entry.key for entry in self.entries if entry.key}
+
+    @property
     def parts(self) -> list[Part]:
         return [artifact.part for artifact in self.artifacts]
 

@@ -57,6 +57,10 @@ def release_tag(digest: str) -> str:
     return f"release-{short_digest(digest)}"
 
 
+def sbom_tag(digest: str) -> str:
+    return f"sbom-{short_digest(digest)}"
+
+
 def original_tag(digest: str) -> str:
     return f"original-{short_digest(digest)}"
 

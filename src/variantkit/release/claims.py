@@ -50,7 +50,7 @@ class Claim(Stored):
         return digest_of(content)
 
     def is_met_by(self, release: Release | None) -> bool:
-        return release is not None and {entry.key for entry in release.entries}.issuperset(self.keys)
+        return release is not None and release.keys.issuperset(self.keys)
 
 
 def is_in_force(tag: str, kind: str) -> bool:
@@ -87,7 +87,7 @@ def claim(repository: Repository, engine: Engine, keys: Iterable[str], reporter:
 @contextmanager
 def claiming(repository: Repository, release: Release, reporter: Reporter) -> Iterator[None]:
     """For a command that ends by writing the release. If it fails, the claim stays for its repeat."""
-    keys = tuple(sorted(entry.key for entry in release.entries if entry.key))
+    keys = tuple(sorted(release.keys))
     wanted = Claim(release=release.engine.tag, keys=keys, digest=release.subset_of or release.digest)
     digest = _stake(repository, wanted, reporter)
     yield

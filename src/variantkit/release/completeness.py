@@ -12,7 +12,7 @@ def check_whole(release: Release) -> None:
     """Every module must have its core, and every runtime part that it uses."""
     parts = release.parts
     cores = {part.platform: part for part in parts if part.kind == "core"}
-    keys = {entry.key for entry in release.entries}
+    keys = release.keys
     faults = [] if cores else ["there is no core"]
     if len({core.family for core in cores.values()}) > 1 or len(cores) < sum(part.kind == "core" for part in parts):
         faults.append("its cores come from different sources or options")

@@ -80,7 +80,7 @@ def _publish_parts(
 ) -> Published:
     engine = offered.engine
     if not publication.dry_run:
-        claim(destination, engine, filter(None, (entry.key for entry in offered.entries)), reporter)
+        claim(destination, engine, offered.keys, reporter)
     copies = _copies(offered, as_published(offered, destination), destination, reporter)
     if not publication.dry_run:
         make_copies(source, destination, copies, reporter)

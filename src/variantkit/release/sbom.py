@@ -13,15 +13,11 @@ from variantkit.oci.repository import Repository
 from variantkit.oci.signatures import Signer
 from variantkit.oci.spec import INDEX, MANIFEST, MAX_DOCUMENT_BYTES, Descriptor, Manifest, decode
 from variantkit.oci.statements import Statement, write_statement
-from variantkit.oci.tags import entry_tag
+from variantkit.oci.tags import entry_tag, sbom_tag
 from variantkit.release.provenance import CiRun, Details, read_details
 from variantkit.release.sbom_claims import claims_about
 
 SBOM = "application/vnd.cyclonedx+json"
-
-
-def sbom_tag(digest: str) -> str:
-    return f"sbom-{digest.removeprefix('sha256:')[:32]}"
 
 
 def make_sbom(release: Release, details: Details, run: CiRun | None) -> bytes:
