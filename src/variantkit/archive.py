@@ -6,6 +6,7 @@ import stat
 import tarfile
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Literal, Protocol, cast
@@ -151,12 +152,22 @@ def extract(
         raise ArchiveError(f"it is damaged ({error})") from None
 
 
+def file_member(location: Path, name: str) -> tarfile.TarInfo:
+    member = tarfile.TarInfo(name)
+    status = location.stat()
+    member.size, member.mode = status.st_size, 0o755 if status.st_mode & stat.S_IXUSR else 0o644
+    return member
+
+
+def write_members(members: Iterable[tuple[tarfile.TarInfo, Path | None]], stream: IO[bytes]) -> None:
+    """Each with the file that holds its bytes, if it has any."""
+    with tarfile.open(fileobj=stream, mode="w|", format=tarfile.PAX_FORMAT, bufsize=1 << 16) as archive:
+        for member, location in members:
+            with location.open("rb") if location else nullcontext() as content:
+                archive.addfile(member, content)
+
+
 def write_tar(files: Iterable[tuple[Path, str]], stream: IO[bytes]) -> None:
     """The same files give the same bytes: no times, owners or order of the machine leak in."""
-    with tarfile.open(fileobj=stream, mode="w|", format=tarfile.PAX_FORMAT, bufsize=1 << 16) as archive:
-        for location, name in sorted(files, key=lambda pair: pair[1]):
-            member = tarfile.TarInfo(name)
-            status = location.stat()
-            member.size, member.mode = status.st_size, 0o755 if status.st_mode & stat.S_IXUSR else 0o644
-            with location.open("rb") as content:
-                archive.addfile(member, content)
+    by_name = sorted(files, key=lambda pair: pair[1])
+    write_members(((file_member(location, name), location) for location, name in by_name), stream)

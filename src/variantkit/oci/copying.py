@@ -88,6 +88,14 @@ def needed_copies(destination: Repository, entries: Sequence[IndexEntry]) -> lis
     return list(filter(None, in_parallel(lambda entry: _needed_copy(destination, entry), entries, workers=8)))
 
 
+def copy_blob(source: Repository, destination: Repository, blob: Descriptor, owner: str, reporter: Reporter) -> None:
+    if destination.has_blob(blob):
+        return
+    with reporter.task(f"Copying {owner}", "bytes") as progress:
+        use_blob(source, blob, progress, drain)
+        destination.write_blob(blob, source.blob_file(blob) or cached_path(blob), progress)
+
+
 def _copy_batch(source: Repository, destination: Repository, batch: Sequence[Copy], reporter: Reporter) -> None:
     """Blobs go first, so that a tag never points at a gap."""
     contents = in_parallel(lambda copy: _Contents.read(source, copy.entry.manifest, copy.tag), batch)
@@ -97,14 +105,7 @@ def _copy_batch(source: Repository, destination: Repository, batch: Sequence[Cop
         blobs |= each.blobs
         owners |= dict.fromkeys(each.blobs, copy.entry.name)
 
-    def copy_blob(blob: Descriptor) -> None:
-        if destination.has_blob(blob):
-            return
-        with reporter.task(f"Copying {owners[blob.digest]}", "bytes") as progress:
-            use_blob(source, blob, progress, drain)
-            destination.write_blob(blob, source.blob_file(blob) or cached_path(blob), progress)
-
-    in_parallel(copy_blob, blobs.values())
+    in_parallel(lambda blob: copy_blob(source, destination, blob, owners[blob.digest], reporter), blobs.values())
     destination.write_manifests([manifest for each in contents for manifest in each.manifests.values()])
 
 

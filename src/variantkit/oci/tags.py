@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from variantkit.errors import InputError
 from variantkit.model.channels import CHANNEL_PATTERN, STABLE
@@ -13,6 +13,8 @@ _ENGINE = r"(?P<engine>[a-z][a-z0-9_-]{0,39})"
 _RELEASE = r"(?P<release>[0-9][A-Za-z0-9._]{0,39}-[0-9]{1,9})"
 VERSION_TAG = re.compile(f"{_ENGINE}-{_RELEASE}")
 NOTICE_TAG = re.compile(rf"{_ENGINE}\.(?:(?P<state>held|yanked)|in\.(?P<channel>{CHANNEL_PATTERN}))\.{_RELEASE}")
+PART_TAG = re.compile(r"part-[0-9a-f]{32}")
+_OWN_TAG = re.compile(r"(?:part|entry|release|sbom|original|subset|signature|sha256|claim|pruning)-[0-9a-f]{10}.*")
 
 
 def too_many_tags(reference: str) -> InputError:
@@ -84,3 +86,10 @@ def releases_by_engine(tags: Iterable[str]) -> dict[str, list[str]]:
     for found in filter(None, map(VERSION_TAG.fullmatch, tags)):
         releases[found["engine"]].append(found["release"])
     return {engine: sorted(releases[engine], key=release_order) for engine in sorted(releases)}
+
+
+def is_reserved(tag: str, engines: Container[str]) -> bool:
+    """Whether a repository of these engines uses the tag, or would take it for one of its own."""
+    if any(pattern.fullmatch(tag) for pattern in (VERSION_TAG, NOTICE_TAG, _OWN_TAG)):
+        return True
+    return tag.partition(".")[0] in engines

@@ -7,10 +7,9 @@ from functools import cached_property
 
 from variantkit.oci.documents import PART, SUBSET_NOTE, Release, is_release_index
 from variantkit.oci.inventory import Inventory, Node
-from variantkit.oci.tags import NOTICE_TAG, part_tag, short_digest
+from variantkit.oci.tags import NOTICE_TAG, PART_TAG, part_tag, short_digest
 from variantkit.release.claims import CLAIM, MARK_TAG, Claim, is_in_force
 
-_PART_TAG = re.compile(r"part-[0-9a-f]{32}")
 _ENTRY_TAG = re.compile(r"entry-[0-9a-f]{32}")
 _SIGNATURE_TAG = re.compile(r"signature-[0-9a-f]{32}")
 _RELEASE_TAG = re.compile(r"(?:release|original|sbom|subset)-(?P<release>[0-9a-f]{32})(?:-[0-9a-f]{32})?")
@@ -69,7 +68,7 @@ class Garbage:
             return False
         if MARK_TAG.fullmatch(tag):
             return node.kind == CLAIM and not is_in_force(tag, "pruning")
-        if _PART_TAG.fullmatch(tag):
+        if PART_TAG.fullmatch(tag):
             return node.kind == PART
         if _ENTRY_TAG.fullmatch(tag):
             return not self.open_claims  # a claim cannot name an entry that has no key
