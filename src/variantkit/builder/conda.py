@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+import zipfile
 from collections.abc import Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,9 +14,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import rattler
+import zstandard
 from rattler import exceptions
 
-from variantkit.builder.downloads import download
+from variantkit.archive import extract, tar_entries
+from variantkit.builder.downloads import download, kept_download
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, OutOfReachError
 from variantkit.events import Reporter
@@ -27,6 +30,7 @@ from variantkit.stopping import POLL_SECONDS, check_stopped
 
 ResultT = TypeVar("ResultT")
 _FINISH_SECONDS = 2
+_NETWORK_HINT = "Check the network. VARIANTKIT_CONDA_CHANNEL names a mirror of conda-forge."
 _FAULTS = (
     exceptions.GatewayError,
     exceptions.InstallerError,
@@ -81,8 +85,11 @@ async def _unless_stopped(work: Coroutine[Any, Any, ResultT]) -> ResultT:
     return task.result()
 
 
+def _channel() -> str:
+    return os.environ.get("VARIANTKIT_CONDA_CHANNEL") or "conda-forge"
+
+
 def _solve(specs: Sequence[str], store: Path, platform: str) -> list[rattler.RepoDataRecord]:
-    channel = os.environ.get("VARIANTKIT_CONDA_CHANNEL") or "conda-forge"
     gateway = rattler.Gateway(cache_dir=store / "repodata")
     if platform == own_platform():
         machine = [each.into_generic() for each in rattler.VirtualPackage.detect()]
@@ -92,7 +99,7 @@ def _solve(specs: Sequence[str], store: Path, platform: str) -> list[rattler.Rep
             for name, version in _SYSTEMS[platform.partition("/")[0]].items()
         ]
     subdirs = [rattler.Platform(name) for name in (_SUBDIRS[platform], "noarch")]
-    solving = rattler.solve([channel], specs, gateway=gateway, platforms=subdirs, virtual_packages=machine)
+    solving = rattler.solve([_channel()], specs, gateway=gateway, platforms=subdirs, virtual_packages=machine)
     return _wait_for(_unless_stopped(solving))
 
 
@@ -117,8 +124,7 @@ def _locked_store(failure: str, reporter: Reporter) -> Iterator[Path]:
             yield store
         except _FAULTS as error:
             kind = OutOfReachError if isinstance(error, exceptions.GatewayError) else BuildError
-            hint = "Check the network. VARIANTKIT_CONDA_CHANNEL names a mirror of conda-forge."
-            raise kind(f"The toolchain's packages could not be {failure}: {str(error)[:1500]}", hint) from None
+            raise kind(f"The toolchain's packages could not be {failure}: {str(error)[:1500]}", _NETWORK_HINT) from None
 
 
 def solve_for(specs: Sequence[str], platform: str, reporter: Reporter) -> None:
@@ -136,3 +142,21 @@ def install_packages(specs: Sequence[str], prefix: Path, reporter: Reporter) -> 
             record.url = archive.as_uri()
         unpacked = store / "packages"
         _wait_for(rattler.install(records, prefix, unpacked, execute_link_scripts=False, show_progress=False))
+
+
+def unpack_package(file_name: str, platform: str, sha256: str, tree: Path, reporter: Reporter) -> None:
+    """One pinned `.conda` file, of any platform, into a new directory. Nothing is solved or relocated."""
+
+    def url() -> str:
+        return f"{rattler.Channel(_channel()).base_url}{_SUBDIRS[platform]}/{file_name}"
+
+    try:
+        with kept_download(sha256, url, reporter) as package, zipfile.ZipFile(package) as archive:
+            tree.mkdir()
+            for name in sorted(name for name in archive.namelist() if name.endswith(".tar.zst")):
+                with zstandard.ZstdDecompressor().stream_reader(archive.open(name)) as stream:
+                    extract(tar_entries(stream), tree, links=True)
+    except BuildError as error:
+        raise BuildError(error.message, _NETWORK_HINT) from None
+    except exceptions.InvalidChannelError:
+        raise BuildError("VARIANTKIT_CONDA_CHANNEL cannot be read.", "Write it as https://HOST/PATH.") from None

@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,9 +14,10 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import platformdirs
 
+from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, IntegrityError, OutOfReachError, RegistryError
 from variantkit.events import Progress, Reporter
-from variantkit.files import file_digest
+from variantkit.files import file_digest, locked, replacing
 
 if TYPE_CHECKING:
     from unearth import Package, PackageFinder
@@ -50,7 +53,7 @@ def pip_setting(name: str) -> str | None:
     return next(filter(None, (config.get(section, name, fallback=None) for section in ("install", "global"))), None)
 
 
-def _finder(index: str | None, *, wheels: bool) -> "PackageFinder":
+def _finder(index: str | None, *, wheels: bool, any_platform: bool = False) -> "PackageFinder":
     from unearth import PackageFinder  # noqa: PLC0415 - slow to import, and a cached build never needs it
     from unearth.fetchers import PyPIClient  # noqa: PLC0415
 
@@ -62,7 +65,7 @@ def _finder(index: str | None, *, wheels: bool) -> "PackageFinder":
         trusted_hosts=(pip_setting("trusted-host") or "").split(),
         no_binary=[] if wheels else [":all:"],
         only_binary=[":all:"] if wheels else [],
-        ignore_compatibility=not wheels,
+        ignore_compatibility=any_platform or not wheels,
     )
     if index:
         return finder  # a vendor's names may be a stranger's anywhere else
@@ -99,6 +102,19 @@ def find_wheel(requirement: str, index: str | None, hint: str) -> Wheel:
     link = _find(requirement, hint, index, wheels=True).link
     digests = (link.hash_option or {}).get("sha256")
     return Wheel(link.filename, link.url_without_fragment, digests[0] if digests else None)
+
+
+def find_wheel_file(file_name: str, hint: str) -> str:
+    """The URL of exactly that wheel, whichever platform it is for."""
+    name, version = file_name.split("-")[:2]
+    try:
+        links = [each.link for each in _finder(None, wheels=True, any_platform=True).find_matches(f"{name}=={version}")]
+    except Exception as error:  # noqa: BLE001 - as above
+        raise OutOfReachError(f"The package index could not be asked for {name}: {error}", hint) from None
+    for link in links:
+        if link.filename == file_name:
+            return link.url_without_fragment
+    raise BuildError(f"The package index has no {file_name}.", hint)
 
 
 def _address(url: str, owner: str = "source") -> SplitResult:
@@ -158,3 +174,23 @@ def download(url: str, target: Path, reporter: Reporter, sha256: str | None = No
     if sha256 and (found := file_digest(target)) != f"sha256:{sha256}":
         message = f"{Path(urlsplit(url).path).name} has digest {found}, and should have sha256:{sha256}."
         raise IntegrityError(message, "Nothing of it was kept. Try again; if it persists, use another mirror.")
+
+
+def _kept_path(sha256: str) -> Path:
+    # Among the blobs, which are also named by their digests, so that `gc` knows it.
+    return cache_directory() / "blobs" / sha256
+
+
+def is_kept(sha256: str) -> bool:
+    return _kept_path(sha256).exists()
+
+
+@contextmanager
+def kept_download(sha256: str, find_url: Callable[[], str], reporter: Reporter) -> Iterator[Path]:
+    """A pinned file from the cache. The network is used only if it is missing or damaged there."""
+    path = _kept_path(sha256)
+    with locked(path.with_suffix(".lock"), reporter):
+        if not path.exists() or file_digest(path) != f"sha256:{sha256}":
+            with replacing(path) as temporary:
+                download(find_url(), temporary, reporter, sha256)
+        yield path

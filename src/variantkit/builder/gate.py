@@ -41,6 +41,8 @@ class Gate:
     floor: Floor = field(default_factory=Floor)
     host_libraries: tuple[str, ...] = ()
     checks_links: bool = True
+    is_held_to_plan: bool = False
+    """Holds a runtime part to the rules of variantkit's own code, where a vendor's is only measured."""
 
     def measured(self) -> Part:
         """The part with what its bytes require."""
@@ -70,7 +72,7 @@ class Gate:
                 yield f"it needs {name} {getattr(found, name)}, and its toolchain promises {limit}"
         if self.part.kind == "gpu" or self.part.runtime:
             yield from self._device_faults(found)
-        if self.part.kind != "runtime" and self.part.toolchain != PREBUILT:
+        if self.is_held_to_plan or (self.part.kind != "runtime" and self.part.toolchain != PREBUILT):
             yield from self._own_code_faults()
 
     def _own_code_faults(self) -> Iterator[str]:

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from variantkit.archive import ArchiveError, extract, tar_entries
-from variantkit.builder.downloads import download, find_wheel
+from variantkit.builder.downloads import download, find_wheel, find_wheel_file, kept_download
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError
 from variantkit.events import Reporter
@@ -65,3 +65,11 @@ def install_wheel(requirement: str, packages: Packages, prefix: Path, reporter: 
                 _expand(tar, scratch / "linked")
                 _merge(scratch / "linked", prefix / WHEEL_PACKAGES)
             _merge(tree, prefix / WHEEL_PACKAGES)
+
+
+def unpack_wheel(file_name: str, sha256: str, tree: Path, reporter: Reporter) -> None:
+    """One pinned file, of any platform, into a new directory."""
+    hint = "Check the network and pip's index-url."
+    with kept_download(sha256, lambda: find_wheel_file(file_name, hint), reporter) as wheel:
+        tree.mkdir()
+        extract(zip_entries(wheel), tree, links=True)
