@@ -16,6 +16,15 @@ class FurtherToolkit(StrictModel):
     targets: dict[PlatformName, tuple[Name, ...]]
 
 
+class InContainer(StrictModel):
+    env: dict[Variable, tuple[str, ...]] = Field(
+        default={}, description="Set in an exported image. Each is a list with commas, which runtimes share."
+    )
+    base_libraries: dict[Name, str] = Field(
+        default={}, description="Those that nothing mounts from the host, each with what to install in the base."
+    )
+
+
 class Runtime(StrictModel):
     title: str
     aliases: tuple[Name, ...] = ()
@@ -54,6 +63,7 @@ class Runtime(StrictModel):
     software: tuple[str, ...] = Field(default=(), description="Names of devices that are not GPUs.")
     driver_order: tuple[str, ...] = Field(default=(), description="For one card behind two drivers, best first.")
     min_api: Version | None = None
+    container: InContainer = InContainer()
     get_toolkit: str
     get_driver: str
     get_driver_wsl: str | None = Field(default=None, description="The advice under WSL2, if it differs.")

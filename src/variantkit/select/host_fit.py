@@ -17,7 +17,7 @@ def _upgrade(cause: Cause, subject: str, unjudged: Sequence[str]) -> Refusal:
     return Refusal(cause, f"{subject} depends on {shown}, which this variantkit cannot judge; upgrade variantkit")
 
 
-def host_refusal(needs: Requirements, host: Host, subject: str = "it") -> Refusal | None:
+def host_refusal(needs: Requirements, host: Host, subject: str = "it", place: str = "this host") -> Refusal | None:
     """Why code with these needs cannot load on this host."""
     if needs.unjudged:
         return _upgrade(Cause.LIBRARIES, subject, needs.unjudged)
@@ -27,14 +27,14 @@ def host_refusal(needs: Requirements, host: Host, subject: str = "it") -> Refusa
     if unlisted:
         return Refusal(Cause.CPU_FLAGS, f"{subject} needs {', '.join(unlisted)}, which this CPU lacks")
     if needs.libc and host.libc and needs.libc != host.libc.family:
-        return Refusal(Cause.LIBRARIES, f"{subject} is built for {needs.libc}, and this host has {host.libc.family}")
+        return Refusal(Cause.LIBRARIES, f"{subject} is built for {needs.libc}, and {place} has {host.libc.family}")
     for name, needed, found in (
         ("glibc", needs.glibc, host.libc.version if host.libc else None),
         ("libstdc++", needs.libstdcxx, host.libstdcxx),
         ("macOS", needs.macos, host.os_version),
     ):
         if is_older(found, needed):
-            return Refusal(Cause.LIBRARIES, f"{subject} needs {name} {needed}, and this host has {found}")
+            return Refusal(Cause.LIBRARIES, f"{subject} needs {name} {needed}, and {place} has {found}")
     return None
 
 
