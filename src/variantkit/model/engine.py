@@ -2,9 +2,10 @@
 
 from itertools import pairwise
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationError, field_validator
 
 from variantkit.model.base import EngineName, EngineVersion, Format, Name, Stored
+from variantkit.model.localai import LocalAI
 from variantkit.model.models import ListedModel
 from variantkit.model.recipe import Example, Inference, Line, Recipe
 
@@ -26,6 +27,7 @@ class Engine(Stored):
     model_flags_by_program: dict[Name, tuple[Line, ...]] | None = None
     samples: tuple[Name, ...] | None = Field(default=None, description="Words in the example that are input files.")
     foreign: bool = Field(default=False, description="Built elsewhere, so it has ggml's own loader.")
+    localai: LocalAI | None = None
 
     @field_validator("example", "inference", mode="before")
     @classmethod
@@ -33,6 +35,17 @@ class Engine(Stored):
         """In a recipe an unknown key is a mistake, but in an index it is a later release's."""
         known = Example.model_fields.keys() | Inference.model_fields.keys()
         return {key: fields[key] for key in fields if key in known} if isinstance(fields, dict) else fields
+
+    @field_validator("localai", mode="before")
+    @classmethod
+    def _if_understood(cls, table: object) -> object:
+        """A later release's table must not stop an install, which has no use for it."""
+        if not isinstance(table, dict):
+            return table
+        try:
+            return LocalAI.model_validate({key: table[key] for key in table if key in LocalAI.model_fields})
+        except ValidationError:
+            return None
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Engine":

@@ -20,6 +20,7 @@ from variantkit.model.base import (
     suggest,
 )
 from variantkit.model.library import Library
+from variantkit.model.localai import LocalAI
 from variantkit.model.models import NamedModel
 from variantkit.model.page import Page
 from variantkit.model.spelling import Lowercase
@@ -140,9 +141,12 @@ class Recipe(StrictModel):
     library: Library | None = None
     threads: Threads | None = None
     page: Page | None = None
+    localai: LocalAI | None = None
 
     @model_validator(mode="after")
     def _runs_own_program(self) -> Self:
         if self.inference and self.inference.program not in self.programs:
             raise ValueError(f"inference.program '{self.inference.program}' is not one of programs")
+        if self.localai and not self.localai.worker and self.localai.program not in self.programs:
+            raise ValueError(f"localai.program '{self.localai.program}' is not one of programs")
         return self

@@ -1,0 +1,98 @@
+"""The engine's arguments, from what LoadModel says."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from .errors import BadRequestError
+from .messages import Request, stated
+from .table import Table
+
+_TRUTH = dict.fromkeys(("", "true", "1", "yes", "on", "enabled"), "true") | dict.fromkeys(
+    ("false", "0", "no", "off", "disabled"), "false"
+)
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    """As LocalAI calls it."""
+    file: Path
+    folders: tuple[Path, ...]
+    """Where a relative name is looked for: beside the model, then in LocalAI's folder of models."""
+    arguments: tuple[str, ...]
+    options: dict[str, str]
+    ignored: tuple[str, ...]
+    voice: str
+    """The audio to clone for a call that names no voice."""
+
+
+def filled(words: Iterable[str], name: str, value: object) -> list[str]:
+    """One pass, so that a value is never taken for a placeholder."""
+    return [word.replace(f"{{{name}}}", str(value)) for word in words]
+
+
+def parsed_options(options: Iterable[str]) -> list[tuple[str, str]]:
+    """Each is `name:value`, or a name alone."""
+    halves = (option.partition(":") for option in options)
+    return [(name.strip(), value.strip()) for name, _, value in halves]
+
+
+def option_words(table: Table, name: str, value: str) -> list[str] | None:
+    """None if the recipe has no use for the option."""
+    if name.startswith("-"):
+        return [word for word in (name, value) if word] if table.passes_flags else None
+    for key in (f"{name}:{_TRUTH.get(value.lower())}", name):
+        if key in table.options:
+            return filled(table.options[key], "value", value)
+    return None
+
+
+def find_file(name: str, folders: Iterable[Path], what: str) -> Path:
+    places = list(dict.fromkeys(folder / name for folder in folders))
+    for place in places:
+        try:
+            if place.is_file():
+                return place
+        except OSError as error:
+            raise BadRequestError(f"Cannot read {what} {place}: {error.strerror}.") from None
+    raise BadRequestError(f"Cannot find {what}: there is no file {' or '.join(map(str, places))}.")
+
+
+def _companion_file(table: Table, options: dict[str, str], file: Path, folders: Iterable[Path]) -> Path:
+    names, pattern = table.companion["options"], table.companion["pattern"]
+    for name in names:
+        if options.get(name):
+            return find_file(options[name], folders, f"the {name}")
+    for other in sorted(file.parent.iterdir()):
+        if other != file and fnmatchcase(other.name.lower(), pattern):
+            return other
+    raise BadRequestError(
+        f"{table.engine} needs a {names[0]} too, and there is no {pattern} in {file.parent}. "
+        f"Put one there, or add the option {names[0]}:FILE to the model's config."
+    )
+
+
+def model_of(table: Table, request: Request) -> Model:
+    if not (request.ModelFile or request.Model):
+        raise BadRequestError("No model is named. Set parameters.model in the model's config.")
+    models = Path(request.ModelPath).absolute()  # so that no name is taken for a flag
+    file = find_file(request.ModelFile or request.Model, (models, Path.cwd()), "the model")
+    folders = (file.parent, models)
+    options = parsed_options(request.Options)
+
+    arguments, ignored = filled(table.args, "model", file), []
+    for field, words in table.flags.items():
+        for value in stated(request, field):
+            arguments += filled(words, "value", value)
+    for name, value in options:
+        if (given := option_words(table, name, value)) is not None:
+            arguments += given
+        elif name not in table.companion.get("options", ()):
+            ignored.append(name)
+    if table.companion:
+        arguments += filled(table.companion["args"], "value", _companion_file(table, dict(options), file, folders))
+    if any("\0" in argument for argument in arguments):
+        raise BadRequestError("The model's config holds a NUL character. Take it out.")
+    return Model(request.Model, file, folders, tuple(arguments), dict(options), tuple(ignored), request.AudioPath)

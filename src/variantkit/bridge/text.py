@@ -1,0 +1,64 @@
+"""The calls of a language model."""
+
+import math
+from collections.abc import Iterator
+
+from . import web
+from .call import Call
+from .errors import BadRequestError, UnsupportedError
+from .messages import Fields, Request
+from .prompts import generation_request
+from .replies import joined, reply_to
+
+
+def predict_stream(call: Call, request: Request) -> Iterator[Fields]:
+    kind, body = generation_request(request, call.table.fields)
+    return filter(None, map(reply_to, web.events(call, kind, body)))
+
+
+def predict(call: Call, request: Request) -> Fields:
+    return joined(predict_stream(call, request))
+
+
+def tokenize(call: Call, request: Request) -> Fields:
+    tokens = web.post(call, "tokenize", {"content": request.Prompt})["tokens"]
+    return {"length": len(tokens), "tokens": tokens}
+
+
+def _unit_mean(vectors: list[list[float]]) -> list[float]:
+    sums = [sum(column) for column in zip(*vectors, strict=True)]
+    length = math.hypot(*sums) or 1.0
+    return [each / length for each in sums]
+
+
+def embed(call: Call, request: Request) -> Fields:
+    try:
+        answer = web.post(call, "embedding", {"content": list(request.EmbeddingTokens) or request.Embeddings})
+    except UnsupportedError:
+        raise UnsupportedError("This model is not loaded to embed. Set `embeddings: true` in its config.") from None
+    vectors = answer[0]["embedding"]
+    is_per_token = call.model.options.get("pooling") == "none"
+    if len(vectors) > 1 and not is_per_token:
+        vectors = [_unit_mean(vectors)]  # a chat model does no pooling of its own
+    return {
+        "embeddings": [number for vector in vectors for number in vector],
+        "tokens": len(vectors),
+        "dim": len(vectors[0]),
+        "layout": "EMBEDDING_LAYOUT_PER_TOKEN" if is_per_token else "EMBEDDING_LAYOUT_FINAL",
+    }
+
+
+def rerank(call: Call, request: Request) -> Fields:
+    documents = list(request.documents)
+    if not documents:
+        raise BadRequestError("There are no documents to rank.")
+    top_n = request.top_n if request.top_n > 0 else len(documents)
+    try:
+        answer = web.post(call, "rerank", {"query": request.query, "documents": documents, "top_n": top_n})
+    except UnsupportedError:
+        raise UnsupportedError("This model is not loaded to rank. Set `reranking: true` in its config.") from None
+    results = [
+        {"index": each["index"], "text": documents[each["index"]], "relevance_score": each["relevance_score"]}
+        for each in answer["results"]
+    ]
+    return {"usage": {name: answer["usage"][name] for name in ("total_tokens", "prompt_tokens")}, "results": results}

@@ -1,0 +1,76 @@
+"""JSON over HTTP, to an engine that is a server."""
+
+import json
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPResponse
+from typing import Any
+
+from .call import Call
+from .errors import BadRequestError, BridgeError, HungUpError, UnsupportedError
+from .messages import Fields
+
+_HEALTH_SECONDS = 2.0
+_ERRORS: dict[object, type[BridgeError]] = {
+    HTTPStatus.BAD_REQUEST: BadRequestError,
+    HTTPStatus.NOT_IMPLEMENTED: UnsupportedError,
+}
+
+
+def _send(connection: socket.socket, method: str, route: str, body: bytes | None = None) -> HTTPResponse:
+    client = HTTPConnection("localhost")
+    client.sock = connection
+    client.request(method, route, body, {"Content-Type": "application/json"})
+    return client.getresponse()
+
+
+def is_healthy(connection: socket.socket, route: str) -> bool:
+    connection.settimeout(_HEALTH_SECONDS)
+    with _send(connection, "GET", route) as response:
+        return response.status == HTTPStatus.OK
+
+
+def _error(engine: str, content: bytes) -> BridgeError:
+    try:
+        error = json.loads(content)["error"]
+        return _ERRORS.get(error.get("code"), BridgeError)(f"{engine}: {error['message']}")
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return BridgeError(f"{engine} refused the call: {content.decode(errors='replace')}")
+
+
+@contextmanager
+def _answer(call: Call, kind: str, body: Fields) -> Iterator[HTTPResponse]:
+    route = call.table.routes.get(kind)
+    if not route:
+        raise UnsupportedError(f"The recipe for {call.table.engine} has no route for {kind}.")
+    try:
+        content = json.dumps(body, allow_nan=False).encode()
+    except ValueError:
+        raise BadRequestError("A number in the request is not finite.") from None
+    with call.connection() as connection, _send(connection, "POST", route, content) as response:
+        if response.status != HTTPStatus.OK:
+            raise _error(call.table.engine, response.read())
+        yield response
+
+
+def post(call: Call, kind: str, body: Fields) -> Any:  # noqa: ANN401 - any JSON
+    with _answer(call, kind, body) as response:
+        return json.load(response)
+
+
+def events(call: Call, kind: str, body: Fields) -> Iterator[Fields]:
+    """Server-sent events, each as soon as it comes."""
+    with _answer(call, kind, body) as response:
+        for line in response:
+            if not line.startswith(b"data:") or not line.endswith(b"\n"):
+                continue
+            data = line.removeprefix(b"data:").strip()
+            if data == b"[DONE]":
+                return
+            event = json.loads(data)
+            if "error" in event:
+                raise _error(call.table.engine, data)
+            yield event
+        raise HungUpError
