@@ -1,4 +1,4 @@
-# What a core adds to an engine: the loader inside libggml, the self-test, the limit on threads, and the library's files.
+# What a core adds to an engine: the loader inside libggml, its probe, the self-test, the limit on threads, the library's files.
 set(native "${CMAKE_CURRENT_LIST_DIR}")
 include("${native}/hooks.cmake")
 
@@ -17,6 +17,7 @@ endforeach()
 file(GLOB selftest_sources "${native}/selftest/*.c")
 add_executable(variantkit-selftest ${selftest_sources})
 target_link_libraries(variantkit-selftest PRIVATE ggml m)
+include("${native}/../probe/probe.cmake")
 
 option(VARIANTKIT_HUGE_PAGES "Ask Linux for huge pages for ggml's buffers" OFF)
 if(VARIANTKIT_HUGE_PAGES AND CMAKE_SYSTEM_NAME STREQUAL "Linux")

@@ -24,17 +24,18 @@ void probe_cuda(void) {
 
     int version = 0, count = 0, status = cuInit(0);
     if (status == STUB_LIBRARY) {
-        puts("null");
+        answer_absent();
         return;
     }
     if (status == 0) status = cuDeviceGetCount(&count);
     if (status != 0 && status != NO_DEVICE) {
-        print_error("cuInit", status);
+        answer_failure("cuInit", status);
         return;
     }
-    putchar('{');
-    if (cuDriverGetVersion(&version) == 0) printf("\"driver\": \"%d.%d\", ", version / 1000, version % 1000 / 10);
-    printf("\"devices\": [");
+    char driver[32];
+    const bool has_version = cuDriverGetVersion(&version) == 0;
+    snprintf(driver, sizeof driver, "%d.%d", version / 1000, version % 1000 / 10);
+    begin_devices(has_version ? driver : NULL);
     for (int index = 0; index < count; index++) {
         int device = 0, major = 0, minor = 0, integrated = 0;
         char name[256] = "";
@@ -46,15 +47,15 @@ void probe_cuda(void) {
         cuDeviceGetAttribute(&major, CAPABILITY_MAJOR, device);
         cuDeviceGetAttribute(&minor, CAPABILITY_MINOR, device);
         cuDeviceGetAttribute(&integrated, INTEGRATED, device);
-        printf("%s{\"index\": %d, \"capability\": \"%d.%d\", \"integrated\": %s, \"memory_mib\": %zu, \"name\": ",
-               index ? ", " : "", index, major, minor, integrated ? "true" : "false", memory >> 20);
-        print_string(name);
+        begin_device(index);
+        put_text("capability", "%d.%d", major, minor);
+        put_flag("integrated", integrated);
+        put_number("memory_mib", memory >> 20);
+        put_text("name", "%s", name);
         if (cuDeviceGetUuid(card, device) == 0) {
             const bool is_slice = own_uuid && own_uuid(own, device) == 0 && memcmp(own, card, sizeof card) != 0;
-            printf(", \"id\": ");
-            print_uuid(is_slice ? "MIG-" : "GPU-", is_slice ? own : card);
+            put_uuid(is_slice ? "MIG-" : "GPU-", is_slice ? own : card);
         }
-        putchar('}');
     }
-    puts("]}");
+    end_devices();
 }

@@ -1,4 +1,4 @@
-// variantkit-probe cpu|RUNTIME: what a native process on this host really gets.
+// variantkit-probe cpu|RUNTIME [lines]: what a native process on this host really gets.
 #define _GNU_SOURCE
 #include <string.h>
 #ifdef __linux__
@@ -11,24 +11,6 @@
 #include "../core/cpu_features.h"
 #include "probe.h"
 
-void print_string(const char *text) {
-    putchar('"');
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        printf(*c < ' ' || *c == '"' || *c == '\\' ? "\\u%04x" : "%c", *c);
-    }
-    putchar('"');
-}
-
-void print_uuid(const char *prefix, const uint8_t bytes[16]) {
-    printf("\"%s", prefix);
-    for (int i = 0; i < 16; i++) printf(i == 4 || i == 6 || i == 8 || i == 10 ? "-%02x" : "%02x", bytes[i]);
-    putchar('"');
-}
-
-void print_error(const char *call, int code) {
-    printf("{\"error\": \"%s failed with code %d\", \"code\": %d}\n", call, code, code);
-}
-
 void *open_driver(const char *const *names) {
     for (; *names; names++) {
         void *library = dlopen(*names, RTLD_NOW);
@@ -36,13 +18,11 @@ void *open_driver(const char *const *names) {
         const char *error = dlerror();
         const bool names_itself = strstr(error, *names) && !strstr(error, "needed by");
         if (!names_itself || !strcasestr(error, "no such file")) {
-            printf("{\"error\": ");
-            print_string(error);
-            puts("}");
+            answer_error(error, 0);
             return NULL;
         }
     }
-    puts("null");
+    answer_absent();
     return NULL;
 }
 
@@ -76,11 +56,12 @@ RUNTIMES
 int main(int argc, char **argv) {
 #define RUNTIME(name) {#name, probe_##name},
     static const struct { const char *name; void (*run)(void); } PROBES[] = {RUNTIME(cpu) RUNTIMES};
-    for (size_t i = 0; argc == 2 && i < sizeof PROBES / sizeof *PROBES; i++) {
+    answers_in_lines = argc == 3 && strcmp(argv[2], "lines") == 0;
+    for (size_t i = 0; argc == 2 + answers_in_lines && i < sizeof PROBES / sizeof *PROBES; i++) {
         if (strcmp(argv[1], PROBES[i].name) != 0) continue;
         PROBES[i].run();
         return 0;
     }
-    fputs("usage: variantkit-probe cpu|RUNTIME\n", stderr);
+    fputs("usage: variantkit-probe cpu|RUNTIME [lines]\n", stderr);
     return 2;
 }

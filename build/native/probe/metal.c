@@ -11,13 +11,13 @@ void probe_metal(void) {
 
     void *devices = MTLCopyAllDevices();
     const uintptr_t count = (uintptr_t)SEND(devices, "count", 0);
-    printf("{\"devices\": [");
+    begin_devices(NULL);
     for (uintptr_t index = 0; index < count; index++) {
         void *device = SEND(devices, "objectAtIndex:", index);
         const bool unified = (uintptr_t)SEND(device, "hasUnifiedMemory", 0) & 0xFF;
-        printf("%s{\"integrated\": %s, \"name\": ", index ? ", " : "", unified ? "true" : "false");
-        print_string(SEND(SEND(device, "name", 0), "UTF8String", 0));
-        putchar('}');
+        begin_device(index);
+        put_flag("integrated", unified);
+        put_text("name", "%s", (const char *)SEND(SEND(device, "name", 0), "UTF8String", 0));
     }
-    puts("]}");
+    end_devices();
 }

@@ -30,11 +30,11 @@ void probe_sycl(void) {
     if (status == NO_DRIVER) {
         driver_count = 0;
     } else if (status != 0) {
-        print_error("starting Level Zero", status);
+        answer_failure("starting Level Zero", status);
         return;
     }
 
-    printf("{\"devices\": [");
+    begin_devices(NULL);
     for (uint32_t driver = 0, index = 0; driver < driver_count; driver++) {
         void *devices[MAX_HANDLES];
         uint32_t count = MAX_HANDLES;
@@ -42,14 +42,11 @@ void probe_sycl(void) {
         for (uint32_t place = 0; place < count; place++) {
             struct properties found = {.structure = DEVICE_PROPERTIES};
             if (zeDeviceGetProperties(devices[place], &found) != 0 || found.type != GPU) continue;
-            printf("%s{\"index\": %u, \"integrated\": %s, \"name\": ", index ? ", " : "", index,
-                   found.flags & INTEGRATED ? "true" : "false");
-            print_string(found.name);
-            printf(", \"id\": ");
-            print_uuid("", found.uuid);
-            putchar('}');
-            index++;
+            begin_device(index++);
+            put_flag("integrated", found.flags & INTEGRATED);
+            put_text("name", "%s", found.name);
+            put_uuid("", found.uuid);
         }
     }
-    puts("]}");
+    end_devices();
 }

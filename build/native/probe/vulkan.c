@@ -2,7 +2,7 @@
 // The structures are declared here, up to the fields that are read, to need no SDK.
 #include "probe.h"
 
-enum { INCOMPATIBLE_DRIVER = -9, INITIALIZATION_FAILED = -3, MAX_DEVICES = 64 };
+enum { INCOMPATIBLE_DRIVER = -9, INITIALIZATION_FAILED = -3, MAX_DEVICES = 64, NVIDIA_DRIVER = 4 };
 #define API_VERSION(major, minor) ((uint32_t)(major) << 22 | (minor) << 12)
 
 struct application_info { int type; const void *next; const char *name; uint32_t version; const char *engine; uint32_t engine_version, api; };
@@ -13,6 +13,18 @@ struct id_properties { int type; void *next; uint8_t uuid[16], rest[32]; };
 struct driver_properties { int type; void *next; uint32_t id; char name[256], info[256]; uint8_t conformance[4]; };
 struct features2 { int type; void *next; uint32_t features[55]; };
 struct storage_features { int type; void *next; uint32_t storage_buffer_16bit, rest[3]; };
+
+// Mesa's own words are right where its number is not, and NVIDIA packs its number in its own way.
+static void put_driver_version(const struct driver_properties *driver, uint32_t packed) {
+    char mesa[32];
+    if (sscanf(driver->info, "Mesa %31[0-9.]", mesa) == 1) {
+        put_text("driver_version", "%s", mesa);
+    } else if (driver->id == NVIDIA_DRIVER) {
+        put_text("driver_version", "%u.%u.%u", packed >> 22, packed >> 14 & 0xFF, packed >> 6 & 0xFF);
+    } else {
+        put_text("driver_version", "%u.%u.%u", packed >> 22, packed >> 12 & 0x3FF, packed & 0xFFF);
+    }
+}
 
 void probe_vulkan(void) {
     void *vulkan = open_driver((const char *[]){"libvulkan.so.1", NULL});
@@ -36,11 +48,11 @@ void probe_vulkan(void) {
     if (status == INCOMPATIBLE_DRIVER) {
         count = 0;
     } else if (status < 0) {
-        print_error("starting Vulkan", status);
+        answer_failure("starting Vulkan", status);
         return;
     }
 
-    printf("{\"devices\": [");
+    begin_devices(NULL);
     for (uint32_t index = 0; index < count; index++) {
         struct driver_properties driver = {.type = 1000196000};
         struct id_properties id = {.type = 1000071004, .next = &driver};
@@ -52,16 +64,15 @@ void probe_vulkan(void) {
             vkGetPhysicalDeviceProperties2(devices[index], &all);
             vkGetPhysicalDeviceFeatures2(devices[index], &(struct features2){.type = 1000059000, .next = &storage});
         }
-        printf("%s{\"index\": %u, \"type\": %u, \"api\": \"%u.%u\", \"driver\": %u, \"driver_version\": %u, "
-               "\"storage_16bit\": %s, \"name\": ",
-               index ? ", " : "", index, all.properties.type, api >> 22 & 127, api >> 12 & 1023, driver.id,
-               all.properties.driver_version, storage.storage_buffer_16bit ? "true" : "false");
-        print_string(all.properties.name);
-        printf(", \"driver_info\": ");
-        print_string(driver.info);
-        printf(", \"id\": ");
-        print_uuid("", id.uuid);
-        putchar('}');
+        static const char *const TYPES[] = {"other", "integrated", "discrete", "virtual", "cpu"};
+        begin_device(index);
+        put_text("type", "%s", TYPES[all.properties.type < sizeof TYPES / sizeof *TYPES ? all.properties.type : 0]);
+        put_text("api", "%u.%u", api >> 22 & 127, api >> 12 & 1023);
+        put_number("driver", driver.id);
+        put_driver_version(&driver, all.properties.driver_version);
+        put_flag("storage_16bit", storage.storage_buffer_16bit);
+        put_text("name", "%s", all.properties.name);
+        put_uuid("", id.uuid);
     }
-    puts("]}");
+    end_devices();
 }

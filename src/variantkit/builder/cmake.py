@@ -21,7 +21,7 @@ from variantkit.errors import BuildError
 from variantkit.events import Progress
 from variantkit.host.machine import own_platform
 from variantkit.model.base import Options, as_cmake, nearest, suggest
-from variantkit.model.part import SELFTEST
+from variantkit.model.part import OWN_PROGRAMS
 from variantkit.model.recipe import Recipe
 from variantkit.plan import PlannedPart
 from variantkit.processes import Command, run, started
@@ -39,7 +39,7 @@ _CMAKE = Path(cmake.CMAKE_BIN_DIR, "cmake")
 
 
 def targets_of(planned: PlannedPart, recipe: Recipe) -> list[str]:
-    return [planned.module_target] if planned.module_target else [*recipe.programs, SELFTEST]
+    return [planned.module_target] if planned.module_target else [*recipe.programs, *OWN_PROGRAMS]
 
 
 def undeclared_options(cache: str, planned: Options, recipe: Recipe) -> dict[str, str]:

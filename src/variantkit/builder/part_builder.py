@@ -25,7 +25,7 @@ from variantkit.events import Reporter
 from variantkit.files import locked, scratch_directory
 from variantkit.model.base import key_of
 from variantkit.model.cost import Cost
-from variantkit.model.part import SELFTEST, Part
+from variantkit.model.part import OWN_PROGRAMS, Part
 from variantkit.model.recipe import SAMPLES
 from variantkit.model.variants import Variants
 from variantkit.oci.entries import Artifact
@@ -167,7 +167,7 @@ class PartBuilder:
             return self.packer.pack([UnpackedPart(gate, files, provenance)])[0]
 
     def _collect(self, planned: PlannedPart, tree: BuildTree) -> dict[str, Path]:
-        programs = (*self.sources.inputs.recipe.programs, SELFTEST)
+        programs = (*self.sources.inputs.recipe.programs, *OWN_PROGRAMS)
         names = [module_file(planned.module_target)] if planned.module_target else programs
         if missing := [name for name in names if not (tree.output / name).is_file()]:
             raise BuildError(f"The build made no {', '.join(missing)}.", "A program must be named as its target is.")

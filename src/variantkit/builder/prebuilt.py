@@ -23,7 +23,7 @@ from variantkit.files import file_digest, scratch_directory
 from variantkit.host.machine import own_platform
 from variantkit.model.base import key_of
 from variantkit.model.engine import Engine
-from variantkit.model.part import SELFTEST, Part, Requirements
+from variantkit.model.part import OWN_PROGRAMS, SELFTEST, Part, Requirements
 from variantkit.model.variants import Variants
 from variantkit.oci.documents import Release
 from variantkit.oci.layout import Layout
@@ -133,7 +133,7 @@ def _engine(text: str, project: Project) -> Engine:
 
 
 def _with_programs_of(tree: Tree, engine: Engine) -> Engine:
-    present = sorted(binary.name for binary in tree.binaries if binary.is_program and binary.name != SELFTEST)
+    present = sorted(binary.name for binary in tree.binaries if binary.is_program and binary.name not in OWN_PROGRAMS)
     programs = tuple(dict.fromkeys([*(name for name in engine.programs if name in present), *present]))
     update = {
         "programs": programs,

@@ -12,7 +12,7 @@ from pathlib import Path
 from variantkit.archive import EPOCH, ArchiveError, extract, tar_entries
 from variantkit.builder.downloads import download, find_sdist
 from variantkit.builder.git import check_out, git_environment
-from variantkit.builder.native import NATIVE_SOURCES, additions_for
+from variantkit.builder.native import NATIVE_ADDITIONS, NATIVE_SOURCES, additions_for
 from variantkit.config.project import Project
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, InputError, IntegrityError
@@ -63,7 +63,7 @@ class Sources:
             source=key_of(pin, source.subdirectory, source.submodules),
             patches=tuple(map(file_digest, self._patches)),
             engine_cmake=file_digest(NATIVE_SOURCES / "engine.cmake"),
-            additions={kind: tree_key(additions_for(kind)) for kind in ("core", "cpu", "tls", *recipe.runtimes)},
+            additions={kind: tree_key(additions_for(kind)) for kind in (*NATIVE_ADDITIONS, *recipe.runtimes)},
         )
 
     @property

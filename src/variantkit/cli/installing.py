@@ -1,16 +1,13 @@
 """The `install` command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from variantkit.cli import options
 from variantkit.cli.outcome import outcome_json, show_outcome
 from variantkit.cli.output import Terminal, show_json
-
-if TYPE_CHECKING:
-    pass
 
 
 def install(

@@ -13,6 +13,7 @@ from variantkit.cli import (
     building,
     curating,
     diagnosing,
+    exporting,
     inspecting,
     installing,
     maintaining,
@@ -49,7 +50,7 @@ _PANELS: dict[str, Sequence[Callable[..., object]]] = {
         maintaining.gc,
     ),
     "Finding out": (*inspecting.COMMANDS, *diagnosing.COMMANDS),
-    "Building": building.COMMANDS,
+    "Building": (*building.COMMANDS, *exporting.COMMANDS),
     "Publishing": (*planning.COMMANDS, *releasing.COMMANDS, *curating.COMMANDS),
 }
 for _panel, _commands in _PANELS.items():

@@ -57,7 +57,10 @@ Gpu = Annotated[
         autocompletion=_gpus,
     ),
 ]
-Cpu = Annotated[str | None, typer.Option("--cpu", metavar="LEVEL", help="Use this CPU level, not the best one.")]
+Cpu = Annotated[
+    str | None,
+    typer.Option("--cpu", metavar="LEVEL", help="Use this CPU level, not the best one; or all, to choose at launch."),
+]
 From = Annotated[str | None, typer.Option("--from", metavar="REF", help="source, oci:DIR or a repository.")]
 ProjectDirectory = Annotated[
     Path | None, typer.Option("--project", metavar="DIR", help="Add this directory's recipes/ and variants.toml.")

@@ -44,7 +44,7 @@ def show_outcome(installed: "Installed") -> None:
     show(f"{verb} {record.engine.name} {record.engine.release} ({size(facts['bytes'])})")
     devices = f" on {', '.join(facts['devices'])}" if facts["devices"] else ""
     rows = [
-        ("cpu", ", ".join(record.part(key).name for key in record.launch.cpus)),
+        ("cpu", ", ".join(facts["cpu_levels"])),
         ("gpu", (", ".join(facts["gpu_parts"]) or "none") + devices),
     ]
     if record.origin.channel:

@@ -3,23 +3,27 @@
 from collections.abc import Sequence
 
 from variantkit.install.part_source import PartSource
-from variantkit.model.part import Part, with_runtimes
+from variantkit.model.part import ModuleLaunch, Part, with_runtimes
 from variantkit.model.record import Contents, GpuLaunch, Launch
 from variantkit.model.request import Request
 from variantkit.select import GpuOption
 
 
-def gpu_launch(option: GpuOption, preferences: Request) -> GpuLaunch:
-    needs = option.launch
+def module_launch(part: Part, needs: ModuleLaunch, preferences: Request) -> GpuLaunch:
+    """What a part needs on any machine."""
     return GpuLaunch(
-        part=option.part.key,
+        part=part.key,
         backend=needs.backend,
-        env=needs.env | option.env,
+        env=needs.env,
         path_env=needs.path_env,
         visible=needs.visible,
-        lasting_names=option.lasting_names,
         software=() if preferences.allow_software else needs.software,
     )
+
+
+def gpu_launch(option: GpuOption, preferences: Request) -> GpuLaunch:
+    launch = module_launch(option.part, option.launch, preferences)
+    return launch.model_copy(update={"env": launch.env | option.env, "lasting_names": option.lasting_names})
 
 
 def gather(source: PartSource, core: Part, launch: Launch, extra: Sequence[Part] = ()) -> Contents:

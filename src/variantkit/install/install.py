@@ -1,14 +1,16 @@
 """`variantkit select` and `install`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from variantkit.errors import InputError, VariantkitError
 from variantkit.events import Reporter
 from variantkit.host.machine import own_platform
 from variantkit.install import store
 from variantkit.install.activate import activate, record_of
+from variantkit.install.any_machine import for_any_machine
 from variantkit.install.candidates import CandidateTester
 from variantkit.install.fleet import BuiltUnfitError, FleetAssembler
 from variantkit.install.home import Home
@@ -17,11 +19,13 @@ from variantkit.install.models import pull_for_test
 from variantkit.install.options import InstallRequest
 from variantkit.install.resolve import Resolved, resolve
 from variantkit.model.cost import Cost
-from variantkit.model.record import Record
+from variantkit.model.record import Contents, Record
 from variantkit.model.toolchain import PORTABLE_TOOLCHAIN
 from variantkit.model.verdict import Cause
 from variantkit.oci.reference import SOURCE
 from variantkit.select import Rejection, Selection
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -68,17 +72,19 @@ def preview(request: InstallRequest, home: Home, reporter: Reporter) -> Preview:
     return Preview(selection, cost, resolved.source.cores)
 
 
-def _with_fitting_toolchain(request: InstallRequest, home: Home, reporter: Reporter) -> Installed:
+def with_fitting_toolchain(
+    request: InstallRequest, home: Home, reporter: Reporter, work: Callable[[Resolved, Reporter], _Result]
+) -> _Result:
     """Only the bytes tell whether this machine's compiler needs newer libraries than another host has."""
     resolved = resolve(request, home, reporter)
     try:
-        return install_resolved(resolved, reporter)
+        return work(resolved, reporter)
     except BuiltUnfitError as error:
         if error.refusal.cause != Cause.LIBRARIES or not resolved.source.has_portable_fallback:
             raise
         reporter.note(f"{error.message} Building with the portable toolchain instead.")
     origin = request.origin.model_copy(update={"toolchain": PORTABLE_TOOLCHAIN})
-    return install_resolved(resolve(replace(request, origin=origin), home, reporter), reporter)
+    return work(resolve(replace(request, origin=origin), home, reporter), reporter)
 
 
 def install(request: InstallRequest, home: Home, reporter: Reporter) -> Installed:
@@ -86,7 +92,7 @@ def install(request: InstallRequest, home: Home, reporter: Reporter) -> Installe
         raise InputError(
             "--model runs the engine here, and --host installs for elsewhere.", "Use `verify --model` there."
         )
-    installed = _with_fitting_toolchain(request, home, reporter)
+    installed = with_fitting_toolchain(request, home, reporter, install_resolved)
     if request.write_lock:
         write_lock(request.write_lock, installed.record)
     return installed
@@ -100,20 +106,42 @@ def _with_model_files(resolved: Resolved, reporter: Reporter) -> Resolved:
     return replace(resolved, request=replace(request, models=files))
 
 
-def install_resolved(resolved: Resolved, reporter: Reporter) -> Installed:
-    selections = resolved.select()
-    resolved = _with_model_files(resolved, reporter)
-    request, source, home = resolved.request, resolved.source, resolved.source.home
-    store.require_executable(home.root, "VARIANTKIT_HOME")
+@dataclass(frozen=True)
+class Chosen:
+    contents: Contents
+    failures: Sequence[Rejection]
+    notes: Sequence[str]
+
+
+def prepared(resolved: Resolved, selections: Sequence[Selection], reporter: Reporter) -> Sequence[Selection]:
+    """Says what the selections will cost, and returns them as they stand once what is optional has been fetched."""
+    store.require_executable(resolved.source.home.root, "VARIANTKIT_HOME")
     for warning in dict.fromkeys(warning for selection in selections for warning in selection.warnings):
         reporter.warn(f"{warning}.")
-    source.announce(resolved.first_choice(selections))
-    if source.fetch_optional():
-        selections = resolved.select()
-    tester, fleet = CandidateTester(resolved, selections[0], reporter), FleetAssembler(resolved, selections, reporter)
+    resolved.source.announce(resolved.first_choice(selections))
+    return resolved.select() if resolved.source.fetch_optional() else selections
+
+
+def choose(resolved: Resolved, selections: Sequence[Selection], reporter: Reporter) -> Chosen:
+    """The best that passes here, or for other hosts, the best that can be had."""
+    if resolved.request.hosts:
+        fleet = FleetAssembler(resolved, selections, reporter)
+        return Chosen(fleet.contents(), fleet.failures, ())
+    tester = CandidateTester(resolved, selections[0], reporter)
+    return Chosen(tester.best_passing(), tester.failures, tester.notes)
+
+
+def install_resolved(resolved: Resolved, reporter: Reporter) -> Installed:
+    selections: Sequence[Selection] = resolved.select()
+    resolved = _with_model_files(resolved, reporter)
+    request, source, home = resolved.request, resolved.source, resolved.source.home
+    selections = prepared(resolved, selections, reporter)
     with home.changing(reporter):
-        contents = fleet.contents() if request.hosts else tester.best_passing()
+        chosen = choose(resolved, selections, reporter)
+        contents = chosen.contents
+        if request.preferences.all_levels or len(request.hosts) > 1:
+            contents = for_any_machine(contents, resolved, failed=[each.part for each in chosen.failures])
         if resolved.seen_as:
             home.remember(resolved.seen_as, source.engine.release, resolved.yanked_past)
         record, changed = activate(record_of(contents, resolved, request.hosts), source, reporter)
-    return Installed(record, home.launcher(request.engine), changed, [*tester.failures, *fleet.failures], tester.notes)
+    return Installed(record, home.launcher(request.engine), changed, chosen.failures, chosen.notes)

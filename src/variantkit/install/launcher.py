@@ -1,17 +1,15 @@
-"""The text of run.sh, bin/NAME and the loader's variantkit.conf. Pure."""
+"""The text of run.sh and bin/NAME. Pure."""
 
-import re
 from collections.abc import Iterator
 from shlex import quote
 
-from variantkit.model.part import SELFTEST, Part, with_runtimes
+from variantkit.install.loader_settings import conf
+from variantkit.model.part import SELFTEST
 from variantkit.model.record import Contents, GpuLaunch
 
 CONF = "lib/variantkit.conf"
 MARK = "# Written by variantkit"
 EXIT_UNAVAILABLE = 69
-_MAX_LINE = 4000
-_LIBRARY = re.compile(r"lib/[^/\s]+\.so[^/\s]*")
 
 # In a home a script looks for its own install by name, so an upgrade halfway through cannot mix two. Anywhere else
 # it takes the directory that it lies in. It reads links last: each process that it starts would double its cost.
@@ -50,8 +48,7 @@ _SPLIT_ON_PURPOSE = "# shellcheck disable=SC2086 # the runner is a list of words
 
 def needs_search_path(contents: Contents) -> bool:
     """Only files that variantkit did not link, and may not modify."""
-    gpu = contents.gpu
-    return contents.engine.foreign or bool(gpu and gpu.uses)
+    return contents.engine.foreign or any(gpu.uses for gpu in contents.gpus)
 
 
 def _gpu_environment(gpu: GpuLaunch) -> Iterator[str]:
@@ -72,7 +69,7 @@ def script(contents: Contents, name: str, program: str | None, *, in_bin: bool) 
     if needs_search_path(contents):
         is_mac = contents.cpu.platform.startswith("darwin/")
         lines.append(_SEARCH_PATH.format(variable="DYLD_LIBRARY_PATH" if is_mac else "LD_LIBRARY_PATH"))
-    if contents.launch.gpu:
+    if contents.launch.gpu and not contents.launch.table:
         lines += _gpu_environment(contents.launch.gpu)
     for held in contents.parts:
         paths = sorted((held.part.path_env or {}).items())
@@ -91,47 +88,6 @@ def script(contents: Contents, name: str, program: str | None, *, in_bin: bool) 
         ]
     lines += [_SPLIT_ON_PURPOSE, f'exec ${{VARIANTKIT_RUNNER-}} "$vk_root"/{quote(f"lib/{program}")} "$@"']
     return "\n".join([*lines, ""])
-
-
-def _module(part: Part, contents: Contents) -> str:
-    needed = with_runtimes([part], (held.part for held in contents.parts))
-    return " ".join([part.module or "-", *sorted({flag for each in needed for flag in each.requires.cpu_flags})])
-
-
-def _vendor_libraries(gpu: Part, contents: Contents) -> list[str]:
-    used = {part.key for part in with_runtimes([gpu], (held.part for held in contents.parts))} - {gpu.key}
-    paths = (file.path for held in contents.parts if held.part.key in used for file in held.files)
-    return [path.removeprefix("lib/") for path in paths if _LIBRARY.fullmatch(path)]
-
-
-def _for_embedders(gpu: GpuLaunch, contents: Contents) -> Iterator[str]:
-    """What the loader needs to do run.sh's work in a program that run.sh did not start."""
-    yield from (f"env {name} {value}" for name, value in sorted(gpu.env.items()))
-    yield from (f"path {name} {path}" for name, path in sorted(gpu.path_env.items()))
-    yield from (f"visible {name}" for name in gpu.visible)
-    if gpu.lasting_names:
-        yield f"devices {','.join(gpu.lasting_names)}"
-    if libraries := _vendor_libraries(contents.part(gpu.part), contents):
-        yield f"vendor {' '.join(libraries)}"
-
-
-def conf(contents: Contents) -> str:
-    launch = contents.launch
-    lines = ["format 1", f"engine {contents.engine.name}"]
-    # Before the lists, of which the loader reads only so much.
-    if launch.gpu_required:
-        lines.append("required yes")
-    if launch.unsettled:
-        lines.append("unsettled yes")
-    for key in (*launch.cpus, *filter(None, [launch.spare])):
-        level = contents.part(key)
-        lines.append(f"{'cpu' if key in launch.cpus else 'spare'} {level.name} {_module(level, contents)}")
-    if launch.gpu and contents.gpu:
-        lines.append(f"gpu {contents.gpu.name} {launch.gpu.backend} {_module(contents.gpu, contents)}")
-        lines += _for_embedders(launch.gpu, contents)
-        lines += [f"software {name}" for name in launch.gpu.software]
-        lines += [f"proven {name}" for name in launch.gpu.proven]
-    return "".join(f"{line.splitlines()[0][:_MAX_LINE]}\n" for line in lines)
 
 
 def generated_files(contents: Contents, name: str) -> dict[str, str]:

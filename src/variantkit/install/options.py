@@ -22,6 +22,8 @@ from variantkit.oci.credentials import Credentials
 from variantkit.oci.reference import SOURCE, canonical, default_reference, with_key_text
 from variantkit.oci.resolve import engine_and_wanted
 
+ALL_LEVELS = "all"
+
 
 @dataclass(frozen=True)
 class InstallRequest:
@@ -41,11 +43,14 @@ class InstallRequest:
     login: Credentials | None = None
     write_lock: Path | None = None
     is_offline: bool = False
+    whole_gpus: Sequence[GpuChoice] = ()
+    """Parts to offer though no host has a device for them. A runtime stands for all its targets."""
 
     @classmethod
     def like(cls, record: Record) -> "InstallRequest":
-        """An install prepared for other machines is this machine's own once it has been proven here."""
-        return cls(record.engine.name, record.origin, record.request, hosts=() if record.proven else record.hosts)
+        """An install prepared for other machines is this machine's own once proven here, unless it has a table."""
+        is_own = record.proven and not record.launch.table
+        return cls(record.engine.name, record.origin, record.request, hosts=() if is_own else record.hosts)
 
     @classmethod
     def same_as(cls, record: Record) -> "InstallRequest":
@@ -120,11 +125,12 @@ class InstallOptions:
         if self.write_lock:
             check_lockable(self.write_lock, reference)
         if self.cpu is not None and not re.fullmatch(NAME_PATTERN, self.cpu):
-            raise InputError(f"'{self.cpu}' is not a CPU level.", "Name one level, such as haswell.")
+            raise InputError(f"'{self.cpu}' is not a CPU level.", f"Name one level, such as haswell, or {ALL_LEVELS}.")
         if self.toolchain != AUTO_TOOLCHAIN:
             project.toolchain(self.toolchain)
         directory = recordable(str(project.directory)) if project.directory else None
         gpu = GpuChoice.parse(self.gpu or settings.gpu, project.variants)
+        level, all_levels = (None, True) if (self.cpu or "").lower() == ALL_LEVELS else (self.cpu, None)
         origin = Origin(
             reference=recordable(reference),
             project=directory,
@@ -137,7 +143,7 @@ class InstallOptions:
         return InstallRequest(
             engine,
             origin,
-            Request(gpu=gpu, cpu=self.cpu, allow_software=self.allow_software),
+            Request(gpu=gpu, cpu=level, all_levels=all_levels, allow_software=self.allow_software),
             version=pin.release if pin else version,
             digest=pin.digest if pin else None,
             is_locked=pin is not None,

@@ -50,9 +50,15 @@ class Resolved:
         """One for each host."""
         return [selector.select() for selector in self.selectors()]
 
+    def all_levels(self, beside: Part) -> list[Part]:
+        levels = (part for part in self.source.candidates if part.kind == "cpu" and not part.requires.unjudged)
+        return [level for level in levels if (level.platform, level.family) == (beside.platform, beside.family)]
+
     def first_choice(self, selections: Sequence[Selection]) -> list[Part]:
         """What an install gets if each host's best candidate passes."""
         levels = [level for selection in selections for level in (selection.cpus[0], selection.cpus[-1])]
+        if self.request.preferences.all_levels:
+            levels = self.all_levels(selections[0].core)
         common = common_gpu(self.selectors(), selections) if len(selections) > 1 else None
         gpus = [common] if common else [selection.gpus[0] for selection in selections if selection.gpus]
         parts = [selections[0].core, *levels, *(gpu.part for gpu in gpus), *self.source.affordable_pages()]
@@ -78,7 +84,9 @@ def _from_recipe(request: InstallRequest, project: Project, home: Home, reporter
         raise InputError("A build from source has no signature to check.", "Add --from REF.")
     hosts = _hosts(request, project.variants)
     builders = cache_builders(project, request.engine, request.origin.toolchain, hosts[0].platform, reporter)
-    planner = SourcePlanner(builders, hosts, request.preferences, bool(request.hosts), request.is_offline)
+    planner = SourcePlanner(
+        builders, hosts, request.preferences, bool(request.hosts), request.is_offline, request.whole_gpus
+    )
     # To say what suits another host, this machine's toolchains are beside the point.
     plan = planner.for_any_machine() if dry and request.hosts else planner.plan()
     source = BuiltParts(home, builders, plan, is_offline=request.is_offline)

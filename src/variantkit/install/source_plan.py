@@ -6,13 +6,13 @@ from functools import cached_property
 
 from variantkit.builder.part_builder import PartBuilder
 from variantkit.builder.resources import shortage
-from variantkit.errors import MissingToolchainError
+from variantkit.errors import InputError, MissingToolchainError
 from variantkit.model.cost import Cost
 from variantkit.model.host import Host
 from variantkit.model.part import with_runtimes
-from variantkit.model.request import Request
+from variantkit.model.request import GpuChoice, Request
 from variantkit.model.verdict import Cause, Refusal
-from variantkit.plan import PlannedPart, Planner, plan_page
+from variantkit.plan import PlannedPart, Planner, flattened, plan_page
 from variantkit.select import GpuOption, GpuSelector
 
 
@@ -61,6 +61,7 @@ class SourcePlanner:
     request: Request
     is_for_other_hosts: bool = False
     is_offline: bool = False
+    whole_gpus: Sequence[GpuChoice] = ()
 
     @cached_property
     def _published(self) -> Planner:
@@ -72,7 +73,9 @@ class SourcePlanner:
         return SourcePlan([*self._published.candidates(self.hosts, self.request.gpu), *plan_page(self._published)])
 
     def plan(self) -> SourcePlan:
-        cpu_parts, gpus = self._cpu_parts(), self.gpu_parts()
+        cpu_parts = self._cpu_parts()
+        whole = flattened([each for choice in self.whole_gpus for each in self._whole(choice)])
+        gpus = SourcePlan(whole) if whole else self.gpu_parts()
         return SourcePlan([*cpu_parts, *gpus.parts, *plan_page(self._published)], gpus.unavailable)
 
     def _obstacle(self, cost: Cost) -> str | None:
@@ -102,12 +105,27 @@ class SourcePlanner:
         levels = {each.part.name: each for each in planner.cpus()}
         named = self.request.cpu and variants.level_named(platform, self.request.cpu)
         best = {named or variants.fitting_levels(platform, host.cpu.flags)[-1] for host in self.hosts}
+        if self.request.all_levels:
+            best = set(levels)
         for builder in others:
             for name in (name for name in best if not first.can_compile(levels[name])):
                 level = builder.toolchain.planner(planner.inputs, ()).cpu(name)
                 if not self._obstacle(builder.cost([level])):
                     levels[name] = level
         return [planner.core(), *levels.values()]
+
+    def _whole(self, choice: GpuChoice) -> list[PlannedPart]:
+        """As `build --gpu` would plan it, with the first toolchain that has the toolkit."""
+        self._published.chosen_gpus(choice)  # a runtime that the recipe lacks is no toolchain's fault
+        errors: list[InputError | MissingToolchainError] = []
+        for builder in self.builders:
+            try:
+                planner = builder.toolchain.planner(self._published.inputs, [choice.runtime])
+                builder.toolchain.check(planner.toolkits[0])
+                return planner.chosen_gpus(choice)
+            except (InputError, MissingToolchainError) as error:
+                errors.append(error)
+        raise errors[-1]
 
     def _route(self, planner: Planner, runtime: str) -> _Route:
         planned = _for_runtime(planner.candidates(self.hosts, self.request.gpu), runtime)

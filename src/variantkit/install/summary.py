@@ -14,6 +14,7 @@ from variantkit.install.install import Installed
 from variantkit.install.yanks import YankFinder
 from variantkit.model.channels import STABLE
 from variantkit.model.engine import Engine
+from variantkit.model.part import Part
 from variantkit.model.record import Record
 from variantkit.oci.lookup import default_releases
 from variantkit.oci.reference import SOURCE, canonical, default_reference, open_source
@@ -22,6 +23,13 @@ from variantkit.oci.reference import SOURCE, canonical, default_reference, open_
 def describe_outcome(installed: Installed, home: Home) -> dict[str, Any]:
     failed = [rejection.to_json() for rejection in installed.failures]
     return describe(installed.record, home) | {"changed": installed.changed, "failed": failed, "notes": installed.notes}
+
+
+def _gpu_parts(record: Record) -> list[Part]:
+    """All of them, as long as no machine has chosen one."""
+    if record.gpu or record.proven:
+        return [record.gpu] if record.gpu else []
+    return [held.part for held in record.parts if held.part.kind == "gpu"]
 
 
 def describe(record: Record, home: Home) -> dict[str, Any]:
@@ -38,12 +46,9 @@ def describe(record: Record, home: Home) -> dict[str, Any]:
         "changes": changes.model_dump(mode="json", exclude_defaults=True) if changes else None,
         "digest": record.digest,
         "cpu": record.cpu.name,
+        "cpu_levels": [level.name for level in record.levels],
         "gpu": gpu.runtime if gpu else "none",
-        "gpu_parts": [
-            held.part.name
-            for held in record.parts
-            if held.part == gpu or (launch.unsettled and held.part.kind == "gpu")
-        ],
+        "gpu_parts": [part.name for part in _gpu_parts(record)],
         "devices": list(launch.gpu.proven) if launch.gpu else [],
         "env": launch.gpu.env if launch.gpu else {},
         "parts": [held.part.name for held in record.parts],

@@ -9,6 +9,7 @@ from pathlib import Path
 from variantkit.errors import InputError, NothingFitsError
 from variantkit.events import Reporter
 from variantkit.install.activate import activate, record_of
+from variantkit.install.any_machine import for_any_machine
 from variantkit.install.assemble import assembled
 from variantkit.install.candidates import CandidateTester
 from variantkit.install.gather import gpu_launch
@@ -111,6 +112,8 @@ def _switch(resolved: Resolved, fastest_cpu: str, fastest_gpu: str | None, repor
     fastest = {"fastest_cpu": fastest_cpu, "fastest_gpu": fastest_gpu}
     tuned = resolved.preferring(resolved.request.preferences.model_copy(update=fastest))
     contents = CandidateTester(tuned, tuned.select()[0], reporter).best_passing()
+    if tuned.request.preferences.all_levels:
+        contents = for_any_machine(contents, tuned)
     activate(record_of(contents, tuned), tuned.source, reporter)
 
 

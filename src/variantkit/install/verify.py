@@ -10,6 +10,7 @@ from variantkit.events import Reporter
 from variantkit.host.machine import own_platform
 from variantkit.install import repair as repairing
 from variantkit.install.activate import activate, record_of
+from variantkit.install.any_machine import as_launched
 from variantkit.install.candidates import CandidateTester
 from variantkit.install.home import Home
 from variantkit.install.inference import bad_model
@@ -18,7 +19,7 @@ from variantkit.install.part_source import InstalledParts
 from variantkit.install.prove import failure_in, prove, rule_out_bad_model
 from variantkit.install.resolve import resolve_installed
 from variantkit.install.self_test import Proof
-from variantkit.model.record import Record
+from variantkit.model.record import Contents, Record
 
 _DAMAGE_SHOWN = 5
 
@@ -50,6 +51,9 @@ def _settle(record: Record, home: Home, reporter: Reporter) -> Record:
     with home.changing(reporter):
         tester = CandidateTester(resolved, selection, reporter)
         contents = tester.best_passing(keep=resolved.source.candidates)
+        # What fails here must not be looked up again, so then the install becomes this machine's own.
+        if record.launch.table and not tester.failures:
+            contents = contents.launching(contents.launch.model_copy(update={"table": record.launch.table}))
         for failure in tester.failures:
             reporter.warn(f"{failure.part} is not used: {failure.reason}.")
         return activate(record_of(contents, resolved, record.hosts), resolved.source, reporter)[0]
@@ -103,15 +107,18 @@ def verify(  # noqa: PLR0913
     is_writable = os.access(home.root, os.W_OK)
     can_settle = is_writable and record.cpu.platform == own_platform()
     before = record.id
-    if record.hosts and can_settle:
-        record = _settle(record, home, reporter)
+    tested: Contents = record
+    if (record.hosts or record.launch.table) and can_settle:
+        tested = record = _settle(record, home, reporter)
+    elif record.launch.table:
+        tested = as_launched(record, resolve_installed(record, home).selectors()[0])
     with reporter.task(f"Testing {engine}"):
-        proofs = prove(home.directory(engine, record.id), record, models, also_cpu=True)
+        proofs = prove(home.directory(engine, record.id), tested, models, also_cpu=True)
         _rule_out_bad_model(proofs[-1], record, home, models, reporter)
     if failure := failure_in(proofs):
         hint = f"To choose again for this machine, run: variantkit upgrade {engine}"
         raise FailedTestError(f"{engine} does not pass on this machine: {failure}.", hint, proofs)
-    gpu = record.launch.gpu
+    gpu = tested.launch.gpu
     has_new_device = gpu is not None and len(proofs) > 1 and not set(proofs[1].devices.values()) <= set(gpu.proven)
     if has_new_device and can_settle:
         record = _settle(record, home, reporter)

@@ -22,6 +22,9 @@ from variantkit.model.spelling import Flag, cpu_flag
 Kind = Literal["core", "cpu", "gpu", "runtime", "page"]
 CudaCode = Annotated[str, StringConstraints(pattern=r"^(sm|compute)_[0-9]{2,4}[af]?$")]
 SELFTEST = "variantkit-selftest"
+PROBE = "variantkit-probe"
+OWN_PROGRAMS = (SELFTEST, PROBE)
+"""What variantkit adds to each core."""
 MAX_FILES = 100_000
 _PLATFORM_PATTERN = get_args(PlatformName)[1].pattern
 _ASKS_NOTHING: tuple[object, ...] = (None, "", [], {})

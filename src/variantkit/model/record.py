@@ -4,8 +4,9 @@ from pydantic import Field
 
 from variantkit.model.base import Digest, Format, Key, Name, RelativePath, Stored, Variable
 from variantkit.model.engine import Engine
+from variantkit.model.gpu_table import RuntimeTable
 from variantkit.model.host import Host
-from variantkit.model.part import SELFTEST, FileRecord, Part
+from variantkit.model.part import PROBE, SELFTEST, FileRecord, Part
 from variantkit.model.recipe import RecipeChanges
 from variantkit.model.request import Request
 from variantkit.model.settings import Trust
@@ -44,12 +45,24 @@ class GpuLaunch(Stored):
     proven: tuple[str, ...] = Field(default=(), description="The devices that passed the self-test.")
 
 
+class LaunchTable(Stored):
+    """What the loader chooses from at each launch."""
+
+    levels: tuple[Key, ...] = Field(description="Best first.")
+    gpus: tuple[GpuLaunch, ...] = ()
+    runtimes: tuple[RuntimeTable, ...] = ()
+    is_exported: bool = False
+
+
 class Launch(Stored):
     cpus: tuple[Key, ...] = Field(description="The levels that it is meant to run at, best first.")
     spare: Key | None = Field(default=None, description="The level to fall back to, with a warning.")
     gpu: GpuLaunch | None = None
     gpu_required: bool = False
-    unsettled: bool = Field(default=False, description="Its hosts need different GPU parts, and `verify` must pick.")
+    unsettled: bool = Field(default=False, description="Its core is too old for a table, so `verify` must pick.")
+    table: LaunchTable | None = Field(
+        default=None, description="With one, `cpus` and `gpu` only say what was prepared or last tested."
+    )
 
 
 class Contents(Stored):
@@ -85,6 +98,22 @@ class Contents(Stored):
     def has_self_test(self) -> bool:
         return self.holds(f"lib/{SELFTEST}")
 
+    @property
+    def has_probe(self) -> bool:
+        """Without one, its loader cannot choose among GPU parts."""
+        return self.holds(f"lib/{PROBE}") and not self.engine.foreign
+
+    @property
+    def gpus(self) -> list[Part]:
+        """Those that a launch may use."""
+        launches = self.launch.table.gpus if self.launch.table else filter(None, [self.launch.gpu])
+        return [self.part(launch.part) for launch in launches]
+
+    @property
+    def levels(self) -> list[Part]:
+        """Those that a launch takes without a warning, best first."""
+        return list(map(self.part, self.launch.table.levels if self.launch.table else self.launch.cpus))
+
     def launching(self, launch: Launch) -> "Contents":
         return Contents(engine=self.engine, parts=self.parts, launch=launch)
 
@@ -109,5 +138,8 @@ class Record(Contents):
         """Whether it holds every part that it names."""
         launch = self.launch
         named = {*launch.cpus, launch.spare, launch.gpu.part if launch.gpu else None} - {None}
+        if table := launch.table:
+            named |= {*table.levels, *(gpu.part for gpu in table.gpus)}
+            named |= {use.part for runtime in table.runtimes for row in runtime.rows for use in row.uses}
         held = {each.part.key for each in self.parts}
         return bool(launch.cpus) and named <= held and self.id.partition("-")[2] == self.engine.release

@@ -68,6 +68,7 @@ def _target(word: str, runtime: str, variants: Variants) -> str:
 class Request(Stored):
     gpu: GpuChoice = GpuChoice()
     cpu: Name | None = None
+    all_levels: bool | None = None
     allow_software: bool = False
     fastest_cpu: Name | None = None
     fastest_gpu: Name | None = None

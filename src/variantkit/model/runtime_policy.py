@@ -53,6 +53,9 @@ class Runtime(StrictModel):
     ptx_toolkits: dict[Version, Version] = Field(default={})
     visible: tuple[Variable, ...] = Field(default=(), description="Variables that hide devices; run.sh sets the first.")
     visible_by: Literal["id", "index"] = "id"
+    device_files: tuple[str, ...] = Field(
+        default=(), description="Globs. Unless one exists, a launch does not spend the time to ask its drivers."
+    )
     libraries: tuple[Name, ...] = Field(default=(), description="Vendor libraries that the module links.")
     dlopened: tuple[Name, ...] = Field(default=(), description="Vendor libraries that those open by name.")
     env: dict[Variable, str] = Field(default={})

@@ -91,7 +91,7 @@ class Planner:
 
     def _core(self, options: Options, tls: TlsLibrary | None) -> PlannedPart:
         recipe = self.inputs.recipe
-        inputs = (options, recipe.programs, recipe.licenses, self.inputs.additions.get("core"))
+        inputs = (options, recipe.programs, recipe.licenses, *map(self.inputs.additions.get, ("core", "probe")))
         tls_inputs = (tls.key, self.inputs.additions.get("tls")) if tls else ()
         samples = [SAMPLES, recipe.samples] if recipe.samples else []
         part = self._part("core", "core", self.compilers, (*inputs, *tls_inputs, *samples))

@@ -1,11 +1,12 @@
 """The questions that are asked of every runtime. Pure."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar
 
+from variantkit.model.base import version_key
 from variantkit.model.host import Device, Host, HostRuntime
-from variantkit.model.part import Requirements
+from variantkit.model.part import ModuleLaunch, Part, Requirements
 from variantkit.model.request import Request
 from variantkit.model.runtime_policy import Runtime
 from variantkit.model.toolchain import ToolkitOffer
@@ -23,6 +24,27 @@ class Measured:
     """Those that the binaries are, or link."""
     data: Collection[str] = ()
     """The targets that data files beside them serve."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """One fact that the probe states of a device, and the values at which a verdict may change."""
+
+    fact: str
+    answers: dict[str, dict[str, object]]
+    """For each value, the fields of a device that has it."""
+    otherwise: dict[str, object] = field(default_factory=dict)
+    is_version: bool = False
+    """Then the values are lower bounds, highest first."""
+
+    @classmethod
+    def of_version(cls, fact: str, bounds: Iterable[str | None], least: str = "0") -> "Question":
+        ordered = sorted(set(filter(None, bounds)), key=lambda bound: (version_key(bound), bound), reverse=True)
+        return cls(fact, {bound: {fact: bound} for bound in ordered}, {fact: least}, is_version=True)
+
+
+RUNTIME_DRIVER = "runtime_driver"
+"""The one fact that is no field of a device: the version of the runtime's own driver."""
 
 
 @dataclass(frozen=True)
@@ -100,12 +122,21 @@ class RuntimeRules:
         """The name and version of its driver."""
         return self.name, found.driver
 
+    def driver_rank(self, device: Device, found: HostRuntime[Device]) -> int:
+        """Lower is better."""
+        preferred, driver = self.policy.driver_order, self.driver_of(device, found)[0]
+        return preferred.index(driver) if driver in preferred else len(preferred)
+
     def unusable(self, device: Device, host: Host, request: Request) -> str | None:
         """Why no part could use this device."""
         return None
 
     def fit(self, device: Device, needs: Requirements, driver: str | None) -> Fit | Refusal:
         return Fit(device)
+
+    def launch_of(self, part: Part) -> ModuleLaunch:
+        """A part from release 0.1 does not say what its launch needs."""
+        return part.launch or self.policy.launch(has_vendor_libraries=bool(part.uses))
 
     def kept_variables(self, found: HostRuntime[Device]) -> dict[str, str]:
         """The user's variables that shaped the choice, and so must hold at every launch."""
@@ -118,6 +149,20 @@ class RuntimeRules:
     def lasting_names(self, devices: Sequence[Device]) -> list[str]:
         """Where that list can hold only places, which move: names by which the module finds them again at launch."""
         return []
+
+    # Choosing at launch
+
+    def questions(self, platform: str, held: Sequence[Requirements]) -> list[Question]:
+        """All that a verdict on these parts can depend on, but for a device's name."""
+        return [Question("integrated", {"true": {"integrated": True}})]
+
+    def bad_driver_bounds(self) -> list[str | None]:
+        own = (bad for bad in self.variants.bad_drivers.values() if bad.runtime == self.name)
+        return [bound for bad in own for bound in (bad.since, bad.before)]
+
+    def filters(self) -> Sequence[str]:
+        """The variables that hide devices from an engine, but not from the probe, in the order that they apply."""
+        return ()
 
     # Showing
 

@@ -108,14 +108,8 @@ class GpuSelector:
 
 def _each_card_once(fits: list[Fit], check: DeviceCheck) -> list[Fit]:
     """One card behind two drivers has one id. It is used once, through the better driver."""
-    preferred = check.rules.policy.driver_order
-
-    def driver_rank(fit: Fit) -> int:
-        driver = check.rules.driver_of(fit.device, check.found)[0]
-        return preferred.index(driver) if driver in preferred else len(preferred)
-
     best: dict[str | None, Fit] = {}
-    for fit in sorted(fits, key=driver_rank):
+    for fit in sorted(fits, key=lambda fit: check.rules.driver_rank(fit.device, check.found)):
         best.setdefault(fit.device.id, fit)
     return [fit for fit in fits if not fit.device.id or best[fit.device.id] is fit]
 
@@ -156,8 +150,7 @@ def _option(part: Part, verdicts: Verdicts, check: DeviceCheck) -> GpuOption:
         ],
         name=part.name,
     )
-    # A part from release 0.1 does not say what its launch needs.
-    launch = part.launch or rules.policy.launch(has_vendor_libraries=bool(part.uses))
+    launch = rules.launch_of(part)
     devices = tuple(fit.device for fit in used)
     return GpuOption(
         part,

@@ -6,7 +6,8 @@
 
 #pragma GCC visibility push(hidden)
 
-struct setting { const char *key; char *value; };
+// `section` is NULL for the lines before the first one.
+struct setting { const char *key; char *value; const char *section; };
 
 // The install's lib/, with no link in it.
 const char *own_directory(void);
@@ -14,13 +15,16 @@ const char *own_directory(void);
 // False inside someone else's program.
 bool is_own_program(void);
 
+// From now on, only the lines of this section and those before the first are seen.
+void use_section(const char *name);
+
 // The first line with `key` after `previous`, which may be NULL.
 const struct setting *next_setting(const struct setting *previous, const char *key);
 
 char *value_of(const char *key);
 
-#define FOR_EACH(setting, key) \
-    for (const struct setting *setting = next_setting(NULL, key); setting; setting = next_setting(setting, key))
+#define FOR_EACH(line, key) \
+    for (const struct setting *line = next_setting(NULL, key); line; line = next_setting(line, key))
 
 // The name by which to dlopen a file in own_directory().
 void path_to_open(const char *file, char *path, size_t size);

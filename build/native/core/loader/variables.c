@@ -14,7 +14,7 @@ static bool hides_devices(const char *name) {
     return false;
 }
 
-static bool are_devices_chosen(void) {
+bool are_devices_chosen(void) {
     FOR_EACH(setting, "visible") {
         if (getenv(setting->value)) return true;
     }

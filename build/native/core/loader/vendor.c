@@ -77,6 +77,7 @@ static void preload(const char *name) {
 }
 
 void preload_vendor_libraries(void) {
+    memset(libraries, 0, sizeof libraries);  // an earlier part may have been tried
     char *names = value_of("vendor");
     for (size_t count = 0; names && count < MAX_LIBRARIES; count++) libraries[count].name = strsep(&names, " ");
     for (const struct library *library = libraries; library->name; library++) preload(library->name);

@@ -8,7 +8,7 @@ from variantkit.model.host import CudaDevice, Device
 from variantkit.model.part import Requirements
 from variantkit.model.toolchain import ToolkitOffer
 from variantkit.model.verdict import Cause, Fit, Refusal
-from variantkit.runtimes.rules import Measured, RuntimeRules
+from variantkit.runtimes.rules import RUNTIME_DRIVER, Measured, Question, RuntimeRules
 
 PTX, ALL = "ptx", "all"
 """The two targets that are not one architecture."""
@@ -111,6 +111,18 @@ class CudaRules(RuntimeRules):
             fault = f"has a driver for CUDA {driver}, and {code} code needs one for {needed}; update the NVIDIA driver"
             return Refusal(Cause.DRIVER, f"{device.name} {fault}")
         return Fit(device, indirect=_is_ptx(code), distance=card - architecture(code))
+
+    def questions(self, platform: str, held: Sequence[Requirements]) -> list[Question]:
+        codes = [(code, needs.cuda_toolkit) for needs in held for code in needs.cuda]
+        special = (*self.policy.exclusive_targets, *self.policy.toolkit_needed, *(code for code, _ in codes))
+        # Code starts to serve at its own capability, and may stop at the next minor or major one.
+        cards = {edge for card in map(architecture, special) for edge in (card, card + 1, (card // 10 + 1) * 10)}
+        drivers = [_driver_needed(code, toolkit) for code, toolkit in codes]
+        return [
+            Question.of_version("capability", (f"{card // 10}.{card % 10}" for card in cards), least="1.0"),
+            Question.of_version(RUNTIME_DRIVER, [*drivers, *self.bad_driver_bounds()]),
+            *super().questions(platform, held),
+        ]
 
     def typical_devices(self, platform: str, held: Sequence[Requirements]) -> list[Device]:
         targets = {*self.targets_on(platform), *(target for needs in held for target in self.targets_in(needs))}

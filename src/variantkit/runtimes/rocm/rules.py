@@ -8,12 +8,13 @@ from variantkit.model.part import Requirements
 from variantkit.model.request import Request
 from variantkit.model.toolchain import ToolkitOffer
 from variantkit.model.verdict import Cause, Fit, Refusal
-from variantkit.runtimes.rules import Measured, RuntimeRules
+from variantkit.runtimes.rules import Measured, Question, RuntimeRules
 
 OVERRIDE_VARIABLE = "HSA_OVERRIDE_GFX_VERSION"
 ROCBLAS_INDEX = re.compile(r"TensileLibrary_(?:lazy_)?(gfx[0-9a-f]+)\.dat(?:\.zlib)?")
 KERNEL_PACKS = ".kpack"
 """Beside lib/, which is where the libraries look."""
+_NO_SUCH_GFX = "gfx100"
 _NO_ACCESS = (
     "cannot be opened: this user needs to read and write /dev/kfd and /dev/dri/renderD*. Join the render and video "
     "groups and log in again; in a container, pass --device /dev/kfd --device /dev/dri"
@@ -92,6 +93,17 @@ class RocmRules(RuntimeRules):
 
     def kept_variables(self, found: HostRuntime[Device]) -> dict[str, str]:
         return {name: value for name, value in found.env.items() if name.startswith(OVERRIDE_VARIABLE)}
+
+    def questions(self, platform: str, held: Sequence[Requirements]) -> list[Question]:
+        known = map(_gfx, self.typical_devices(platform, held))
+        return [
+            Question("accessible", {"false": {"accessible": False}}),
+            Question("gfx", {gfx: {"gfx": gfx} for gfx in known}, otherwise={"gfx": _NO_SUCH_GFX}),
+        ]
+
+    def filters(self) -> Sequence[str]:
+        """Not CUDA_VISIBLE_DEVICES, which HIP obeys too: on a mixed machine it is meant for other cards."""
+        return self.policy.visible[:2]
 
     def typical_devices(self, platform: str, held: Sequence[Requirements]) -> list[Device]:
         names = {*self.targets_on(platform), *self.policy.integrated, *(gfx for needs in held for gfx in needs.rocm)}

@@ -1,34 +1,14 @@
 """Devices as the Vulkan loader lists them."""
 
-import re
 from typing import Any
 
 from variantkit.model.runtime_policy import Runtime
 from variantkit.runtimes.support import Findings, Machine
 from variantkit.runtimes.vulkan.rules import DRIVERS
 
-_TYPES = {1: "integrated", 2: "discrete", 3: "virtual", 4: "cpu"}
-
 
 def _device(raw: dict[str, Any]) -> dict[str, Any]:
-    device = dict(raw)
-    info, packed = device.pop("driver_info"), device["driver_version"]
-    driver = DRIVERS.get(device["driver"], "unknown")
-    if mesa := re.match(r"Mesa ([0-9.]+)", info):
-        version = mesa[1]
-    elif driver == "nvidia":
-        version = f"{packed >> 22}.{packed >> 14 & 0xFF}.{packed >> 6 & 0xFF}"
-    else:
-        version = f"{packed >> 22}.{packed >> 12 & 0x3FF}.{packed & 0xFFF}"
-    kind = _TYPES.get(device["type"], "other")
-    known_id = device["id"] if device["id"].strip("0-") else None
-    return device | {
-        "type": kind,
-        "integrated": kind == "integrated",
-        "driver": driver,
-        "driver_version": version,
-        "id": known_id,
-    }
+    return raw | {"integrated": raw["type"] == "integrated", "driver": DRIVERS.get(raw["driver"], "unknown")}
 
 
 def detect(machine: Machine, policy: Runtime) -> Findings:

@@ -6,7 +6,7 @@ from variantkit.model.base import is_older
 from variantkit.model.host import Device, Host, HostRuntime, VulkanDevice
 from variantkit.model.part import Requirements
 from variantkit.model.request import Request
-from variantkit.runtimes.rules import RuntimeRules
+from variantkit.runtimes.rules import Question, RuntimeRules
 
 DRIVERS = {
     1: "amd", 2: "amdvlk", 3: "radv", 4: "nvidia", 5: "intel-windows", 6: "intel-mesa", 8: "qualcomm",
@@ -34,6 +34,20 @@ class VulkanRules(RuntimeRules):
         numbers: dict[str | None, int] = {name: number for number, name in DRIVERS.items()}
         known = [device for device in devices if isinstance(device, VulkanDevice) and device.id]
         return [f"{each.id}@{numbers.get(each.driver, 0)}" for each in known] if len(known) == len(devices) else []
+
+    def questions(self, platform: str, held: Sequence[Requirements]) -> list[Question]:
+        numbers = {name: str(number) for number, name in DRIVERS.items()}
+        drivers = [name for name in (*self.policy.driver_order, *numbers) if name in numbers]
+        return [
+            Question("storage_16bit", {"false": {"storage_16bit": False}}),
+            Question.of_version("api", [self.policy.min_api]),
+            Question("type", {kind: {"type": kind} for kind in ("cpu", "discrete")}, otherwise={"type": "integrated"}),
+            Question("driver", {numbers[name]: {"driver": name} for name in drivers}),
+            Question.of_version("driver_version", self.bad_driver_bounds()),
+        ]
+
+    def filters(self) -> Sequence[str]:
+        return self.policy.visible
 
     def typical_devices(self, platform: str, held: Sequence[Requirements]) -> list[Device]:
         name = f"any with Vulkan {self.policy.min_api}" if self.policy.min_api else "any device"

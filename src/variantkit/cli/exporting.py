@@ -1,0 +1,88 @@
+"""The `export` command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from variantkit.cli import options
+from variantkit.cli.output import Terminal, show, show_json, show_table
+from variantkit.model.cost import size
+
+if TYPE_CHECKING:
+    from variantkit.export.request import Exported
+
+_GPUS = "Runtimes or parts to hold. One must then work at launch, unless `none` is among them. Else each host's best."
+
+
+def _show(exported: "Exported") -> None:
+    show(f"Exported {exported.engine} {exported.release} to {exported.out} ({size(exported.size)})")
+    rows = [("cpu", ", ".join(exported.cpu_levels)), ("gpu", ", ".join(exported.gpu_parts) or "none")]
+    if exported.launcher:
+        rows.append(("launcher", str(exported.launcher)))
+    if exported.digest:
+        rows.append(("digest", exported.digest))
+    show_table([*rows, *(("note", note) for note in exported.notes)], "  ")
+
+
+def export(
+    engine: options.VersionedEngine,
+    kind: Annotated[str, typer.Option("--format", metavar="FORMAT", help="dir, image or localai.")],
+    out: Annotated[str, typer.Option("--out", metavar="OUT", help="A directory; for an image, oci:DIR or a registry.")],
+    source: options.From = None,
+    gpus: Annotated[list[str] | None, typer.Option("--gpu", metavar="G,G", help=_GPUS)] = None,
+    cpus: Annotated[
+        list[str] | None, typer.Option("--cpu", metavar="L,L", help="Hold only these levels and the baseline.")
+    ] = None,
+    hosts: options.HostFiles = None,
+    base: Annotated[str | None, typer.Option(metavar="REF", help="The image to build an image on.")] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Take the place of a LocalAI backend that variantkit did not make.")
+    ] = False,
+    project: options.ProjectDirectory = None,
+    toolchain: options.InstallToolchain = "auto",
+    engine_source: options.EngineSource = None,
+    defines: options.Defines = None,
+    no_page: options.NoPage = False,
+    allow_software: options.AllowSoftware = False,
+    locked: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Export exactly the release that this file pins.")
+    ] = None,
+    key: options.Key = None,
+    identity: options.Identity = None,
+    issuer: options.Issuer = None,
+    username: options.Username = None,
+    password_stdin: options.PasswordStdin = False,
+    yes: options.Yes = False,
+    offline: options.Offline = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write a copy that stands alone and fits any machine: a directory, a container image or a LocalAI backend."""
+    from variantkit.export import export as exporting
+    from variantkit.export.request import ExportOptions
+    from variantkit.install.options import InstallOptions, given_trust
+
+    install = InstallOptions(
+        engine,
+        source=source,
+        project=project,
+        hosts=hosts or [],
+        toolchain=toolchain,
+        allow_software=allow_software,
+        locked=locked,
+        trust=given_trust(key, identity, issuer),
+        login=options.login(username, password_stdin),
+        is_offline=offline,
+        engine_source=engine_source,
+        defines=defines or [],
+        with_page=not no_page,
+    )
+    given = ExportOptions(install, kind, out, options.words(cpus), options.words(gpus), base, force)
+    exported = exporting.export(given.request(), Terminal(asks=not yes))
+    if as_json:
+        show_json(exported.to_json())
+    else:
+        _show(exported)
+
+
+COMMANDS = (export,)

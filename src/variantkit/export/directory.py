@@ -1,0 +1,104 @@
+"""Puts a finished tree in a directory of the user's, replacing only what an earlier export wrote there."""
+
+import os
+import shutil
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from variantkit.config.settings import cache_directory
+from variantkit.errors import InputError
+from variantkit.events import Reporter
+from variantkit.export.request import Exported, ExportRequest
+from variantkit.export.staging import staged
+from variantkit.files import is_temporary, locked, remove_temporaries, scratch_directory, user_path, write_atomically
+from variantkit.install.ownership import entries, remove_if_empty
+from variantkit.model.base import EngineName, Format, RelativePath, Stored, key_of
+from variantkit.model.engine import Engine
+
+LISTING = "export.json"
+_ELSEWHERE = "Give --out a new or empty directory."
+
+
+class Listing(Stored):
+    """export.json: the files that are variantkit's to replace."""
+
+    format: Format = 1
+    engine: EngineName
+    release: str
+    files: tuple[RelativePath, ...]
+
+
+class ForeignDirectoryError(InputError):
+    """It holds something, and no export of this engine."""
+
+
+def earlier_export(out: Path, engine: str) -> Listing | None:
+    """None if `out` is missing or empty. Raises if an export may not be written there."""
+    blocker = next(path for path in (out, *out.parents) if os.path.lexists(path))
+    if not blocker.is_dir():
+        raise InputError(f"{blocker} is not a directory.", _ELSEWHERE)
+    if not os.access(blocker, os.W_OK):
+        raise InputError(f"{blocker} cannot be written.", _ELSEWHERE)
+    if all(map(is_temporary, entries(out))):
+        return None
+    try:
+        listing = Listing.model_validate_json((out / LISTING).read_bytes())
+    except (FileNotFoundError, IsADirectoryError, ValidationError):
+        raise ForeignDirectoryError(
+            f"{out} is not empty, and is no export that this variantkit knows.", _ELSEWHERE
+        ) from None
+    if listing.engine != engine:
+        raise ForeignDirectoryError(f"{out} holds an export of {listing.engine}.", _ELSEWHERE)
+    return listing
+
+
+def _require_free(out: Path, paths: Collection[str], own: Collection[str]) -> None:
+    for path in (*paths, *own):
+        folders = [out / folder for folder in Path(path).parents[:-1]]
+        in_the_way = [folder for folder in folders if folder.is_symlink() or folder.is_file()]
+        if os.path.lexists(out / path) and (path not in own or (out / path).is_dir()):
+            in_the_way.append(out / path)
+        if in_the_way:
+            raise InputError(f"{in_the_way[0]} is in the way, and variantkit did not make it.", "Move it elsewhere.")
+
+
+def _is_launcher(path: str) -> bool:
+    return path == "run.sh" or path.startswith("bin/")
+
+
+def _swap(copy: Path, out: Path, listing: Listing, old: Collection[str]) -> None:
+    """If this is cut short, nothing starts a mixture, and the next export knows every file."""
+    both = listing.model_copy(update={"files": tuple(sorted({*old, *listing.files}))})
+    write_atomically(out / LISTING, both.model_dump_json(indent=1).encode())
+    for path in sorted(old, key=_is_launcher, reverse=True):
+        (out / path).unlink(missing_ok=True)
+        remove_if_empty(*(out / folder for folder in Path(path).parents[:-1]))
+    for path in sorted(listing.files, key=_is_launcher):
+        (out / path).parent.mkdir(parents=True, exist_ok=True)
+        (copy / path).replace(out / path)
+    write_atomically(out / LISTING, listing.model_dump_json(indent=1).encode())
+
+
+def write_directory(root: Path, out: Path, engine: Engine, reporter: Reporter) -> None:
+    """In place, so that `out` may be a mount point or a link, and the user's own files in it stay."""
+    paths = sorted(path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_file())
+    with locked(cache_directory() / "exports" / f"{key_of(str(out.resolve()))}.lock", reporter):
+        earlier = earlier_export(out, engine.name)
+        old = set(earlier.files if earlier else ())
+        _require_free(out, paths, old)
+        out.mkdir(parents=True, exist_ok=True)
+        remove_temporaries(out)
+        with reporter.task(f"Writing {out}"), scratch_directory(out) as scratch:
+            shutil.copytree(root, scratch / "copy")
+            _swap(scratch / "copy", out, Listing(engine=engine.name, release=engine.release, files=tuple(paths)), old)
+
+
+def export_directory(request: ExportRequest, reporter: Reporter) -> Exported:
+    out = user_path(request.out).absolute()
+    earlier_export(out, request.install.engine)
+    with staged(request, reporter) as stage:
+        write_directory(stage.root, out, stage.contents.engine, reporter)
+    return replace(Exported.of(stage.contents, request, str(out)), launcher=out / "run.sh")

@@ -1,0 +1,15 @@
+"""`variantkit export`."""
+
+from collections.abc import Callable
+
+from variantkit.events import Reporter
+from variantkit.export.directory import export_directory
+from variantkit.export.request import Exported, ExportRequest
+
+_WRITERS: dict[str, Callable[[ExportRequest, Reporter], Exported]] = {
+    "dir": export_directory,
+}
+
+
+def export(request: ExportRequest, reporter: Reporter) -> Exported:
+    return _WRITERS[request.format](request, reporter)

@@ -1,0 +1,101 @@
+"""What a user asked `export` for, and what came of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from variantkit.config.project import Project
+from variantkit.errors import InputError
+from variantkit.install.options import ALL_LEVELS, InstallOptions, InstallRequest
+from variantkit.model.base import suggest
+from variantkit.model.record import Contents
+from variantkit.model.request import GpuChoice
+
+FORMATS = ("dir", "image", "localai")
+
+
+@dataclass(frozen=True)
+class ExportRequest:
+    install: InstallRequest
+    format: str
+    out: str
+    base: str | None = None
+    force: bool = False
+    levels: Sequence[str] = ()
+    """The only CPU levels to hold beside the baseline. None means all."""
+    is_gpu_required: bool = False
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    """As typed. The CPU and the GPU of `install` are replaced by the lists here."""
+
+    install: InstallOptions
+    format: str
+    out: str
+    cpus: Sequence[str] = ()
+    gpus: Sequence[str] = ()
+    base: str | None = None
+    force: bool = False
+
+    def _check(self) -> None:
+        if self.format not in FORMATS:
+            raise InputError(f"'{self.format}' is not a format of `export`.", suggest(self.format, FORMATS))
+        if not self.out.strip():
+            raise InputError("--out is empty.", "Name the place to write to.")
+        if self.base is not None and self.format != "image":
+            raise InputError("--base is for --format image.", "Leave it out.")
+        if self.force and self.format != "localai":
+            raise InputError("--force is for --format localai.", "Leave it out.")
+        if self.install.hosts and len(self.gpus) > 1:
+            raise InputError("With --host, --gpu names one runtime or part.", "Leave it out to get each host's best.")
+
+    def request(self) -> ExportRequest:
+        self._check()
+        variants = Project.load(self.install.project).variants
+        first = self.gpus[0] if self.gpus else None
+        install = replace(self.install, cpu=ALL_LEVELS, gpu=first).request()
+        choices = [GpuChoice.parse(word, variants) for word in self.gpus] or [install.preferences.gpu]
+        if len(choices) > 1 and GpuChoice() in choices:
+            raise InputError("--gpu auto goes with no other choice.", "Name each runtime or part.")
+        named = [choice for choice in choices if choice.is_named]
+        if named and not install.hosts:
+            # They are held whatever this machine has, so it has a say only about the CPU.
+            preferences = install.preferences.model_copy(update={"gpu": GpuChoice(runtime="none")})
+            install = replace(install, preferences=preferences, whole_gpus=named)
+        levels = () if ALL_LEVELS in map(str.lower, self.cpus) else self.cpus
+        return ExportRequest(install, self.format, self.out, self.base, self.force, levels, named == choices)
+
+
+@dataclass(frozen=True)
+class Exported:
+    engine: str
+    release: str
+    format: str
+    out: str
+    """A directory, or the reference of an image with its tag."""
+    cpu_levels: tuple[str, ...]
+    gpu_parts: tuple[str, ...]
+    size: int
+    launcher: Path | None = None
+    """Of a directory."""
+    digest: str | None = None
+    """Of an image."""
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, contents: Contents, request: ExportRequest, out: str) -> "Exported":
+        return cls(
+            engine=contents.engine.name,
+            release=contents.engine.release,
+            format=request.format,
+            out=out,
+            cpu_levels=tuple(level.name for level in contents.levels),
+            gpu_parts=tuple(gpu.name for gpu in contents.gpus),
+            size=sum(file.size for file in contents.files),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        facts = {name: value for name, value in vars(self).items() if name != "size"}
+        return facts | {"bytes": self.size, "launcher": str(self.launcher) if self.launcher else None}

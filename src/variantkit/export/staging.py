@@ -1,0 +1,96 @@
+"""The directory that every format of `export` is made from."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from variantkit.config.settings import cache_directory
+from variantkit.errors import NothingFitsError
+from variantkit.events import Reporter
+from variantkit.export.held_parts import keep_only_levels, named_gpus
+from variantkit.export.request import ExportRequest
+from variantkit.files import scratch_directory
+from variantkit.install import store
+from variantkit.install.any_machine import as_launched, for_any_machine
+from variantkit.install.assemble import assembled
+from variantkit.install.gather import module_launch
+from variantkit.install.home import Home
+from variantkit.install.install import choose, prepared, with_fitting_toolchain
+from variantkit.install.part_source import PartSource
+from variantkit.install.prove import failure_in, prove
+from variantkit.install.resolve import Resolved
+from variantkit.model.part import Part, with_runtimes
+from variantkit.model.record import Contents
+from variantkit.model.request import GpuChoice
+from variantkit.runtimes import rules_for
+
+Check = Callable[[Resolved, Sequence[Part]], None]
+"""May refuse the parts that are about to be fetched or built."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    root: Path
+    """Its files may be hard links, so none may be written into."""
+    contents: Contents
+    source: PartSource
+
+
+def _for_older_core(contents: Contents, resolved: Resolved) -> Contents:
+    """Its loader has no table, and takes the one GPU part that it is given."""
+    gpus = [held.part for held in contents.parts if held.part.kind == "gpu"]
+    if len(gpus) > 1:
+        raise NothingFitsError(
+            f"This build of {contents.engine.tag} cannot choose among {', '.join(gpu.name for gpu in gpus)} at launch.",
+            "Export one GPU part, or use a release that a newer variantkit built, or --from source.",
+        )
+    needs = rules_for(gpus[0].runtime or "", resolved.variants).launch_of(gpus[0])
+    gpu = contents.launch.gpu or module_launch(gpus[0], needs, resolved.request.preferences)
+    return contents.launching(contents.launch.model_copy(update={"gpu": gpu.model_copy(update={"proven": ()})}))
+
+
+def _gather(
+    request: ExportRequest, check: Check | None, resolved: Resolved, reporter: Reporter
+) -> tuple[Contents, Resolved]:
+    keep_only_levels(resolved, request.levels)
+    selections, gpus = resolved.select(), named_gpus(resolved)
+    wanted = with_runtimes([*resolved.first_choice(selections), *gpus], resolved.source.candidates)
+    if check:
+        check(resolved, wanted)
+    resolved.source.announce(wanted)
+    chosen = choose(resolved, prepared(resolved, selections, reporter), reporter)
+    for failure in chosen.failures:
+        reporter.warn(f"{failure.part} is left out: {failure.reason}.")
+    launch = chosen.contents.launch.model_copy(update={"gpu_required": request.is_gpu_required})
+    failed = [failure.part for failure in chosen.failures]
+    contents = for_any_machine(chosen.contents.launching(launch), resolved, more_gpus=gpus, failed=failed)
+    if contents.launch.table is None:
+        return _for_older_core(contents, resolved), resolved
+    table = contents.launch.table.model_copy(update={"is_exported": True})
+    return contents.launching(contents.launch.model_copy(update={"table": table})), resolved
+
+
+def _try_named_gpus(root: Path, contents: Contents, resolved: Resolved, reporter: Reporter) -> None:
+    """They may be meant for other machines, so a failure on this one is only a warning."""
+    any_gpu = resolved.request.preferences.model_copy(update={"gpu": GpuChoice()})
+    here = as_launched(contents, resolved.preferring(any_gpu).selectors()[0])
+    if here.gpu and contents.launch.table:
+        with reporter.task(f"Testing {here.gpu.name}"):
+            failure = failure_in(prove(root, here))
+        if failure:
+            reporter.warn(f"{here.gpu.name} does not pass on this machine: {failure}.")
+
+
+@contextmanager
+def staged(request: ExportRequest, reporter: Reporter, check: Check | None = None) -> Iterator[Stage]:
+    """In a home of its own, so that the user's is neither needed nor changed."""
+    store.require_executable(cache_directory(), "VARIANTKIT_CACHE")
+    with scratch_directory(cache_directory() / "tmp") as scratch:
+        gathering = partial(_gather, request, check)
+        contents, resolved = with_fitting_toolchain(request.install, Home(scratch), reporter, gathering)
+        with assembled(contents, resolved.source, "export") as root:
+            if request.install.whole_gpus:
+                _try_named_gpus(root, contents, resolved, reporter)
+            yield Stage(root, contents, resolved.source)
