@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Mapping, Sequence
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -16,6 +16,8 @@ from variantkit.audit.report import AuditReport
 from variantkit.config.project import Project
 from variantkit.errors import CancelledError, InputError, IntegrityError, NothingFitsError, VariantkitError
 from variantkit.events import SILENT, Reporter
+from variantkit.export import export as exporting
+from variantkit.export.request import Exported, ExportOptions
 from variantkit.host import detect as detecting
 from variantkit.install import cleanup, lifecycle, summary, upgrade_plan
 from variantkit.install import install as installing
@@ -30,6 +32,7 @@ __all__ = [
     "AuditReport",
     "AvailableUpgrade",
     "CancelledError",
+    "Exported",
     "Host",
     "InputError",
     "InstallInfo",
@@ -45,6 +48,7 @@ __all__ = [
     "audit",
     "check_upgrade",
     "detect",
+    "export",
     "install",
     "list_installed",
     "pull",
@@ -153,6 +157,48 @@ def install(
             is_offline=offline,
         )
         return installing.install(options.request(), given.home(home), reporting)
+
+
+def export(
+    engine: str,
+    format: str,  # noqa: A002 - as on the command line
+    out: PathName,
+    *,
+    source: str | None = None,
+    gpus: Sequence[str] = (),
+    cpus: Sequence[str] = (),
+    hosts: Sequence[HostLike] = (),
+    base: str | None = None,
+    force: bool = False,
+    project: PathName | None = None,
+    locked: PathName | None = None,
+    key: PathName | None = None,
+    identity: str | None = None,
+    issuer: str | None = None,
+    toolchain: str = "auto",
+    with_page: bool = True,
+    offline: bool = False,
+    reporter: Reporter = SILENT,
+    cancel: Event | None = None,
+) -> Exported:
+    """Write a copy that stands alone. `format` is `dir`, `image` or `localai`."""
+    with given.call(reporter, cancel) as reporting:
+        given.check_text(engine=engine, format=format, source=source, base=base, toolchain=toolchain)
+        given.path("out", out)
+        parts = InstallOptions(
+            engine,
+            source=source,
+            project=given.optional_path("project", project),
+            hosts=[given.host(host) for host in given.items("hosts", hosts)],
+            locked=given.optional_path("locked", locked),
+            trust=given.trust(key, identity, issuer),
+            toolchain=toolchain,
+            with_page=with_page,
+            is_offline=offline,
+        )
+        levels, choices = given.words("cpus", cpus), given.words("gpus", gpus)
+        options = ExportOptions(parts, format, fspath(out), levels, choices, base, force)
+        return exporting.export(options.request(), reporting)
 
 
 def list_installed(

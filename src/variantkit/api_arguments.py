@@ -24,7 +24,7 @@ def _wrong_type(argument: str, value: object, wanted: str) -> InputError:
 def check_text(**arguments: object) -> None:
     for argument, value in arguments.items():
         is_text = isinstance(value, str) and "\0" not in value
-        if not is_text and (value is not None or argument in ("engine", "toolchain")):
+        if not is_text and (value is not None or argument in ("engine", "format", "toolchain")):
             raise _wrong_type(argument, value, "a string")
 
 
@@ -42,6 +42,13 @@ def items(argument: str, values: object) -> list[object]:
     if isinstance(values, str | Mapping | Host) or not isinstance(values, Iterable):
         raise _wrong_type(argument, values, "a list")
     return [value for value in values if value is not None]
+
+
+def words(argument: str, values: object) -> list[str]:
+    listed = items(argument, values)
+    for value in listed:
+        check_text(**{argument: value})
+    return list(map(str, listed))
 
 
 def host(value: object) -> Host:

@@ -195,7 +195,7 @@ def test_a_cpu_module_that_fails_gives_way_to_the_next_level(release, best_level
     assert result["cpu"] == "sandybridge"
 
 
-def test_hosts_with_different_gpus_are_settled_by_verify(release, card, launcher, tmp_path):
+def test_hosts_with_different_gpus_are_proven_by_verify(release, card, launcher, tmp_path):
     code = releases.embedding(".hip_fatbin", releases.hip_bundle(tmp_path, "gfx1100"))
     module = releases.device_module(tmp_path / "libggml-hip.so", "ROCm", code)
     release.put("rocm-gfx1100", "gpu", {"lib/libggml-hip.so": module}, runtime="rocm")
@@ -205,7 +205,7 @@ def test_hosts_with_different_gpus_are_settled_by_verify(release, card, launcher
     ]
 
     assert "owed" in install(release, "--host", hosts[0], "--host", hosts[1]).stdout
-    assert "Run: variantkit verify whisper" in run(launcher, "--help").stderr
+    assert "variantkit:" not in run(launcher, "--help").stderr
 
     assert vk_json("verify", "whisper")["gpu"] == "none"
     settled = vk_json("verify", "whisper", env=card)

@@ -42,6 +42,12 @@ def hip_bundle(directory, *targets, compress=False):
     return output
 
 
+def vulkan_shader(directory):
+    need("glslc")
+    run("glslc", NATIVE.with_name("standin") / "gpu/kernel.comp", "-o", directory / "kernel.spv")
+    return directory / "kernel.spv"
+
+
 def embedding(section, *files):
     """C source that puts files in a section, as the GPU compilers' drivers do."""
     pieces = "".join(f'.balign 4096\\n.incbin \\"{file}\\"\\n' for file in files)

@@ -1,0 +1,13 @@
+// The loader's choice, with no ggml: prints the part that it takes, and the variables named as arguments.
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "choice.h"
+#include "launch.h"
+#include "settings.h"
+
+int main(int argc, char **argv) {
+    if (!choose_next_gpu()) return puts("none"), 0;
+    puts(value_of("gpu"));
+    for (int i = 1; i < argc; i++) puts(getenv(argv[i]) ?: "");
+}
