@@ -43,7 +43,7 @@ class BridgeBuilder:
 
     @cached_property
     def _inputs(self) -> dict[str, object]:
-        shared = self.definition.model_dump(mode="json", exclude={"platforms", "megabytes"})
+        shared = self.definition.model_dump(mode="json", exclude={"platforms", "megabytes", "container"})
         pins = self.definition.platforms[self.platform].model_dump(mode="json")
         return shared | pins | {"sources": {path: file_digest(file) for path, file in own_sources().items()}}
 

@@ -23,6 +23,7 @@ class BridgeDefinition(StrictModel):
     python: Annotated[str, StringConstraints(pattern=r"^3\.[0-9]+$")]
     megabytes: int = Field(ge=0, description="Roughly what one platform's files take to download.")
     floor: Floor
+    container: Floor
     libraries: tuple[str, ...]
     dropped: tuple[str, ...]
     platforms: dict[PlatformName, PinnedFiles]
