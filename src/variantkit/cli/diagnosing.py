@@ -141,7 +141,7 @@ def doctor(
     if backends and (bad := [each.subject for each in checks if not each.ok]):
         raise NothingFitsError(
             f"These will crash here, or cannot use the GPU: {', '.join(bad)}.",
-            "`variantkit install ENGINE` picks a build that works.",
+            "The report has the next step under each.",
         )
 
 

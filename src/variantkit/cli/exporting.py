@@ -1,5 +1,7 @@
 """The `export` command."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -81,6 +83,12 @@ def export(
     exported = exporting.export(given.request(), Terminal(asks=not yes))
     if as_json:
         show_json(exported.to_json())
+    elif exported.gallery_entry:
+        from variantkit.export.localai_files import as_gallery
+
+        with redirect_stdout(sys.stderr):
+            _show(exported)
+        show(as_gallery(exported.gallery_entry))
     else:
         _show(exported)
 

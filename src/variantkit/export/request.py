@@ -82,6 +82,10 @@ class Exported:
     """Of a directory."""
     digest: str | None = None
     """Of an image."""
+    kept: Path | None = None
+    """Where the LocalAI backend whose place it took is now."""
+    gallery_entry: dict[str, str] | None = None
+    """Of a LocalAI backend's image."""
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -98,4 +102,5 @@ class Exported:
 
     def to_json(self) -> dict[str, Any]:
         facts = {name: value for name, value in vars(self).items() if name != "size"}
-        return facts | {"bytes": self.size, "launcher": str(self.launcher) if self.launcher else None}
+        paths = {name: str(value) for name, value in facts.items() if isinstance(value, Path)}
+        return facts | paths | {"bytes": self.size}
