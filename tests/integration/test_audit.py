@@ -187,6 +187,27 @@ def test_doctor_lists_the_backends_that_will_not_work(tmp_path):
     assert "SIGILL" in checks["cpu-piper"]["detail"]
     assert "no ROCm device code" in checks["rocm-qwen3-tts"]["detail"]
     assert "compute capability 6.1" in checks["cuda12-llama"]["detail"]
+    assert [each["fix"] for each in checks.values() if "export" in each["fix"]] == [
+        (f"variantkit export {engine} --format localai --gpu {gpu} --host {atom} --out {backends / name} --force")
+        for engine, gpu, name in (("llama", "cuda", "cuda12-llama"), ("qwentts", "rocm", "rocm-qwen3-tts"))
+    ]
+
+
+def test_doctor_reads_one_localai_backend_and_knows_ollamas_folder(tmp_path):
+    atom = host_file(tmp_path / "host.json", SSE42, rocm=rocm("gfx1030"))
+    backend, ollama = tmp_path / "rocm-speech", tmp_path / "lib/ollama"
+    for folder in (backend / "lib", ollama / "runner"):
+        library(folder / "libggml-cpu.so", "vzeroupper")
+    (backend / "run.sh").touch()
+    (backend / "metadata.json").write_text('{"alias": "whisper"}')
+
+    (inside,), (beside,) = (
+        vk_json("doctor", "--backends", folder, "--host", atom, status=3)["checks"] for folder in (backend, ollama)
+    )
+
+    # With no --gpu, since ROCm's own libraries may be what this CPU cannot run.
+    assert inside["fix"] == (f"variantkit export whisper --format localai --host {atom} --out {backend} --force")
+    assert "beside Ollama, not inside it" in beside["fix"]
 
 
 @pytest.fixture(scope="module")

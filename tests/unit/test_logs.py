@@ -18,7 +18,7 @@ LOGS = [
     (
         "illegal-instruction",
         ["traps: whisper[41] trap invalid opcode ip:7f1 sp:7ff error:0 in librocblas.so.4.2[7f0+1000]"],
-        ["in librocblas.so.4.2.", "install whisper"],
+        ["in librocblas.so.4.2.", " whisper"],
     ),
     (
         "no-kernel-image",
@@ -46,7 +46,7 @@ LOGS = [
     (
         "gpu-build-on-cpu",
         ["Loading /backends/rocm-qwen3-tts-cpp/run.sh", "[Load] Talker backend: CPU (4 threads)"],
-        ["install qwentts --gpu rocm"],
+        ["export qwentts --format localai --gpu rocm --out /backends/rocm-qwen3-tts-cpp --force"],
     ),
     ("gpu-build-on-cpu", ["exec /backends/cuda12-whisper/run.sh", "backend: CPU"], ["--gpu cuda"]),
     (
@@ -122,3 +122,71 @@ def test_memory_does_not_grow_with_the_log():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (len(findings), peak < 12 * CHUNK) == (1, True)
+
+
+NO_IMAGE = "DBG GRPC stderr CUDA error: no kernel image is available for execution on the device"
+LISTED = [f'DBG Registering backend name="{name}" runFile="/backends/{name}/run.sh"' for name in ("a", "cpu-whisper")]
+
+
+@pytest.mark.parametrize(
+    ("lines", "arguments"),
+    [
+        (
+            [*LISTED, "DBG Loading GRPC Process: /opt/ai/backends/cuda12-llama-cpp/run.sh", NO_IMAGE],
+            "llama --format localai --gpu cuda --out /opt/ai/backends/cuda12-llama-cpp",
+        ),
+        (
+            [*LISTED, 'INF BackendLoader starting modelID="qwen" backend="llama-cpp"', NO_IMAGE],
+            "llama --format localai --gpu cuda --out /backends/llama-cpp",
+        ),
+        (
+            ["exec /backends/cpu-whisper/run.sh", "INF BackendLoader starting backend=llama-cpp", NO_IMAGE],
+            "llama --format localai --gpu cuda --out /backends/llama-cpp",
+        ),
+        (
+            [
+                "exec /backends/cuda12-whisper/run.sh",
+                "ERR backend=whisper",
+                NO_IMAGE,
+                "exec /backends/cpu-piper/run.sh",
+            ],
+            "whisper --format localai --gpu cuda --out /backends/cuda12-whisper",
+        ),
+        (
+            ['DBG LocalAI process="/my $(ai)/b/rocm-whisper/run.sh"', "SIGILL: illegal instruction"],
+            "whisper --format localai --out '/my $(ai)/b/rocm-whisper'",
+        ),
+        (
+            ["/backends/vulkan-llama-cpp/lib/libc.so.6: version `GLIBC_2.38' not found"],
+            "llama --format localai --out /backends/vulkan-llama-cpp",
+        ),
+        (
+            ["local-ai[3]: whisper_init: pulled from ollama://tiny", "Illegal instruction"],
+            "whisper --format localai --out /backends/whisper",
+        ),
+        (["Starting LocalAI", "Illegal instruction"], "ENGINE --format localai --out /backends/BACKEND"),
+    ],
+)
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_localai_log_is_mended_by_an_export_into_the_folder_at_fault(wrapper, lines, arguments):
+    (finding,) = read(map(WRAPPERS[wrapper], lines))
+    assert finding.fix == f"variantkit export {arguments} --force"
+
+
+@given(st.integers(-2200, 40))
+def test_the_folder_is_whole_wherever_the_reads_divide_it(shift):
+    (finding,) = read(["\n" * (CHUNK + shift) + "exec /opt/backends/cuda12-whisper/run.sh", "x" * 3000, NO_IMAGE])
+    assert "--out /opt/backends/cuda12-whisper --force" in finding.fix
+
+
+@pytest.mark.parametrize("backend", ["cuda12-piper", "cuda12-faster-whisper", "cuda12-ik-llama-cpp"])
+def test_no_export_is_offered_for_a_backend_that_has_none(backend):
+    (finding,) = read([f"exec /backends/{backend}/run.sh", NO_IMAGE])
+    assert (backend in finding.fix, "variantkit export " in finding.fix) == (True, False)
+
+
+def test_only_an_ollama_log_is_told_that_the_engine_runs_beside_it():
+    (ollama,) = read(["ollama[50]: CUDA error: no kernel image is available"])
+    (plain,) = read(["llama-server -m /root/.ollama/models/blobs/sha256-0", "no kernel image is available"])
+    assert ollama.fix == plain.fix == "variantkit install llama --gpu cuda"
+    assert ("beside Ollama, not inside it" in ollama.cause, "Ollama" in plain.cause) == (True, False)

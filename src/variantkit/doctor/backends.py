@@ -1,15 +1,20 @@
 """Another tool's backends, each against the host."""
 
+import os
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from variantkit.audit import x86
 from variantkit.audit.report import AuditReport, audit
 from variantkit.audit.tree import NoBinariesError
 from variantkit.doctor.checks import Check
+from variantkit.doctor.other_tools import BESIDE_OLLAMA, engine_for, export_command, no_replacement
 from variantkit.errors import InputError
 from variantkit.events import Reporter
+from variantkit.export.localai_folder import KEPT, is_backend, read_metadata
+from variantkit.install.ownership import is_launcher
 from variantkit.model.host import Host
 from variantkit.model.request import GpuChoice
 from variantkit.model.variants import Variants
@@ -25,34 +30,69 @@ def _claimed_runtime(name: str, variants: Variants) -> GpuChoice | None:
     return GpuChoice(runtime=runtime) if runtime else None
 
 
-def _check(name: str, path: Path, report: AuditReport) -> Check:
-    if report.fits is None:
-        detail = f"cannot tell whether this CPU runs {report.unjudged[0]['file']}, as {x86.NO_FULL_DECODER}"
-        return Check(name, ok=True, detail=detail, fix=x86.FULL_DECODER_HINT)
-    if not report.fits:
-        fix = f"For the rest: variantkit audit {path} --host HOST.json"
-        return Check(name, ok=False, detail=report.problems[0], fix=fix)
-    uncertain = ", ".join(each["file"] for each in report.uncertain[:_UNCERTAIN_SHOWN])
-    return Check(name, ok=True, detail="runs on this host" + (f"; cannot tell for {uncertain}" if uncertain else ""))
+@dataclass(frozen=True)
+class _Auditor:
+    host: Host
+    host_file: Path | None
+    variants: Variants
+    reporter: Reporter
+
+    def _helpful_gpu(self, name: str, report: AuditReport | None) -> str | None:
+        """The folder's, unless the host has no such device or the CPU may be unable to run its libraries."""
+        claimed = _claimed_runtime(name, self.variants)
+        found = self.host.runtime(claimed.runtime) if claimed else None
+        suits_cpu = report is None or set(report.cpu_flags) <= set(self.host.cpu.flags)
+        return claimed.runtime if claimed and found and found.devices and suits_cpu else None
+
+    def _fix(self, path: Path, report: AuditReport | None, otherwise: str) -> str:
+        alias = (read_metadata(path) or {}).get("alias")
+        if engine := engine_for(alias if isinstance(alias, str) and alias else path.name):
+            return export_command(engine, str(path), self._helpful_gpu(path.name, report), self.host_file)
+        if is_backend(path):
+            return no_replacement(path.name)
+        if "ollama" in (part.lower() for part in path.parts[-2:]):
+            return f"variantkit install llama. {BESIDE_OLLAMA}"
+        return otherwise
+
+    def check(self, name: str, path: Path, files: Sequence[Path] | None) -> Check | None:
+        """None if it has no binaries."""
+        # An export may have taken the folder of a build for another GPU.
+        claimed = None if is_launcher(path / "run.sh") else _claimed_runtime(name, self.variants)
+        try:
+            report = audit(path, self.variants, self.host, claimed, self.reporter, only=files)
+        except NoBinariesError:
+            return None
+        except InputError as error:
+            return Check(name, ok=False, detail=error.message, fix=self._fix(path, None, error.hint))
+        if report.fits is None:
+            detail = f"cannot tell whether this CPU runs {report.unjudged[0]['file']}, as {x86.NO_FULL_DECODER}"
+            return Check(name, ok=True, detail=detail, fix=x86.FULL_DECODER_HINT)
+        if not report.fits:
+            fix = self._fix(path, report, f"For the rest: variantkit audit {path} --host HOST.json")
+            return Check(name, ok=False, detail=report.problems[0], fix=fix)
+        uncertain = ", ".join(each["file"] for each in report.uncertain[:_UNCERTAIN_SHOWN])
+        doubt = f"; cannot tell for {uncertain}" if uncertain else ""
+        return Check(name, ok=True, detail=f"runs on this host{doubt}")
 
 
-def backend_checks(directory: Path, host: Host, variants: Variants, reporter: Reporter) -> list[Check]:
+def _backends_in(directory: Path) -> list[tuple[str, Path, Sequence[Path] | None]]:
     """Each folder is a backend, and so are the loose files, as in Ollama's lib/."""
+    if (directory / "run.sh").is_file():
+        return [(directory.name, directory, None)]
+    entries = sorted(directory.iterdir())
+    loose = [path for path in entries if path.is_file()]
+    folders = [path for path in entries if path.is_dir() and path.name != KEPT]
+    return [(".", directory, loose), *((path.name, path, None) for path in folders)]
+
+
+def backend_checks(
+    directory: Path, host: Host, variants: Variants, reporter: Reporter, host_file: Path | None = None
+) -> list[Check]:
+    """`directory` holds the backends, or is one of LocalAI's."""
     if not directory.is_dir():
         raise InputError(f"{directory} is not a directory.", "Give the folder that holds the backends.")
-    entries = sorted(directory.iterdir())
-    backends: dict[str, Sequence[Path] | None] = {".": [path for path in entries if path.is_file()]}
-    backends |= {path.name: None for path in entries if path.is_dir()}
-    checks = []
-    for name, files in backends.items():
-        try:
-            report = audit(directory / name, variants, host, _claimed_runtime(name, variants), reporter, only=files)
-        except NoBinariesError:
-            continue
-        except InputError as error:
-            checks.append(Check(name, ok=False, detail=error.message, fix=error.hint))
-        else:
-            checks.append(_check(name, directory / name, report))
-    if not checks:
+    auditor = _Auditor(host, host_file, variants, reporter)
+    found = (auditor.check(*backend) for backend in _backends_in(Path(os.path.abspath(directory))))  # noqa: PTH100 - it keeps links
+    if not (checks := list(filter(None, found))):
         raise InputError(f"{directory} holds no backends with ELF or Mach-O binaries.", "Check the path.")
     return checks

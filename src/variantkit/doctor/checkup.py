@@ -122,8 +122,10 @@ def examine(host_file: Path | None, backends: Path | None, home: Home, reporter:
     project = Project.load()
     host = read_json(host_file, Host) if host_file else detect(variants=project.variants)
     if backends:
-        checks = backend_checks(backends, host, project.variants, reporter)
-    elif host_file:
+        checks = backend_checks(backends, host, project.variants, reporter, host_file)
+        # A fix is a command to run, so its paths stay whole.
+        return [replace(check.anonymous(), fix=check.fix) for check in checks]
+    if host_file:
         checks = list(host_checks(host, project, host.cpu.model, builds_here=False))
     else:
         builds_here = default_reference(load_settings(), project.variants) == SOURCE

@@ -14,6 +14,8 @@ from pydantic import Field
 from variantkit.archive import Readable
 from variantkit.audit import x86
 from variantkit.audit.binary import UNNAMED
+from variantkit.doctor.log_backends import LoggedBackend
+from variantkit.doctor.other_tools import BESIDE_OLLAMA
 from variantkit.files import CHUNK
 from variantkit.model.base import Format, Pattern, StrictModel
 
@@ -31,11 +33,14 @@ class Signature(StrictModel):
     cause: str
     details: dict[str, str] = Field(default={})
     fix: str
+    gpu: str | None = Field(default=None, description="The --gpu of an export, which is the fix inside LocalAI.")
 
 
 class Signatures(StrictModel):
     format: Format
     clues: dict[str, Pattern]
+    localai: tuple[str, ...]
+    ollama: tuple[str, ...]
     causes: tuple[Signature, ...]
 
 
@@ -49,6 +54,7 @@ class Clue:
     line: int
     text: str
     values: dict[str, str]
+    backend: LoggedBackend
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,7 @@ def _find_clues(stream: Readable) -> dict[str, Clue]:
     patterns = {name: re.compile(pattern) for name, pattern in signatures().clues.items()}
     followers = {name for each in signatures().causes if each.ordered for name in each.needs[1:]}
     clues: dict[str, Clue] = {}
+    backend, followed = LoggedBackend(), 0
     for first_line, text, limit in _windows(stream):
         for name, pattern in patterns.items():
             if name in clues and name not in followers:
@@ -93,7 +100,11 @@ def _find_clues(stream: Readable) -> dict[str, Clue]:
                 line = first_line + text.count("\n", 0, found.start())
                 before = text[max(0, found.start() - _CONTEXT) : found.start()].rpartition("\n")[2]
                 after = text[found.end() : found.end() + _CONTEXT].partition("\n")[0]
-                clues[name] = Clue(line, f"{before}{found[0]}{after}".strip(), found.groupdict())
+                about = backend.after(text, (followed, found.end() + len(after)))
+                clues[name] = Clue(line, f"{before}{found[0]}{after}".strip(), found.groupdict(), about)
+        # To the end of a line, so that no path is cut in two.
+        line_end = max(limit, text.find("\n", limit))
+        backend, followed = backend.after(text, (followed, line_end)), line_end - limit
     return clues
 
 
@@ -117,12 +128,19 @@ def _finding(signature: Signature, clues: dict[str, Clue]) -> Finding | None:
     details = {name: text for name, text in signature.details.items() if name in clues}
     seen += [clues[name] for name in details]
     values = {key: value for clue in seen for key, value in clue.values.items()}
-    values |= _decoded(values) | {"engine": next((name for name in _ENGINES if name in clues), "ENGINE")}
+    engine = next((name for name in _ENGINES if name in clues), None)
+    values |= _decoded(values) | {"engine": engine or "ENGINE"}
     cause = " ".join((signature.cause, *details.values())).format_map(values)
     if values.get("features") == "no optional feature":
         return None  # a deliberate trap, such as ud2, and no fault of the CPU
     evidence = [f"line {line}: {text}" for line, text in sorted({clue.line: clue.text for clue in seen}.items())]
-    return Finding(signature.id, cause, evidence, signature.fix.format_map(values))
+    fix = signature.fix.format_map(values)
+    if clues.keys() & signatures().localai:
+        gpu = signature.gpu and signature.gpu.format_map(values)
+        fix = seen[len(needed) - 1].backend.fix(engine, gpu)
+    elif clues.keys() & signatures().ollama:
+        cause = f"{cause} {BESIDE_OLLAMA}"
+    return Finding(signature.id, cause, evidence, fix)
 
 
 def diagnose(stream: Readable) -> list[Finding]:
