@@ -7,7 +7,6 @@ from pathlib import Path
 
 from variantkit.builder.changes import recipe_changes
 from variantkit.builder.packer import Packer
-from variantkit.builder.page import PageBuilder
 from variantkit.builder.part_builder import Built, PartBuilder
 from variantkit.builder.releases import add_to_release
 from variantkit.builder.resources import job_count, shortage
@@ -19,9 +18,7 @@ from variantkit.events import Reporter
 from variantkit.host.detect import detect
 from variantkit.host.machine import own_platform
 from variantkit.model.base import suggest
-from variantkit.model.cost import Cost
 from variantkit.model.engine import Engine
-from variantkit.model.page import PAGE
 from variantkit.model.request import GpuChoice
 from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolkitOffer
 from variantkit.model.variants import Variants
@@ -96,20 +93,8 @@ def _levels(names: Sequence[str], planner: Planner, builder: PartBuilder) -> lis
     return [baseline, *(planner.cpu(variants.level_named(platform, name)) for name in names)]
 
 
-def _by_builder(
-    builder: PartBuilder, wanted: Sequence[PlannedPart]
-) -> list[tuple[PartBuilder | PageBuilder, list[PlannedPart]]]:
-    compiled = [each for each in wanted if each.part.kind != PAGE]
-    pages = [each for each in wanted if each.part.kind == PAGE]
-    return [(builder, compiled), (PageBuilder(builder.sources, builder.variants, builder.packer), pages)]
-
-
-def _build_all(builder: PartBuilder, wanted: Sequence[PlannedPart]) -> list[Built]:
-    return [built for maker, parts in _by_builder(builder, wanted) for built in maker.build(parts)]
-
-
 def _announce(builder: PartBuilder, wanted: Sequence[PlannedPart]) -> None:
-    if cost := sum((maker.cost(parts) for maker, parts in _by_builder(builder, wanted)), Cost()):
+    if cost := builder.cost(wanted):
         if lack := shortage(cost):
             raise BuildError(f"Cannot build {builder.sources.inputs.recipe.name} here: {lack}.")
         for verb, phrase in (builder.sources.cost() + cost).described(job_count()).items():
@@ -125,7 +110,7 @@ def _build_each(builder: PartBuilder, wanted: Sequence[PlannedPart], engine: Eng
     for planned in wanted:
         try:
             with explaining_os_errors():
-                built += _build_all(builder, [planned])
+                built += builder.build([planned])
         except VariantkitError as error:
             builder.reporter.warn(f"{planned.part.name} failed. {error.message}\n{error.hint}".rstrip())
             summary = error.message.splitlines()[0].removesuffix(":")
@@ -159,7 +144,7 @@ def build(options: BuildOptions, project: Project, out: Layout, reporter: Report
     _announce(builder, wanted)
     if options.keep_going:
         return engine, _build_each(builder, wanted, engine, planner.family)
-    built = _build_all(builder, wanted)
+    built = builder.build(wanted)
     add_to_release(out, engine, planner.family, [each.artifact for each in built])
     return engine, built
 

@@ -13,6 +13,7 @@ import ninja
 
 from variantkit.archive import EPOCH
 from variantkit.builder.compilers import Compilers
+from variantkit.builder.excerpts import error_excerpt
 from variantkit.builder.native import NATIVE_SOURCES, RUNTIME_SOURCES, additions_for
 from variantkit.builder.programs import ask_for_targets, check_programs
 from variantkit.builder.resources import job_count
@@ -34,7 +35,6 @@ _STEP = re.compile(r"\[([0-9]+)/([0-9]+)\]")
 # A compiler's own error says more than CMake's account of it.
 _ERRORS = (re.compile(r"\berror ?[:#]|undefined reference"), re.compile("CMake Error"))
 _MISSING_HEADER = re.compile(r"fatal error: '?([^\s':]+)(?:: No such file|' file not found)")
-_EXCERPT_LINES = 15
 _CMAKE = Path(cmake.CMAKE_BIN_DIR, "cmake")
 
 
@@ -171,12 +171,11 @@ class BuildTree:
                 for line in child.stdout or ():
                     file.write(line)
                     file.flush()
-                    lines.append(line[:300].rstrip())
+                    lines.append(line)
                     if progress and (step := _STEP.match(line)):
                         progress(int(step[1]), int(step[2]))
         if child.returncode:
-            starts = (place for pattern in _ERRORS for place, line in enumerate(lines) if pattern.search(line))
-            excerpt = "\n".join(f"  {line}" for line in lines[next(starts, -_EXCERPT_LINES) :][:_EXCERPT_LINES])
+            excerpt = error_excerpt(lines, _ERRORS)
             hint = f"The whole log is in {log}"
             if header := _MISSING_HEADER.search(excerpt):
                 hint = f"The toolchain lacks {header[1]}: install it, or try --toolchain portable. {hint}"

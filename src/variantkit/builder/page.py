@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +11,9 @@ from pathlib import Path
 from variantkit.archive import EPOCH
 from variantkit.audit.links import Linker
 from variantkit.audit.tree import read_files
+from variantkit.builder.excerpts import error_excerpt
 from variantkit.builder.gate import Gate
 from variantkit.builder.packer import Packer, UnpackedPart
-from variantkit.builder.part_builder import Built
 from variantkit.builder.provision import has_base, provision
 from variantkit.builder.sources import Sources
 from variantkit.config.settings import cache_directory
@@ -34,7 +33,6 @@ _LICENSE_FILE = re.compile(r"(?i)(licen[cs]e|copying|notice)\b.*")
 _ERROR = re.compile(r"(?i)error\b")
 _NODE_BYTES = 40 * MEGABYTE
 _SECONDS = 1800
-_EXCERPT_LINES = 10
 
 
 def _node(page: Page) -> Packages:
@@ -62,33 +60,23 @@ class PageBuilder:
     variants: Variants
     packer: Packer
 
-    def cost(self, planned: Sequence[PlannedPart]) -> Cost:
+    def cost(self, owed: Sequence[PlannedPart]) -> Cost:
         page = self.sources.inputs.recipe.page
-        owed = [each for each in planned if not self.packer.existing(each.part)]
         if not page or not owed:
             return Cost()
         downloads = {"the page's npm packages": 0} | ({} if has_base(_node(page)) else {"Node.js": _NODE_BYTES})
         return Cost(downloads, (owed[0].part.name,), owed[0].minutes, owed[0].disk, owed[0].memory)
-
-    def build(self, planned: Sequence[PlannedPart]) -> list[Built]:
-        built = []
-        for each in planned:
-            started, existing = time.monotonic(), self.packer.existing(each.part)
-            built.append(Built(existing, None) if existing else Built(self._make(each), time.monotonic() - started))
-        return built
 
     def _npm(self, arguments: Sequence[str], directory: Path, env: dict[str, str]) -> None:
         outcome = run(
             [shutil.which("npm", path=env["PATH"]) or "npm", *arguments], env=env, cwd=directory, timeout=_SECONDS
         )
         if not outcome.ok:
-            log = (outcome.stdout + outcome.stderr).strip().splitlines()
-            first_error = next((place for place, line in enumerate(log) if _ERROR.search(line)), -_EXCERPT_LINES)
-            lines = [line[:300] for line in log[first_error:][:_EXCERPT_LINES]]
-            message = "\n  ".join([f"npm {' '.join(arguments[:2])} for the page {outcome.ending}:", *lines])
+            excerpt = error_excerpt((outcome.stdout + outcome.stderr).strip().splitlines(), [_ERROR])
+            message = f"npm {' '.join(arguments[:2])} for the page {outcome.ending}:\n{excerpt}".rstrip()
             raise BuildError(message, "Check npm's registry and the network. --no-page does without the page.")
 
-    def _make(self, planned: PlannedPart) -> Artifact:
+    def make(self, planned: PlannedPart) -> Artifact:
         recipe, reporter = self.sources.inputs.recipe, self.packer.reporter
         page, source = recipe.page, self.sources.tree(reporter)
         if page is None:

@@ -16,6 +16,7 @@ from variantkit.builder.compilers import Compilers
 from variantkit.builder.gate import Gate
 from variantkit.builder.notices import notices_of
 from variantkit.builder.packer import Packer, UnpackedPart
+from variantkit.builder.page import PageBuilder
 from variantkit.builder.sources import Sources
 from variantkit.builder.tls import TlsSource
 from variantkit.builder.toolchain import Toolchain
@@ -25,6 +26,7 @@ from variantkit.events import Reporter
 from variantkit.files import locked, scratch_directory
 from variantkit.model.base import key_of
 from variantkit.model.cost import Cost
+from variantkit.model.page import PAGE
 from variantkit.model.part import OWN_PROGRAMS, Part
 from variantkit.model.recipe import SAMPLES
 from variantkit.model.variants import Variants
@@ -59,22 +61,30 @@ class PartBuilder:
             return True  # a definition pins compilers that know its levels; the build checks that once they are here
         return self.toolchain.compilers(None).accept(planned.compiler_test)
 
-    def _owed(self, planned: Sequence[PlannedPart]) -> list[PlannedPart]:
-        return [each for each in planned if not self.packer.existing(each.part)]
+    @property
+    def _page_builder(self) -> PageBuilder:
+        return PageBuilder(self.sources, self.variants, self.packer)
+
+    def _owed(self, planned: Sequence[PlannedPart]) -> tuple[list[PlannedPart], list[PlannedPart]]:
+        """Those that need the toolchain, and the pages, which do not."""
+        owed = [each for each in planned if not self.packer.existing(each.part)]
+        return [each for each in owed if each.part.kind != PAGE], [each for each in owed if each.part.kind == PAGE]
 
     def cost(self, planned: Sequence[PlannedPart]) -> Cost:
         """Without the source, which all toolchains share."""
-        owed = self._owed(planned)
+        owed, pages = self._owed(planned)
         tools = self.toolchain.cost([(each.toolkit, each.part.targets) for each in owed])
-        return sum((TlsSource(each.tls).cost() for each in owed if each.tls), tools) + Cost(
+        downloads = sum((TlsSource(each.tls).cost() for each in owed if each.tls), tools)
+        compiling = Cost(
             compiles=tuple(each.part.name for each in owed),
             two_core_minutes=sum(each.minutes for each in owed),
             disk=sum(each.disk for each in owed),
             memory=max((each.memory for each in owed), default=0),
         )
+        return downloads + compiling + self._page_builder.cost(pages)
 
     def build(self, planned: Sequence[PlannedPart]) -> list[Built]:
-        owed = self._owed(planned)
+        owed, _ = self._owed(planned)
         for each in owed:
             self.toolchain.provision(each.toolkit, self.reporter, each.part.targets)
         for each in owed:
@@ -96,11 +106,12 @@ class PartBuilder:
         if found := self.packer.existing(part):
             return Built(found, None)
         started = time.monotonic()
-        compilers = self.toolchain.compilers(planned.toolkit)
-        if part.kind == "runtime":
-            artifact = self._pack_vendor_files(part, compilers)
+        if part.kind == PAGE:
+            artifact = self._page_builder.make(planned)
+        elif part.kind == "runtime":
+            artifact = self._pack_vendor_files(part, self.toolchain.compilers(planned.toolkit))
         else:
-            tree = self.build_tree(planned, compilers)
+            tree = self.build_tree(planned, self.toolchain.compilers(planned.toolkit))
             with locked(tree.root.with_suffix(".lock"), self.reporter):
                 artifact = self.packer.existing(part) or self._compile(planned, tree)
         return Built(artifact, time.monotonic() - started)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from variantkit.builder.packer import Packer
-from variantkit.builder.page import PageBuilder
 from variantkit.builder.part_builder import PartBuilder
 from variantkit.builder.resources import job_count, shortage
 from variantkit.builder.sources import Sources
@@ -41,9 +40,9 @@ def cache_builders(
 class BuiltParts(PartSource):
     def __init__(self, home: Home, builders: Sequence[PartBuilder], plan: SourcePlan, *, is_offline: bool) -> None:
         self._builders = {builder.toolchain.name: builder for builder in builders}
+        self._builders.setdefault(PAGE_TOOLCHAIN, builders[0])  # any of them can build a page
         self._planned = {planned.part.key: planned for planned in plan.parts}
         self._sources, self._packer = builders[0].sources, builders[0].packer
-        self._page_builder = PageBuilder(self._sources, builders[0].variants, self._packer)
         self._is_offline = is_offline
         parts = [each.part for each in self._planned.values()]
         super().__init__(home, Engine.of(self._sources.inputs.recipe), parts, None, self._packer.reporter)
@@ -75,9 +74,8 @@ class BuiltParts(PartSource):
             self.reporter.warn(f"{name} will lack HTTPS. {self._why_no_tls} `variantkit upgrade {name}` tries again.")
         return self._why_no_tls is not None
 
-    def _by_builder(self, parts: Sequence[Part]) -> Iterator[tuple[PartBuilder | PageBuilder, list[PlannedPart]]]:
-        builders: dict[str, PartBuilder | PageBuilder] = {**self._builders, PAGE_TOOLCHAIN: self._page_builder}
-        for name, builder in builders.items():
+    def _by_builder(self, parts: Sequence[Part]) -> Iterator[tuple[PartBuilder, list[PlannedPart]]]:
+        for name, builder in self._builders.items():
             if own := [self._planned[part.key] for part in parts if part.toolchain == name]:
                 yield builder, own
 
@@ -87,7 +85,7 @@ class BuiltParts(PartSource):
 
     def affordable_pages(self) -> list[Part]:
         try:
-            self.check(self._page_builder.cost([self._planned[page.key] for page in super().affordable_pages()]))
+            self.check(sum(self._own_costs(super().affordable_pages()), Cost()))
         except BuildError as error:
             self._do_without_page(error)
         return super().affordable_pages()
@@ -112,8 +110,11 @@ class BuiltParts(PartSource):
                 return False
         return builder.can_compile(planned)
 
+    def _own_costs(self, parts: Sequence[Part]) -> list[Cost]:
+        return [builder.cost(planned) for builder, planned in self._by_builder(parts)]
+
     def cost(self, parts: Sequence[Part]) -> Cost:
-        costs = [builder.cost(planned) for builder, planned in self._by_builder(parts)]
+        costs = self._own_costs(parts)
         return sum(costs, self._sources.cost() if any(costs) else Cost())
 
     @property

@@ -9,7 +9,6 @@ from typing import Literal
 from variantkit.builder import samples
 from variantkit.builder.conda import solve_for
 from variantkit.builder.packer import Packer
-from variantkit.builder.page import PageBuilder
 from variantkit.builder.part_builder import PartBuilder
 from variantkit.builder.sources import Sources
 from variantkit.builder.toolchain import Toolchain
@@ -20,6 +19,7 @@ from variantkit.events import Reporter
 from variantkit.files import scratch_directory
 from variantkit.host.machine import own_platform
 from variantkit.model.page import PAGE
+from variantkit.model.toolchain import ToolchainDefinition
 from variantkit.oci.layout import Layout
 from variantkit.oci.packing import QUICKEST
 from variantkit.plan import PlannedPart
@@ -64,8 +64,6 @@ def _cpu_steps(kind: JobKind, builder: PartBuilder, scratch: Path) -> Iterator[S
     yield "configure", core.configure
     yield "headers", core.read_headers
     yield f"build {levels[-1].part.name}", lambda: builder.build(levels[-1:])
-    if pages := kind.parts_of(PAGE):
-        yield f"build {PAGE}", lambda: PageBuilder(builder.sources, builder.variants, builder.packer).build(pages)
 
 
 def _gpu_steps(module: PlannedPart, builder: PartBuilder, scratch: Path) -> Iterator[Step]:
@@ -80,18 +78,29 @@ def _gpu_steps(module: PlannedPart, builder: PartBuilder, scratch: Path) -> Iter
         yield f"build {module.part.name}", lambda: builder.build([module])
 
 
-def _steps(kind: JobKind, project: Project, toolchain: str, scratch: Path, reporter: Reporter) -> Iterator[Step]:
-    """The cheapest first. Each runs before the next is asked for."""
-    definition, toolkit = definition_of(project, toolchain), kind.toolkit.name if kind.toolkit else None
-    packer = Packer(Layout(scratch / "out"), QUICKEST, reporter)
-    tools = Toolchain(project, toolchain, kind.platform)
-    builder = PartBuilder(Sources(project, kind.engine), tools, project.variants, packer)
+def _compiler_steps(
+    kind: JobKind, builder: PartBuilder, definition: ToolchainDefinition, scratch: Path
+) -> Iterator[Step]:
+    toolkit = kind.toolkit.name if kind.toolkit else None
     sample = kind.parts_of("gpu" if toolkit else "core")[0]
     container = definition.runtimes[toolkit].container if toolkit else None
     if specs := definition.packages(kind.platform, toolkit).conda:
-        yield "solve", lambda: solve_for(specs, kind.platform, reporter)
+        yield "solve", lambda: solve_for(specs, kind.platform, builder.reporter)
     yield "install", lambda: _install(kind, builder, sample, container)
     yield from _gpu_steps(sample, builder, scratch) if toolkit else _cpu_steps(kind, builder, scratch)
+
+
+def _steps(kind: JobKind, project: Project, toolchain: str, scratch: Path, reporter: Reporter) -> Iterator[Step]:
+    """The cheapest first. Each runs before the next is asked for."""
+    packer = Packer(Layout(scratch / "out"), QUICKEST, reporter)
+    tools = Toolchain(project, toolchain, kind.platform)
+    builder = PartBuilder(Sources(project, kind.engine), tools, project.variants, packer)
+    pages = kind.parts_of(PAGE)
+    # A page has a job to itself where the matrix leaves out the platform that builds it.
+    if len(kind.parts) > len(pages):
+        yield from _compiler_steps(kind, builder, definition_of(project, toolchain), scratch)
+    if pages:
+        yield f"build {PAGE}", lambda: builder.build(pages)
 
 
 def _rehearse(kind: JobKind, project: Project, toolchain: str, reporter: Reporter, *, must_run: bool) -> Rehearsed:
