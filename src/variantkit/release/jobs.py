@@ -7,10 +7,9 @@ from dataclasses import asdict, dataclass
 
 from variantkit.errors import InputError
 from variantkit.model.cost import MEGABYTE
-from variantkit.model.page import ANY_PLATFORM
 from variantkit.model.toolchain import ToolchainDefinition, ToolkitOffer
 from variantkit.plan import PlannedPart
-from variantkit.release.matrix import Runner, runner_of
+from variantkit.release.matrix import Runner, build_platform, runner_of
 
 MAX_JOBS = 256
 """In one matrix."""
@@ -145,9 +144,7 @@ def _one_matrix(groups: Sequence[_Group]) -> list[Job]:
 def _groups(definition: ToolchainDefinition, toolchain: str, engine: str, parts: Sequence[PlannedPart]) -> list[_Group]:
     alike: dict[tuple[str, ToolkitOffer | None], list[PlannedPart]] = {}
     for planned in parts:
-        # A part for any platform is built on the toolchain's first.
-        platform = next(iter(definition.platforms)) if planned.part.platform == ANY_PLATFORM else planned.part.platform
-        alike.setdefault((platform, planned.toolkit), []).append(planned)
+        alike.setdefault((build_platform(definition, planned), planned.toolkit), []).append(planned)
     return [
         _Group(definition, toolchain, engine, platform, toolkit.name if toolkit else None, members)
         for (platform, toolkit), members in alike.items()

@@ -8,6 +8,7 @@ from variantkit.config.project import Project
 from variantkit.config.reader import Location
 from variantkit.errors import InputError
 from variantkit.model.base import suggest
+from variantkit.model.page import ANY_PLATFORM
 from variantkit.model.recipe import Recipe
 from variantkit.model.toolchain import ToolchainDefinition, ToolkitOffer
 from variantkit.plan import Inputs, PlannedPart, Planner, flattened, plan_page
@@ -22,6 +23,11 @@ def definition_of(project: Project, toolchain: str) -> ToolchainDefinition:
     if (definition := project.toolchain(toolchain)) is None:
         raise InputError("A matrix needs a defined toolchain, not this machine's.", "Use --toolchain portable.")
     return definition
+
+
+def build_platform(definition: ToolchainDefinition, planned: PlannedPart) -> str:
+    """A part for any platform is built on the toolchain's first."""
+    return next(iter(definition.platforms)) if planned.part.platform == ANY_PLATFORM else planned.part.platform
 
 
 def runner_of(definition: ToolchainDefinition, platform: str, toolkit: ToolkitOffer | str | None) -> Runner:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from variantkit.config.project import Project
 from variantkit.errors import InputError
-from variantkit.model.page import ANY_PLATFORM
 from variantkit.model.toolchain import ToolkitOffer
 from variantkit.plan import PlannedPart
-from variantkit.release.matrix import Runner, definition_of, matrix_engines, release_parts, runner_of
+from variantkit.release.matrix import Runner, build_platform, definition_of, matrix_engines, release_parts, runner_of
 
 
 @dataclass(frozen=True)
@@ -42,10 +41,8 @@ def job_kinds(
     definition = definition_of(project, toolchain)
     groups: dict[tuple[str, str, ToolkitOffer | None], list[PlannedPart]] = {}
     for engine in matrix_engines(project, engines):
-        parts = release_parts(project, engine, toolchain)
-        for planned in parts:
-            where = parts[0].part.platform if planned.part.platform == ANY_PLATFORM else planned.part.platform
-            groups.setdefault((engine, where, planned.toolkit), []).append(planned)
+        for planned in release_parts(project, engine, toolchain):
+            groups.setdefault((engine, build_platform(definition, planned), planned.toolkit), []).append(planned)
     kinds = [
         JobKind(engine, where, toolkit, runner_of(definition, where, toolkit), parts)
         for (engine, where, toolkit), parts in groups.items()
