@@ -76,6 +76,10 @@ def _musl_version() -> str | None:
     return found[1] if found else None
 
 
+def libstdcxx_version(library: bytes) -> str | None:
+    return newest(version.decode() for version in re.findall(rb"GLIBCXX_([0-9][0-9.]{0,40})\0", library))
+
+
 def _linux(native: dict[str, Any]) -> dict[str, Any]:
     # The probe has asked CPUID and the OS on one core; the kernel's list covers every core.
     listed = _cpuinfo(Path("/"))
@@ -85,7 +89,7 @@ def _linux(native: dict[str, Any]) -> dict[str, Any]:
     return _kernel(platform.release()) | {
         "arch": own_platform().partition("/")[2],
         "libc": {"family": family, "version": native.get("glibc") or _musl_version()},
-        "libstdcxx": newest(version.decode() for version in re.findall(rb"GLIBCXX_([0-9.]+)\0", library)),
+        "libstdcxx": libstdcxx_version(library),
         "cpu": Cpu(model=listed[1].model if listed else "", flags=tuple(flags)),
     }
 

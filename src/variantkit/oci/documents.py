@@ -101,6 +101,8 @@ class Release:
 
     @classmethod
     def decode(cls, content: bytes) -> "Release":
+        if "layers" in as_written(content):
+            raise InputError("That tag holds an image, not a variantkit release.", "Name the repository of its parts.")
         index = decode(content, Index, "The release's index")
         notes = index.annotations or {}
         if ENGINE_NOTE not in notes:

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from variantkit.errors import InputError
 from variantkit.files import user_path
@@ -22,13 +23,17 @@ def _bad_name(text: str, hint: str = _EXAMPLES) -> InputError:
     return InputError(f"'{shown:.300}' is not the name of an image.", hint)
 
 
+def _is_layout(directory: str | Path) -> bool:
+    return os.path.isfile(Path(directory, "oci-layout"))  # noqa: PTH113 - it takes a name of any length
+
+
 def _in_layout(text: str) -> tuple[str, str | None]:
     """Both a directory and another tool's tag may hold colons, so a directory that is there settles it."""
     colons = [place for place, character in enumerate(text) if character == ":"]
-    if not colons or os.path.isdir(user_path(text)):  # noqa: PTH112 - it takes a name of any length
+    if not colons or os.path.isdir(user_path(text)):  # noqa: PTH112
         return text, None
     for place in colons:
-        if os.path.isfile(user_path(text[:place]) / "oci-layout"):  # noqa: PTH113
+        if _is_layout(user_path(text[:place])):
             return text[:place], text[place + 1 :]
     directory, _, tag = text.rpartition(":")
     return (text, None) if "/" in tag else (directory, tag)
@@ -44,7 +49,7 @@ def _in_registry(text: str, *, short_names: bool) -> tuple[str, str | None]:
     name, colon, tag = text.rpartition(":")
     if not colon or "/" in tag:
         name = text
-    if os.path.isfile(f"{name}/oci-layout"):  # noqa: PTH113
+    if _is_layout(name) or _is_layout(text):
         raise _bad_name(text, f"For a directory, write oci:{text}")
     if short_names and not _names_host(name):
         name = f"{DOCKER_HUB}/{name}"

@@ -1,14 +1,18 @@
 """Finds the image that a name means on a platform, through any indexes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from variantkit.config.settings import load_settings
 from variantkit.errors import NotFoundError, NothingFitsError
+from variantkit.events import Reporter
 from variantkit.model.base import digest_of, suggest, version_key
+from variantkit.oci.credentials import Credentials, from_environment
 from variantkit.oci.documents import is_release_index
-from variantkit.oci.image_name import ImageName
+from variantkit.oci.image_name import DOCKER_HUB, ImageName
 from variantkit.oci.image_spec import (
     CONFIG_TYPES,
     LAYER_TYPES,
@@ -18,6 +22,9 @@ from variantkit.oci.image_spec import (
     NotAnImageError,
     image_platform,
 )
+from variantkit.oci.layout import Layout
+from variantkit.oci.reference import SOURCE, open_registry
+from variantkit.oci.registry_name import RegistryName
 from variantkit.oci.repository import Repository
 from variantkit.oci.spec import Index, StoredT, as_written
 
@@ -105,6 +112,19 @@ def _require_readable(image: Image, name: ImageName) -> None:
             raise NotAnImageError(name, f"it has a layer of the type {layer.media_type:.100}.")
     if len(image.layers) != len(image.config.rootfs.diff_ids):
         raise NotAnImageError(name, "its manifest and its config disagree on its layers.")
+
+
+def open_holder(name: ImageName, login: Credentials | None, others: Sequence[str], reporter: Reporter) -> Repository:
+    """`others` are the command's other REFs. A password that may be meant for one of those goes to no other host."""
+    if name.host is None:
+        layout = Layout(Path(name.repository.removeprefix("oci:")), reporter)
+        layout.require_existing(f"Put an image there with: skopeo copy docker://IMAGE {layout.reference}:TAG")
+        return layout
+    other_hosts = {ImageName(reference).host for reference in others if reference != SOURCE} - {None}
+    # A short name leads to Docker Hub without the user's having typed it.
+    is_meant = name.host in other_hosts or not (other_hosts or name.host == DOCKER_HUB)
+    given = (login or from_environment()) if is_meant else None
+    return open_registry(RegistryName.parse(name.repository), load_settings(), given, reporter)
 
 
 def read_image(repository: Repository, name: ImageName, platform: str | None) -> Image:

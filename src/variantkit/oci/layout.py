@@ -44,9 +44,9 @@ class Layout(Repository):
         self._sound_blobs: dict[str, _Stamp] = {}
         self._has_written = False
 
-    def require_existing(self) -> None:
+    def require_existing(self, hint: str = "Make one with: variantkit build ENGINE --out DIR") -> None:
         if not (self.root / _MARKER).is_file():
-            raise InputError(f"{self.root} is not an OCI layout.", "Make one with: variantkit build ENGINE --out DIR")
+            raise InputError(f"{self.root} is not an OCI layout.", hint)
 
     def require_writable(self) -> None:
         """Refuses to scatter blobs among someone's other files."""

@@ -61,6 +61,15 @@ def trust_for(reference: str, settings: Settings, variants: Variants) -> Trust:
     return Trust(public_key=variants.public_key if is_forks else None)
 
 
+def open_registry(name: RegistryName, settings: Settings, login: Credentials | None, reporter: Reporter) -> Repository:
+    """With no `login`, only the one that Docker or Podman has stored for it."""
+    from variantkit.oci.registry import Registry  # noqa: PLC0415 - oras takes half a second to import
+
+    ca_file = next((each.ca_file for each in _applicable(str(name), settings) if each.ca_file), None)
+    ca_file = str(settings_file().parent / user_path(ca_file)) if ca_file else None
+    return Registry(name, ca_file, login, reporter)
+
+
 def open_repository(
     reference: str,
     settings: Settings,
@@ -75,13 +84,9 @@ def open_repository(
         raise InputError("This command needs a REF, not 'source'.", "Give oci:DIR or a repository.")
     if reference.startswith("oci:"):
         return Layout(Path(reference.removeprefix("oci:")), reporter)
-    from variantkit.oci.registry import Registry  # noqa: PLC0415 - oras takes half a second to import
-
     name = RegistryName.parse(reference)
     is_other_host = beside and not beside.startswith("oci:") and RegistryName.parse(beside).host != name.host
-    ca_file = next((each.ca_file for each in _applicable(reference, settings) if each.ca_file), None)
-    ca_file = str(settings_file().parent / user_path(ca_file)) if ca_file else None
-    return Registry(name, ca_file, None if is_other_host else login or from_environment(), reporter)
+    return open_registry(name, settings, None if is_other_host else login or from_environment(), reporter)
 
 
 def open_source(
