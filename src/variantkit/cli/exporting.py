@@ -39,7 +39,7 @@ def export(
     hosts: options.HostFiles = None,
     base: Annotated[str | None, typer.Option(metavar="REF", help="The image to build an image on.")] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Take the place of a LocalAI backend that variantkit did not make.")
+        bool, typer.Option("--force", help="Replace an image or a LocalAI backend that variantkit did not make.")
     ] = False,
     project: options.ProjectDirectory = None,
     toolchain: options.InstallToolchain = "auto",

@@ -46,8 +46,8 @@ class ExportOptions:
             raise InputError("--out is empty.", "Name the place to write to.")
         if self.base is not None and self.format != "image":
             raise InputError("--base is for --format image.", "Leave it out.")
-        if self.force and self.format != "localai":
-            raise InputError("--force is for --format localai.", "Leave it out.")
+        if self.force and self.format == "dir":
+            raise InputError("--force is for --format image and localai.", "Leave it out.")
         if self.install.hosts and len(self.gpus) > 1:
             raise InputError("With --host, --gpu names one runtime or part.", "Leave it out to get each host's best.")
 
