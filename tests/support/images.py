@@ -3,14 +3,20 @@
 import gzip
 import io
 import json
+import os
+import shlex
+import shutil
 import tarfile
 from dataclasses import dataclass
+from pathlib import Path
 
 import zstandard
 
+from support.tools import in_mount, need, run
 from variantkit.model.base import digest_of
 from variantkit.oci.spec import INDEX, MANIFEST, Descriptor
 
+LOADER = "ld-linux-x86-64.so.2"
 OCI = {
     "manifest": MANIFEST,
     "index": INDEX,
@@ -89,3 +95,47 @@ def members(repository, layer):
     content = b"".join(repository.stream_blob(Descriptor.model_validate(layer)))
     with tarfile.open(fileobj=io.BytesIO(content), mode="r:gz") as archive:
         return {member.name: member for member in archive}
+
+
+def system_files(*names):
+    """Those of this machine, as a merged-/usr distribution lays them out."""
+    files = {"bin": Link("usr/bin"), "lib": Link("usr/lib"), "lib64": Link("usr/lib64")}
+    for name in names:
+        found = Path(run("cc", f"-print-file-name={name}").stdout.strip())
+        files[f"usr/lib/x86_64-linux-gnu/{name}"] = found.read_bytes()
+    return files
+
+
+def runnable_base():
+    """Busybox, glibc and the C++ runtime."""
+    need("busybox")
+    stubs = ("libdl.so.2", "libpthread.so.0", "librt.so.1", "libresolv.so.2")
+    return system_files(*stubs, LOADER, "libc.so.6", "libm.so.6", "libstdc++.so.6", "libgcc_s.so.1") | {
+        f"usr/lib64/{LOADER}": Link(f"/lib/x86_64-linux-gnu/{LOADER}"),
+        "usr/bin/busybox": Path(shutil.which("busybox")).read_bytes(),
+        "usr/bin/sh": Link("busybox"),
+        **dict.fromkeys(("proc", "dev", "sys", "mnt")),
+    }
+
+
+def unpacked(layout, tag, bundle):
+    need("umoci")
+    run("umoci", "unpack", *["--rootless"] * bool(os.getuid()), "--image", f"{layout}:{tag}", bundle)
+    return bundle
+
+
+def in_container(bundle, *arguments, entrypoint=None, mounted=None, read_only=True, **options):
+    """As the bundle's config.json says, with nothing of this machine but /proc, /dev, /sys and `mounted` on /mnt."""
+    process, root = json.loads((bundle / "config.json").read_text())["process"], bundle / "rootfs"
+    user, group, inside = process["user"]["uid"], process["user"]["gid"], shlex.quote(str(root))
+    mounts = [f"mount --bind {inside} {inside}", *[f"mount -o remount,bind,ro {inside}"] * read_only]
+    mounts += [f"mount --rbind /{name} {inside}/{name}" for name in ("proc", "dev", "sys")]
+    if mounted:
+        mounts.append(f"mount --bind {shlex.quote(str(mounted))} {inside}/mnt")
+    # Root can really become the image's user. Anyone else can only be seen as that user.
+    become = ("--setuid", "--setgid") if os.getuid() == 0 else ("--map-user", "--map-group")
+    enter = [shutil.which("unshare"), f"{become[0]}={user}", f"{become[1]}={group}", f"--root={root}"]
+    command = ["env", "-i", *process["env"], *enter, f"--wd={process['cwd']}", *(entrypoint or process["args"])]
+    if os.getuid():
+        return in_mount(" && ".join(mounts), *command, *arguments, **options)
+    return run("unshare", "-m", "sh", "-c", " && ".join([*mounts, 'exec "$@"']), "sh", *command, *arguments, **options)

@@ -1,0 +1,102 @@
+"""What an engine's image holds and how it starts: its layers and its settings. Pure."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from variantkit.errors import InputError
+from variantkit.model.part import Part
+from variantkit.model.record import Contents, HeldPart
+from variantkit.model.variants import Variants
+from variantkit.oci.image_layers import Layer
+from variantkit.oci.image_spec import MAX_LAYERS, Image
+from variantkit.oci.image_tree import FileTree
+from variantkit.oci.image_writing import STANDARD_NOTES, standard_labels
+
+ROOT = "/opt/variantkit"
+"""The same for every engine, or else their vendor layers would differ."""
+HOME = "/home/variantkit"
+WORKING_DIRECTORY = "/work"
+USER = 65532
+"""A number, since Kubernetes can prove no name to be non-root. Distroless images use this one."""
+_TEMPORARY = "/tmp"  # noqa: S108 - in the image
+_USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_Group = tuple[str, list[str]]
+
+
+def require_room(base: Image, tree: FileTree, name: str) -> None:
+    if tree.find(ROOT):
+        raise InputError(f"{name} already has {ROOT}, and two engines cannot share it.", "Name that image's own base.")
+    if len(base.layers) + 2 > MAX_LAYERS:
+        message = f"{name} has {len(base.layers)} layers, and Docker runs no image of more than {MAX_LAYERS}."
+        raise InputError(message, "Use a base with fewer.")
+
+
+def _vendor_groups(parts: Iterable[HeldPart], room: int) -> list[_Group]:
+    """As finely divided as there is room for. Libraries come first: more images share them than one GPU's data."""
+    vendors = [held for held in parts if held.part.kind == "runtime" and held.files]
+    vendors.sort(key=lambda held: (bool(held.part.targets), held.part.name, held.part.key))
+    as_published = [
+        (held.part.name, paths)
+        for held in vendors
+        for paths in sorted(sorted(file.path for file in files) for files in held.layers.values())
+    ]
+    if len(as_published) <= room:
+        return as_published
+    by_part = [(held.part.name, [file.path for file in held.files]) for held in vendors]
+    if len(by_part) <= room:
+        return by_part
+    kept, merged = by_part[: room - 1], by_part[room - 1 :]
+    return [*kept, ("vendor libraries", [path for _, paths in merged for path in paths])]
+
+
+def plan_layers(contents: Contents, files: Mapping[str, Path], base: Image, tree: FileTree) -> list[Layer]:
+    """Vendor layers lie right on the base: Docker shares a layer on disk only if all below it are the same too."""
+    # A directory in a layer would take the place of a link in the base, such as /opt -> var/opt.
+    root = tree.real_path(ROOT)
+    writable = {tree.real_path(path): USER for path in (HOME, WORKING_DIRECTORY)}
+    if not tree.find(_TEMPORARY):
+        writable[tree.real_path(_TEMPORARY)] = 0
+
+    def placed(paths: Iterable[str]) -> dict[str, Path]:
+        return {f"{root}/{path}": files[path] for path in paths}
+
+    groups = _vendor_groups(contents.parts, MAX_LAYERS - len(base.layers) - 1)
+    own = files.keys() - {path for _, paths in groups for path in paths}
+    vendor_layers = [Layer(title, placed(paths)) for title, paths in groups]
+    return [*vendor_layers, Layer(contents.engine.name, placed(own), writable)]
+
+
+def _gpu_variables(gpus: Sequence[Part], variants: Variants) -> dict[str, str]:
+    words: dict[str, list[str]] = {}
+    for runtime in sorted({gpu.runtime or "" for gpu in gpus} & variants.runtimes.keys()):
+        for name, listed in variants.runtimes[runtime].container.env.items():
+            words.setdefault(name, []).extend(listed)
+    return {name: ",".join(dict.fromkeys(listed)) for name, listed in words.items()}
+
+
+def plan_settings(contents: Contents, base: Image, variants: Variants) -> dict[str, Any]:
+    """The base's command, health check, ports and stop signal are for its own program, and are left behind."""
+    inherited, engine = base.settings, contents.engine
+    path = inherited.variables.get("PATH") or _USUAL_PATH
+    variables = inherited.variables | {"PATH": f"{ROOT}/bin:{path}", "HOME": HOME}
+    variables |= _gpu_variables(contents.gpus, variants)
+    parts = ", ".join(part.name for part in (*contents.levels, *contents.gpus))
+    labels = {name: value for name, value in inherited.labels.items() if not name.startswith(STANDARD_NOTES)}
+    # The base's name is left out, so that a mirror of it gives the same image.
+    labels |= standard_labels(engine) | {
+        f"{STANDARD_NOTES}description": f"{engine.name} for {parts}, exported by variantkit",
+        f"{STANDARD_NOTES}base.digest": base.digest,
+    }
+    settings: dict[str, Any] = {
+        "User": f"{USER}:{USER}",
+        "WorkingDir": WORKING_DIRECTORY,
+        "Entrypoint": [f"{ROOT}/run.sh"],
+        "Env": [f"{name}={value}" for name, value in variables.items()],
+        "Labels": labels,
+    }
+    if not engine.programs:
+        del settings["Entrypoint"]
+    if inherited.volumes:
+        settings["Volumes"] = inherited.volumes
+    return settings
