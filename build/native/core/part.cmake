@@ -25,6 +25,7 @@ if(VARIANTKIT_HUGE_PAGES AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(ggml-base PRIVATE "LINKER:--wrap=posix_memalign")
 endif()
 
+include("${native}/worker.cmake")
 include("${native}/threads.cmake")
 include("${native}/library.cmake")
 variantkit_apply_hooks()

@@ -22,6 +22,7 @@ from variantkit.errors import BuildError
 from variantkit.events import Progress
 from variantkit.host.machine import own_platform
 from variantkit.model.base import Options, as_cmake, nearest, suggest
+from variantkit.model.localai import WORKER
 from variantkit.model.part import OWN_PROGRAMS
 from variantkit.model.recipe import Recipe
 from variantkit.plan import PlannedPart
@@ -39,7 +40,9 @@ _CMAKE = Path(cmake.CMAKE_BIN_DIR, "cmake")
 
 
 def targets_of(planned: PlannedPart, recipe: Recipe) -> list[str]:
-    return [planned.module_target] if planned.module_target else [*recipe.programs, *OWN_PROGRAMS]
+    if planned.module_target:
+        return [planned.module_target]
+    return [*recipe.programs, *OWN_PROGRAMS, *([WORKER] if planned.has_worker else [])]
 
 
 def undeclared_options(cache: str, planned: Options, recipe: Recipe) -> dict[str, str]:
@@ -64,6 +67,8 @@ class BuildTree:
     compilers: Compilers
     platform: str
     cflags: tuple[str, ...]
+    worker: Path | None = None
+    """The source of the recipe's worker."""
 
     @property
     def output(self) -> Path:
@@ -132,6 +137,8 @@ class BuildTree:
         self.root.mkdir(parents=True, exist_ok=True)
         log.parent.mkdir(parents=True, exist_ok=True)
         log.unlink(missing_ok=True)
+        if planned.has_worker and self.worker:
+            shutil.copyfile(self.worker, self.root / f"{WORKER}.cpp")  # so that its own path is in no binary
         options = self._machine_options(planned) | (TlsSource(planned.tls).options if planned.tls else {})
         for name, value in planned.options.items():
             # A recipe's flags come first, so that the baseline after them has the last word.

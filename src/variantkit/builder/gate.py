@@ -10,6 +10,7 @@ from variantkit.audit.needs import counted_uses, requirements
 from variantkit.audit.tree import Tree
 from variantkit.errors import BuildError
 from variantkit.model.base import is_older
+from variantkit.model.localai import WORKER
 from variantkit.model.part import OWN_PROGRAMS, Part, Requirements
 from variantkit.model.toolchain import Floor
 from variantkit.model.variants import Variants
@@ -85,9 +86,8 @@ class Gate:
             if binary.code and self.part.kind != "gpu":
                 yield f"{binary.path} holds {' and '.join(binary.code)} code, which belongs in a ggml module"
         if self.part.kind == "core":
-            engine = [
-                each for each in self.binaries if not each.name.startswith("libggml") and each.name not in OWN_PROGRAMS
-            ]
+            own = (*OWN_PROGRAMS, WORKER)
+            engine = [each for each in self.binaries if not each.name.startswith("libggml") and each.name not in own]
             yield from (f"{each.path} has its own copy of ggml" for each in engine if "ggml_init" in each.exports)
             if not any(each.imports & _ENTRY_POINTS for each in engine):
                 yield "no program calls ggml_backend_load_all, so none would load a module"

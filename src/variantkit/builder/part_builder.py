@@ -27,7 +27,7 @@ from variantkit.files import locked, scratch_directory
 from variantkit.model.base import key_of
 from variantkit.model.cost import Cost
 from variantkit.model.page import PAGE
-from variantkit.model.part import OWN_PROGRAMS, Part
+from variantkit.model.part import Part
 from variantkit.model.recipe import SAMPLES
 from variantkit.model.variants import Variants
 from variantkit.oci.entries import Artifact
@@ -121,7 +121,7 @@ class PartBuilder:
         identity = key_of(part.family, part.platform, self.toolchain.identity(planned.toolkit))
         root = cache_directory() / "builds" / f"{self.sources.inputs.recipe.name}-{identity[:12]}"
         cflags = self.variants.platforms[part.platform].cflags
-        return BuildTree(root, self.sources.tree(self.reporter), compilers, part.platform, cflags)
+        return BuildTree(root, self.sources.tree(self.reporter), compilers, part.platform, cflags, self.sources.worker)
 
     def _pack_vendor_files(self, part: Part, compilers: Compilers) -> Artifact:
         toolkit = compilers.toolkit
@@ -178,7 +178,7 @@ class PartBuilder:
             return self.packer.pack([UnpackedPart(gate, files, provenance)])[0]
 
     def _collect(self, planned: PlannedPart, tree: BuildTree) -> dict[str, Path]:
-        programs = (*self.sources.inputs.recipe.programs, *OWN_PROGRAMS)
+        programs = targets_of(planned, self.sources.inputs.recipe)
         names = [module_file(planned.module_target)] if planned.module_target else programs
         if missing := [name for name in names if not (tree.output / name).is_file()]:
             raise BuildError(f"The build made no {', '.join(missing)}.", "A program must be named as its target is.")

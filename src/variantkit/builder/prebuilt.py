@@ -137,6 +137,7 @@ def _with_programs_of(tree: Tree, engine: Engine) -> Engine:
     programs = tuple(dict.fromkeys([*(name for name in engine.programs if name in present), *present]))
     update = {
         "programs": programs,
+        "localai": engine.localai if engine.localai and engine.localai.program in programs else None,
         "example": engine.example if programs[:1] == engine.programs[:1] else None,
         "inference": engine.inference if engine.inference and engine.inference.program in programs else None,
     }

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from variantkit.errors import BuildError
 from variantkit.model.base import nearest
+from variantkit.model.localai import WORKER
 from variantkit.model.part import OWN_PROGRAMS
 from variantkit.model.recipe import Recipe
 
@@ -22,7 +23,7 @@ def _executables(build_root: Path) -> list[str]:
     replies = (build_root / _FILE_API / "reply").glob("target-*.json")
     targets = (json.loads(reply.read_text(errors="replace")) for reply in replies)
     names = {target["name"] for target in targets if target["type"] == "EXECUTABLE" and not target.get("imported")}
-    return sorted(names - set(OWN_PROGRAMS))
+    return sorted(names - {*OWN_PROGRAMS, WORKER})
 
 
 def check_programs(recipe: Recipe, build_root: Path) -> None:

@@ -54,7 +54,9 @@ class Sources:
         self._source = source = recipe.source
         self._directory = (beside / user_path(source.path)).resolve() if source.path is not None else None
         self._patches = project.patch_paths(engine)
-        for path in filter(None, (self._directory, *self._patches)):
+        worker = recipe.localai.worker if recipe.localai else None
+        self.worker = project.recipe_file(engine, worker) if worker else None
+        for path in filter(None, (self._directory, *self._patches, self.worker)):
             if not path.exists():
                 raise InputError(f"The recipe for {engine} names {path}, which does not exist.", "Correct the path.")
         pin = tree_key(self._directory) if self._directory else source.commit or source.sha256
@@ -64,6 +66,7 @@ class Sources:
             patches=tuple(map(file_digest, self._patches)),
             engine_cmake=file_digest(NATIVE_SOURCES / "engine.cmake"),
             additions={kind: tree_key(additions_for(kind)) for kind in (*NATIVE_ADDITIONS, *recipe.runtimes)},
+            worker=file_digest(self.worker) if self.worker else None,
         )
 
     @property

@@ -100,11 +100,13 @@ class Project:
             raise self.recipe_faults(engine, {("extends",): fault})
         return _fields_of(built_in.recipe_path(name))
 
+    def recipe_file(self, engine: str, name: str) -> Path:
+        """Beside the recipe, or else among the built-in ones, so that a copy or an extension of one has its files."""
+        places = (self.recipe_path(engine).resolve().parent / name, (BUILT_IN / "recipes").resolve() / name)
+        return next(filter(Path.exists, places), places[0])
+
     def patch_paths(self, engine: str) -> list[Path]:
-        """Beside the recipe, or else among the built-in ones, so that a copy or an extension of one has its patches."""
-        own, built_in = self.recipe_path(engine).resolve().parent, (BUILT_IN / "recipes").resolve()
-        places = ((own / patch, built_in / patch) for patch in self.recipe(engine).patches)
-        return [next(filter(Path.exists, paths), paths[0]) for paths in places]
+        return [self.recipe_file(engine, patch) for patch in self.recipe(engine).patches]
 
     def recipe(self, engine: str) -> Recipe:
         """Resolved: with what it extends, and with the command line's changes."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from shlex import quote
 
 from variantkit.install.loader_settings import conf
+from variantkit.model.localai import WORKER
 from variantkit.model.part import SELFTEST
 from variantkit.model.record import Contents, GpuLaunch
 
@@ -93,5 +94,5 @@ def script(contents: Contents, name: str, program: str | None, *, in_bin: bool) 
 def generated_files(contents: Contents, name: str) -> dict[str, str]:
     programs = contents.engine.programs
     files = {CONF: conf(contents), "run.sh": script(contents, name, programs[0] if programs else None, in_bin=False)}
-    launched = [program for program in (*programs, SELFTEST) if contents.holds(f"lib/{program}")]
+    launched = [program for program in (*programs, SELFTEST, WORKER) if contents.holds(f"lib/{program}")]
     return files | {f"bin/{program}": script(contents, name, program, in_bin=True) for program in launched}

@@ -10,6 +10,7 @@ from variantkit.events import Reporter
 from variantkit.install.home import Home
 from variantkit.install.ownership import entries
 from variantkit.model.base import nearest
+from variantkit.model.localai import WORKER
 from variantkit.model.part import SELFTEST
 
 
@@ -26,7 +27,7 @@ def _installed_programs(home: Home) -> list[Program]:
         Program(engine, launcher, launcher.name)
         for engine in home.engines()
         for launcher in entries(home.engine_directory(engine) / "bin")
-        if launcher.name != SELFTEST
+        if launcher.name not in (SELFTEST, WORKER)
     ]
 
 

@@ -147,6 +147,8 @@ class Recipe(StrictModel):
     def _runs_own_program(self) -> Self:
         if self.inference and self.inference.program not in self.programs:
             raise ValueError(f"inference.program '{self.inference.program}' is not one of programs")
+        if self.localai and self.localai.worker and not self.library:
+            raise ValueError("localai.worker is built over the engine's library, so it needs [library]")
         if self.localai and not self.localai.worker and self.localai.program not in self.programs:
             raise ValueError(f"localai.program '{self.localai.program}' is not one of programs")
         return self

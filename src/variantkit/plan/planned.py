@@ -20,6 +20,7 @@ class Inputs:
     engine_cmake: str = ""
     additions: Mapping[str, str] = field(default_factory=dict)
     """Of variantkit's own native sources, by `core`, `cpu`, `tls` or runtime."""
+    worker: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class PlannedPart:
     tls: TlsLibrary | None = None
     without_tls: "PlannedPart | None" = None
     """The core to build, under a key of its own, if the TLS library cannot be had."""
+    has_worker: bool = False
 
 
 def module_file(target: str) -> str:

@@ -10,6 +10,7 @@ from variantkit.errors import InputError
 from variantkit.model.base import Options, key_of, suggest
 from variantkit.model.cost import MEGABYTE
 from variantkit.model.host import Host
+from variantkit.model.localai import WORKER_OPTION
 from variantkit.model.part import Kind, Part, Requirements, gpu_part_name
 from variantkit.model.recipe import SAMPLES
 from variantkit.model.request import GpuChoice
@@ -81,6 +82,7 @@ class Planner:
     def core(self) -> PlannedPart:
         recipe, switch = self.inputs.recipe, self.inputs.recipe.tls_option
         hooks = (recipe.library.options if recipe.library else {}) | (recipe.threads.options if recipe.threads else {})
+        hooks |= {WORKER_OPTION: True} if recipe.localai and recipe.localai.worker else {}
         options = self._options("core", hooks | self._commit_option() | ({switch: True} if switch else {}))
         if switch is None:
             return self._core(options, None)
@@ -94,9 +96,12 @@ class Planner:
         inputs = (options, recipe.programs, recipe.licenses, *map(self.inputs.additions.get, ("core", "probe")))
         tls_inputs = (tls.key, self.inputs.additions.get("tls")) if tls else ()
         samples = [SAMPLES, recipe.samples] if recipe.samples else []
-        part = self._part("core", "core", self.compilers, (*inputs, *tls_inputs, *samples))
+        has_worker = str(options.get(WORKER_OPTION, False)).upper() not in _CMAKE_FALSE
+        worker = [self.inputs.worker] if has_worker else []
+        part = self._part("core", "core", self.compilers, (*inputs, *tls_inputs, *samples, *worker))
         minutes = recipe.minutes + (tls.minutes if tls else 0)
-        return PlannedPart(part, self._other_runtimes_off(options), minutes=minutes, disk=_CORE_DISK, tls=tls)
+        options = self._other_runtimes_off(options)
+        return PlannedPart(part, options, minutes=minutes, disk=_CORE_DISK, tls=tls, has_worker=has_worker)
 
     def cpu(self, name: str) -> PlannedPart:
         level = self.variants.levels(self.platform)[name]

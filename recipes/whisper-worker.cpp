@@ -1,0 +1,82 @@
+// Transcribes for the LocalAI bridge. The weights are shared, and each slot has a state of its own.
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <mutex>
+#include <thread>
+
+#include "whisper.h"
+#include "worker.h"
+
+namespace {
+
+const int MILLISECONDS_PER_TICK = 10;
+
+whisper_context *model;
+std::map<int, whisper_state *> states;
+std::mutex states_lock;
+
+whisper_state *state_for(int slot) {
+    const std::lock_guard<std::mutex> held(states_lock);
+    whisper_state *&state = states[slot];
+    if (!state) state = whisper_init_state(model);
+    if (!state) throw std::runtime_error("there is no memory for another call; lower the model's option parallel:N");
+    return state;
+}
+
+const char *language_of(const worker::Call &call) {
+    const char *asked = call.values.text("language");
+    const bool is_automatic = !asked || strcmp(asked, "auto") == 0;
+    if (!is_automatic && whisper_lang_id(asked) < 0) {
+        throw worker::Refusal(std::string("there is no language '") + asked + "'. Give a code such as en, or none.");
+    }
+    if (!whisper_is_multilingual(model)) return "en";
+    return is_automatic ? "auto" : whisper_lang_str(whisper_lang_id(asked));
+}
+
+void send_segments(whisper_context *, whisper_state *state, int added, void *call) {
+    const int count = whisper_full_n_segments_from_state(state);
+    for (int i = count - added; i < count; i++) {
+        const std::string start = std::to_string(whisper_full_get_segment_t0_from_state(state, i) * MILLISECONDS_PER_TICK);
+        const std::string end = std::to_string(whisper_full_get_segment_t1_from_state(state, i) * MILLISECONDS_PER_TICK);
+        const char *text = whisper_full_get_segment_text_from_state(state, i);
+        static_cast<worker::Call *>(call)->send("segment", start + " " + end + " " + text);
+    }
+}
+
+bool may_encode(whisper_context *, whisper_state *, void *call) { return !worker::is_cancelled(call); }
+
+void transcribe(worker::Call &call, int usual_threads) {
+    if (call.audio.empty()) throw worker::Refusal("the file holds no sound");
+    whisper_full_params params = whisper_full_default_params(WHISPER_SAMPLING_GREEDY);
+    // LocalAI counts the machine's cores, of which a container may have few.
+    const int cpus = std::max<int>(1, std::thread::hardware_concurrency());
+    params.n_threads = std::min(cpus, call.values.count("threads", usual_threads > 0 ? usual_threads : params.n_threads));
+    params.language = language_of(call);
+    params.translate = call.values.text("translate") && whisper_is_multilingual(model);
+    params.initial_prompt = call.values.text("prompt");
+    params.temperature = static_cast<float>(call.values.number("temperature", 0));
+    if (params.temperature < 0 || params.temperature > 1) throw worker::Refusal("temperature must be from 0 to 1");
+    params.print_progress = false;
+    params.new_segment_callback = send_segments;
+    params.encoder_begin_callback = may_encode;
+    params.abort_callback = worker::is_cancelled;
+    params.new_segment_callback_user_data = params.encoder_begin_callback_user_data = params.abort_callback_user_data = &call;
+
+    whisper_state *state = state_for(call.slot);
+    const int status = whisper_full_with_state(model, state, params, call.audio.data(), static_cast<int>(call.audio.size()));
+    if (status != 0) throw std::runtime_error("transcribing failed with status " + std::to_string(status));
+    const bool was_detected = strcmp(params.language, "auto") == 0;
+    call.send("language", was_detected ? whisper_lang_str(whisper_full_lang_id_from_state(state)) : params.language);
+    call.send("duration", std::to_string(static_cast<double>(call.audio.size()) / WHISPER_SAMPLE_RATE));
+}
+
+}  // namespace
+
+worker::Engine worker::load(const Values &arguments) {
+    model = whisper_init_from_file_with_params_no_state(arguments.text("model"), whisper_context_default_params());
+    if (!model) throw std::runtime_error("this is not a whole whisper model in ggml's format");
+    state_for(0);  // so that a device that cannot hold it fails the load
+    const int threads = arguments.count("threads", 0);
+    return {arguments.count("parallel", 1), [threads](Call &call) { transcribe(call, threads); }};
+}
