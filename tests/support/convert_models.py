@@ -1,6 +1,6 @@
-"""Download the two test models and convert them with the engines' own scripts.
+"""Download the test models and convert them with the engines' own scripts.
 
-Usage: convert_models.py whisper|llama ENGINE_TREE OUTPUT_FILE
+Usage: convert_models.py whisper|llama|reranker ENGINE_TREE OUTPUT_FILE
 """
 
 import subprocess
@@ -26,16 +26,20 @@ def whisper(tree, work):
     return work / "ggml-model.bin"
 
 
-def llama(tree, work):
-    model = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=FILES)
+def llama(tree, work, repository="HuggingFaceTB/SmolLM2-135M-Instruct"):
+    model = snapshot_download(repository, allow_patterns=FILES)
     converted = work / "model.gguf"
     script = tree / "convert_hf_to_gguf.py"
     subprocess.run([sys.executable, "-B", script, model, "--outtype", "f16", "--outfile", converted], check=True)
     return converted
 
 
+def reranker(tree, work):
+    return llama(tree, work, "cross-encoder/ms-marco-MiniLM-L6-v2")
+
+
 if __name__ == "__main__":
-    engine, engine_tree, output = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
+    name, engine_tree, output = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
-        {"whisper": whisper, "llama": llama}[engine](engine_tree, Path(scratch)).replace(output)
+        {"whisper": whisper, "llama": llama, "reranker": reranker}[name](engine_tree, Path(scratch)).replace(output)

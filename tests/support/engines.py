@@ -28,13 +28,14 @@ def source_tree(engine):
         return Sources(Project.load(), engine).tree(SILENT)
 
 
-def model(engine):
-    path = KEPT / "models" / {"whisper": "whisper-tiny.bin", "llama": "smollm2-135m-f16.gguf"}[engine]
+def model(name):
+    files = {"whisper": "whisper-tiny.bin", "llama": "smollm2-135m-f16.gguf", "reranker": "minilm-l6-reranker-f16.gguf"}
+    path, engine = KEPT / "models" / files[name], "llama" if name == "reranker" else name
     with locked(path.with_suffix(".lock")):
         if not path.exists():
             if not importlib.util.find_spec("transformers"):
                 unavailable("the `models` extra")
-            run(sys.executable, HERE / "convert_models.py", engine, source_tree(engine), path, env=USUAL_HUB)
+            run(sys.executable, HERE / "convert_models.py", name, source_tree(engine), path, env=USUAL_HUB)
     return path
 
 

@@ -12,11 +12,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import grpc
+import pytest
 from google.protobuf.message_factory import GetMessageClass
 
 from support.registry import free_port
 from support.tools import REPOSITORY
 from variantkit.bridge.messages import SERVICE
+from variantkit.install.home import Home
 
 MESSAGE_BYTES = 50 << 20
 LOAD_DEFAULTS = {"ContextSize": 1024, "NBatch": 512, "NGPULayers": 99999999, "Threads": 2, "FlashAttention": "auto"}
@@ -75,13 +77,19 @@ class Backend:
     def descendants(self):
         """The ids of the processes below the backend's own."""
         parents = {}
-        for status in Path("/proc").glob("[0-9]*/stat"):
+        for entry in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
-                parents[int(status.parent.name)] = int(status.read_text().rpartition(")")[2].split()[1])
+                parents[int(entry.name)] = int(_status_of(entry.name)[1])
         found = [self.process.pid]
         for parent in found:
             found += [pid for pid in parents if parents[pid] == parent]
         return found[1:]
+
+    def engine(self):
+        """The id and the arguments of the engine's process."""
+        commands = {pid: Path(f"/proc/{pid}/cmdline").read_text().split("\0")[:-1] for pid in self.descendants()}
+        (found,) = (each for each in commands.items() if each[1] and each[1][-1].endswith(".sock"))
+        return found
 
 
 @contextmanager
@@ -116,3 +124,47 @@ def bridged(folder, engine, table, programs):
     (folder / "run.sh").write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m bridge --root . "$@"\n')
     (folder / "run.sh").chmod(0o755)
     return folder
+
+
+def bridge_to(folder, engine, home):
+    """For the engine's install in `home`, with the table that came with it."""
+    return bridged(folder, engine, Home(home).live(engine).engine.localai, home / "engines" / engine / "bin")
+
+
+def failure(backend, method, **fields):
+    """The status and the words of a call that must fail."""
+    with pytest.raises(grpc.RpcError) as caught:
+        backend.call(method, **fields)
+    return caught.value.code(), caught.value.details()
+
+
+def _status_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
+def is_gone(pid):
+    try:
+        return _status_of(pid)[0] == "Z"
+    except OSError:
+        return True
+
+
+def cpu_ticks(pid):
+    return sum(map(int, _status_of(pid)[11:13]))
+
+
+def is_resting(pid):
+    before = cpu_ticks(pid)
+    time.sleep(0.3)
+    return cpu_ticks(pid) - before <= 1
+
+
+def open_ports(backend):
+    """Every TCP port that its processes listen on."""
+    sockets = set()
+    for pid in (backend.process.pid, *backend.descendants()):
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with suppress(OSError):
+                sockets.add(str(descriptor.readlink()))
+    rows = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()[1:]]
+    return {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets}

@@ -29,7 +29,7 @@ target_compile_definitions(qwen-core PRIVATE FAULT_${STANDIN_FAULT})
 # No program links it, and it has no version.
 option(QWEN_SHARED "Build the shared library" OFF)
 if(QWEN_SHARED)
-  add_library(qwen SHARED src/qwen.cpp)
+  add_library(qwen SHARED src/qwen.cpp src/speech.cpp)
   target_link_libraries(qwen PRIVATE ggml ggml-base)
   target_compile_definitions(qwen PRIVATE QWEN_BUILD FAULT_${STANDIN_FAULT})
   set_target_properties(qwen PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
