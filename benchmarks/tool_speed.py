@@ -9,7 +9,7 @@ from pathlib import Path
 
 from engine_speed import ours
 from harness import VARIANTKIT, WORK, interleaved, limit, measure, peak_megabytes, row
-from support import engines
+from support import engines, gpu_tables
 from support.tools import REPOSITORY, compile_c
 from transfer import gpu_install
 
@@ -69,13 +69,20 @@ def launch():
         sources = [*native.glob("loader/*.c"), native / "cpu_features.c", f"-I{native}"]
         sources.append("-DVARIANTKIT_WITHOUT_GGML_HEADERS")
         compile_c(engine / "current/lib/whisper-cli", LOADER_ALONE, *sources)
+        export = shutil.copytree(engine / "current", Path(scratch, "export"))
+        table = gpu_tables.table_conf(gpu_tables.published_parts("linux/x86_64"))
+        (export / "lib/variantkit.conf").write_text(re.sub(r"libggml\S+", "-", table))
         empty, peer = compile_c(Path(scratch, "empty"), "int main(void) {}"), Path(scratch, "peer.sh")
         peer.write_text(GREPPING_LAUNCHER)
         peer.chmod(0o755)
-        samples = interleaved({each.name: partial(seconds, each) for each in (engine / "run.sh", peer, empty)}, 300)
+        programs = {"own": engine / "run.sh", "export": export / "run.sh", "peer": peer, "empty": empty}
+        samples = interleaved({name: partial(seconds, program) for name, program in programs.items()}, 300)
     bare = sorted(samples["empty"])[150]
-    own, theirs = ([1000 * (value - bare) for value in samples[name]] for name in ("run.sh", "peer.sh"))
-    return [row("run.sh and the loader's checks", "ms", own, "a bash launcher that greps", theirs, "<=0.2")]
+    added = {name: [1000 * (value - bare) for value in values] for name, values in samples.items()}
+    return [
+        row("run.sh and the loader's checks", "ms", added["own"], "a bash launcher that greps", added["peer"], "<=0.2"),
+        limit("the same in an export of every part, with no GPU", "ms", added["export"], 5),
+    ]
 
 
 def detect():

@@ -6,6 +6,7 @@ from functools import cache
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.gpu_tables import published_parts, table_conf
 from support.hosts import host
 from support.releases import NATIVE
 from support.tools import REPOSITORY, in_mount, run
@@ -14,17 +15,11 @@ from variantkit.builder.native import NATIVE_SOURCES
 from variantkit.config.project import Project
 from variantkit.config.reader import read_json
 from variantkit.host import probe
-from variantkit.install.gather import module_launch
-from variantkit.install.loader_settings import conf
-from variantkit.model.engine import Engine
 from variantkit.model.host import Host
-from variantkit.model.record import Contents, HeldPart, Launch, LaunchTable
-from variantkit.model.request import GpuChoice, Request
-from variantkit.plan import Inputs, Planner
+from variantkit.model.request import Request
 from variantkit.runtimes import RUNTIMES
 from variantkit.runtimes.vulkan.rules import DRIVERS
 from variantkit.select import GpuSelector
-from variantkit.select.table import runtime_tables
 
 PROJECT = Project.load()
 VARIANTS = PROJECT.variants
@@ -39,25 +34,14 @@ SELECTIONS = {
 
 @cache
 def parts_for(platform, selection):
-    planner = Planner.for_any_machine(Inputs(PROJECT.recipe("llama")), VARIANTS, platform)
-    parts = (each.part for each in planner.candidates([], GpuChoice()))
+    parts = published_parts(platform)
     return [part for part in parts if part.kind != "gpu" or SELECTIONS[selection](part.name)]
 
 
 @cache
 def conf_for(platform, selection):
-    parts = parts_for(platform, selection)
-    levels = tuple(part.key for part in parts if part.kind == "cpu")
-    table = LaunchTable(
-        levels=levels,
-        gpus=[module_launch(part, part.launch, Request()) for part in parts if part.kind == "gpu"],
-        runtimes=runtime_tables("llama", parts, VARIANTS, allow_software=False, is_required=False),
-    )
-    held = [HeldPart(part=part, layers={}) for part in parts]
-    text = conf(
-        Contents(engine=Engine.of(PROJECT.recipe("llama")), parts=held, launch=Launch(cpus=levels, table=table))
-    )
-    return "".join(line for line in text.splitlines(keepends=True) if not line.startswith("node "))
+    lines = table_conf(parts_for(platform, selection)).splitlines(keepends=True)
+    return "".join(line for line in lines if not line.startswith("node "))
 
 
 def answer_for(machine, runtime):

@@ -3,6 +3,7 @@
 import pytest
 from promises.compare import lost_values
 from promises.homes import launch, launch_environment
+from support.tools import run
 
 CHOICE = ("cpu", "gpu", "gpu_parts", "devices", "env")
 INSTALL = (*CHOICE, "engine", "version", "revision", "digest", "parts", "programs", "proven")
@@ -90,3 +91,24 @@ def test_a_changed_layer_is_refused(new, stored, home, tmp_path):
 
     new("install", "qwentts", "--from", reference, status=4)
     assert not (home / "engines/qwentts/run.sh").exists()
+
+
+def test_a_core_with_no_table_is_exported_with_one_gpu_part_and_refused_with_two(new, stored, tmp_path):
+    export = ["export", "qwentts", "--format", "dir", "--out", tmp_path / "out", "--from", stored.ref("signed-1")]
+
+    assert "cannot choose among" in new(*export, "--gpu", "cuda,rocm", status=3).stderr
+    exported = new.json(*export, "--gpu", "cuda")
+
+    assert (exported["cpu_levels"], exported["gpu_parts"]) == (["sse42", "x64"], ["cuda12-sm75"])
+    assert "loaded CUDA backend" in run(exported["launcher"], env=stored.cards()).stderr
+    run(exported["launcher"], env={"STANDIN_CUDA": "gone"}, status=69)
+
+
+def test_a_core_with_no_table_still_waits_for_verify_to_choose_among_gpus(new, stored, hosts, home):
+    several = ["--host", hosts / "turing.json", "--host", hosts / "gfx1031.json"]
+    new("install", "qwentts", "--from", stored.ref("signed-1"), *several)
+    assert launch(home, env=stored.cards()) == "CPU"
+
+    new("verify", "qwentts", env=stored.cards())
+
+    assert launch(home, env=stored.cards()) == "CUDA0"
