@@ -142,7 +142,7 @@ def _to_image(request: ExportRequest, reference: str, project: Project, reporter
     destination = ImageDestination.open(
         reference, tag, engines, login=install.login, force=request.force, reporter=reporter
     )
-    with _staged_backend(request, project, reporter) as backend:
+    with _staged_backend(request.writing_to(name.repository), project, reporter) as backend:
         engine = backend.contents.engine
         settings = {"Labels": standard_labels(engine)}
         manifest = destination.write(backend.bridge.part.platform, backend.layers(), settings)

@@ -26,6 +26,9 @@ class ExportRequest:
     """The only CPU levels to hold beside the baseline. None means all."""
     is_gpu_required: bool = False
 
+    def writing_to(self, reference: str) -> "ExportRequest":
+        return replace(self, install=replace(self.install, beside=reference))
+
 
 @dataclass(frozen=True)
 class ExportOptions:

@@ -41,6 +41,8 @@ class InstallRequest:
     """As --model takes them. They become `models` once the release says what its names mean."""
     models: Sequence[Path] = ()
     login: Credentials | None = None
+    beside: str | None = None
+    """A REF that the command writes to. The login is then for its host alone."""
     write_lock: Path | None = None
     is_offline: bool = False
     whole_gpus: Sequence[GpuChoice] = ()

@@ -101,7 +101,7 @@ def _from_repository(request: InstallRequest, variants: Variants, home: Home, re
     if request.is_offline and not reference.startswith("oci:"):
         message = f"--offline fetches nothing, and {reference} is a registry."
         raise InputError(message, "Use --from oci:DIR, which `variantkit mirror` fills, or --from source.")
-    repository = open_source(reference, settings, request.login, reporter=reporter)
+    repository = open_source(reference, settings, request.login, beside=request.beside, reporter=reporter)
     trust = request.origin.trust or trust_for(reference, settings, variants)
     channel, seen_as = request.origin.channel, None
     if request.version:
