@@ -39,7 +39,7 @@ def _private_directory() -> Path:
 
 def _environment(table: Table) -> dict[str, str]:
     # A backtrace would push the cause of a crash out of the log's last lines.
-    changes = {TOKEN_VARIABLE: "", "GGML_NO_BACKTRACE": "1"} | table.env
+    changes = {TOKEN_VARIABLE: "", "GRPC_ENABLE_FORK_SUPPORT": "", "GGML_NO_BACKTRACE": "1"} | table.env
     kept = {name: value for name, value in os.environ.items() if name not in changes}
     return kept | {name: value for name, value in changes.items() if value}
 
