@@ -6,6 +6,7 @@ import re
 import sys
 from html import escape
 
+import bridge_cost
 import engine_speed
 import limits
 import tool_speed
@@ -16,6 +17,7 @@ from support.tools import REPOSITORY
 BENCHMARKS = (
     engine_speed.whisper,
     engine_speed.llama,
+    bridge_cost.bridge,
     tool_speed.build,
     tool_speed.launch,
     tool_speed.detect,
