@@ -16,7 +16,7 @@ from grpc import StatusCode
 from support import engines, localai
 from support.localai import failure, is_gone
 from support.registry import free_port, wait_for
-from support.tools import need, run, vk
+from support.tools import REPOSITORY, need, run, vk
 
 from variantkit.bridge.messages import SERVICE
 
@@ -217,6 +217,13 @@ def test_the_bridge_outlives_the_thread_that_started_it_but_not_its_parent(folde
         assert len(processes) == 3
         backend.process.kill()
         wait_for(lambda: all(map(is_gone, processes)))
+
+
+def test_the_descriptor_is_that_of_the_proto(tmp_path):
+    source = REPOSITORY / "src/variantkit/bridge"
+    made = tmp_path / "backend.desc"
+    run(sys.executable, "-m", "grpc_tools.protoc", "-I.", f"--descriptor_set_out={made}", "backend.proto", cwd=source)
+    assert made.read_bytes() == (source / "backend.desc").read_bytes(), "see the top of backend.proto"
 
 
 def test_a_table_of_another_format_is_refused(tmp_path):

@@ -15,7 +15,8 @@ from support.tools import BUILD_CACHE, vk
 pytestmark = pytest.mark.long
 FRANCE = "The capital of France is"
 ENDLESS = {"Prompt": "Once upon a time", "IgnoreEOS": True, "Tokens": 8000}
-CITY = {"type": "object", "properties": {"city": {"type": "string", "enum": ["Paris"]}}, "required": ["city"]}
+CITY = {"type": "object", "properties": {"city": {"$ref": "#/$defs/city"}}, "required": ["city"]}
+CITY["$defs"] = {"city": {"type": "string", "enum": ["Paris"]}}
 TOOLS = [{"type": "function", "function": {"name": name, "parameters": CITY}} for name in ("weather", "population")]
 
 
@@ -118,20 +119,29 @@ def test_a_bad_model_fails_the_load_in_words(running, tmp_path):
     assert "corrupted or incomplete" in result.message
 
 
-def test_a_named_tool_is_called_and_its_result_read(running):
-    """SmolLM2's own template knows no tools, so it borrows one with the same markers."""
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_named_tool_is_called_though_the_template_knows_none(backend, tool):
+    asked = chat("Tell me of Paris.") | {"Tools": json.dumps(TOOLS), "ToolChoice": json.dumps(tool), "Tokens": 80}
+    reply = backend.call("Predict", **asked)
+    (call,) = reply.chat_deltas[0].tool_calls
+    assert (call.name, json.loads(call.arguments), reply.message) == (tool["function"]["name"], {"city": "Paris"}, b"")
+    assert "Allow it more tokens" in failure(backend, "PredictStream", **asked | {"Tokens": 2})[1]
+
+
+def test_a_tool_is_called_and_its_result_read(running):
+    """SmolLM2 borrows a template that knows tools, and has the same markers as its own."""
     template = engines.source_tree("llama") / "models/templates/Qwen-Qwen2.5-7B-Instruct.jinja"
     running.load(engines.model("llama"), Options=[f"--chat-template-file:{template}", "--host:127.0.0.1"])
     assert len(localai.open_ports(running)) == 1
-    asked = chat("How many live in Paris?") | {"Tools": json.dumps(TOOLS), "Tokens": 200}
-    (opening,) = running.call("TokenizeString", Prompt="<").tokens
-    forced = {"ToolChoice": json.dumps(TOOLS[1]), "LogitBias": json.dumps({opening: 12})}
+    asked = chat("Call the tool population for the city Paris.") | {"Tools": json.dumps(TOOLS), "Tokens": 60}
+    asked["ToolChoice"] = "required"
 
-    whole, pieces = (running.call(method, **asked, **forced) for method in ("Predict", "PredictStream"))
+    whole, pieces = (running.call(method, **asked) for method in ("Predict", "PredictStream"))
 
     call = whole.chat_deltas[0].tool_calls[0]
     assert (call.name, json.loads(call.arguments), bool(call.id)) == ("population", {"city": "Paris"}, True)
     streamed = [each for piece in pieces for delta in piece.chat_deltas for each in delta.tool_calls]
+    assert len(streamed) > 1
     assert "".join(each.arguments for each in streamed if each.index == 0) == call.arguments
     made = [{"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}]
     asked["Messages"] += [

@@ -9,7 +9,7 @@ from grpc import ServicerContext
 from . import web
 from .arguments import Model, model_of
 from .call import Call
-from .errors import BridgeError, CancelledError, NotLoadedError, OtherModelError
+from .errors import BridgeError, CancelledError, HungUpError, NotLoadedError, OtherModelError
 from .log import say
 from .messages import Request
 from .process import Process
@@ -82,7 +82,7 @@ class Engine:
         try:
             with process.connect() as connection:
                 return not self.table.routes or web.is_healthy(connection, self.table.routes["health"])
-        except (OSError, HTTPException):
+        except (HungUpError, OSError, HTTPException):
             return False
 
     def _stop(self) -> None:

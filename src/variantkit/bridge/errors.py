@@ -30,4 +30,4 @@ class CancelledError(BridgeError):
 
 
 class HungUpError(Exception):
-    """The engine closed a connection early. What became of its process says why."""
+    """The engine refused a connection or closed it early. What became of its process says why."""

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from .arguments import filled
-from .errors import BridgeError
+from .errors import BridgeError, HungUpError
 from .log import relay
 from .table import Table
 
@@ -82,7 +82,10 @@ class Process:
         directory = _private_directory()
         self.socket = directory / "engine.sock"
         self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD, "variantkit-guard", directory], stdin=subprocess.PIPE, process_group=0
+            ["/bin/sh", "-c", _GUARD, "variantkit-guard", directory],
+            stdin=subprocess.PIPE,
+            env=self._env,
+            process_group=0,
         )
         launcher = root / "bin" / table.program
         command = [str(launcher), *arguments, *filled(table.listen, "socket", self.socket)]
@@ -108,9 +111,9 @@ class Process:
         connection = socket.socket(socket.AF_UNIX)
         try:
             connection.connect(str(self.socket))
-        except OSError:
+        except OSError as error:
             connection.close()
-            raise
+            raise HungUpError(error.strerror) from None
         return connection
 
     def has_ended(self, within: float = 0) -> bool:

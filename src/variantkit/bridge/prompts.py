@@ -53,7 +53,7 @@ def _messages(request: Request) -> list[Fields]:
 
 
 def _function_name(tool: object) -> object:
-    function = tool.get("function", tool) if isinstance(tool, dict) else None
+    function = tool.get("function") if isinstance(tool, dict) else None
     return function.get("name") if isinstance(function, dict) else None
 
 
@@ -62,6 +62,8 @@ def _tools(request: Request) -> Fields:
     # With a grammar, LocalAI has made it from the tools and reads the calls out of the text itself.
     if not tools or request.Grammar:
         return {}
+    if not all(map(_function_name, tools)):
+        raise BadRequestError('Each of the tools must be like {"type": "function", "function": {"name": ...}}.')
     try:
         choice = json.loads(request.ToolChoice) or "auto"
     except (ValueError, RecursionError):

@@ -1,19 +1,36 @@
 """The calls of a language model."""
 
 import math
+import os
 from collections.abc import Iterator
 
 from . import web
 from .call import Call
 from .errors import BadRequestError, UnsupportedError
+from .forced_tools import as_json_request, as_tool_call
+from .log import say
 from .messages import Fields, Request
 from .prompts import generation_request
 from .replies import joined, reply_to
 
 
+def _replies(call: Call, kind: str, body: Fields) -> Iterator[Fields]:
+    return filter(None, map(reply_to, web.events(call, kind, body)))
+
+
+def _template_knows_tools(call: Call) -> bool:
+    properties = web.ask(call, "properties") if call.table.routes.get("properties") else {}
+    return bool(properties.get("chat_template_caps", {}).get("supports_tool_calls", True))
+
+
 def predict_stream(call: Call, request: Request) -> Iterator[Fields]:
     kind, body = generation_request(request, call.table.fields)
-    return filter(None, map(reply_to, web.events(call, kind, body)))
+    choice = body.get("tool_choice", "none")
+    if choice != "none" and not _template_knows_tools(call):
+        if choice == "required":
+            return iter([as_tool_call(_replies(call, kind, as_json_request(body)), f"call_{os.urandom(12).hex()}")])
+        say("this model's chat template knows no tools, so it calls one only when tool_choice requires it")
+    return _replies(call, kind, body)
 
 
 def predict(call: Call, request: Request) -> Fields:
@@ -21,7 +38,7 @@ def predict(call: Call, request: Request) -> Fields:
 
 
 def tokenize(call: Call, request: Request) -> Fields:
-    tokens = web.post(call, "tokenize", {"content": request.Prompt})["tokens"]
+    tokens = web.ask(call, "tokenize", {"content": request.Prompt})["tokens"]
     return {"length": len(tokens), "tokens": tokens}
 
 
@@ -33,7 +50,7 @@ def _unit_mean(vectors: list[list[float]]) -> list[float]:
 
 def embed(call: Call, request: Request) -> Fields:
     try:
-        answer = web.post(call, "embedding", {"content": list(request.EmbeddingTokens) or request.Embeddings})
+        answer = web.ask(call, "embedding", {"content": list(request.EmbeddingTokens) or request.Embeddings})
     except UnsupportedError:
         raise UnsupportedError("This model is not loaded to embed. Set `embeddings: true` in its config.") from None
     vectors = answer[0]["embedding"]
@@ -54,7 +71,7 @@ def rerank(call: Call, request: Request) -> Fields:
         raise BadRequestError("There are no documents to rank.")
     top_n = request.top_n if request.top_n > 0 else len(documents)
     try:
-        answer = web.post(call, "rerank", {"query": request.query, "documents": documents, "top_n": top_n})
+        answer = web.ask(call, "rerank", {"query": request.query, "documents": documents, "top_n": top_n})
     except UnsupportedError:
         raise UnsupportedError("This model is not loaded to rank. Set `reranking: true` in its config.") from None
     results = [

@@ -19,16 +19,16 @@ _ERRORS: dict[object, type[BridgeError]] = {
 }
 
 
-def _send(connection: socket.socket, method: str, route: str, body: bytes | None = None) -> HTTPResponse:
+def _send(connection: socket.socket, route: str, body: bytes | None = None) -> HTTPResponse:
     client = HTTPConnection("localhost")
     client.sock = connection
-    client.request(method, route, body, {"Content-Type": "application/json"})
+    client.request("GET" if body is None else "POST", route, body, {"Content-Type": "application/json"})
     return client.getresponse()
 
 
 def is_healthy(connection: socket.socket, route: str) -> bool:
     connection.settimeout(_HEALTH_SECONDS)
-    with _send(connection, "GET", route) as response:
+    with _send(connection, route) as response:
         return response.status == HTTPStatus.OK
 
 
@@ -41,21 +41,21 @@ def _error(engine: str, content: bytes) -> BridgeError:
 
 
 @contextmanager
-def _answer(call: Call, kind: str, body: Fields) -> Iterator[HTTPResponse]:
+def _answer(call: Call, kind: str, body: Fields | None) -> Iterator[HTTPResponse]:
     route = call.table.routes.get(kind)
     if not route:
         raise UnsupportedError(f"The recipe for {call.table.engine} has no route for {kind}.")
     try:
-        content = json.dumps(body, allow_nan=False).encode()
+        content = None if body is None else json.dumps(body, allow_nan=False).encode()
     except ValueError:
         raise BadRequestError("A number in the request is not finite.") from None
-    with call.connection() as connection, _send(connection, "POST", route, content) as response:
+    with call.connection() as connection, _send(connection, route, content) as response:
         if response.status != HTTPStatus.OK:
             raise _error(call.table.engine, response.read())
         yield response
 
 
-def post(call: Call, kind: str, body: Fields) -> Any:  # noqa: ANN401 - any JSON
+def ask(call: Call, kind: str, body: Fields | None = None) -> Any:  # noqa: ANN401 - any JSON
     with _answer(call, kind, body) as response:
         return json.load(response)
 

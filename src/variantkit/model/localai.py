@@ -55,6 +55,7 @@ class Routes(StrictModel):
     """Where a program that speaks llama-server's HTTP API takes each call."""
 
     health: Route
+    properties: Route | None = Field(default=None, description="Says whether the chat template knows tools.")
     completion: Route | None = None
     chat: Route | None = None
     embedding: Route | None = None
