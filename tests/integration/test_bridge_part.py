@@ -18,6 +18,7 @@ from variantkit.install import store
 from variantkit.install.home import Home
 from variantkit.oci.layout import Layout
 from variantkit.oci.packing import QUICKEST
+from variantkit.processes import Outcome
 
 
 def builder(layout, platform="linux/x86_64"):
@@ -90,6 +91,19 @@ def test_code_beyond_its_stated_cpu_is_not_packed(tmp_path):
     definition = making.definition.model_copy(update={"platforms": {"linux/x86_64": pins}})
     with pytest.raises(BuildError, match="uses pni"):
         replace(making, definition=definition).build()
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("kept_parts")
+def test_where_its_python_cannot_run_it_is_made_of_sources(tmp_path, home, monkeypatch):
+    """As on musl, where an export for another machine must still work."""
+    monkeypatch.setattr("variantkit.builder.bridge.run", lambda *_, **__: Outcome(127, "", "no loader"))
+    making = builder(tmp_path / "layout")
+    held, root = unpacked(making, home)
+
+    assert held.part.key != making.part().key
+    assert not [file for file in held.files if file.path.endswith(".pyc")]
+    run(root / "bridge" / making.definition.interpreter, "-I", "-B", "-c", "import bridge.server")
 
 
 def test_offline_it_says_what_is_missing(tmp_path):

@@ -24,8 +24,8 @@ def export(engine, out, *extra, env=None, **options):
     return vk("export", engine, "--format", "localai", "--out", out, *extra, env=BUILD_CACHE | (env or {}), **options)
 
 
-def exported_and_moved(root, engine, *extra):
-    export(engine, root / "first place", *extra)
+def exported_and_moved(root, engine, *extra, **options):
+    export(engine, root / "first place", *extra, **options)
     (root / 'it\'s "$here": a;b').mkdir()
     return (root / "first place").rename(root / 'it\'s "$here": a;b' / engine)
 
@@ -46,7 +46,7 @@ def weightless():
 
 
 def test_a_moved_whisper_folder_transcribes_read_only_and_with_no_python(whisper, jfk):
-    in_mount("true", "true")
+    in_mount("true", "true")  # skips where there are no mount namespaces
     mounting = 'PATH=/usr/bin:/bin mount -o bind,ro "$PWD" "$PWD" && cd "$PWD" && [ ! -w . ] && exec "$@"'
     read_only = [shutil.which("unshare"), "-rm", "/bin/sh", "-c", mounting, "sh"]
     with localai.started(whisper, token="secret", env=BARE, before=read_only) as backend:
@@ -101,6 +101,19 @@ def test_a_moved_llama_folder_streams_an_answer_with_no_python(tmp_path, best_le
     assert b"Paris" in b"".join(piece.message for piece in pieces)
     assert len(pieces) > 5
     assert json.loads((folder / "metadata.json").read_text())["alias"] == "llama-cpp"
+
+
+@pytest.mark.long
+def test_a_moved_folder_of_the_stand_in_speaks(standin, tmp_path):
+    folder = exported_and_moved(tmp_path, "qwentts", *standin[0], "--cpu", "x64", "--gpu", "none", env=standin[1])
+    for name in ("talker.gguf", "tokenizer.gguf"):
+        (tmp_path / name).write_text("GGUF")
+
+    with localai.started(folder, env=BARE) as backend:
+        assert backend.load(tmp_path / "talker.gguf").call("TTS", text="Hi", dst=str(tmp_path / "hi.wav")).success
+
+    with wave.open(str(tmp_path / "hi.wav")) as spoken:
+        assert spoken.getnframes() > 0
 
 
 @pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "no such locale"}])

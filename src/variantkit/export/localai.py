@@ -120,6 +120,7 @@ def _to_folder(request: ExportRequest, project: Project, reporter: Reporter) -> 
     out = user_path(request.out).absolute()
     # Its name and its parent matter, and `..` has neither.
     out = Path(os.path.realpath(out)) if out.name == ".." else out
+    recordable(str(out))  # Python loads no extension from a path that is not text
     must_move_aside(out, request.install.engine, force=request.force)
     with _staged_backend(request, project, reporter) as backend:
         kept = write_backend(backend.root, out, backend.contents.engine, reporter, force=request.force)
