@@ -197,7 +197,8 @@ def export(
             is_offline=offline,
         )
         levels, choices = given.words("cpus", cpus), given.words("gpus", gpus)
-        options = ExportOptions(parts, format, fspath(out), levels, choices, base, force)
+        place = out if isinstance(out, str) else fspath(Path(out).absolute())  # a Path is never a registry
+        options = ExportOptions(parts, format, place, levels, choices, base, force)
         return exporting.export(options.request(), reporting)
 
 
