@@ -14,6 +14,7 @@ from variantkit.events import SILENT
 from variantkit.release.jobs import plan_jobs
 from variantkit.release.matrix import definition_of, release_parts
 from variantkit.release.planning import PlanOptions, plan_releases
+from variantkit.release.rehearse_kinds import job_kinds
 
 X86 = 'platforms = ["linux/x86_64"]\n'
 
@@ -226,3 +227,10 @@ def test_engines_that_share_one_matrix_get_longer_jobs_until_no_length_will_do(t
     with pytest.raises(InputError, match="These 24 engines need") as refusal:
         plan(project, one_matrix=True)
     assert "one engine at a time" in refusal.value.hint
+
+
+def test_a_page_is_rehearsed_on_the_platform_that_builds_it(tmp_path):
+    project = project_with(tmp_path, 'platforms = ["linux/aarch64"]')
+    [job] = [job for job in plan(project, "llama").jobs if "page" in job.parts.split(",")]
+    [kind] = [kind for kind in job_kinds(project, ["llama"], "portable", None, None) if kind.parts_of("page")]
+    assert (kind.platform, kind.runner) == (job.platform, job.runner)
