@@ -162,7 +162,14 @@ def test_engines_share_their_vendor_layers_and_a_lacking_loader_is_a_warning(rel
     assert [name for name in shared if shared[name].isreg()] == ["opt/variantkit/lib/libcublas.so.12"]
     assert "opt/variantkit/lib/libcublas.so.12" not in own
     assert "NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics" in config["config"]["Env"]
-    assert "usage" in in_container(unpacked(out.root, "whisper", tmp_path / "bundle"), "--help").text
+
+    bundle = unpacked(out.root, "whisper", tmp_path / "bundle")
+    assert "loaded CUDA backend" not in in_container(bundle, "--help").text
+    releases.cuda_driver(tmp_path / "driver")
+    for path in (tmp_path / "driver", tmp_path / "driver/libcuda.so.1"):
+        path.chmod(0o755)
+    with_card = ["sh", "-c", "LD_LIBRARY_PATH=/mnt STANDIN_CARDS=75 whisper-cli --help"]
+    assert "loaded CUDA backend" in in_container(bundle, entrypoint=with_card, mounted=tmp_path / "driver").text
 
 
 @pytest.mark.long
@@ -196,6 +203,16 @@ def test_a_registry_serves_the_base_and_gets_each_blob_once(
     inspected = json.loads(run("skopeo", "inspect", f"oci:{tmp_path}/pulled:a").stdout)
     assert (inspected["Digest"], inspected["Architecture"]) == (first["digest"], "amd64")
     assert "usage" in in_container(unpacked(tmp_path / "pulled", "a", tmp_path / "bundle"), "--help").text
+
+
+@pytest.mark.long
+def test_the_password_for_the_destination_goes_to_no_other_registry(whisper_parts, base, repository, quay):
+    vk("mirror", f"oci:{whisper_parts}", quay.ref)
+    quay.tokens.clear()
+    quay.logins = 0
+    vk(*exporting(quay.ref, base, f"{repository}-images"), "--cpu", "x64")
+    assert quay.tokens
+    assert not quay.logins
 
 
 @pytest.mark.long

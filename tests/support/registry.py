@@ -113,6 +113,8 @@ class Quay:
     """How many reads of a tag, and of the list, still show the state before a write."""
     replica: dict[str, list] = field(default_factory=dict)
     tokens: dict[str, str] = field(default_factory=dict)
+    logins: int = 0
+    """How many tokens were asked for with a password."""
     requests: list[str] = field(default_factory=list)
     ranges: list[str] = field(default_factory=list)
     storage_authorizations: list[str | None] = field(default_factory=list)
@@ -170,6 +172,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def grant_token(self):
         quay, scope = self.server.quay, parse_qs(urlsplit(self.path).query)["scope"][0]
+        quay.logins += bool(self.headers["Authorization"])
         if self.headers["Authorization"] not in (None, BASIC):
             return self.reply(401)
         # Anyone may pull; a token that grants less than was asked still comes with status 200.

@@ -99,6 +99,7 @@ def test_any_text_is_a_name_that_reads_back_or_is_refused(pieces):
         ("quay.io/org/base", ["oci:/out", "source"], True),
         ("quay.io/org/base", ["quay.io/org/images", "ghcr.io/org/engines"], True),
         ("quay.io/org/base", ["oci:/out", "ghcr.io/org/engines"], False),
+        ("quay.io/org/base", ["ghcr.io/org/images", "quay.io/org/engines"], False),
         ("ubuntu", ["oci:/out", "source"], False),
         ("ubuntu", ["docker.io/me/images", "source"], True),
     ],

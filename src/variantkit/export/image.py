@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from variantkit.audit.tree import read_binaries
@@ -99,7 +100,7 @@ def export_image(request: ExportRequest, reporter: Reporter) -> Exported:
     require_room(image, base_files.tree, shown)
     system = read_base_system(base_files, platform, image.settings.variables)
 
-    with staged(request, reporter, lambda resolved, parts: _check_early(system, shown, resolved, parts)) as stage:
+    with staged(request.writing_to(out_name.repository), reporter, partial(_check_early, system, shown)) as stage:
         contents, files = stage.contents, files_under(stage.root)
         require_fit(system, shown, system_needs([held.part.requires for held in contents.parts]), install.engine)
         if lacking := require_linked(system, shown, _linked_from_outside(files), project.variants):

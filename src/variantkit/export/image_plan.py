@@ -21,15 +21,16 @@ USER = 65532
 """A number, since Kubernetes can prove no name to be non-root. Distroless images use this one."""
 _TEMPORARY = "/tmp"  # noqa: S108 - in the image
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_MOST_BASE_LAYERS = MAX_LAYERS - 2  # one for vendor libraries, and one for the engine
 _Group = tuple[str, list[str]]
 
 
 def require_room(base: Image, tree: FileTree, name: str) -> None:
     if tree.find(ROOT):
         raise InputError(f"{name} already has {ROOT}, and two engines cannot share it.", "Name that image's own base.")
-    if len(base.layers) + 2 > MAX_LAYERS:
+    if len(base.layers) > _MOST_BASE_LAYERS:
         message = f"{name} has {len(base.layers)} layers, and Docker runs no image of more than {MAX_LAYERS}."
-        raise InputError(message, "Use a base with fewer.")
+        raise InputError(message, f"Use a base with {_MOST_BASE_LAYERS} at most.")
 
 
 def _vendor_groups(parts: Iterable[HeldPart], room: int) -> list[_Group]:

@@ -83,7 +83,7 @@ class ImageFiles:
         for number in range(len(image.layers)):
             self.tree.add_layer(number, self._headers(number))
 
-    def visit_layer(self, number: int, visit: Callable[[Iterator[Entry]], None]) -> None:
+    def visit_layer(self, number: int, visit: Callable[[Iterator[Entry]], None], verb: str = "Reading") -> None:
         """`visit` may stop early. It is called a second time if the first download turns out to be damaged."""
 
         def use(chunks: Iterator[bytes]) -> None:
@@ -99,7 +99,7 @@ class ImageFiles:
                 raise
             drain(chunks)
 
-        with self._reporter.task(f"Reading layer {number + 1} of {len(self._image.layers)}", "bytes") as progress:
+        with self._reporter.task(f"{verb} layer {number + 1} of {len(self._image.layers)}", "bytes") as progress:
             use_blob(self._repository, self._image.layers[number], progress, use)
 
     def _headers(self, number: int) -> list[Entry]:
@@ -108,7 +108,7 @@ class ImageFiles:
         def collect(entries: Iterator[Entry]) -> None:
             headers[:] = (replace(entry, content=None) for entry in entries)
 
-        self.visit_layer(number, collect)
+        self.visit_layer(number, collect, "Listing")
         return headers
 
     def _contents(self, number: int, positions: set[int]) -> dict[int, bytes]:

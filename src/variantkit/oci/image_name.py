@@ -51,7 +51,11 @@ def _in_registry(text: str, *, short_names: bool) -> tuple[str, str | None]:
         name = text
     if _is_layout(name) or _is_layout(text):
         raise _bad_name(text, f"For a directory, write oci:{text}")
-    if short_names and not _names_host(name):
+    if not _names_host(name):
+        if not short_names:
+            raise _bad_name(
+                text, "For a directory, write oci:DIR. For a registry, start with its host: quay.io/org/images."
+            )
         name = f"{DOCKER_HUB}/{name}"
     try:
         parsed = RegistryName.parse(name)

@@ -115,14 +115,15 @@ def _require_readable(image: Image, name: ImageName) -> None:
 
 
 def open_holder(name: ImageName, login: Credentials | None, others: Sequence[str], reporter: Reporter) -> Repository:
-    """`others` are the command's other REFs. A password that may be meant for one of those goes to no other host."""
+    """`others` are the command's other REFs. A password is for the first registry among them, if there is one."""
     if name.host is None:
         layout = Layout(Path(name.repository.removeprefix("oci:")), reporter)
         layout.require_existing(f"Put an image there with: skopeo copy docker://IMAGE {layout.reference}:TAG")
         return layout
-    other_hosts = {ImageName(reference).host for reference in others if reference != SOURCE} - {None}
+    other_hosts = (ImageName(reference).host for reference in others if reference != SOURCE)
+    owner = next(filter(None, other_hosts), None)
     # A short name leads to Docker Hub without the user's having typed it.
-    is_meant = name.host in other_hosts or not (other_hosts or name.host == DOCKER_HUB)
+    is_meant = name.host == owner if owner else name.host != DOCKER_HUB
     given = (login or from_environment()) if is_meant else None
     return open_registry(RegistryName.parse(name.repository), load_settings(), given, reporter)
 
