@@ -5,7 +5,7 @@ import signal
 from functools import partial
 
 import pytest
-from support import engines, releases
+from support import engines, localai, releases
 from support.hosts import SSE42, cuda, host_file, rocm
 from support.tools import compile_c, emulated, run, snapshot, vk, vk_json
 
@@ -162,6 +162,16 @@ def test_a_gpu_that_disappears_is_announced(release, card, launcher):
 
     install(release, "--gpu", "cuda", env=card)
     assert "cannot use cuda12-sm75" in run(launcher, *engines.brief_compute(), env=gone, status=69).stderr
+
+
+def test_localai_is_told_of_a_gpu_that_has_gone(release, card, home, tmp_path):
+    install(release, "--gpu", "cuda", env=card)
+    folder = localai.bridge_to(tmp_path / "backend", "whisper", home)
+    with localai.started(folder, env=card | {"STANDIN_CUDA": "gone"}) as backend:
+        result = backend.try_to_load(engines.model("whisper"))
+    assert not result.success
+    assert "it has lost its GPU" in result.message
+    assert "cannot use cuda12-sm75: no device was found" in result.message
 
 
 def test_another_gpu_is_announced_until_it_is_verified(release, card, launcher):
