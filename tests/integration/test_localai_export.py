@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import engines, localai
+from support import engines, localai, releases
 from support.hosts import host_file
-from support.tools import BUILD_CACHE, emulated, in_mount, need, run, snapshot, vk
+from support.tools import BUILD_CACHE, compile_c, emulated, in_mount, need, run, snapshot, vk
 
 from variantkit import api
 from variantkit.config.project import Project
@@ -224,3 +224,27 @@ def test_a_pushed_image_unpacks_to_the_same_backend_and_has_a_gallery_entry(
     described = json.loads(run("skopeo", "inspect", pulled).stdout)
     assert (again["digest"], described["Os"], described["Architecture"]) == (described["Digest"], "linux", "amd64")
     assert again["gallery_entry"]["alias"] == "whisper"
+
+
+@pytest.mark.long
+def test_a_gpu_backend_has_its_vendors_layer_and_tells_of_a_lost_card(release, weightless, tmp_path):
+    need("skopeo")
+    vendor = compile_c(tmp_path / "libcublas.so.12", "int cublas;", "-shared", "-Wl,-soname,libcublas.so.12")
+    code = releases.embedding(".nv_fatbin", releases.cuda_fatbin(tmp_path, "sm_75"))
+    module = releases.device_module(tmp_path / "libggml-cuda.so", "CUDA", code, "-Wl,--no-as-needed", vendor)
+    runtime = release.put("cuda12-runtime", "runtime", {"lib/libcublas.so.12": vendor})
+    release.put(
+        "cuda12-sm75", "gpu", {"lib/libggml-cuda.so": module}, runtime="cuda", generation=12, uses=(runtime.key,)
+    )
+    for out in (tmp_path / "folder", f"oci:{tmp_path / 'image'}"):
+        export("whisper", out, "--from", release.ref, "--gpu", "cuda", "--cpu", "x64")
+    driver = releases.cuda_driver(tmp_path / "driver")
+
+    with localai.started(tmp_path / "folder", env=driver | {"STANDIN_CARDS": "75"}) as backend:
+        assert "libggml-cuda.so" in backend.load(weightless).log
+    with localai.started(tmp_path / "folder") as backend:
+        assert "lost its GPU" in backend.try_to_load(weightless).message
+
+    config = json.loads(run("skopeo", "inspect", "--config", f"oci:{tmp_path / 'image'}:localai-whisper").stdout)
+    titles = [step["created_by"].rpartition(" ")[2] for step in config["history"]]
+    assert titles == ["localai-bridge", "cuda12-runtime", "whisper"]

@@ -164,6 +164,10 @@ LISTED = [f'DBG Registering backend name="{name}" runFile="/backends/{name}/run.
             ["local-ai[3]: whisper_init: pulled from ollama://tiny", "Illegal instruction"],
             "whisper --format localai --out /backends/whisper",
         ),
+        (
+            ["INF Loading model 'whisper-like' with backend llama-cpp", "GET /api/backends/job/7", NO_IMAGE],
+            "llama --format localai --gpu cuda --out /backends/llama-cpp",
+        ),
         (["Starting LocalAI", "Illegal instruction"], "ENGINE --format localai --out /backends/BACKEND"),
     ],
 )

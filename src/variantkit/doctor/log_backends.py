@@ -9,8 +9,10 @@ from variantkit.doctor.other_tools import CONTAINER_BACKENDS, engine_for, export
 
 _NAME = r"[\w+][\w.+-]{0,99}"
 # Each starts with plain text, as the clues do.
-_FOLDER = re.compile(rf"/(?:(?<=backends/)(?P<name>{_NAME})/|run\.sh)")
-_ASKED_FOR = re.compile(rf"""backend(?:=\\?"?|\\?": ?\\?"|:? ')(?=[a-z])(?P<name>{_NAME})""")
+_FOLDER = re.compile(rf"/(?:(?<=backends/)(?P<name>{_NAME})/(?P<own_file>run\.sh|lib/|venv/)?|run\.sh)")
+# As backend=NAME, in JSON, or in a sentence.
+_ASKED_FOR = re.compile(rf"""backend(?:=\\?"?|\\?": ?\\?"|:? '|(?<=with backend) )(?=[a-z])(?P<name>{_NAME})""")
+# A path may hold spaces only as the quoted value of a field.
 _PATH_START = re.compile(
     r"""(?:=\\?"|": ?\\?")(?P<quoted>/[^"\\:]*)$|(?<![^\s"'=:(\[`])(?P<bare>\.{0,2}/[^\s"'\\]*)$"""
 )
@@ -54,9 +56,10 @@ def _last_folder(text: str, span: tuple[int, int]) -> tuple[int, LoggedBackend |
     for found, before in _sightings(_FOLDER, text, span):
         start = _PATH_START.search(before)
         path = (start["quoted"] or start["bare"]) if start else None
-        if found["name"]:
+        # Its web API has paths under /backends/ too.
+        if found["name"] and (found["own_file"] or engine_for(found["name"])):
             return found.start(), LoggedBackend(found["name"], path and f"{path}/{found['name']}")
-        if path and engine_for(name := path.rpartition("/")[2]):
+        if not found["name"] and path and engine_for(name := path.rpartition("/")[2]):
             return found.start(), LoggedBackend(name, path)
     return -1, None
 
