@@ -45,12 +45,14 @@ def text(backend, **fields):
 @pytest.mark.parametrize("asked", [{"Prompt": FRANCE}, chat("What is the capital of France?")])
 def test_an_answer_is_the_same_whole_and_streamed(backend, asked):
     engine = backend.engine()
-    whole, pieces = (backend.call(method, Tokens=7, **asked) for method in ("Predict", "PredictStream"))
+    whole, pieces = (
+        backend.call(method, Tokens=40, IgnoreEOS=True, **asked) for method in ("Predict", "PredictStream")
+    )
 
     assert b"Paris" in whole.message
     assert b"".join(piece.message for piece in pieces) == whole.message
-    assert len(pieces) >= 7
-    assert whole.tokens == pieces[-1].tokens == 7
+    assert len(pieces) > 2
+    assert whole.tokens == pieces[-1].tokens == 40
     assert whole.prompt_tokens == pieces[-1].prompt_tokens >= 5
     assert [delta.content.encode() for delta in whole.chat_deltas] == ([] if "Prompt" in asked else [whole.message])
     assert backend.engine() == engine

@@ -1,7 +1,10 @@
 """The bridge's translations, and the recipe's table that steers them."""
 
 import json
+import socket
+from contextlib import nullcontext
 from dataclasses import fields
+from types import SimpleNamespace
 from typing import get_args
 
 import pytest
@@ -17,6 +20,7 @@ from variantkit.bridge.messages import SERVICE
 from variantkit.bridge.prompts import generation_request
 from variantkit.bridge.replies import joined, reply_to
 from variantkit.bridge.table import Table
+from variantkit.bridge.web import events
 from variantkit.config.project import Project
 from variantkit.model.engine import Engine
 from variantkit.model.localai import WORKER_OPTION, LoadField, LocalAI, PredictField
@@ -130,6 +134,27 @@ def test_a_streams_pieces_join_into_one_reply():
         "prompt_tokens": 9,
         "chat_deltas": [{"content": "é", "reasoning_content": "Hm", "tool_calls": calls}],
     }
+
+
+def test_waiting_events_come_as_a_batch_and_a_lone_one_is_not_held_back():
+    def send(*events):
+        for event in events:
+            line = f"data: {event}\n\n"
+            engine.sendall(f"{len(line):x}\r\n{line}\r\n".encode())
+
+    ours, engine = socket.socketpair()
+    with ours, engine:
+        ours.settimeout(30)
+        engine.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        batches = events(SimpleNamespace(table=LLAMA, connection=lambda: nullcontext(ours)), "chat", {})
+        send(*["{}"] * 20)
+        assert next(batches) == [{}] * 20
+        send('{"a": 1}')
+        assert next(batches) == [{"a": 1}]
+        send("{}", '{"error": {"code": 400, "message": "too long"}}')
+        assert next(batches) == [{}]
+        with pytest.raises(BadRequestError, match="llama: too long"):
+            next(batches)
 
 
 @pytest.mark.parametrize(

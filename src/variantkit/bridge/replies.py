@@ -43,7 +43,7 @@ def _whole_delta(deltas: list[Fields]) -> Fields:
 
 
 def joined(replies: Iterable[Fields]) -> Fields:
-    """A stream's replies as one, with the last one's counts."""
+    """Successive replies as one, with the last one's counts."""
     whole: Fields = {}
     texts, deltas = [], []
     for reply in replies:

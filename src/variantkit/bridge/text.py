@@ -15,7 +15,9 @@ from .replies import joined, reply_to
 
 
 def _replies(call: Call, kind: str, body: Fields) -> Iterator[Fields]:
-    return filter(None, map(reply_to, web.events(call, kind, body)))
+    for batch in web.events(call, kind, body):
+        if replies := [reply for reply in map(reply_to, batch) if reply]:
+            yield joined(replies)
 
 
 def _template_knows_tools(call: Call) -> bool:
