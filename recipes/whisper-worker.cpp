@@ -1,5 +1,6 @@
 // Transcribes for the LocalAI bridge. The weights are shared, and each slot has a state of its own.
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <mutex>
@@ -15,6 +16,37 @@ const int MILLISECONDS_PER_TICK = 10;
 whisper_context *model;
 std::map<int, whisper_state *> states;
 std::mutex states_lock;
+
+// whisper takes a file that stops before its first tensor, or within its last, for a whole one.
+struct ModelFile {
+    FILE *stream;
+    int reads_at_end = 0;
+    bool is_cut_short = false;
+
+    static size_t read(void *self, void *output, size_t wanted) {
+        ModelFile &file = *static_cast<ModelFile *>(self);
+        const size_t got = fread(output, 1, wanted, file.stream);
+        const int numbers_before_a_tensor = 3;  // it finds the end by trying to read them
+        if (got < wanted) file.is_cut_short |= got > 0 || ++file.reads_at_end > numbers_before_a_tensor;
+        memset(static_cast<char *>(output) + got, 0, wanted - got);
+        return got;
+    }
+};
+
+whisper_context *read_model(const char *path) {
+    ModelFile file = {fopen(path, "rb")};
+    if (!file.stream) throw std::runtime_error(std::string("cannot open the model: ") + strerror(errno));
+    whisper_model_loader loader = {
+        &file,
+        ModelFile::read,
+        [](void *self) { return feof(static_cast<ModelFile *>(self)->stream) != 0; },
+        [](void *self) { fclose(static_cast<ModelFile *>(self)->stream); },
+    };
+    whisper_context *loaded = whisper_init_with_params_no_state(&loader, whisper_context_default_params());
+    if (file.is_cut_short) throw std::runtime_error("the model's file is cut short. Download it again.");
+    if (!loaded) throw std::runtime_error("this is not a whisper model in ggml's format, or there is no memory for it");
+    return loaded;
+}
 
 whisper_state *state_for(int slot) {
     const std::lock_guard<std::mutex> held(states_lock);
@@ -74,8 +106,7 @@ void transcribe(worker::Call &call, int usual_threads) {
 }  // namespace
 
 worker::Engine worker::load(const Values &arguments) {
-    model = whisper_init_from_file_with_params_no_state(arguments.text("model"), whisper_context_default_params());
-    if (!model) throw std::runtime_error("this is not a whole whisper model in ggml's format");
+    model = read_model(arguments.text("model"));
     state_for(0);  // so that a device that cannot hold it fails the load
     const int threads = arguments.count("threads", 0);
     return {arguments.count("parallel", 1), [threads](Call &call) { transcribe(call, threads); }};
