@@ -51,7 +51,8 @@ def test_the_table_and_the_bridge_know_the_same_names():
 
 def test_a_zero_is_passed_on_only_where_localai_means_it(tmp_path):
     sampling = {key: value for key, value in body().items() if key in LLAMA.fields.values()}
-    assert sampling == {"seed": 0, "temperature": 0, "top_k": 0, "min_p": 0}
+    assert sampling == {"seed": 0, "temperature": 0, "min_p": 0}
+    assert body(Temperature=1)["top_k"] == 0
     (tmp_path / "{value}").touch()
     arguments = model_of(LLAMA, message("LoadModel", Model="{value}", ModelPath=str(tmp_path))).arguments
     assert arguments[:2] == ("--model", str(tmp_path / "{value}"))

@@ -25,7 +25,8 @@ def _sampling(request: Request, keys: Mapping[str, str]) -> Fields:
     body: Fields = {}
     for field, key in keys.items():
         values = stated(request, field)
-        if not values:
+        # A greedy choice is the same under any TopK, and with none the engine sorts its vocabulary for each token.
+        if not values or (field == "TopK" and request.Temperature <= 0):
             continue
         if field == "LogitBias":
             body[key] = _from_json(values[0], field, dict)
