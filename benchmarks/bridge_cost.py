@@ -1,14 +1,16 @@
 """What the LocalAI bridge adds: each call through it, beside the same call to the same engine process's own socket."""
 
 import json
+import os
 import re
 import socket
+import statistics
 import time
 import wave
 from http.client import HTTPConnection
 from pathlib import Path
 
-from harness import WORK, interleaved, limit, row
+from harness import WORK, limit, row
 from support import engines, localai
 from support.tools import BUILD_CACHE, vk
 
@@ -16,8 +18,10 @@ from variantkit.config.project import Project
 from variantkit.host.detect import detect
 
 DIRECT = "its engine, called directly"
-PAIRS = 41
-PROMPT, TOKENS = "Once upon a time", 128
+PAIRS, MOST_TURNS = 41, 300
+OTHERS_SHARE = 0.05
+TARGET = 1.05
+PROMPT, TOKENS = "Once upon a time", 64
 
 
 def _exported(engine):
@@ -55,18 +59,30 @@ def _generate_directly(path):
     return "".join(event["choices"][0]["text"] for event in events)
 
 
-def _compare(what, bridged, direct):
-    """Both must give the same text, and so have done the same work."""
-    texts = set()
+def _others_cpu_seconds(own_pids):
+    ticks = [int(count) for count in Path("/proc/stat").read_text().split()[1:9]]
+    idle = ticks[3] + ticks[4]
+    return (sum(ticks) - idle - sum(map(localai.cpu_ticks, own_pids))) / os.sysconf("SC_CLK_TCK")
 
-    def timed(call):
-        started = time.perf_counter()
-        texts.add(call())
-        return time.perf_counter() - started
 
-    samples = interleaved({"bridged": lambda: timed(bridged), "direct": lambda: timed(direct)}, PAIRS)
-    assert len(texts) == 1, texts
-    return row(what, "s", samples["bridged"], DIRECT, samples["direct"], "<=1.05")
+def _compare(what, backend, bridged, direct):
+    """The ratio is the median of the pairs' own. A pair counts only if no other program took the cores meanwhile."""
+    own_pids = [os.getpid(), backend.process.pid, *backend.descendants()]
+    assert bridged() == direct(), "they did different work"
+    pairs = []
+    for turn in range(MOST_TURNS):
+        others_before, seconds = _others_cpu_seconds(own_pids), {}
+        for call in (bridged, direct) if turn % 2 else (direct, bridged):
+            started = time.perf_counter()
+            call()
+            seconds[call] = time.perf_counter() - started
+        if _others_cpu_seconds(own_pids) - others_before <= OTHERS_SHARE * sum(seconds.values()):
+            pairs.append((seconds[bridged], seconds[direct]))
+        if len(pairs) == PAIRS:
+            ratio = statistics.median(through / without for through, without in pairs)
+            through, without = zip(*pairs, strict=True)
+            return row(what, "s", through, DIRECT, without, f"<={TARGET}") | {"ratio": ratio, "met": ratio <= TARGET}
+    raise SystemExit(f"This machine is too busy: other programs left only {len(pairs)} of {MOST_TURNS} pairs alone.")
 
 
 def _peak_megabytes(backend):
@@ -83,6 +99,7 @@ def bridge():
         rows += [
             _compare(
                 "jfk.wav through the LocalAI bridge",
+                backend,
                 lambda: backend.call("AudioTranscription", dst=str(audio), language="en").text,
                 lambda: _transcribe_directly(path, audio),
             ),
@@ -94,6 +111,7 @@ def bridge():
         rows += [
             _compare(
                 f"{TOKENS} streamed tokens through the bridge",
+                backend,
                 lambda: b"".join(piece.message for piece in backend.call("PredictStream", **asked)).decode(),
                 lambda: _generate_directly(path),
             ),
