@@ -56,6 +56,11 @@ def backend(shared_backend, model):
     return shared_backend.load(model)
 
 
+def expect_in_log(backend, text):
+    """The engine's lines are relayed apart from the reply, and may come just after it."""
+    wait_for(lambda: text in backend.log, seconds=30)
+
+
 def speaking(backend, path):
     """A call that would take minutes, once the engine is at work on it."""
     before = backend.log.count("speaking:")
@@ -73,7 +78,7 @@ def test_speech_is_written_as_a_wav_by_a_model_that_stays_loaded(backend, tmp_pa
     with wave.open(str(out)) as file:
         assert file.getparams()[:4] == (1, 2, 24000, 5 * 1920)
         assert 16000 < max(memoryview(file.readframes(100)).cast("h")) < 16400
-    assert "lang=german speaker=vivian instruct=slowly ref=0 ref_text=- seed=7 temperature=0.9" in backend.log
+    expect_in_log(backend, "lang=german speaker=vivian instruct=slowly ref=0 ref_text=- seed=7 temperature=0.9")
     assert os.listdir(out.parent) == [out.name]  # noqa: PTH208
     assert backend.engine() == engine
 
@@ -83,14 +88,14 @@ def test_a_recording_is_the_voice_to_clone(shared_backend, model, tmp_path):
     (model.parent / "me.wav").symlink_to(engines.source_tree("whisper") / "samples/jfk.wav")
     shared_backend.load(model, AudioPath="me.wav")
     shared_backend.call("TTS", text="Hi", dst=str(tmp_path / "out.wav"), params={"ref_text": "ask"})
-    assert f"speaker=- instruct=- ref={11 * 24000} ref_text=ask" in shared_backend.log
+    expect_in_log(shared_backend, f"speaker=- instruct=- ref={11 * 24000} ref_text=ask")
 
 
 def test_the_codec_is_named_by_an_option_or_found_beside_the_model(backend, model):
-    assert f"codec={model.parent}/Qwen-Tokenizer.gguf use_fa=1" in backend.log
+    expect_in_log(backend, f"codec={model.parent}/Qwen-Tokenizer.gguf use_fa=1")
     backend.load(model, Options=["tokenizer:other.gguf", "use_fa:off", "parallel:3", "novel:1"])
-    assert f"codec={model.parent}/other.gguf use_fa=0 max_batch=3" in backend.log
-    assert "qwentts ignores these options: novel\n" in backend.log
+    expect_in_log(backend, f"codec={model.parent}/other.gguf use_fa=0 max_batch=3")
+    expect_in_log(backend, "qwentts ignores these options: novel\n")
     (model.parent / "Qwen-Tokenizer.gguf").unlink()
     assert "add the option tokenizer:FILE" in backend.try_to_load(model).message
 
