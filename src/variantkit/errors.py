@@ -1,6 +1,7 @@
 """Every failure that variantkit reports, each with its exit status."""
 
 import errno
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -62,6 +63,8 @@ class NotFoundError(RegistryError):
     """A repository lacks the tag, manifest or blob."""
 
 
+_FULL = (errno.ENOSPC, errno.EDQUOT)
+_PATH_HINT = "Check that path. If it is in the home or the cache, VARIANTKIT_HOME or VARIANTKIT_CACHE moves it."
 _SPACE_HINT = "Free some space there. `variantkit gc` needs none to run, and `gc --cache` frees the most."
 
 
@@ -72,9 +75,14 @@ def explaining_os_errors() -> Iterator[None]:
         yield
     except BrokenPipeError:
         raise
+    except shutil.Error as error:
+        # Of a whole tree's failures, the first says it all.
+        first = error.args[0][0][-1] if isinstance(error.args[0], list) else error
+        is_full = any(f"[Errno {number}]" in str(first) for number in _FULL)
+        raise VariantkitError(f"A copy failed: {first}.", _SPACE_HINT if is_full else _PATH_HINT) from error
     except OSError as error:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        hint = _SPACE_HINT if is_full else "Check that path, and VARIANTKIT_HOME and VARIANTKIT_CACHE."
+        is_full = error.errno in _FULL
+        hint = _SPACE_HINT if is_full else _PATH_HINT
         place = f": {error.filename}" if error.filename else ""
         raise VariantkitError(f"{error.strerror or error}{place}.", hint) from error
     except UnicodeEncodeError as error:

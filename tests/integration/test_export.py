@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 from support import engines, releases
@@ -204,6 +205,19 @@ def test_a_directory_of_the_users_is_refused(export, out):
     assert snapshot(out) == {"run.sh": 4}
 
 
+def test_a_full_disk_a_layouts_name_and_a_localai_backend_are_refused(release, export, out, tmp_path):
+    command = ["export", "whisper", "--format", "dir", "--from", release.ref, "--out"]
+    (tmp_path / "small").mkdir()
+    small = f"mount -t tmpfs -o size=1m none {tmp_path}/small"
+    full = in_mount(small, sys.executable, "-m", "variantkit", *command, tmp_path / "small/out", status=1)
+    assert "Not enough space in" in full.stderr
+    assert "names a place for images" in vk(*command, "oci:out", status=2, cwd=tmp_path).stderr
+
+    out.mkdir()
+    (out / "export.json").write_text('{"engine": "whisper", "release": "1-1", "files": ["metadata.json"]}')
+    assert "is a LocalAI backend" in export(status=2).stderr
+
+
 def test_the_api_exports(release, out):
     exported = api.export("whisper", "dir", out, source=release.ref, cpus=["sse42"])
 
@@ -235,6 +249,8 @@ def test_an_install_for_several_hosts_uses_each_gpu_before_and_after_verify(add,
         assert loaded(launcher, cards("75"))[0] == "cuda12-sm75"
         assert loaded(launcher, atom) == ["cuda12-sm61", "cpu-sse42"]
         vk(step, *["whisper"] * (step != "list"), env=cards("75"))
+
+    assert [(each["proven"], each["live"]) for each in vk_json("list")["installed"]] == [(True, True), (False, False)]
 
     failed = vk_json("verify", "whisper", env=cards("75") | {"STANDIN_CUDA": "wrong"})
     assert failed["gpu"] == "none"

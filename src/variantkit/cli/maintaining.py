@@ -37,7 +37,7 @@ def list_engines(
             (
                 each["engine"] + ("" if each["channel"] in (None, STABLE) else f"@{each['channel']}"),
                 f"{each['version']}-{each['revision']}",
-                each["cpu"],
+                each["cpu"] + (f" (of {levels})" if (levels := len(each["cpu_levels"])) > 1 else ""),
                 ", ".join(each["gpu_parts"]) or "none",
                 size(each["bytes"]),
                 ("live" if each["proven"] else "live, untested") if each["live"] else "kept",
@@ -125,7 +125,8 @@ def verify(
         for note in proof.notes:
             show(f"  {note}")
     if verified.settled:
-        show(f"  now set up for this machine: {' and '.join(part.name for part in (record.cpu, record.gpu) if part)}")
+        verb = "this machine takes" if record.launch.table else "now set up for this machine"
+        show(f"  {verb}: {' and '.join(part.name for part in (record.cpu, record.gpu) if part)}")
 
 
 def rollback(engine: options.Engine, as_json: options.Json = False) -> None:

@@ -11,9 +11,8 @@ BESIDE_OLLAMA = (
     "variantkit's engine runs beside Ollama, not inside it: it is a server of its own, and Ollama stays as it is."
 )
 CONTAINER_BACKENDS = "/backends"
-# LocalAI names a build for its hardware, as in cuda12-nvidia-l4t-arm64-llama-cpp-development.
-_HARDWARE = r"cpu|cuda[0-9]*|nvidia|l4t|arm64|rocm|hipblas|vulkan|intel|sycl|f16|f32|metal|darwin|x86|variantkit"
-_BUILD_NAME = re.compile(rf"(?:(?:{_HARDWARE})-)*(?P<backend>.+?)(?:-development)?", re.DOTALL)
+# LocalAI names a build for its hardware, as in cpu-whisper or nvidia-l4t-arm64-llama-cpp-development.
+_NOT_RUNTIMES = ("cpu", "l4t", "arm64", "intel", "f16", "f32", "darwin", "x86", "variantkit")
 
 
 @cache
@@ -26,7 +25,9 @@ def localai_names() -> dict[str, str]:
 
 def engine_for(build: str) -> str | None:
     """The one that takes the place of a LocalAI backend, by its name or its folder's."""
-    found = _BUILD_NAME.fullmatch(build.lower())
+    runtimes = Project.load().variants.runtimes
+    hardware = "|".join([*_NOT_RUNTIMES, *runtimes, *(alias for each in runtimes.values() for alias in each.aliases)])
+    found = re.fullmatch(rf"(?:(?:{hardware})[0-9]*-)*(?P<backend>.+?)(?:-development)?", build.lower(), re.DOTALL)
     backend = found["backend"] if found else ""
     return next((engine for engine, name in localai_names().items() if name in (backend, f"{backend}-cpp")), None)
 

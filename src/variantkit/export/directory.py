@@ -9,13 +9,24 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from variantkit.config.settings import cache_directory
-from variantkit.errors import InputError
+from variantkit.errors import InputError, VariantkitError
 from variantkit.events import Reporter
+from variantkit.export.localai_files import METADATA
+from variantkit.export.localai_target import image_reference
 from variantkit.export.request import Exported, ExportRequest
 from variantkit.export.staging import staged
-from variantkit.files import is_temporary, locked, remove_temporaries, scratch_directory, user_path, write_atomically
+from variantkit.files import (
+    is_temporary,
+    locked,
+    remove_temporaries,
+    scratch_directory,
+    tree_size,
+    user_path,
+    write_atomically,
+)
 from variantkit.install.ownership import entries, remove_if_empty
 from variantkit.model.base import EngineName, Format, RelativePath, Stored, key_of
+from variantkit.model.cost import size
 from variantkit.model.engine import Engine
 
 LISTING = "export.json"
@@ -41,7 +52,7 @@ def earlier_export(out: Path, engine: str) -> Listing | None:
     if not blocker.is_dir():
         raise InputError(f"{blocker} is not a directory.", _ELSEWHERE)
     if not os.access(blocker, os.W_OK):
-        raise InputError(f"{blocker} cannot be written.", _ELSEWHERE)
+        raise InputError(f"{blocker} cannot be written.", "Give --out a place that this user can write to.")
     if all(map(is_temporary, entries(out))):
         return None
     try:
@@ -63,6 +74,13 @@ def _require_free(out: Path, paths: Collection[str], own: Collection[str]) -> No
             in_the_way.append(out / path)
         if in_the_way:
             raise InputError(f"{in_the_way[0]} is in the way, and variantkit did not make it.", "Move it elsewhere.")
+
+
+def _require_space(out: Path, needed: int) -> None:
+    if (free := shutil.disk_usage(out).free) < needed:
+        remove_if_empty(out)
+        message = f"Not enough space in {out}: {size(needed)} is needed and {size(free)} is free."
+        raise VariantkitError(message, "Free some space there, or give --out another disk.")
 
 
 def _is_launcher(path: str) -> bool:
@@ -91,14 +109,22 @@ def write_directory(root: Path, out: Path, engine: Engine, reporter: Reporter) -
         _require_free(out, paths, old)
         out.mkdir(parents=True, exist_ok=True)
         remove_temporaries(out)
+        _require_space(out, tree_size(root))
         with reporter.task(f"Writing {out}"), scratch_directory(out) as scratch:
             shutil.copytree(root, scratch / "copy")
             _swap(scratch / "copy", out, Listing(engine=engine.name, release=engine.release, files=tuple(paths)), old)
 
 
 def export_directory(request: ExportRequest, reporter: Reporter) -> Exported:
+    if image_reference(request.out):
+        hint = "Use --format image, or start a directory's name with ./"
+        raise InputError(f"--format dir writes a directory, and {request.out} names a place for images.", hint)
     out = user_path(request.out).absolute()
-    earlier_export(out, request.install.engine)
+    earlier = earlier_export(out, request.install.engine)
+    if earlier and METADATA in earlier.files:
+        raise InputError(
+            f"{out} is a LocalAI backend, which this would break.", "Use --format localai, or another --out."
+        )
     with staged(request, reporter) as stage:
         write_directory(stage.root, out, stage.contents.engine, reporter)
     return replace(Exported.of(stage.contents, request, str(out)), launcher=out / "run.sh")

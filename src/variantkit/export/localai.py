@@ -15,7 +15,7 @@ from variantkit.config.settings import cache_directory
 from variantkit.errors import InputError, NothingFitsError, recordable
 from variantkit.events import Reporter
 from variantkit.export.localai_files import RUN, backend_files, gallery_entry
-from variantkit.export.localai_folder import must_move_aside, surroundings, write_backend
+from variantkit.export.localai_folder import must_move_aside, read_metadata, surroundings, write_backend
 from variantkit.export.localai_target import gallery_uri, image_reference
 from variantkit.export.request import Exported, ExportRequest
 from variantkit.export.staging import staged
@@ -126,6 +126,8 @@ def _to_folder(request: ExportRequest, project: Project, reporter: Reporter) -> 
         kept = write_backend(backend.root, out, backend.contents.engine, reporter, force=request.force)
     for warning in surroundings(out, backend.table.backend):
         reporter.warn(warning)
+    if kept and backend.table.backend not in f"{out.name} {(read_metadata(kept) or {}).get('alias')}":
+        reporter.warn(f"{out.name} was no {backend.table.backend} backend, and LocalAI now lacks it.")
     notes = [f"The backend that was there is kept in {kept}."] if kept else []
     notes.append(f"Restart LocalAI, and it serves the models that say `backend: {backend.table.backend}`.")
     return replace(backend.exported(request, str(out)), launcher=out / RUN, kept=kept, notes=tuple(notes))

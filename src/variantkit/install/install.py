@@ -116,8 +116,9 @@ class Chosen:
 def prepared(resolved: Resolved, selections: Sequence[Selection], reporter: Reporter) -> Sequence[Selection]:
     """Says what the selections will cost, and returns them as they stand once what is optional has been fetched."""
     store.require_executable(resolved.source.home.root, "VARIANTKIT_HOME")
-    for warning in dict.fromkeys(warning for selection in selections for warning in selection.warnings):
-        reporter.warn(f"{warning}.")
+    for number, selection in enumerate(selections, start=1):
+        for warning in selection.warnings:
+            reporter.warn(f"{warning} (host {number} of {len(selections)})." if len(selections) > 1 else f"{warning}.")
     resolved.source.announce(resolved.first_choice(selections))
     return resolved.select() if resolved.source.fetch_optional() else selections
 

@@ -71,7 +71,7 @@ class Resolved:
 def _hosts(request: InstallRequest, variants: Variants) -> Sequence[Host]:
     platforms = sorted({host.platform for host in request.hosts})
     if len(platforms) > 1:
-        raise InputError(f"One install cannot serve both {' and '.join(platforms)}.", "Use a home for each.")
+        raise InputError(f"One install or export cannot serve both {' and '.join(platforms)}.", "Make one for each.")
     return request.hosts or [detect(variants=variants)]
 
 

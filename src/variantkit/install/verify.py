@@ -53,7 +53,8 @@ def _settle(record: Record, home: Home, reporter: Reporter) -> Record:
         contents = tester.best_passing(keep=resolved.source.candidates)
         # What fails here must not be looked up again, so then the install becomes this machine's own.
         if record.launch.table and not tester.failures:
-            contents = contents.launching(contents.launch.model_copy(update={"table": record.launch.table}))
+            kept = {"table": record.launch.table, "spare": record.launch.spare}
+            contents = record.launching(contents.launch.model_copy(update=kept))
         for failure in tester.failures:
             reporter.warn(f"{failure.part} is not used: {failure.reason}.")
         return activate(record_of(contents, resolved, record.hosts), resolved.source, reporter)[0]

@@ -13,8 +13,8 @@ enum { EXIT_UNAVAILABLE = 69 };
 static bool has_backends;
 static _Thread_local bool is_loading;
 
-// Loads the first level under `key` that runs here. Otherwise `level` and `reason` tell of the first
-// that should have, or else of the last.
+// Loads the first level under `key` that runs here, and names it in `level`. If none does, `level` and `reason`
+// tell of the first that should have, or else of the last.
 static bool load_level(const char *key, const char **level, char *reason) {
     const char *broken = NULL;
     FOR_EACH(setting, key) {
@@ -23,6 +23,7 @@ static bool load_level(const char *key, const char **level, char *reason) {
         const bool fits = cpu_runs(words, own_reason);
         if (fits && load_module(words, "CPU", NULL, own_reason)) {
             if (broken) say("cannot use %s: %s. Using %s. %s", broken, reason, name, remedy("verify"));
+            *level = name;
             return true;
         }
         if (broken) continue;
