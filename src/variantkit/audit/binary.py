@@ -31,14 +31,18 @@ class CpuScan:
     by_full_decoder: bool = True
 
 
-@dataclass
+@dataclass(eq=False)
 class Binary:
+    """Two are equal only if they are one, so they can be kept in sets."""
+
     path: str
     platform: str
     is_program: bool = False
     soname: str | None = None
     needed: list[str] = field(default_factory=list)
     search_paths: list[str] = field(default_factory=list)
+    shares_search_paths: bool = True
+    """Whether they also serve the libraries that it loads, as an RPATH does and a RUNPATH does not."""
     libc: str | None = None
     versions: dict[str, list[str]] = field(default_factory=dict)
     """Symbol versions, by the library that must provide them."""

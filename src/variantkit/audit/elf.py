@@ -2,7 +2,7 @@
 
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Any, BinaryIO
@@ -24,6 +24,22 @@ _FUNCTION, _INDIRECT_FUNCTION = 2, 10
 _LOCAL, _WEAK = 0, 2
 _MAX_RECORDS = 4096
 _DISPATCH_IMPORTS = {"getauxval", "__getauxval", "__cpu_indicator_init", "__cpu_model"}
+
+
+def _read_tags(binary: Binary, tags: Iterable[Any]) -> None:
+    rpaths, runpaths = [], []
+    for tag in tags:
+        if tag.entry.d_tag == "DT_NEEDED":
+            binary.needed.append(tag.needed)
+        elif tag.entry.d_tag == "DT_SONAME":
+            binary.soname = tag.soname
+        elif tag.entry.d_tag == "DT_RPATH":
+            rpaths += tag.rpath.split(":")
+        elif tag.entry.d_tag == "DT_RUNPATH":
+            runpaths += tag.runpath.split(":")
+    # The loader ignores an RPATH beside a RUNPATH.
+    binary.search_paths = runpaths or rpaths
+    binary.shares_search_paths = not runpaths
 
 
 class _Reader:
@@ -75,13 +91,7 @@ class _Reader:
                 binary.is_program = True
                 binary.libc = "musl" if "musl" in segment.get_interp_name() else "glibc"
             elif segment["p_type"] == "PT_DYNAMIC":
-                for tag in islice(segment.iter_tags(), _MAX_RECORDS):
-                    if tag.entry.d_tag == "DT_NEEDED":
-                        binary.needed.append(tag.needed)
-                    elif tag.entry.d_tag == "DT_SONAME":
-                        binary.soname = tag.soname
-                    elif tag.entry.d_tag in ("DT_RPATH", "DT_RUNPATH"):
-                        binary.search_paths += getattr(tag, tag.entry.d_tag[3:].lower()).split(":")
+                _read_tags(binary, islice(segment.iter_tags(), _MAX_RECORDS))
         binary.is_program = (binary.is_program or self.elf["e_type"] == "ET_EXEC") and not binary.soname
         if "libc.so.6" in binary.needed:
             binary.libc = "glibc"

@@ -4,7 +4,7 @@ import os
 import struct
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from elftools.construct import ConstructError
 from variantkit.archive import extract
 from variantkit.audit import elf, macho
 from variantkit.audit.binary import Binary
+from variantkit.audit.loading import Places, load_order
 from variantkit.errors import InputError
 from variantkit.events import SILENT, Reporter
 from variantkit.regions import CorruptError
@@ -55,18 +56,24 @@ class Tree:
     paths: list[str] = field(default_factory=list)
     """Of every file, since a runtime may keep code or data beside the binaries."""
     unreadable: dict[str, str] = field(default_factory=dict)
+    _places: Places = field(default_factory=Places, init=False)
     _data_targets: dict[str, set[str]] = field(default_factory=dict, init=False)
 
-    def add(self, binary: Binary, names: Iterable[str] = ()) -> None:
+    def add(self, binary: Binary, paths: Iterable[str] = ()) -> None:
+        """`paths` are those of the links to it."""
         self.binaries.append(binary)
-        for name in filter(None, (binary.name, binary.soname, *names)):
+        for name in self._places.add(binary, paths):
             self.libraries.setdefault(name, binary)
+
+    def paths_of(self, binary: Binary) -> list[str]:
+        """Its own, then those of the links to it."""
+        return self._places.paths_of(binary)
 
     def only(self, platform: str) -> "Tree":
         """Without the other slices of universal binaries, and other platforms' files."""
         narrowed = Tree(paths=self.paths, unreadable=self.unreadable)
         for binary in (binary for binary in self.binaries if binary.platform == platform):
-            narrowed.add(binary, (name for name, known in self.libraries.items() if known.path == binary.path))
+            narrowed.add(binary, self.paths_of(binary))
         return narrowed
 
     def data_targets(self, rules: RuntimeRules) -> set[str]:
@@ -79,13 +86,16 @@ class Tree:
         is_beside = rules.data_is_code and rules.policy.module in binary.name and bool(self.data_targets(rules))
         return is_beside or rules.name in binary.code
 
+    def loads(self, binary: Binary) -> dict[str, Binary | None]:
+        """Each library that loading it asks for, directly or not, with the file that answers, if the tree has one."""
+        return load_order(binary, self._find)
+
+    def _find(self, name: str, loaders: Sequence[Binary]) -> Binary | None:
+        return self._places.find(name, loaders) if name.rpartition("/")[2] in self.libraries else None
+
     def closure(self, binary: Binary) -> list[Binary]:
         """A binary and all that it links, as far as the tree holds them."""
-        found = [binary]
-        for current in found:
-            linked = (self.libraries.get(name.rpartition("/")[2]) for name in current.needed)
-            found += [each for each in linked if each and not any(each is known for known in found)]
-        return found
+        return list(dict.fromkeys([binary, *filter(None, self.loads(binary).values())]))
 
 
 def files_under(root: Path) -> Iterator[tuple[Path, str]]:
@@ -105,11 +115,10 @@ def read_files(files: Iterable[tuple[Path, str]], reporter: Reporter = SILENT) -
     with reporter.task("Reading binaries") as progress:
         for done, (location, paths) in enumerate(same_file.items()):
             progress(done, len(same_file))
-            names = [path.rpartition("/")[2] for path in paths]
             tree.paths += paths
             try:
                 for binary in read_binaries(location, paths[0]):
-                    tree.add(binary, names)
+                    tree.add(binary, paths)
             except (CorruptError, OSError) as error:
                 tree.unreadable[paths[0]] = str(error)
     return tree
