@@ -6,10 +6,12 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import Path
+from tempfile import gettempdir
 from threading import Event
 from typing import Any
 
 from variantkit import api_arguments as given
+from variantkit import inputs
 from variantkit.api_results import AvailableUpgrade, InstallInfo, Removed, Upgraded, Verified, install_info
 from variantkit.audit import report as auditing
 from variantkit.audit.report import AuditReport
@@ -288,7 +290,7 @@ def pull(
     with given.call(reporter, cancel) as reporting:
         given.check_text(engine=engine)
         described = pulling.described_engine(engine, given.home(home), given.optional_path("project", project))
-        files = pulling.pull(described, [given.model("model", model)], reporting, is_offline=offline)
+        files = pulling.pull(described, [given.path_or_name("model", model)], reporting, is_offline=offline)
         return tuple(file.absolute() for file in files)
 
 
@@ -301,10 +303,12 @@ def audit(
     reporter: Reporter = SILENT,
     cancel: Event | None = None,
 ) -> AuditReport:
-    """What a file, tree or wheel requires. With `host` or `expect`, the report's `fits` is the verdict."""
+    """What a file, tree, package or image requires. With `host` or `expect`, the report's `fits` is the verdict."""
     with given.call(reporter, cancel) as reporting:
         given.check_text(expect=expect)
         profile = None if host is None else given.host(host)
         variants = Project.load(given.optional_path("project", project)).variants
         expected = auditing.expectation(expect, variants)
-        return auditing.audit(given.path("path", path), variants, profile, expected, reporting)
+        platform = profile.platform if profile else None
+        with inputs.opened(given.path_or_name("path", path), Path(gettempdir()), reporting, platform) as files:
+            return auditing.audit(files, variants, profile, expected, reporting)

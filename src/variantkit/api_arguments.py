@@ -67,14 +67,14 @@ def engine_in(engine: str, home_name: object) -> tuple[str, Home]:
     return chosen.engine_named(engine), chosen
 
 
-def model(argument: str, value: object) -> str | Path:
+def path_or_name(argument: str, value: object) -> str | Path:
     """Text stays text, since it may be a name."""
     file = path(argument, value)
     return value if isinstance(value, str) else file
 
 
 def models(values: object) -> list[str | Path]:
-    return [model("models", value) for value in items("models", values)]
+    return [path_or_name("models", value) for value in items("models", values)]
 
 
 def trust(key: object, identity: str | None, issuer: str | None) -> Trust | None:

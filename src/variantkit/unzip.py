@@ -71,12 +71,16 @@ def _entry(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Entry:
     return Entry(member.filename, "file", mode, member.file_size, content=content)
 
 
+def most_unpacked_bytes(path: Path) -> int:
+    return max(_ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * path.stat().st_size)
+
+
 def zip_entries(path: Path) -> Iterator[Entry]:
     with path.open("rb") as file:
         try:
             archive = zipfile.ZipFile(file)
             unpacked = sum(member.file_size for member in archive.infolist())
-            if unpacked > max(_ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * path.stat().st_size):
+            if unpacked > most_unpacked_bytes(path):
                 raise ArchiveError(f"{path.name} unpacks to over {MAX_EXPANSION:,} times its size, which is the limit")
             for member in archive.infolist():
                 yield _entry(archive, member)

@@ -1,9 +1,7 @@
-"""Reads every binary of a file, a directory or a wheel."""
+"""Reads every binary of a file or a directory."""
 
 import os
 import struct
-import tempfile
-import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +9,6 @@ from pathlib import Path
 from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 
-from variantkit.archive import extract
 from variantkit.audit import elf, macho
 from variantkit.audit.binary import Binary
 from variantkit.audit.loading import Places, load_order
@@ -19,7 +16,6 @@ from variantkit.errors import InputError
 from variantkit.events import SILENT, Reporter
 from variantkit.regions import CorruptError
 from variantkit.runtimes.rules import RuntimeRules
-from variantkit.unzip import zip_entries
 
 _MAX_UNIVERSAL_SLICES = 20  # Java classes share the magic, with a larger number here
 # What the parsing libraries raise on bytes that make no sense.
@@ -129,21 +125,12 @@ def read_tree(path: Path, reporter: Reporter = SILENT, only: Iterable[Path] | No
         tree = read_files(files_under(path) if only is None else ((file, file.name) for file in only), reporter)
     elif not path.is_file():
         raise InputError(f"{path} is not a file or directory.", "Check the path.")
-    elif path.suffix in (".whl", ".zip") or (not _is_binary(path) and zipfile.is_zipfile(path)):
-        with tempfile.TemporaryDirectory(prefix="variantkit-") as unpacked:
-            extract(zip_entries(path), Path(unpacked), links=True)
-            tree = read_files(files_under(Path(unpacked)), reporter)
     else:
         tree = read_files([(path, path.name)], reporter)
     if not tree.binaries:
         for name, reason in tree.unreadable.items():
             raise InputError(f"{name} is damaged or unreadable: {reason}.", "Download or build it again.")
         raise NoBinariesError(
-            f"{path} holds no ELF or Mach-O binary.", "Give a program, a library, a directory or a wheel."
+            f"{path} holds no ELF or Mach-O binary.", "Give a program, a library, a package or an image."
         )
     return tree
-
-
-def _is_binary(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) in (elf.MAGIC, macho.THIN_MAGIC, macho.UNIVERSAL_MAGIC)

@@ -5,7 +5,6 @@ import os
 import sys
 import threading
 import time
-import zipfile
 from collections.abc import Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,10 +13,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import rattler
-import zstandard
 from rattler import exceptions
 
-from variantkit.archive import extract, tar_entries
 from variantkit.builder.downloads import download, kept_download
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, OutOfReachError
@@ -26,6 +23,7 @@ from variantkit.files import locked, remove_temporaries, scratch_directory
 from variantkit.host.machine import own_platform
 from variantkit.model.base import key_of
 from variantkit.net.parallel import in_parallel
+from variantkit.packages import unpack
 from variantkit.stopping import POLL_SECONDS, check_stopped
 
 ResultT = TypeVar("ResultT")
@@ -151,11 +149,9 @@ def unpack_package(file_name: str, platform: str, sha256: str, tree: Path, repor
         return f"{rattler.Channel(_channel()).base_url}{_SUBDIRS[platform]}/{file_name}"
 
     try:
-        with kept_download(sha256, url, reporter) as package, zipfile.ZipFile(package) as archive:
+        with kept_download(sha256, url, reporter) as package:
             tree.mkdir()
-            for name in sorted(name for name in archive.namelist() if name.endswith(".tar.zst")):
-                with zstandard.ZstdDecompressor().stream_reader(archive.open(name)) as stream:
-                    extract(tar_entries(stream), tree, links=True)
+            unpack(package, tree)
     except BuildError as error:
         raise BuildError(error.message, _NETWORK_HINT) from None
     except exceptions.InvalidChannelError:

@@ -4,10 +4,10 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from variantkit.archive import extract
 from variantkit.audit.links import Linker
 from variantkit.audit.tree import Tree, files_under, read_files
 from variantkit.builder.gate import PREBUILT, Gate
@@ -21,6 +21,7 @@ from variantkit.errors import InputError, recordable
 from variantkit.events import Reporter
 from variantkit.files import file_digest, scratch_directory
 from variantkit.host.machine import own_platform
+from variantkit.inputs import opened
 from variantkit.model.base import key_of
 from variantkit.model.engine import Engine
 from variantkit.model.part import OWN_PROGRAMS, SELFTEST, Part, Requirements
@@ -31,7 +32,6 @@ from variantkit.oci.packing import QUICKEST, SMALLEST
 from variantkit.oci.tagging import require_own_tags
 from variantkit.processes import run
 from variantkit.runtimes import all_rules
-from variantkit.unzip import zip_entries
 
 _LICENSE = re.compile(r"(?i)(^|/)(LICEN[CS]E|COPYING|NOTICE|EULA)[^/]*$")
 
@@ -40,20 +40,15 @@ _LICENSE = re.compile(r"(?i)(^|/)(LICEN[CS]E|COPYING|NOTICE|EULA)[^/]*$")
 class PackOptions:
     engine: str
     """`ENGINE[@VERSION]`."""
-    paths: Sequence[Path]
+    paths: Sequence[str | Path]
     host_libraries: tuple[str, ...] = ()
     quick: bool = False
 
 
-def _gather(paths: Sequence[Path], scratch: Path) -> dict[str, Path]:
+def _gather(paths: Sequence[str | Path], open_inputs: ExitStack, reporter: Reporter) -> dict[str, Path]:
     files: dict[str, Path] = {}
-    for number, path in enumerate(paths):
-        if not path.exists():
-            raise InputError(f"There is no {path}.", "Check the path.")
-        root = path
-        if path.suffix in (".whl", ".zip"):
-            (root := scratch / str(number)).mkdir()
-            extract(zip_entries(path), root, links=True)
+    for path in paths:
+        root = open_inputs.enter_context(opened(path, cache_directory() / "tmp", reporter))
         files |= {name: file for file, name in (files_under(root) if root.is_dir() else [(root, root.name)])}
     return files
 
@@ -148,8 +143,8 @@ def pack(options: PackOptions, project: Project, out: Layout, reporter: Reporter
     engine, variants = _engine(options.engine, project), project.variants
     out.require_writable()
     require_own_tags(out, engine)
-    with scratch_directory(cache_directory() / "tmp") as scratch:
-        files = _gather(options.paths, scratch)
+    with scratch_directory(cache_directory() / "tmp") as scratch, ExitStack() as open_inputs:
+        files = _gather(options.paths, open_inputs, reporter)
         tree = read_files(((file, name) for name, file in files.items()), reporter)
         _require_one_build(tree, variants)
         if _compile_self_test(tree, files, variants, scratch / SELFTEST):

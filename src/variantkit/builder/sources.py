@@ -1,15 +1,11 @@
 """Pins and fetches an engine's source."""
 
-import bz2
-import gzip
-import lzma
 import os
 import shutil
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from variantkit.archive import EPOCH, ArchiveError, extract, tar_entries
+from variantkit.archive import EPOCH
 from variantkit.builder.downloads import download, find_sdist
 from variantkit.builder.git import check_out, git_environment
 from variantkit.builder.native import NATIVE_ADDITIONS, NATIVE_SOURCES, additions_for
@@ -20,11 +16,9 @@ from variantkit.events import Reporter
 from variantkit.files import file_digest, locked, scratch_directory, user_path
 from variantkit.model.base import key_of
 from variantkit.model.cost import MEGABYTE, Cost
+from variantkit.packages import unpack
 from variantkit.plan import Inputs
 from variantkit.processes import run
-from variantkit.unzip import zip_entries
-
-_DECOMPRESSORS = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
 
 
 def _source_files(root: Path) -> Iterator[Path]:
@@ -120,18 +114,7 @@ class Sources:
 
 def unpack_source(archive: Path, tree: Path) -> Path:
     """Returns the archive's one top directory, if it has one."""
-    with archive.open("rb") as file:
-        opener = _DECOMPRESSORS.get(file.read(2), open)
-    if opener is open and zipfile.is_zipfile(archive):
-        extract(zip_entries(archive), tree, links=True)
-    else:
-        try:
-            with opener(archive, "rb") as stream:  # type: ignore[operator]
-                extract(tar_entries(stream), tree, links=True)
-        except (OSError, lzma.LZMAError) as error:
-            if isinstance(error, OSError) and error.errno:  # gzip and bz2 report damage with no errno
-                raise
-            raise ArchiveError(f"it is damaged ({error})") from None
+    unpack(archive, tree)
     entries = list(tree.iterdir())
     return entries[0] if len(entries) == 1 and entries[0].is_dir() else tree
 

@@ -1,19 +1,17 @@
 """Installs the native trees that vendors publish as wheels. None of their code is run."""
 
-import lzma
 import os
 import shutil
 from pathlib import Path
 
-from variantkit.archive import ArchiveError, extract, tar_entries
 from variantkit.builder.downloads import download, find_wheel, find_wheel_file, kept_download
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError
 from variantkit.events import Reporter
 from variantkit.files import scratch_directory
 from variantkit.model.toolchain import Packages
+from variantkit.packages import unpack
 from variantkit.runtimes.toolkit import WHEEL_PACKAGES
-from variantkit.unzip import zip_entries
 
 WHEEL_RECORDS = "wheel-meta"
 INDEX_VARIABLE = "VARIANTKIT_VENDOR_INDEX"
@@ -39,11 +37,7 @@ def _merge(tree: Path, into: Path) -> None:
 
 def _expand(tar: Path, tree: Path) -> None:
     tree.mkdir()
-    try:
-        with lzma.open(tar) if tar.suffix == ".xz" else tar.open("rb") as stream:
-            extract(tar_entries(stream), tree, links=True)
-    except lzma.LZMAError as error:
-        raise ArchiveError(f"{tar.name} is damaged ({error})") from None
+    unpack(tar, tree)
     tar.unlink()
 
 
@@ -54,7 +48,7 @@ def install_wheel(requirement: str, packages: Packages, prefix: Path, reporter: 
         _fetch(requirement, packages, wheel, reporter)
         with reporter.task(f"Unpacking {requirement}"):
             tree.mkdir()
-            extract(zip_entries(wheel), tree, links=True)
+            unpack(wheel, tree)
             wheel.unlink()
             for data in list(tree.glob("*.data/data")):
                 _merge(data, prefix)
@@ -72,4 +66,4 @@ def unpack_wheel(file_name: str, sha256: str, tree: Path, reporter: Reporter) ->
     hint = "Check the network and pip's index-url."
     with kept_download(sha256, lambda: find_wheel_file(file_name, hint), reporter) as wheel:
         tree.mkdir()
-        extract(zip_entries(wheel), tree, links=True)
+        unpack(wheel, tree)

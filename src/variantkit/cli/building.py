@@ -89,7 +89,9 @@ def build(
 
 def pack(
     engine: options.VersionedEngine,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Directories, wheels or files of one build.")],
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Files, directories, packages or images of one build.")
+    ],
     out: options.Out,
     host_library: Annotated[
         list[str] | None, typer.Option(metavar="PATTERN", help="A library that hosts provide. Repeatable.")

@@ -48,7 +48,7 @@ def _show_report(report: "AuditReport", has_host: bool) -> None:
 
 
 def audit(
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="A binary, a directory or a wheel.")],
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A binary, a directory, a package or an image.")],
     host: options.HostFile = None,
     expect: Annotated[
         str | None, typer.Option(metavar="G", help="Fail unless it holds code for this runtime or part.")

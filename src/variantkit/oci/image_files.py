@@ -1,70 +1,25 @@
-"""Reads the files of an image from its layers, as they stream past. Nothing is unpacked or run."""
+"""Reads the files of an image from its layers, as they stream past. Nothing is run."""
 
-import gzip
-import io
-import zlib
+import posixpath
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import IO, cast
+from pathlib import Path
 
-import zstandard
-
-from variantkit.archive import MAX_BYTES, MAX_ENTRIES, ArchiveError, Entry, Readable, tar_entries
+from variantkit.archive import MAX_BYTES, MAX_ENTRIES, ArchiveError, Entry, extract, tar_entries
+from variantkit.compression import ChunkReader, decompressed, read_exactly
 from variantkit.events import Reporter
-from variantkit.files import CHUNK
+from variantkit.files import tree_size
 from variantkit.oci.blobs import drain, use_blob
 from variantkit.oci.image_spec import Image
 from variantkit.oci.image_tree import FileTree
 from variantkit.oci.repository import Repository
-from variantkit.stopping import check_stopped
 
 MAX_FILE_BYTES = 128 << 20
 """Of one that is read into memory."""
-_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
-_MAX_WINDOW = 1 << 27
 _END_OF_TAR = bytes(3 * 512)
-
-
-class _Stream:
-    """Chunks of any size, as a file."""
-
-    def __init__(self, chunks: Iterable[bytes]) -> None:
-        self._chunks, self._current = filter(None, chunks), io.BytesIO()
-
-    def read(self, size: int) -> bytes:
-        content = self._current.read(size)
-        if size and not content:
-            check_stopped()
-            self._current = io.BytesIO(next(self._chunks, b""))
-            content = self._current.read(size)
-        return content
-
-
-def _exactly(size: int, stream: Readable) -> bytes:
-    """Fewer only at the end."""
-    content = bytearray()
-    while len(content) < size and (more := stream.read(min(CHUNK, size - len(content)))):
-        content += more
-    return bytes(content)
-
-
-def _pieces(stream: Readable) -> Iterator[bytes]:
-    return iter(partial(stream.read, CHUNK), b"")
-
-
-def _decompressed(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """The first bytes decide, as in Docker: some tools put the wrong media type on a layer."""
-    blob = _Stream(chunks)
-    magic = _exactly(len(_ZSTD), blob)
-    whole = cast("IO[bytes]", _Stream(chain([magic], _pieces(blob))))
-    if magic.startswith(_GZIP):
-        return _pieces(gzip.GzipFile(fileobj=whole, mode="rb"))
-    if magic == _ZSTD:
-        decompressor = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW)
-        return _pieces(decompressor.stream_reader(whole, read_across_frames=True))
-    return _pieces(whole)
 
 
 def _within_limits(entries: Iterable[Entry]) -> Iterator[Entry]:
@@ -89,13 +44,10 @@ class ImageFiles:
         def use(chunks: Iterator[bytes]) -> None:
             try:
                 # `umoci insert` ends its tar with the last byte of the last file, and Docker accepts that.
-                tar = _Stream(chain(_decompressed(chunks), [_END_OF_TAR]))
+                tar = ChunkReader(chain(decompressed(ChunkReader(chunks)), [_END_OF_TAR]))
                 visit(_within_limits(tar_entries(tar)))
-            except (zstandard.ZstdError, zlib.error, gzip.BadGzipFile, EOFError) as error:
-                drain(chunks)  # a wrong digest is the better explanation
-                raise ArchiveError(f"a layer does not decompress ({error})") from None
             except ArchiveError:
-                drain(chunks)
+                drain(chunks)  # a wrong digest is the better explanation
                 raise
             drain(chunks)
 
@@ -119,7 +71,7 @@ class ImageFiles:
                 if position in positions and entry.content:
                     if entry.size > MAX_FILE_BYTES:
                         raise ArchiveError(f"'{entry.name}' is larger than {MAX_FILE_BYTES >> 20} MiB")
-                    contents[position] = _exactly(entry.size, entry.content)
+                    contents[position] = read_exactly(entry.size, entry.content)
 
         self.visit_layer(number, collect)
         return contents
@@ -132,3 +84,28 @@ class ImageFiles:
             for number in sorted({node.layer for node in files.values()})
         }
         return {path: by_layer[node.layer][node.position] for path, node in files.items()}
+
+    def unpack(self, root: Path) -> None:
+        """Files and links alone, into an empty directory. Each link leads straight to its file or directory there."""
+        first_paths: dict[tuple[int, int], str] = {}
+        links = []
+        for path, node in self.tree.walk():
+            if node.kind == "file":
+                target = first_paths.setdefault((node.layer, node.position), path)
+            else:
+                target = self.tree.real_path(path) if node.kind == "symlink" and self.tree.find(path) else path
+            if target != path:
+                relative = posixpath.relpath(f"/{target}", posixpath.dirname(f"/{path}"))
+                links.append(Entry(path, "symlink", 0, target=relative))
+
+        def write(number: int, entries: Iterator[Entry]) -> None:
+            kept = (
+                replace(entry, name=first_paths[number, position], mode=entry.mode & stat.S_IXUSR)
+                for position, entry in enumerate(entries)
+                if (number, position) in first_paths
+            )
+            extract(kept, root, max_bytes=MAX_BYTES - tree_size(root))
+
+        for number in sorted({layer for layer, _ in first_paths}):
+            self.visit_layer(number, partial(write, number), "Unpacking")
+        extract(links, root, links=True)

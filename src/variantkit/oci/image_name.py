@@ -39,7 +39,7 @@ def _in_layout(text: str) -> tuple[str, str | None]:
     return (text, None) if "/" in tag else (directory, tag)
 
 
-def _names_host(name: str) -> bool:
+def names_host(name: str) -> bool:
     """By Docker's rule."""
     first, slash, _ = name.partition("/")
     return bool(slash) and (first == "localhost" or "." in first or ":" in first)
@@ -51,7 +51,7 @@ def _in_registry(text: str, *, short_names: bool) -> tuple[str, str | None]:
         name = text
     if _is_layout(name) or _is_layout(text):
         raise _bad_name(text, f"For a directory, write oci:{text}")
-    if not _names_host(name):
+    if not names_host(name):
         if not short_names:
             raise _bad_name(
                 text, "For a directory, write oci:DIR. For a registry, start with its host: quay.io/org/images."

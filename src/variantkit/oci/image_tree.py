@@ -1,7 +1,7 @@
 """The file system that an image's layers add up to, without the files' bytes. Pure."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from variantkit.archive import MAX_ENTRIES, ArchiveError, Entry
@@ -74,6 +74,17 @@ class FileTree:
         """With no link in it, and no leading slash. It need not be there."""
         steps = self._walk(path)
         return path.lstrip("/") if steps is None else "/".join(name for name, _ in steps)
+
+    def walk(self) -> Iterator[tuple[str, Node]]:
+        """Everything but directories, by its real path."""
+        pending = [("", self._root)]
+        while pending:
+            folder, directory = pending.pop()
+            for name, node in sorted(directory.children.items()):
+                if node.kind == "directory":
+                    pending.append((f"{folder}{name}/", node))
+                else:
+                    yield folder + name, node
 
     def _new(self, node: Node) -> Node:
         self._count += 1
