@@ -5,8 +5,8 @@ import sys
 
 import pytest
 from support import engines, releases, toolkits
-from support.hosts import cuda, host_file, rocm
-from support.tools import compile_c, need, run, vk, vk_json
+from support.hosts import amd_machine, cuda, host_file, rocm
+from support.tools import compile_c, in_mount, need, run, vk, vk_json
 
 PARTS = "cuda12-sm75,cuda12-ptx,rocm-gfx1030,vulkan"
 
@@ -63,7 +63,7 @@ def test_cuda_comes_with_its_vendors_libraries_and_licence(built, engine, tmp_pa
     assert "backend: CUDA0" in run(engine / "run.sh", input="A", env=card).stderr
 
 
-def test_one_install_holds_two_modules_of_a_runtime_until_it_is_verified(built, tmp_path):
+def test_one_install_holds_two_modules_of_a_runtime(built, tmp_path):
     hosts = [host_file(tmp_path / f"{card}.json", cuda=cuda(card)) for card in ("7.5", "9.0")]
     prepared = vk_json("install", "qwentts", "--from", built[0], "--host", hosts[0], "--host", hosts[1])
     assert sorted(prepared["gpu_parts"]) == ["cuda12-ptx", "cuda12-sm75"]
@@ -154,3 +154,30 @@ def test_a_runtime_that_only_data_names_is_not_built_and_stops_nothing_else(stan
 
     assert "cannot build or check parts for the runtime 'musa'" in done.stderr
     assert vk_json("select", "qwentts", "--project", project, env=standin[1])["gpu"] == "none"
+
+
+@pytest.mark.long
+def test_an_export_from_source_builds_the_named_parts_with_no_device(building, tmp_path):
+    (engine, *project, _), env = building
+    wanted = ["--toolchain", "host", "--cpu", "x64", "--gpu", "cuda12-sm75,rocm-gfx1030"]
+
+    exported = vk_json("export", engine, *project, *wanted, "--format", "dir", "--out", tmp_path / "out", env=env)
+
+    assert exported["gpu_parts"] == ["cuda12-sm75", "rocm-gfx1030"]
+    card = releases.cuda_driver(tmp_path) | {"STANDIN_CARDS": "75"}
+    assert "backend: CUDA0" in run(exported["launcher"], input="A", env=card).stderr
+    run(exported["launcher"], input="A", status=69)
+
+
+def test_an_export_sets_rocms_variables_for_the_card_that_it_finds(built, tmp_path):
+    vk("export", "qwentts", "--from", built[0], "--gpu", "cuda,rocm", "--format", "dir", "--out", tmp_path / "out")
+    mounts = amd_machine(tmp_path, [(100302, 0)], render_nodes=[128])
+
+    def seen(variable):
+        env = {"STANDIN_SHOW": variable, "CUDA_VISIBLE_DEVICES": None}
+        said = in_mount(mounts, tmp_path / "out/run.sh", input="A", env=env).stderr
+        assert "backend: ROCm0" in said
+        return said.partition("sees ")[2].splitlines()[0]
+
+    assert seen("HSA_OVERRIDE_GFX_VERSION") == "10.3.0"
+    assert seen("ROCBLAS_TENSILE_LIBPATH") == str(tmp_path / "out/lib/rocblas/library")

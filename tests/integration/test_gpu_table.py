@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.gpu_tables import published_parts, table_conf
-from support.hosts import host
+from support.hosts import amd_machine, host
 from support.releases import NATIVE
 from support.tools import REPOSITORY, in_mount, run
 
@@ -163,17 +163,7 @@ def test_the_users_own_list_of_devices_decides_and_is_kept(loader, variables, pa
     [((128, 129, 130), {}), ((129, 130), {}), ((), {}), ((128, 129, 130), {f"{OVERRIDE}_2": "10.3.0"})],
 )
 def test_the_loaders_probe_reads_amds_topology_as_detect_does(tmp_path, render_nodes, env):
-    topology = tmp_path / "virtual/kfd/kfd/topology/nodes"
-    nodes = [(0, 0), (110501, 0), (100302, 7), (90010, 2**63 + 9)]
-    for number, (version, unique_id) in enumerate(nodes):
-        (topology / str(number)).mkdir(parents=True)
-        properties = {"simd_count": number, "gfx_target_version": version, "drm_render_minor": 127 + number}
-        lines = (f"{name} {value}\n" for name, value in (properties | {"unique_id": unique_id}).items())
-        (topology / str(number) / "properties").write_text("".join(lines))
-    (tmp_path / "dev/dri").mkdir(parents=True)
-    for name in ("kfd", "null", *(f"dri/renderD{minor}" for minor in render_nodes)):
-        (tmp_path / "dev" / name).touch()
-    mounts = f"mount --bind {tmp_path}/virtual /sys/devices/virtual && mount --bind {tmp_path}/dev /dev"
+    mounts = amd_machine(tmp_path, [(110501, 0), (100302, 7), (90010, 2**63 + 9)], render_nodes)
     env = {"CUDA_VISIBLE_DEVICES": None} | env
     detecting = "from variantkit import api; print(api.detect().model_dump_json())"
 

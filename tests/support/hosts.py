@@ -28,3 +28,17 @@ def cuda(*capabilities, driver="12.9"):
 
 def rocm(*targets):
     return {"devices": [{"name": f"card {gfx}", "gfx": gfx} for gfx in targets]}
+
+
+def amd_machine(root, gpus, render_nodes):
+    """For `in_mount`: a kernel's view of GPUs, each a gfx_target_version and a unique_id, with renderD128 first."""
+    for number, (version, unique_id) in enumerate([(0, 0), *gpus]):
+        node = root / f"virtual/kfd/kfd/topology/nodes/{number}"
+        node.mkdir(parents=True)
+        facts = {"simd_count": number, "gfx_target_version": version, "drm_render_minor": 127 + number}
+        lines = (f"{name} {value}\n" for name, value in (facts | {"unique_id": unique_id}).items())
+        (node / "properties").write_text("".join(lines))
+    (root / "dev/dri").mkdir(parents=True)
+    for name in ("kfd", "null", *(f"dri/renderD{minor}" for minor in render_nodes)):
+        (root / "dev" / name).touch()
+    return f"mount --bind {root}/virtual /sys/devices/virtual && mount --bind {root}/dev /dev"

@@ -59,7 +59,8 @@ class Cost:
             )
         if self.compiles:
             time = f"roughly {self.minutes(cores)} min on {cores} core{'s' if cores > 1 else ''}"
-            phrases["compile"] = f"{', '.join(self.compiles)}; {time}, with {rough_size(self.disk)} of disk"
+            disk = f", with {rough_size(self.disk)} of disk" if self.disk else ""
+            phrases["compile"] = f"{', '.join(self.compiles)}; {time}{disk}"
         return phrases
 
     def to_json(self, cores: int) -> dict[str, Any]:
