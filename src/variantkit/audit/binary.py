@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from variantkit.model.base import newest
 from variantkit.regions import Region
 from variantkit.runtimes import RUNTIMES
 from variantkit.runtimes.device_code import DeviceCode, Sections
@@ -46,6 +45,7 @@ class Binary:
     libc: str | None = None
     versions: dict[str, list[str]] = field(default_factory=dict)
     """Symbol versions, by the library that must provide them."""
+    defined_versions: set[str] = field(default_factory=set)
     macos: str | None = None
     imports: set[str] = field(default_factory=set)
     """Symbols that it cannot start without, less the versioned ones of system libraries."""
@@ -65,10 +65,3 @@ class Binary:
         sections = Sections(self.name, self.needed, sections_named)
         found = {runtime: support.read_code(sections) for runtime, support in RUNTIMES.items()}
         self.code = {runtime: code for runtime, code in found.items() if code.units}
-
-    def newest_version(self, prefix: str, bundled: frozenset[str] = frozenset()) -> str | None:
-        names = [name for library, names in self.versions.items() if library not in bundled for name in names]
-        # Packed relocations arrived in glibc 2.36, under a name with no number.
-        names = ["GLIBC_2.36" if name == "GLIBC_ABI_DT_RELR" else name for name in names]
-        numbers = (name.removeprefix(f"{prefix}_") for name in names if name.startswith(f"{prefix}_"))
-        return newest(number for number in numbers if number[:1].isdigit() and number.isascii())

@@ -22,6 +22,7 @@ _DEVICE_MACHINES = (190, 224)  # NVIDIA's and AMD's GPUs
 _SYMBOL = struct.Struct("<IBxHQQ")
 _FUNCTION, _INDIRECT_FUNCTION = 2, 10
 _LOCAL, _WEAK = 0, 2
+_WEAK_VERSION = 2
 _MAX_RECORDS = 4096
 _DISPATCH_IMPORTS = {"getauxval", "__getauxval", "__cpu_indicator_init", "__cpu_model"}
 
@@ -82,7 +83,8 @@ class _Reader:
     def functions(self) -> Iterator[Symbol]:
         table = "SHT_SYMTAB" if self.of_type("SHT_SYMTAB") else "SHT_DYNSYM"
         for name, _, kind, defined, address, size in self.symbols(table):
-            if defined and kind in (_FUNCTION, _INDIRECT_FUNCTION):
+            # These two have no size, and would lend their names to all the unnamed code after them.
+            if defined and kind in (_FUNCTION, _INDIRECT_FUNCTION) and name not in ("_init", "_fini"):
                 yield address, size, name
 
     def read_links(self, binary: Binary) -> None:
@@ -102,7 +104,11 @@ class _Reader:
         """Returns whether the symbols show that the file chooses code at run time."""
         for section in self.of_type("SHT_GNU_verneed"):
             for library, versions in islice(section.iter_versions(), 256):
-                binary.versions[library.name] = [version.name for version in islice(versions, 256)]
+                strong = (version for version in islice(versions, 256) if not version["vna_flags"] & _WEAK_VERSION)
+                binary.versions[library.name] = [version.name for version in strong]
+        for section in self.of_type("SHT_GNU_verdef"):
+            for _, names in islice(section.iter_versions(), _MAX_RECORDS):
+                binary.defined_versions.update(each.name for each in islice(names, 1))
         version_table = b"".join(
             region.read(0, region.size) for region in map(self.region, self.of_type("SHT_GNU_versym"))
         )

@@ -2,15 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
 
 from variantkit.audit.binary import Binary
+from variantkit.audit.faults import Fault
+from variantkit.audit.loading import load_order
 from variantkit.audit.tree import Tree, read_binaries
 from variantkit.libraries import find_library
 from variantkit.model.variants import AuditPolicy, matches_any
 from variantkit.regions import CorruptError
 
-_PYTHON_SYMBOLS = ("Py", "_Py")  # an extension module gets these from the interpreter
+_SYMBOLS_SHOWN = 3
+
+
+@cache
+def _glibc_symbols() -> frozenset[str]:
+    """From a list, so that the answer is the same on every machine."""
+    _heading, _, names = files(__package__).joinpath("glibc_symbols.txt").read_text().partition("\n")
+    return frozenset(names.split())
 
 
 class Linker:
@@ -22,54 +33,70 @@ class Linker:
         self._policy = policy
         self._outside: dict[str, Binary | None] = {}
 
-    def _find(self, name: str, wanted_by: Binary) -> Binary | None:
-        if found := self._tree.libraries.get(name.rpartition("/")[2]):
+    def _find(self, name: str, loaders: Sequence[Binary]) -> Binary | None:
+        if found := self._tree.find(name, loaders):
             return found
         if name not in self._outside:
             self._outside[name] = None
             location = None if self._policy.comes_from_host(name) else find_library(name, self._directories)
             with suppress(CorruptError, OSError):
                 slices = read_binaries(location, name, disassemble=False) if location else []
-                self._outside[name] = next((each for each in slices if each.platform == wanted_by.platform), None)
+                self._outside[name] = next((each for each in slices if each.platform == loaders[0].platform), None)
         return self._outside[name]
 
     def missing_libraries(self, binary: Binary) -> list[str]:
         return [
-            name for name in binary.needed if not self._policy.comes_from_host(name) and not self._find(name, binary)
+            name for name in binary.needed if not self._policy.comes_from_host(name) and not self._find(name, [binary])
         ]
 
     def undefined_symbols(self, binary: Binary) -> list[str]:
-        # Only glibc's symbol versions tell system symbols from the rest without the system at hand.
-        if binary.libc == "musl" or not binary.platform.startswith("linux/") or (binary.libc and not binary.versions):
+        """Those that nothing can define. Nothing is said of a file that loads a library whose symbols are unknown."""
+        policy = self._policy
+        is_judged = binary.libc != "musl" and binary.platform.startswith("linux/")
+        if not is_judged or matches_any(binary.name, policy.underlinked):
             return []
-        if matches_any(binary.name, self._policy.underlinked):
+        loaded = load_order(binary, self._find)
+        absent = {name for name, library in loaded.items() if library is None}
+        if not all(policy.comes_from_host(name) or name in policy.library_symbols for name in absent):
             return []
-        linked = {id(binary): binary}
-        pending = [binary]
-        while pending:
-            current = pending.pop()
-            if self.missing_libraries(current):
-                return []
-            for library in filter(None, (self._find(name, current) for name in current.needed)):
-                if id(library) not in linked:
-                    linked[id(library)] = library
-                    pending.append(library)
-        drivers = self._policy.drivers
-        provided = [drivers[name].symbols for each in linked.values() for name in each.needed if name in drivers]
-        undefined = binary.imports.difference(*(each.exports for each in (*linked.values(), *self._tree.binaries)))
-        return sorted(name for name in undefined if not name.startswith((*provided, *_PYTHON_SYMBOLS)))
+        providers = list(filter(None, loaded.values()))
+        patterns = [f"{policy.drivers[name].symbols}*" for name in absent if name in policy.drivers]
+        if not binary.is_program:
+            # A library may also count on whatever loads it.
+            providers += self._tree.binaries
+            absent.update(name for each in self._tree.binaries for name in each.needed if name in policy.gcc_libraries)
+            patterns += policy.interpreter_symbols
+        patterns += [pattern for name in absent for pattern in policy.library_symbols.get(name, ())]
+        undefined = binary.imports - _glibc_symbols()
+        for provider in providers:
+            undefined = undefined - provider.exports
+        return sorted(name for name in undefined if not matches_any(name, tuple(patterns)))
 
-    def faults(self, binary: Binary, from_host: tuple[str, ...] = ()) -> Iterator[str]:
+    def version_faults(self, binary: Binary) -> Iterator[Fault]:
+        """The loader refuses these on every host."""
+        for name, asked in binary.versions.items():
+            library = self._find(name, [binary])
+            defined = library.defined_versions if library else None
+            if library and defined and (lacking := [version for version in asked if version not in defined]):
+                text = f"{binary.path} needs {', '.join(lacking)} of {name}, which {library.path} does not have"
+                yield Fault(text, binary.path, f"versions of {name}")
+
+    def faults(self, binary: Binary, from_host: tuple[str, ...] = ()) -> Iterator[Fault]:
         """`from_host` has patterns for more libraries that every host is said to have."""
-        if missing := [name for name in self.missing_libraries(binary) if not matches_any(name, from_host)]:
-            yield f"{binary.path} links {', '.join(missing)}, which it does not come with"
+        for name in self.missing_libraries(binary):
+            if not matches_any(name, from_host):
+                yield Fault(f"{binary.path} links {name}, which it does not come with", binary.path, f"links {name}")
+        yield from self.version_faults(binary)
         if undefined := self.undefined_symbols(binary):
-            yield f"{binary.path} has {len(undefined)} undefined symbols, such as {', '.join(undefined[:3])}"
+            shown = ", ".join(undefined[:_SYMBOLS_SHOWN])
+            text = f"{binary.path} has {len(undefined)} undefined symbols, such as {shown}"
+            yield Fault(text, binary.path, f"undefined {shown}")
 
 
-def search_path_faults(binary: Binary) -> Iterator[str]:
+def search_path_faults(binary: Binary) -> Iterator[Fault]:
     for path in binary.search_paths:
         if path.startswith("/"):
-            yield f"{binary.path} has the absolute RPATH {path}"
+            yield Fault(f"{binary.path} has the absolute RPATH {path}", binary.path, "absolute RPATH")
         elif not path.startswith(("$ORIGIN", "${ORIGIN}", "@")):
-            yield f"{binary.path} has an RPATH entry ('{path}') that searches the working directory"
+            text = f"{binary.path} has an RPATH entry ('{path}') that searches the working directory"
+            yield Fault(text, binary.path, "relative RPATH")

@@ -64,7 +64,7 @@ class Places:
 
     def add(self, binary: Binary, links: Iterable[str]) -> list[str]:
         """Returns the names that it answers to."""
-        paths = self._paths[binary] = list(dict.fromkeys([binary.path, *links]))
+        paths = self._paths[binary] = list(dict.fromkeys([*self._paths.get(binary, [binary.path]), *links]))
         names = [posixpath.basename(path) for path in paths]
         for path, name in zip(paths, names, strict=True):
             self._by_path.setdefault(path, binary)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from variantkit.audit.binary import Binary, CpuUse
+from variantkit.audit.symbol_versions import newest_needs
 from variantkit.audit.tree import Tree
 from variantkit.model.base import newest
 from variantkit.model.part import Requirements
@@ -54,7 +55,7 @@ def requirements(
     binaries: Sequence[Binary], tree: Tree, variants: Variants, *, cautious: bool, with_device_code: bool = True
 ) -> Requirements:
     """`cautious` also counts the features of files that may choose their code at run time."""
-    bundled = frozenset(tree.libraries)
+    bundled = tree.libraries
     sure = [binary for binary in binaries if cautious or not cannot_tell(binary)]
     # A vendor library serves many more GPUs than the engine that links it.
     own = [binary for binary in binaries if binary.code and not is_vendor(binary, variants)] or binaries
@@ -62,10 +63,9 @@ def requirements(
     fields: dict[str, object] = {
         "cpu_flags": sorted({flag for binary in sure for flag in counted_uses(binary, variants)}),
         "libc": min(libcs, default=None),
-        "glibc": newest(binary.newest_version("GLIBC", bundled) for binary in binaries),
-        "libstdcxx": newest(binary.newest_version("GLIBCXX", bundled) for binary in binaries),
         "macos": newest(binary.macos for binary in binaries),
     }
+    fields |= {name: need.version for name, need in newest_needs(binaries, bundled, variants.audit).items()}
     for rules in all_rules(variants):
         fields |= rules.required(measure(own if with_device_code else (), tree, rules))
     return Requirements.model_validate(fields)

@@ -7,13 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from variantkit.audit import needs
+from variantkit.audit.alternatives import Alternatives
 from variantkit.audit.binary import Binary
-from variantkit.audit.fit import TreeCheck
+from variantkit.audit.faults import Fault, Findings, said_once
+from variantkit.audit.fit import HostFit
+from variantkit.audit.following import add_own_libraries
+from variantkit.audit.gpu_fit import GpuFit
 from variantkit.audit.links import Linker, search_path_faults
+from variantkit.audit.symbol_versions import newest_by_library
 from variantkit.audit.tree import Tree, read_tree
 from variantkit.errors import InputError
 from variantkit.events import SILENT, Reporter
-from variantkit.libraries import system_directories
 from variantkit.model.host import Host
 from variantkit.model.part import Requirements
 from variantkit.model.request import GpuChoice
@@ -47,6 +51,12 @@ class AuditReport:
     """For each runtime that it has code or data for: `units`, their `targets`, and the targets of its `data`."""
     unjudged: list[dict[str, str]] = field(default_factory=list)
     """Files with x86 code that cannot be judged without iced-x86: they may need more than `cpu_flags`."""
+    host_libraries: list[str] = field(default_factory=list)
+    """What it links and does not come with, the C and C++ runtimes aside."""
+    symbol_versions: dict[str, list[str]] = field(default_factory=dict)
+    """For each library of the host, the newest symbol versions that it must have."""
+    warnings: list[str] = field(default_factory=list)
+    """What will not work on the host, though it fits: a GPU that it cannot use, or a driver that may be missing."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -59,33 +69,53 @@ def expectation(text: str | None, variants: Variants) -> GpuChoice | None:
     return choice
 
 
-def essential(tree: Tree, variants: Variants) -> list[Binary]:
-    """Everything but the more demanding of files that stand in for each other."""
-    options = [binary for binary in tree.binaries if matches_any(binary.name, variants.audit.alternatives)]
-
-    def demands(binary: Binary) -> tuple[int, bool]:
-        return len(needs.counted_uses(binary, variants)), needs.unnamed_use(binary, variants) is not None
-
-    least = min(options, key=demands, default=None)
-    return [binary for binary in tree.binaries if binary is least or not any(binary is each for each in options)]
-
-
-def _search_directories(path: Path, tree: Tree) -> list[Path]:
-    """A lone file's own search path counts; a tree must hold what it needs, or find it on the system."""
-    own = [
-        Path(entry.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", str(path.resolve().parent)))
-        for binary in (tree.binaries if path.is_file() else ())
-        for entry in binary.search_paths
-        if entry.startswith(("$", "/"))
-    ]
-    return [*own, *([path.parent] if path.is_file() else []), *system_directories()]
+def _for_one_system(whole: Tree, host: Host | None) -> Tree:
+    """A package may hold builds for several platforms and C libraries. The host's counts, or else the commonest."""
+    platforms = Counter(binary.platform for binary in whole.binaries)
+    platform = host.platform if host and host.platform in platforms else platforms.most_common(1)[0][0]
+    libcs = Counter(binary.libc for binary in whole.binaries if binary.platform == platform and binary.is_ggml)
+    del libcs[None]
+    if len(libcs) <= 1:
+        return whole.only(platform)
+    return whole.only(platform, host.libc.family if host and host.libc else libcs.most_common(1)[0][0])
 
 
-def _problems(tree: Tree, linker: Linker) -> Iterator[str]:
-    yield from (f"{path} is damaged: {reason}" for path, reason in tree.unreadable.items())
+def _damage(tree: Tree) -> list[Fault]:
+    return [Fault(f"{path} is damaged: {reason}", path, "damaged") for path, reason in tree.unreadable.items()]
+
+
+def _problems(tree: Tree, linker: Linker, variants: Variants) -> Iterator[Fault]:
+    if (platform := tree.binaries[0].platform) not in variants.platforms:
+        yield Fault(f"its code is for {platform}, which the audit cannot read")
+    yield from _damage(tree)
     for binary in tree.binaries:
         yield from linker.faults(binary)
+    for binary in tree.binaries:
         yield from search_path_faults(binary)
+
+
+def _judge(
+    tree: Tree, linker: Linker, variants: Variants, host: Host | None, expect: GpuChoice | None
+) -> tuple[list[Binary], Findings]:
+    """The binaries that count, and what stands against them."""
+    platform = tree.binaries[0].platform
+    fit = HostFit(tree, linker, host, variants) if host and host.platform == platform else None
+    gpus = GpuFit(tree, linker, variants)
+    unused = gpus.unused(fit.host) if fit and not expect else []
+    counted = Alternatives.of(tree, variants).essential(fit.runs if fit else None, unused)
+    refusals, warnings = [], []
+    if fit:
+        on_gpus = gpus.on_host(fit.host, expect, counted)
+        refusals, warnings = [*_damage(tree), *fit.faults(counted), *on_gpus.refusals], on_gpus.warnings
+    elif host:
+        refusals = [Fault(f"it is built for {platform}, and the host is {host.platform}")]
+    refusals += map(Fault, gpus.lacks(expect) if expect else ())
+    return counted, Findings(refusals, warnings)
+
+
+def _host_libraries(tree: Tree, variants: Variants) -> list[str]:
+    linked = {name for binary in tree.binaries for name in binary.needed if not tree.find(name, [binary])}
+    return sorted(name for name in linked if not matches_any(name, variants.audit.system_libraries))
 
 
 def audit(  # noqa: PLR0913
@@ -98,21 +128,18 @@ def audit(  # noqa: PLR0913
     only: Sequence[Path] | None = None,
 ) -> AuditReport:
     """`only` narrows a directory to some of its files."""
-    whole = read_tree(path, reporter, only)
-    platforms = Counter(binary.platform for binary in whole.binaries)
-    platform = host.platform if host and host.platform in platforms else platforms.most_common(1)[0][0]
-    tree = whole.only(platform)
-    counted = essential(tree, variants)
+    tree = _for_one_system(read_tree(path, reporter, only), host)
+    if path.is_file():
+        add_own_libraries(tree, path, variants)
+    linker = Linker(tree, [], variants.audit)
+    counted, findings = _judge(tree, linker, variants, host, expect)
+    refusals = findings.refusals
     required = needs.requirements(counted, tree, variants, cautious=False)
-    linker = Linker(tree, _search_directories(path, tree), variants.audit)
-    check = TreeCheck(tree, counted, linker, variants)
-    refusals = [*(check.on_host(host, expect) if host else ()), *(check.lacks(expect) if expect else ())]
-    unsupported = [f"its code is for {platform}, which the audit cannot read"] * (platform not in variants.platforms)
     device_code = _device_code(tree, required, variants)
     unjudged = _unjudged(counted, variants)
     has_verdict = bool(refusals) or (not unjudged if host else expect is not None)
     return AuditReport(
-        platform=platform,
+        platform=tree.binaries[0].platform,
         files=len(tree.binaries),
         cpu_flags=list(required.cpu_flags),
         evidence=_evidence(counted, variants),
@@ -128,9 +155,12 @@ def audit(  # noqa: PLR0913
         vulkan_shaders=device_code.get("vulkan", {}).get("units", 0),
         metal="metal" in device_code,
         device_code=device_code,
-        problems=list(dict.fromkeys([*refusals, *unsupported, *_problems(tree, linker)])),
+        problems=said_once([*refusals, *_problems(tree, linker, variants)]),
         fits=not refusals if has_verdict else None,
         unjudged=unjudged,
+        host_libraries=_host_libraries(tree, variants),
+        symbol_versions=newest_by_library(counted, tree.libraries),
+        warnings=said_once(findings.warnings),
     )
 
 

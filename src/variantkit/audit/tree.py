@@ -18,6 +18,7 @@ from variantkit.regions import CorruptError
 from variantkit.runtimes.rules import RuntimeRules
 
 _MAX_UNIVERSAL_SLICES = 20  # Java classes share the magic, with a larger number here
+_DOS_HEADER_BYTES = 64
 # What the parsing libraries raise on bytes that make no sense.
 _PARSE_FAULTS = (
     CorruptError, ELFError, ConstructError, struct.error, ValueError, LookupError, ArithmeticError,
@@ -44,6 +45,14 @@ def read_binaries(location: Path, path: str, *, disassemble: bool = True) -> lis
     return []
 
 
+def _is_for_windows(location: Path) -> bool:
+    with location.open("rb") as file:
+        header = file.read(_DOS_HEADER_BYTES)
+        # The DOS header ends with the place of the PE signature.
+        file.seek(int.from_bytes(header[-4:], "little"))
+        return header.startswith(b"MZ") and file.read(4) == b"PE\0\0"
+
+
 @dataclass
 class Tree:
     binaries: list[Binary] = field(default_factory=list)
@@ -58,6 +67,9 @@ class Tree:
     def add(self, binary: Binary, paths: Iterable[str] = ()) -> None:
         """`paths` are those of the links to it."""
         self.binaries.append(binary)
+        self.add_links(binary, paths)
+
+    def add_links(self, binary: Binary, paths: Iterable[str]) -> None:
         for name in self._places.add(binary, paths):
             self.libraries.setdefault(name, binary)
 
@@ -65,10 +77,11 @@ class Tree:
         """Its own, then those of the links to it."""
         return self._places.paths_of(binary)
 
-    def only(self, platform: str) -> "Tree":
-        """Without the other slices of universal binaries, and other platforms' files."""
+    def only(self, platform: str, libc: str | None = None) -> "Tree":
+        """Without the other slices of universal binaries, and the files for other platforms and C libraries."""
         narrowed = Tree(paths=self.paths, unreadable=self.unreadable)
-        for binary in (binary for binary in self.binaries if binary.platform == platform):
+        own = [binary for binary in self.binaries if binary.platform == platform]
+        for binary in (binary for binary in own if libc is None or binary.libc in (libc, None)):
             narrowed.add(binary, self.paths_of(binary))
         return narrowed
 
@@ -84,9 +97,10 @@ class Tree:
 
     def loads(self, binary: Binary) -> dict[str, Binary | None]:
         """Each library that loading it asks for, directly or not, with the file that answers, if the tree has one."""
-        return load_order(binary, self._find)
+        return load_order(binary, self.find)
 
-    def _find(self, name: str, loaders: Sequence[Binary]) -> Binary | None:
+    def find(self, name: str, loaders: Sequence[Binary]) -> Binary | None:
+        """`loaders` is the binary that asks for the library, then those that loaded that one."""
         return self._places.find(name, loaders) if name.rpartition("/")[2] in self.libraries else None
 
     def closure(self, binary: Binary) -> list[Binary]:
@@ -105,6 +119,7 @@ def files_under(root: Path) -> Iterator[tuple[Path, str]]:
 def read_files(files: Iterable[tuple[Path, str]], reporter: Reporter = SILENT) -> Tree:
     """`files` pairs where each file is with the path to report it under."""
     tree = Tree()
+    for_windows = []
     same_file: dict[Path, list[str]] = {}
     for location, path in sorted(files, key=lambda pair: pair[0].is_symlink()):
         same_file.setdefault(location.resolve(), []).append(path)
@@ -115,8 +130,15 @@ def read_files(files: Iterable[tuple[Path, str]], reporter: Reporter = SILENT) -
             try:
                 for binary in read_binaries(location, paths[0]):
                     tree.add(binary, paths)
+                if not tree.binaries and _is_for_windows(location):
+                    for_windows.append(paths[0])
             except (CorruptError, OSError) as error:
                 tree.unreadable[paths[0]] = str(error)
+    if for_windows and not tree.binaries and not tree.unreadable:
+        raise InputError(
+            f"It holds Windows binaries, such as {for_windows[0]}, which are not supported.",
+            "Give the package for Linux or macOS. Under WSL2, that is the one for Linux.",
+        )
     return tree
 
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 from variantkit.audit import x86
 from variantkit.audit.binary import Binary
+from variantkit.audit.faults import said_once
 from variantkit.audit.links import Linker, search_path_faults
 from variantkit.audit.needs import counted_uses, requirements
+from variantkit.audit.symbol_versions import newest_needs
 from variantkit.audit.tree import Tree
 from variantkit.errors import BuildError
 from variantkit.model.base import is_older
@@ -66,11 +68,14 @@ class Gate:
         for binary in self.binaries:
             if binary.platform != self.part.platform:
                 yield f"{binary.path} is for {binary.platform}, not {self.part.platform}"
-            if self.checks_links:
-                yield from self.linker.faults(binary, self.host_libraries)
+        if self.checks_links:
+            faults = (fault for binary in self.binaries for fault in self.linker.faults(binary, self.host_libraries))
+            yield from said_once(faults)
+        newest = newest_needs(self.binaries, self.tree.libraries, self.variants.audit)
         for name, limit in self.floor.model_dump(exclude_none=True).items():
             if is_older(limit, getattr(found, name)):
-                yield f"it needs {name} {getattr(found, name)}, and its toolchain promises {limit}"
+                cause = newest[name].cause if name in newest else ""
+                yield f"it needs {name} {getattr(found, name)}, and its toolchain promises {limit}{cause}"
         if self.part.kind == "gpu" or self.part.runtime:
             yield from self._device_faults(found)
         if self.is_held_to_plan or (self.part.kind != "runtime" and self.part.toolchain != PREBUILT):
@@ -78,8 +83,8 @@ class Gate:
 
     def _own_code_faults(self) -> Iterator[str]:
         """What a recipe's build promises. Of binaries from elsewhere it can only be measured."""
+        yield from said_once(fault for binary in self.binaries for fault in search_path_faults(binary))
         for binary in self.binaries:
-            yield from search_path_faults(binary)
             for flag, use in counted_uses(binary, self.variants).items():
                 if flag not in self.part.requires.cpu_flags:
                     yield f"{binary.path} uses {flag} in {use.function}: {use.instruction}"

@@ -38,10 +38,15 @@ def _show_report(report: "AuditReport", has_host: bool) -> None:
     libraries = {"glibc": report.glibc, "libstdc++": report.libstdcxx, "macOS": report.macos}
     rows += [("libc", "musl")] if report.libc == "musl" else []
     rows += [(name, version) for name, version in libraries.items() if version]
+    asked = {version for versions in report.symbol_versions.values() for version in versions}
+    versions = sorted(version for version in asked if not version.startswith("GLIBC_2"))
+    rows += [("symbols", " ".join(versions))] if versions else []
+    rows += [("from the host", " ".join(report.host_libraries))] if report.host_libraries else []
     for runtime, found in report.device_code.items():
         rows += [(runtime, f"{' '.join(found['targets'])} ({found['units']} units)")] if found["units"] else []
         rows += [(f"{runtime} data", " ".join(found["data"]))] if found["data"] else []
     rows += [("problem", problem) for problem in report.problems]
+    rows += [("warning", warning) for warning in report.warnings]
     if has_host or report.fits is not None:
         rows.append(("verdict", {True: "fits", False: "does not fit", None: "cannot tell"}[report.fits]))
     show_table(rows)

@@ -71,8 +71,9 @@ class _Auditor:
             fix = self._fix(path, report, f"For the rest: variantkit audit {path} --host HOST.json")
             return Check(name, ok=False, detail=report.problems[0], fix=fix)
         uncertain = ", ".join(each["file"] for each in report.uncertain[:_UNCERTAIN_SHOWN])
-        doubt = f"; cannot tell for {uncertain}" if uncertain else ""
-        return Check(name, ok=True, detail=f"runs on this host{doubt}")
+        remarks = [f"cannot tell for {uncertain}"] if uncertain else []
+        remarks += [f"the host must supply {', '.join(report.host_libraries)}"] if report.host_libraries else []
+        return Check(name, ok=True, detail="; ".join(["runs on this host", *remarks, *report.warnings]))
 
 
 def _backends_in(directory: Path) -> list[tuple[str, Path, Sequence[Path] | None]]:

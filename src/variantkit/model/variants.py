@@ -14,6 +14,7 @@ from variantkit.model.base import (
     PlatformName,
     StrictModel,
     Variable,
+    Version,
     suggest,
 )
 from variantkit.model.matrix import Matrix
@@ -48,6 +49,7 @@ class Level(StrictModel):
 class Driver(StrictModel):
     runtime: Name
     symbols: str
+    is_loader: bool = Field(default=False, description="It only finds drivers, so a host with no GPU may have it.")
 
 
 class Excuse(StrictModel):
@@ -65,7 +67,13 @@ class AuditPolicy(StrictModel):
     system_libraries: tuple[str, ...]
     alternatives: tuple[str, ...]
     vendor_libraries: tuple[str, ...]
+    alternative_folders: tuple[str, ...] = ()
     underlinked: tuple[str, ...] = ()
+    interpreter_symbols: tuple[str, ...] = ()
+    library_symbols: dict[str, tuple[str, ...]] = Field(default={})
+    gcc_libraries: tuple[str, ...] = ()
+    gcc_releases: dict[Version, dict[str, Version]] = Field(default={})
+    named_versions: dict[str, str] = Field(default={})
     drivers: dict[str, Driver]
     excuses: dict[Name, Excuse]
 
