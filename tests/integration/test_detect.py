@@ -109,7 +109,7 @@ def test_doctor_reads_a_log_from_a_file_or_stdin_and_speaks_of_it_alone(tmp_path
     ]
     assert len(set(outputs)) == 1
     assert "variantkit install whisper --gpu cuda" in outputs[0]
-    assert vk("doctor", input="all is well\n").stdout == "This log shows no known cause.\n"
+    assert vk("doctor", input="all is well\n").stdout.startswith("This log shows no known cause.\nnext")
 
 
 @pytest.mark.parametrize("path", sorted((REPOSITORY / "docs/schemas").glob("*.json")), ids=lambda path: path.stem)

@@ -76,30 +76,19 @@ def audit(
 
 
 def _diagnose(log: Path, as_json: bool) -> None:
-    from variantkit.doctor.checks import anonymous
-    from variantkit.doctor.logs import diagnose
+    from variantkit.doctor.logs import diagnose, diagnose_file
 
-    if str(log) == "-":
-        findings = diagnose(sys.stdin.buffer)
-    elif log.exists() and not log.is_dir():
-        with log.open("rb") as stream:
-            findings = diagnose(stream)
-    else:
-        raise InputError(f"{log} is not a file.", "Give a log file, or - for stdin. For a folder, use --backends.")
+    diagnosis = diagnose(sys.stdin.buffer) if str(log) == "-" else diagnose_file(log)
     if as_json:
-        show_json({"findings": [asdict(each) | {"evidence": list(map(anonymous, each.evidence))} for each in findings]})
+        show_json(asdict(diagnosis))
         return
-    for finding in findings:
-        show_table(
-            [
-                ("cause", finding.cause),
-                *(("evidence", anonymous(line)) for line in finding.evidence),
-                ("fix", finding.fix),
-            ]
-        )
+    for finding in diagnosis.findings:
+        rows = [("cause", finding.cause), *(("evidence", line) for line in finding.evidence), ("fix", finding.fix)]
+        show_table([*rows, ("note", finding.note)] if finding.note else rows)
         show()
-    if not findings:
+    if not diagnosis.findings:
         show("This log shows no known cause.")
+        show_table([("next", step) for step in diagnosis.next_steps])
 
 
 def _piped_log() -> bool:

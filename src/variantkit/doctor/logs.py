@@ -1,60 +1,28 @@
-"""Reads a crash log, in constant memory, and names the causes that it has evidence for."""
+"""Names the causes that a log has evidence for, each once, with a fix for the hardware that it shows."""
 
-import codecs
-import json
-import re
-import tomllib
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-
-from pydantic import Field
+from shlex import quote
 
 from variantkit.archive import Readable
-from variantkit.audit import x86
-from variantkit.audit.binary import UNNAMED
-from variantkit.doctor.log_backends import LoggedBackend
-from variantkit.doctor.other_tools import BESIDE_OLLAMA
-from variantkit.files import CHUNK
-from variantkit.model.base import Format, Pattern, StrictModel
+from variantkit.doctor.checks import anonymous
+from variantkit.doctor.crashes.clues import Sighting
+from variantkit.doctor.crashes.faults import Fault, find_faults
+from variantkit.doctor.crashes.fixes import fix_for, project
+from variantkit.doctor.crashes.hardware import LoggedDevice, hardware_at
+from variantkit.doctor.crashes.localai import backends_directory, container_note
+from variantkit.doctor.crashes.signatures import facts
+from variantkit.doctor.crashes.text import pieces
+from variantkit.doctor.crashes.timeline import Timeline, read_timeline
+from variantkit.errors import InputError
 
-_OVERLAP = 2048  # longer than any clue can match
-_CONTEXT = 100
-_COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}m")
-_ENGINES = ("qwentts", "whisper", "llama")
-
-
-class Signature(StrictModel):
-    id: str
-    needs: tuple[str | tuple[str, ...], ...] = Field(description="A list inside the list means any one of those.")
-    unless: tuple[str, ...] = ()
-    ordered: bool = False
-    cause: str
-    details: dict[str, str] = Field(default={})
-    fix: str
-    gpu: str | None = Field(default=None, description="The --gpu of an export, which is the fix inside LocalAI.")
-
-
-class Signatures(StrictModel):
-    format: Format
-    clues: dict[str, Pattern]
-    localai: tuple[str, ...]
-    ollama: tuple[str, ...]
-    causes: tuple[Signature, ...]
-
-
-@cache
-def signatures() -> Signatures:
-    return Signatures.model_validate(tomllib.loads(Path(__file__).with_name("signatures.toml").read_text()))
-
-
-@dataclass(frozen=True)
-class Clue:
-    line: int
-    text: str
-    values: dict[str, str]
-    backend: LoggedBackend
+_MOST_EVIDENCE = 5
+_MOST_OF_ONE_CAUSE = 20
+_GENERAL_STEP = (
+    "Give the whole log, from the program's start to its end, with stderr. `variantkit doctor` checks this machine, "
+    "and `variantkit audit PATH --host FILE` checks a build against what `variantkit detect --json` prints."
+)
 
 
 @dataclass(frozen=True)
@@ -63,86 +31,83 @@ class Finding:
     cause: str
     evidence: list[str]
     fix: str
+    note: str
 
 
-def _windows(stream: Readable) -> Iterator[tuple[int, str, int]]:
-    """Overlapping pieces: each with the number of its first line, and how far a match may start."""
-    chunk = stream.read(CHUNK)
-    decoder = codecs.getincrementaldecoder(json.detect_encoding(chunk))(errors="replace")
-    line, text = 1, ""
-    while chunk:
-        text += decoder.decode(chunk)
-        if "\x1b" in text:
-            text = _COLOUR.sub("", text)
-        chunk = stream.read(CHUNK)
-        limit = max(0, len(text) - _OVERLAP) if chunk else len(text)
-        yield line, text, limit
-        line, text = line + text.count("\n", 0, limit), text[limit:]
+@dataclass(frozen=True)
+class Diagnosis:
+    findings: list[Finding]
+    next_steps: list[str]
+    """Only where there is no finding."""
 
 
-def _find_clues(stream: Readable) -> dict[str, Clue]:
-    patterns = {name: re.compile(pattern) for name, pattern in signatures().clues.items()}
-    followers = {name for each in signatures().causes if each.ordered for name in each.needs[1:]}
-    clues: dict[str, Clue] = {}
-    backend, followed = LoggedBackend(), 0
-    for first_line, text, limit in _windows(stream):
-        for name, pattern in patterns.items():
-            if name in clues and name not in followers:
-                continue
-            # Where order matters, the last sighting of what follows is the one that counts.
-            matches = [
-                each
-                for each in (pattern.finditer(text) if name in followers else [pattern.search(text)])
-                if each and each.start() < limit
-            ]
-            if matches:
-                found = matches[-1]
-                line = first_line + text.count("\n", 0, found.start())
-                before = text[max(0, found.start() - _CONTEXT) : found.start()].rpartition("\n")[2]
-                after = text[found.end() : found.end() + _CONTEXT].partition("\n")[0]
-                about = backend.after(text, (followed, found.end() + len(after)))
-                clues[name] = Clue(line, f"{before}{found[0]}{after}".strip(), found.groupdict(), about)
-        # To the end of a line, so that no path is cut in two.
-        line_end = max(limit, text.find("\n", limit))
-        backend, followed = backend.after(text, (followed, line_end)), line_end - limit
-    return clues
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else " " for each in text)
 
 
-def _decoded(values: dict[str, str]) -> dict[str, str]:
-    if "bytes" not in values:
-        return {}
-    instruction, flags = x86.decoder().decode_first(bytes(int(byte, 16) for byte in values["bytes"].split()))
-    features = [flag.upper() for flag in flags if flag != UNNAMED]
-    if UNNAMED in flags:
-        features.append(f"{'perhaps more' if features else 'something'} that cannot be named, as {x86.NO_FULL_DECODER}")
-    return {"instruction": instruction, "features": " and ".join(features) or "no optional feature"}
+def _quoted(sighting: Sighting) -> str:
+    return f"line {sighting.line}: {anonymous(_printable(sighting.text))}"
 
 
-def _finding(signature: Signature, clues: dict[str, Clue]) -> Finding | None:
-    options = [[need] if isinstance(need, str) else need for need in signature.needs]
-    needed = [next((clues[name] for name in names if name in clues), None) for names in options]
-    seen = [clue for clue in needed if clue]
-    in_order = not signature.ordered or seen == sorted(seen, key=lambda clue: clue.line)
-    if len(seen) < len(needed) or not in_order or any(name in clues for name in signature.unless):
-        return None
-    details = {name: text for name, text in signature.details.items() if name in clues}
-    seen += [clues[name] for name in details]
-    values = {key: value for clue in seen for key, value in clue.values.items()}
-    engine = next((name for name in _ENGINES if name in clues), None)
-    values |= _decoded(values) | {"engine": engine or "ENGINE"}
-    cause = " ".join((signature.cause, *details.values())).format_map(values)
-    if values.get("features") == "no optional feature":
-        return None  # a deliberate trap, such as ud2, and no fault of the CPU
-    evidence = [f"line {line}: {text}" for line, text in sorted({clue.line: clue.text for clue in seen}.items())]
-    fix = signature.fix.format_map(values)
-    if clues.keys() & signatures().localai:
-        gpu = signature.gpu and signature.gpu.format_map(values)
-        fix = seen[len(needed) - 1].backend.fix(engine, gpu)
-    elif clues.keys() & signatures().ollama:
-        cause = f"{cause} {BESIDE_OLLAMA}"
-    return Finding(signature.id, cause, evidence, fix)
+def _described(suspect: LoggedDevice) -> str:
+    name = suspect.device.name if "name" in suspect.device.model_fields_set else None
+    number = f"device {suspect.index}" if suspect.index else None
+    return ", ".join(filter(None, (number, name, suspect.target)))
 
 
-def diagnose(stream: Readable) -> list[Finding]:
-    clues = _find_clues(stream)
-    return [finding for signature in signatures().causes if (finding := _finding(signature, clues))]
+def _sentences(fault: Fault, suspects: tuple[LoggedDevice, ...]) -> list[str]:
+    sentences = [fault.signature.cause.format_map(fault.values)]
+    if len(suspects) == 1:
+        sentences.append(f"The GPU: {_described(suspects[0])}.")
+    elif suspects:
+        sentences.append(f"The log does not say which of its {len(suspects)} GPUs it is.")
+    for detail in fault.signature.details:
+        with suppress(KeyError):
+            sentences.append(detail.format_map(fault.values))
+    return sentences
+
+
+def _finding(fault: Fault, timeline: Timeline) -> tuple[set[str], Finding]:
+    """With the statements by which a retelling of it is known."""
+    hardware = hardware_at(fault, timeline, project().variants)
+    sentences, fix = _sentences(fault, hardware.suspects), fix_for(fault, hardware, timeline)
+    devices = [each.sighting for each in hardware.suspects] if len(hardware.suspects) == 1 else []
+    by_line = {each.line: each for each in reversed([fault.first, *devices, *fault.evidence][:_MOST_EVIDENCE])}
+    evidence = [_quoted(by_line[line]) for line in sorted(by_line)]
+    cause = anonymous(_printable(" ".join(filter(None, (*sentences, *fix.reasons)))))
+    statements = set(filter(None, (*sentences, fix.subject)))
+    return statements, Finding(fault.signature.id, cause, evidence, _printable(fix.text), fix.note)
+
+
+def _findings(timeline: Timeline) -> list[Finding]:
+    """A crash that repeats, or is told again in fewer words, is one finding."""
+    told: list[tuple[set[str], Finding]] = []
+    for statements, finding in (_finding(fault, timeline) for fault in find_faults(timeline)):
+        alike = [each for each in told if each[1].id == finding.id]
+        if len(alike) < _MOST_OF_ONE_CAUSE and not any(statements <= earlier for earlier, _ in alike):
+            told = [each for each in told if each not in alike or not each[0] < statements]
+            told.append((statements, finding))
+    return [finding for _, finding in told]
+
+
+def _next_steps(timeline: Timeline) -> list[str]:
+    directory = backends_directory(timeline)
+    steps = []
+    for step in facts().next_steps:
+        if seen := timeline.within(step.fact):
+            text = step.text.format(line=_quoted(seen[-1]), backends=quote(_printable(directory)))
+            steps.append(f"{text} {container_note(directory)}".strip() if "{backends}" in step.text else text)
+    return [*steps, _GENERAL_STEP]
+
+
+def diagnose(stream: Readable) -> Diagnosis:
+    timeline = read_timeline(pieces(stream))
+    findings = _findings(timeline)
+    return Diagnosis(findings, [] if findings else _next_steps(timeline))
+
+
+def diagnose_file(log: Path) -> Diagnosis:
+    if not log.exists() or log.is_dir():
+        raise InputError(f"{log} is not a file.", "Give a log file, or - for stdin. For a folder, use --backends.")
+    with log.open("rb") as stream:
+        return diagnose(stream)

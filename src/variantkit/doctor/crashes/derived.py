@@ -1,0 +1,62 @@
+"""Values that a log gives only by arithmetic or by decoding. Pure."""
+
+import math
+import struct
+
+from variantkit.audit import aarch64, x86
+from variantkit.audit.binary import UNNAMED
+from variantkit.doctor.crashes.clues import Sighting
+from variantkit.doctor.crashes.timeline import Timeline
+
+_TRAPS = ("ud0", "ud1", "ud2", "udf", "brk")
+_WORD = struct.Struct("<I")
+_DEFAULT_PERIOD = "100000"
+
+
+def _arm_words(code: bytes) -> list[tuple[str, tuple[str, ...]]]:
+    return [aarch64.classify(word) for (word,) in _WORD.iter_unpack(code[: len(code) // _WORD.size * _WORD.size])]
+
+
+def _decode(code: bytes, arch: str | None) -> tuple[str, str, tuple[str, ...]]:
+    """The architecture, the first instruction and its flags. Without a hint, the reading that explains a fault wins."""
+    words = _arm_words(code)
+    if words and arch == "aarch64":
+        return arch, *words[0]
+    instruction, flags = x86.decoder().decode_first(code)
+    if words and arch is None and words[0][1] and not instruction.startswith(_TRAPS):
+        is_all_arm = len(words) > 1 and all(text for text, _ in words)
+        if is_all_arm or not flags:
+            return "aarch64", *words[0]
+    return "x86_64", instruction, flags
+
+
+def _instruction(code: bytes, arch: str | None) -> dict[str, str] | None:
+    arch, instruction, flags = _decode(code, arch)
+    if instruction.startswith(_TRAPS):
+        return None
+    if not flags:
+        return {}
+    features = [flag.upper() for flag in flags if flag != UNNAMED]
+    if UNNAMED in flags:
+        features.append(f"{'perhaps more' if features else 'something'} that cannot be named, as {x86.NO_FULL_DECODER}")
+    return {"arch": arch, "instruction": instruction, "features": " and ".join(features)}
+
+
+def _excess_threads(threads: int, quota: Sighting | None) -> dict[str, str]:
+    if quota is None:
+        return {}
+    period = int(quota.values.get("period", _DEFAULT_PERIOD))
+    cpus = float(quota.values["quota"]) / period if period else 0
+    return {"cpus": f"{cpus:g}", "enough": str(math.ceil(cpus))} if 0 < math.ceil(cpus) < threads else {}
+
+
+def derived_values(values: dict[str, str], at: Sighting, timeline: Timeline) -> dict[str, str] | None:
+    """None for a deliberate trap, such as ud2, which is no fault of the CPU."""
+    if "bytes" in values:
+        code = bytes(int(byte.strip("<>"), 16) for byte in values["bytes"].split())
+        return _instruction(code, timeline.value("arch", at))
+    if "word" in values:
+        return _instruction(_WORD.pack(int(values["word"], 16)), "aarch64")
+    if "threads" in values:
+        return _excess_threads(int(values["threads"]), timeline.nearest("quota", at))
+    return {}

@@ -1,0 +1,91 @@
+"""Which sightings are faults: not quoted, not got over, and not the consequence of another. Pure."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from variantkit.doctor.crashes.clues import Sighting
+from variantkit.doctor.crashes.derived import derived_values
+from variantkit.doctor.crashes.signatures import Signature, signatures
+from variantkit.doctor.crashes.timeline import Span, Timeline
+from variantkit.model.base import version_key
+
+
+@dataclass
+class Fault:
+    """One event, however many lines tell of it."""
+
+    signature: Signature
+    first: Sighting
+    attempt: Span
+    evidence: list[Sighting] = field(default_factory=list)
+    values: dict[str, str] = field(default_factory=dict)
+
+    def agrees_with(self, sighting: Sighting) -> bool:
+        telling = sighting.values.keys() & self.values.keys() - set(self.signature.varies)
+        return all(self.values[name] == sighting.values[name] for name in telling)
+
+    def add(self, sighting: Sighting) -> None:
+        self.evidence.append(sighting)
+        self.values = sighting.values | self.values
+        for name in sighting.values.keys() & set(self.signature.varies):
+            self.values[name] = max(self.values[name], sighting.values[name], key=version_key)
+
+
+def _is_in_chat(sighting: Sighting, timeline: Timeline) -> bool:
+    """In a prompt or an answer of several lines, which then ends as it should."""
+    # A crash may cut an answer short, and the next run may end one. A prompt is printed whole.
+    for opening, closing, cuts in (("turn_start", "turn_end", ()), ("answer_start", "answer_end", ("death",))):
+        alive = timeline.around(sighting.at, "boot", "start", *cuts)
+        opened = timeline.within(opening, Span(alive.start, sighting.at))
+        closed = timeline.within(closing, Span(opened[-1].at, alive.end)) if opened else []
+        if closed and closed[0].at > sighting.at:
+            return True
+    return False
+
+
+def _was_got_over(sighting: Sighting, signature: Signature, timeline: Timeline) -> bool:
+    rest = Span(sighting.at, timeline.around(sighting.at + len(sighting.found), "boot", "death").end)
+    return any(timeline.within(fact, rest) for fact in signature.recovered_by)
+
+
+def _faults_of(signature: Signature, timeline: Timeline) -> Iterator[Fault]:
+    warnings = timeline.within(signature.warning_clue)
+    lasting = [each for each in warnings if not _was_got_over(each, signature, timeline)]
+    fault = None
+    for sighting in sorted([*timeline.within(signature.fatal_clue), *lasting], key=lambda each: each.at):
+        attempt = timeline.attempt(sighting.at)
+        earlier = Span(timeline.session(sighting.at).start, sighting.at)
+        causes = [timeline.within(fact, earlier) for fact in signature.after]
+        is_ruled_out = any(timeline.within(fact, attempt) for fact in signature.unless)
+        if not all(causes) or is_ruled_out or _is_in_chat(sighting, timeline):
+            continue
+        if fault and (fault.attempt != attempt or not fault.agrees_with(sighting)):
+            yield fault
+            fault = None
+        fault = fault or Fault(signature, sighting, attempt)
+        for each in (sighting, *(seen[-1] for seen in causes)):
+            fault.add(each)
+    if fault:
+        yield fault
+
+
+def _is_complete(fault: Fault, timeline: Timeline) -> bool:
+    """Adds the values that other lines give, and those that follow from them."""
+    for fact in fault.signature.uses:
+        if seen := timeline.nearest(fact, fault.first, fault.attempt):
+            fault.add(seen)
+    derived = derived_values(fault.values, fault.first, timeline)
+    fault.values |= derived or {}
+    return derived is not None and fault.values.keys() >= set(fault.signature.requires)
+
+
+def _explains(other: Fault, fault: Fault, timeline: Timeline) -> bool:
+    if other.signature.id in fault.signature.explained_by:
+        return timeline.session(other.first.at) == timeline.session(fault.first.at)
+    return fault.signature.weak and not other.signature.weak and other.attempt == fault.attempt
+
+
+def find_faults(timeline: Timeline) -> list[Fault]:
+    faults = [fault for each in signatures() for fault in _faults_of(each, timeline) if _is_complete(fault, timeline)]
+    own = [fault for fault in faults if not any(_explains(other, fault, timeline) for other in faults)]
+    return sorted(own, key=lambda fault: fault.first.at)

@@ -1,0 +1,137 @@
+"""What to run about a fault. The selector says which build the hardware in the log can take."""
+
+from dataclasses import dataclass
+from functools import cache
+from shlex import join
+
+from variantkit.builder.sources import Sources
+from variantkit.config.project import Project
+from variantkit.doctor.crashes.faults import Fault
+from variantkit.doctor.crashes.hardware import Hardware
+from variantkit.doctor.crashes.localai import backend_at, backends_directory, container_note
+from variantkit.doctor.crashes.signatures import facts
+from variantkit.doctor.crashes.timeline import Timeline
+from variantkit.doctor.other_tools import BESIDE_OLLAMA, export_command, localai_names, no_replacement
+from variantkit.model.host import Host
+from variantkit.model.request import GpuChoice, Request
+from variantkit.plan import Planner
+from variantkit.select import Selection, Selector, UnfitError
+
+_ENGINE_ASSUMED = "The log does not name the engine. If it is not {engine}, change that word."
+_ON_WINDOWS = "Take the program's newest Windows build for this hardware."
+
+
+@dataclass(frozen=True)
+class Fix:
+    text: str
+    reasons: tuple[str, ...] = ()
+    """Why this build, and what it does not do."""
+    note: str = ""
+    """What to change in the command before running it."""
+    subject: str = ""
+    """The engine or folder that it mends, if the log names one."""
+
+
+@cache
+def project() -> Project:
+    return Project.load()
+
+
+@cache
+def _planner(engine: str, platform: str) -> Planner:
+    return Planner.for_any_machine(Sources(project(), engine).inputs, project().variants, platform)
+
+
+def _selection(engine: str, host: Host, request: Request) -> Selection | None:
+    """As `select --host` makes it, from the recipe."""
+    parts = [each.part for each in _planner(engine, host.platform).candidates([host], request.gpu)]
+    try:
+        return Selector(engine, host, parts, project().variants, request).select()
+    except UnfitError:
+        return None
+
+
+def _serves(runtime: str, engine: str, hardware: Hardware) -> bool:
+    """Whether that runtime has a part for every device that may have failed."""
+    if all(each.runtime != runtime for each in _planner(engine, hardware.host.platform).usable_toolkits()):
+        return False
+    request = Request(gpu=GpuChoice(runtime=runtime))
+    for suspect in hardware.suspects:
+        # Under another runtime, only the name of a device is known.
+        fields = suspect.device.model_dump(include=None if suspect.runtime == runtime else {"name"})
+        if not _selection(engine, hardware.with_devices(runtime, [fields]), request):
+            return False
+    return True
+
+
+def _gpu(wanted: str, engine: str, hardware: Hardware) -> tuple[str | None, str]:
+    """The value of --gpu, with the reason if it is not the runtime at fault."""
+    runtime, fallback = hardware.runtime, facts().fallback_runtime
+    if wanted == "none" or (wanted == "other" and runtime is None):
+        return "none", ""
+    if wanted == "auto" or runtime is None:
+        return None, ""
+    if wanted == "same" and _serves(runtime, engine, hardware):
+        return runtime, ""
+    titles = {name: policy.title for name, policy in project().variants.runtimes.items()}
+    reason = f"variantkit has no {titles[runtime]} build that suits it. " if wanted == "same" else ""
+    if runtime != fallback and _serves(fallback, engine, hardware):
+        return fallback, f"{reason}The fix uses {titles[fallback]}, which needs the GPU's {titles[fallback]} driver."
+    return "none", f"{reason}The fix uses the CPU."
+
+
+def _engine(fault: Fault, timeline: Timeline) -> str | None:
+    for span in (fault.attempt, timeline.session(fault.first.at)):
+        for fact in ("engine", "engine_hint"):
+            if seen := timeline.nearest(fact, fault.first, span):
+                return seen.values["engine"]
+    return timeline.value("engine", fault.first)
+
+
+def _cpu_options(fault: Fault, engine: str, hardware: Hardware) -> list[str]:
+    level = fault.signature.cpu
+    is_known = level in project().variants.levels(hardware.host.platform)
+    return ["--cpu", level] if level and is_known and _selection(engine, hardware.host, Request(cpu=level)) else []
+
+
+def _export(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
+    backend, directory = backend_at(fault.first.line, timeline), backends_directory(timeline)
+    engine = backend.engine if backend else _engine(fault, timeline)
+    if backend and not engine:
+        return Fix(no_replacement(backend.name), subject=backend.name)
+    if engine not in localai_names() or engine is None:
+        reason = "The log does not say which backend it was; the fix checks each, and gives its command."
+        return Fix(join(["variantkit", "doctor", "--backends", directory]), (reason,), container_note(directory))
+    folder = backend and backend.folder
+    folder = folder or f"{directory}/{backend.name if backend else localai_names()[engine]}"
+    gpu, reason = _gpu(fault.signature.gpu, engine, hardware)
+    command = " ".join([export_command(engine, folder, gpu), *_cpu_options(fault, engine, hardware)])
+    return Fix(command, (reason,), container_note(folder), folder)
+
+
+def _install(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
+    signature, named = fault.signature, _engine(fault, timeline)
+    engine = named or facts().usual_engine
+    note = "" if named else _ENGINE_ASSUMED.format(engine=engine)
+    model = timeline.nearest("model", fault.first, fault.attempt) if signature.with_model else None
+    gpu, reason = (None, "") if model else _gpu(signature.gpu, engine, hardware)
+    words = ["variantkit", "install", engine, *_cpu_options(fault, engine, hardware)]
+    if hardware.is_windows:
+        words += ["--gpu", gpu] if gpu and gpu in facts().wsl_runtimes else []
+        title = project().variants.runtimes[gpu].title if gpu and gpu != "none" else "the CPU"
+        native = f"Take the program's Windows build for {title}." if reason else signature.windows or _ON_WINDOWS
+        return Fix(
+            f"{native} variantkit has no Windows builds; under WSL2, run: {join(words)}", note=note, subject=named or ""
+        )
+    words += ["--gpu", gpu] if gpu else []
+    words += ["--model", model.values["model"]] if model else []
+    return Fix(join(words), (reason, BESIDE_OLLAMA if timeline.within("ollama") else ""), note, named or "")
+
+
+def fix_for(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
+    signature = fault.signature
+    if signature.advice:
+        return Fix((hardware.is_windows and signature.windows) or signature.advice.format_map(fault.values))
+    if timeline.within("localai") and not hardware.is_windows:
+        return _export(fault, hardware, timeline)
+    return _install(fault, hardware, timeline)

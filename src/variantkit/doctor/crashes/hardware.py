@@ -1,0 +1,130 @@
+"""The machine that a log shows at a fault, as a host for the selector, and which of its devices failed. Pure."""
+
+import re
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from variantkit.doctor.crashes.clues import Sighting
+from variantkit.doctor.crashes.faults import Fault
+from variantkit.doctor.crashes.signatures import facts
+from variantkit.doctor.crashes.timeline import Span, Timeline
+from variantkit.model.base import version_key
+from variantkit.model.host import Device, Host
+from variantkit.model.spelling import platform_name
+from variantkit.model.variants import Variants
+
+_LISTING_GAP = 12
+"""In lines: devices further apart are of two listings."""
+_ANY_HOST = {"os": "linux", "arch": "x86_64", "cpu": {"flags": ()}}
+_DEVICE_FIELDS = ("name", "capability", "gfx", "type", "driver")
+
+
+@dataclass(frozen=True)
+class LoggedDevice:
+    runtime: str
+    device: Device
+    sighting: Sighting
+    index: str | None
+
+    @property
+    def target(self) -> str | None:
+        fields = self.device.model_dump()
+        return f"compute capability {fields['capability']}" if "capability" in fields else fields.get("gfx")
+
+
+@dataclass(frozen=True)
+class Hardware:
+    host: Host
+    """Without its devices, which `with_devices` adds."""
+    is_windows: bool
+    runtime: str | None
+    """The one at fault."""
+    suspects: tuple[LoggedDevice, ...]
+    """One, if the log tells which failed."""
+    driver: str | None
+
+    def with_devices(self, runtime: str, devices: list[dict[str, object]]) -> Host:
+        found = {"devices": devices, "driver": self.driver if runtime == self.runtime else None}
+        return Host.model_validate(self.host.to_json() | {runtime: found})
+
+
+def _device(runtime: str, sighting: Sighting) -> LoggedDevice | None:
+    """None if the line says too little for a device of that runtime."""
+    fields = {name: value for name, value in sighting.values.items() if name in _DEVICE_FIELDS}
+    for pattern, known in facts().cards.items():
+        if sighting.values.get("by_name") and re.search(pattern, fields.get("name", ""), re.IGNORECASE):
+            fields = known | fields
+    try:
+        host = Host.model_validate(_ANY_HOST | {runtime: {"devices": [fields]}})
+    except ValidationError:
+        return None
+    return LoggedDevice(runtime, host.devices(runtime)[0], sighting, sighting.values.get("index"))
+
+
+def _listing(runtime: str, fault: Fault, timeline: Timeline) -> list[LoggedDevice]:
+    """The last list of that runtime's devices before the fault."""
+    earlier = timeline.within("device", Span(timeline.session(fault.first.at).start, fault.first.at + 1))
+    listed: list[Sighting] = []
+    for sighting in reversed([each for each in earlier if each.values["runtime"] == runtime]):
+        if listed and (listed[0].line - sighting.line > _LISTING_GAP or listed[0].values.get("index") == "0"):
+            break
+        listed.insert(0, sighting)
+    devices = (_device(runtime, sighting) for sighting in listed)
+    return [each for each in devices if each and each.device.kind != "software"]
+
+
+def _runtime(fault: Fault, timeline: Timeline, variants: Variants) -> str | None:
+    """The one that the fault names, or else the last of its signature's that the log had named."""
+    if named := variants.runtime_named(fault.values.get("runtime", "").lower()):
+        return named
+    # HIP builds once said "CUDA error" too, so a listed device counts for more than a word.
+    earlier = timeline.within("device", Span(timeline.session(fault.first.at).start, fault.first.at))
+    words = sorted(timeline.within("runtime", fault.attempt), key=lambda each: abs(each.line - fault.first.line))
+    own = [each for each in words if each.line == fault.first.line and not each.found.endswith("error")]
+    seen = [*own, *reversed(earlier), *words]
+    names = (variants.runtime_named(each.values["runtime"].lower()) for each in seen)
+    possible = fault.signature.runtimes
+    return next((name for name in names if name in possible), possible[0] if len(possible) == 1 else None)
+
+
+def _suspects(runtime: str, fault: Fault, timeline: Timeline) -> list[LoggedDevice]:
+    listed = _listing(runtime, fault, timeline)
+    for own in filter(None, (_device(runtime, each) for each in fault.evidence if each.values.keys() & _DEVICE_FIELDS)):
+        return [next((each for each in listed if each.target == own.target), own)]
+    blamed = timeline.within("blamed", Span(fault.first.at, fault.attempt.end))
+    index = fault.values.get("index") or (blamed[0].values["index"] if blamed else None)
+    if index and any(each.index for each in listed):
+        return [each for each in listed if each.index == index]
+    in_use = {each.values["index"] for each in timeline.within("chosen", fault.attempt)}
+    suspects = [each for each in listed if each.index in in_use] or listed
+    if archs := re.findall(r"[0-9]{3,4}", fault.values.get("archs", "")):
+        oldest = version_key(f"{min(map(int, archs)) / 100:.1f}")
+        too_old = [each for each in suspects if version_key(getattr(each.device, "capability", "99")) < oldest]
+        return too_old or suspects
+    return suspects
+
+
+def _host(fault: Fault, timeline: Timeline, variants: Variants) -> Host:
+    system = "darwin" if timeline.value("os", fault.first) == "darwin" else "linux"
+    arch = fault.values.get("arch") or timeline.value("arch", fault.first)
+    arch = platform_name(arch or ("aarch64" if system == "darwin" else "x86_64"))
+    platform = f"{system}/{arch}"
+    flags = {*variants.platforms[platform].baseline, *(timeline.value("flags", fault.first) or "").lower().split()}
+    # ggml loads a CPU module only where the CPU has its level.
+    level = fault.values.get("level") or timeline.value("level", fault.first)
+    if level in variants.levels(platform):
+        flags.update(variants.level_flags(platform, level))
+    return Host.model_validate({"os": system, "arch": arch, "cpu": {"flags": sorted(flags)}})
+
+
+def hardware_at(fault: Fault, timeline: Timeline, variants: Variants) -> Hardware:
+    runtime = _runtime(fault, timeline, variants)
+    driver = timeline.nearest("driver", fault.first, timeline.session(fault.first.at))
+    return Hardware(
+        host=_host(fault, timeline, variants),
+        is_windows=timeline.value("os", fault.first) == "windows",
+        runtime=runtime,
+        suspects=tuple(_suspects(runtime, fault, timeline)) if runtime else (),
+        driver=driver.values["version"] if driver and driver.values["runtime"] == runtime else None,
+    )
