@@ -116,7 +116,7 @@ def files_under(root: Path) -> Iterator[tuple[Path, str]]:
                 yield location, location.relative_to(root).as_posix()
 
 
-def read_files(files: Iterable[tuple[Path, str]], reporter: Reporter = SILENT) -> Tree:
+def read_files(files: Iterable[tuple[Path, str]], reporter: Reporter = SILENT, *, disassemble: bool = True) -> Tree:
     """`files` pairs where each file is with the path to report it under."""
     tree = Tree()
     for_windows = []
@@ -128,7 +128,7 @@ def read_files(files: Iterable[tuple[Path, str]], reporter: Reporter = SILENT) -
             progress(done, len(same_file))
             tree.paths += paths
             try:
-                for binary in read_binaries(location, paths[0]):
+                for binary in read_binaries(location, paths[0], disassemble=disassemble):
                     tree.add(binary, paths)
                 if not tree.binaries and _is_for_windows(location):
                     for_windows.append(paths[0])
