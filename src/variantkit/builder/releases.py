@@ -23,7 +23,8 @@ def _gathered(out: Layout, family: str, old: Sequence[IndexEntry], new: Sequence
     skipped = [entry for entry in old if entry.is_skipped and (not entry.part or entry.part.family in (None, family))]
     used = {key for entry in (*named.values(), *skipped) for key in entry.uses}
     used |= {entry.part.key for entry in new if isinstance(entry.part, Part) and entry.part.kind == "runtime"}
-    used -= {entry.key for entry in skipped}
+    # A core uses the modules that it links, which are listed already.
+    used -= {entry.key for entry in (*named.values(), *skipped)}
     # From the layout, since another build or another engine may have put them there.
     runtimes = map(keeping_later_keys, filter(None, map(out.find_entry, sorted(used))))
     return sorted([*named.values(), *runtimes, *skipped], key=lambda entry: entry.order)
