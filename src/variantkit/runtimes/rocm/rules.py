@@ -57,6 +57,8 @@ class RocmRules(RuntimeRules):
         return index[1] if index and "hipblaslt/" not in path else None
 
     def data_path(self, path: str) -> str | None:
+        if pack := re.search(rf"(?:^|/)({re.escape(KERNEL_PACKS)}/[^/]+\.kpack)$", path):
+            return pack[1]
         found = re.search(r"rocblas/library/.+", path)
         return f"lib/{found[0]}" if found else None
 
