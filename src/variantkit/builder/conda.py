@@ -114,7 +114,7 @@ def _fetch(record: rattler.RepoDataRecord, store: Path, reporter: Reporter) -> P
 
 
 @contextmanager
-def _locked_store(failure: str, reporter: Reporter) -> Iterator[Path]:
+def _locked_store(failure: str, reporter: Reporter, subject: str = "The toolchain's packages") -> Iterator[Path]:
     # Named and locked as a toolchain is, so that `gc --cache` knows it.
     store = cache_directory() / "toolchains" / key_of("conda packages")[:12]
     with locked(store.with_suffix(".lock"), reporter):
@@ -122,7 +122,7 @@ def _locked_store(failure: str, reporter: Reporter) -> Iterator[Path]:
             yield store
         except _FAULTS as error:
             kind = OutOfReachError if isinstance(error, exceptions.GatewayError) else BuildError
-            raise kind(f"The toolchain's packages could not be {failure}: {str(error)[:1500]}", _NETWORK_HINT) from None
+            raise kind(f"{subject} could not be {failure}: {str(error)[:1500]}", _NETWORK_HINT) from None
 
 
 def solve_for(specs: Sequence[str], platform: str, reporter: Reporter) -> None:
@@ -131,15 +131,38 @@ def solve_for(specs: Sequence[str], platform: str, reporter: Reporter) -> None:
         _solve(specs, store, platform)
 
 
+def _fetched(specs: Sequence[str], store: Path, platform: str, reporter: Reporter) -> list[rattler.RepoDataRecord]:
+    remove_temporaries(store / "archives")
+    records = _solve(specs, store, platform)
+    archives = in_parallel(lambda record: _fetch(record, store, reporter), records)
+    for record, archive in zip(records, archives, strict=True):
+        record.url = archive.as_uri()
+    return records
+
+
 def install_packages(specs: Sequence[str], prefix: Path, reporter: Reporter) -> None:
     with _locked_store("installed", reporter) as store:
-        remove_temporaries(store / "archives")
-        records = _solve(specs, store, own_platform())
-        archives = in_parallel(lambda record: _fetch(record, store, reporter), records)
-        for record, archive in zip(records, archives, strict=True):
-            record.url = archive.as_uri()
-        unpacked = store / "packages"
+        records, unpacked = _fetched(specs, store, own_platform(), reporter), store / "packages"
         _wait_for(rattler.install(records, prefix, unpacked, execute_link_scripts=False, show_progress=False))
+
+
+def install_dependencies(specs: Sequence[str], subdir: str, prefix: Path, reporter: Reporter) -> None:
+    """Those of a package for any platform, whose files will be moved elsewhere."""
+    platform = next((name for name, known in _SUBDIRS.items() if known == subdir), None)
+    if platform is None:
+        return
+    with _locked_store("fetched", reporter, "The packages") as store:
+        installing = rattler.install(
+            _fetched(specs, store, platform, reporter),
+            prefix,
+            store / "packages",
+            platform=rattler.Platform(subdir),
+            execute_link_scripts=False,
+            show_progress=False,
+            # Conda writes the prefix into binaries. This one never varies, and leads OpenSSL to the host's /etc/ssl.
+            alternative_target_prefix="/etc",
+        )
+        _wait_for(installing)
 
 
 def unpack_package(file_name: str, platform: str, sha256: str, tree: Path, reporter: Reporter) -> None:

@@ -1,39 +1,48 @@
 """`variantkit pack`: binaries built elsewhere, through the same audit and packer as a recipe's."""
 
-import re
-import shutil
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from variantkit.audit import needs
+from variantkit.audit.binary import UNNAMED, Binary
 from variantkit.audit.links import Linker
-from variantkit.audit.tree import Tree, files_under, read_files
-from variantkit.builder.gate import PREBUILT, Gate
-from variantkit.builder.native import additions_for
+from variantkit.audit.tree import Tree, read_binaries, read_files
+from variantkit.builder.conda_inputs import fetch_dependencies
+from variantkit.builder.gate import Gate
+from variantkit.builder.keeping import Kept, keep
+from variantkit.builder.library_names import unhashed
+from variantkit.builder.pack_files import PartFiles
+from variantkit.builder.pack_inputs import Listing, PackInput, label_of, list_files
+from variantkit.builder.pack_libraries import fallbacks, require_libraries
+from variantkit.builder.pack_plan import named_engine, planned_part, with_programs_of
+from variantkit.builder.pack_self_test import compile_self_test
+from variantkit.builder.pack_survey import platform_of_build, some_of
 from variantkit.builder.packer import Packer, UnpackedPart
 from variantkit.builder.releases import add_to_release
-from variantkit.builder.sorting import BinaryGroup, Sorter
+from variantkit.builder.sorting import Sorter
 from variantkit.config.project import Project
 from variantkit.config.settings import cache_directory
-from variantkit.errors import InputError, recordable
+from variantkit.errors import InputError
 from variantkit.events import Reporter
 from variantkit.files import file_digest, scratch_directory
+from variantkit.host.detect import detect
 from variantkit.host.machine import own_platform
 from variantkit.inputs import opened
 from variantkit.model.base import key_of
-from variantkit.model.engine import Engine
-from variantkit.model.part import OWN_PROGRAMS, SELFTEST, Part, Requirements
+from variantkit.model.part import SELFTEST
+from variantkit.model.request import Request
 from variantkit.model.variants import Variants
 from variantkit.oci.documents import Release
 from variantkit.oci.layout import Layout
 from variantkit.oci.packing import QUICKEST, SMALLEST
 from variantkit.oci.tagging import require_own_tags
-from variantkit.processes import run
-from variantkit.runtimes import all_rules
+from variantkit.regions import CorruptError
+from variantkit.select import Selector, UnfitError
 
-_LICENSE = re.compile(r"(?i)(^|/)(LICEN[CS]E|COPYING|NOTICE|EULA)[^/]*$")
+_LARGE_BYTES = 256 << 20
+_LARGE_COMPRESSION = 10  # zstd's smallest would take many minutes
 
 
 @dataclass(frozen=True)
@@ -43,125 +52,123 @@ class PackOptions:
     paths: Sequence[str | Path]
     host_libraries: tuple[str, ...] = ()
     quick: bool = False
+    exclude: tuple[str, ...] = ()
+    with_dependencies: bool = True
 
 
-def _gather(paths: Sequence[str | Path], open_inputs: ExitStack, reporter: Reporter) -> dict[str, Path]:
-    files: dict[str, Path] = {}
-    for path in paths:
-        root = open_inputs.enter_context(opened(path, cache_directory() / "tmp", reporter))
-        files |= {name: file for file, name in (files_under(root) if root.is_dir() else [(root, root.name)])}
-    return files
+@dataclass(frozen=True)
+class Packed:
+    release: Release
+    left_out: dict[str, str]
+    """Why, by the path of each binary or excluded file."""
 
 
-def _require_one_build(tree: Tree, variants: Variants) -> None:
-    platforms = sorted({binary.platform for binary in tree.binaries})
-    if len(platforms) != 1 or platforms[0] not in variants.platforms or tree.unreadable:
-        damaged = ", ".join(f"{path} is damaged" for path in tree.unreadable)
-        found = damaged or f"found: {', '.join(platforms) or 'none'}"
-        raise InputError(f"pack needs sound binaries of one supported platform ({found}).", "Check the paths.")
-    name, count = Counter(binary.name for binary in tree.binaries).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"There are two different files named {name}.", "Pack one build at a time.")
+def _read_code(binary: Binary, listing: Listing, variants: Variants) -> None:
+    """Disassembly is slow, so only what is kept gets it."""
+    if not binary.is_ggml and variants.audit.excuses_code(unhashed(binary.name), "", UNNAMED):
+        return
+    try:
+        slices = read_binaries(listing.files[binary.path], binary.path)
+    except CorruptError as error:
+        raise InputError(f"{binary.path} is damaged: {error}.", "Download or build it again.") from None
+    whole = next(each for each in slices if each.platform == binary.platform)
+    binary.cpu, binary.code = whole.cpu, whole.code
+    # OpenSSL, OpenMP and Go hold code for every CPU and choose among it. No host has all that it would add up to.
+    if needs.cannot_tell(binary) and not needs.is_vendor(binary, variants):
+        binary.cpu.uses.clear()
 
 
-def _compile_self_test(tree: Tree, files: dict[str, Path], variants: Variants, output: Path) -> bool:
-    """Against the binaries' own ggml, with the loader inside it."""
-    ggml = [files[each.path] for each in tree.binaries if re.match(r"libggml(-base)?\.", each.name)]
-    platform, compiler, core = tree.binaries[0].platform, shutil.which("cc"), additions_for("core")
-    if not ggml or platform != own_platform() or not compiler:
-        return False
-    sources = [*sorted(core.glob("selftest/*.c")), core / "cpu_features.c", *sorted(core.glob("loader/*.c"))]
-    lax = ["-Wl,--allow-shlib-undefined"] if platform.startswith("linux/") else []
-    flags = ["-O2", "-DVARIANTKIT_WITHOUT_GGML_HEADERS", *variants.platforms[platform].cflags, *lax]
-    return run([compiler, *flags, *sources, *ggml, "-lm", "-ldl", "-pthread", "-o", output]).ok
+def _as_installed(
+    kept: Kept, spares: dict[str, Binary], listing: Listing, variants: Variants, reporter: Reporter
+) -> Tree:
+    tree = Tree(paths=list(listing.files))
+    binaries = list(dict.fromkeys([*kept.binaries, *spares.values()]))
+    with reporter.task("Reading their code") as progress:
+        for done, binary in enumerate(binaries):
+            progress(done, len(binaries))
+            _read_code(binary, listing, variants)
+            tree.add(binary, [*kept.names_of(binary), *(name for name in spares if spares[name] is binary)])
+    return tree
 
 
-def _files_of(group: BinaryGroup, sorter: Sorter, files: dict[str, Path], scratch: Path) -> dict[str, Path]:
-    own = {f"lib/{sorter.name_of(binary)}": files[binary.path] for binary in group.binaries}
-    for program in (binary for binary in group.binaries if binary.is_program):
-        # Wheels and zips often lose the mode.
-        copy = Path(shutil.copyfile(files[program.path], scratch / f"program-{program.name}"))
-        copy.chmod(0o755)
-        own[f"lib/{program.name}"] = copy
-    for rules in all_rules(sorter.variants):
-        if group.kind == ("core" if rules.data_is_code else "runtime"):
-            places = ((rules.data_path(path), file) for path, file in files.items())
-            own |= {place: file for place, file in places if place}
-    if group.kind == "core":
-        own |= {f"licenses/{path}": file for path, file in files.items() if _LICENSE.search(path)}
-    return {recordable(path): file for path, file in own.items()}
+def _add_self_test(kept: Kept, listing: Listing, variants: Variants, scratch: Path, reporter: Reporter) -> None:
+    if fault := compile_self_test(kept, listing, variants, scratch / SELFTEST):
+        reporter.warn(
+            f"The self-test could not be compiled for these binaries here ({fault}), so installs cannot prove them."
+        )
+        return
+    listing.files[SELFTEST] = scratch / SELFTEST
+    kept.by_name[SELFTEST] = read_binaries(scratch / SELFTEST, SELFTEST, disassemble=False)[0]
 
 
-def _planned(group: BinaryGroup, groups: Sequence[BinaryGroup], family: str, variants: Variants) -> Part:
-    platform = group.binaries[0].platform if group.binaries else groups[0].binaries[0].platform
-    is_loaded = group.kind in ("cpu", "gpu") and not group.is_linked
-    used = []
-    if group.kind == "gpu":
-        used = [each for each in groups if each.kind == "runtime"]
-    elif group.kind == "core":
-        used = [each for each in groups if each.is_linked]
-    flags = variants.level_flags(platform, group.name) if is_loaded and group.kind == "cpu" else ()
-    return Part(
-        name=group.name,
-        kind=group.kind,
-        platform=platform,
-        key=key_of(family, group.name),
-        family=None if group.kind == "runtime" else family,
-        runtime=group.runtime,
-        generation=group.generation,
-        targets=group.targets,
-        launch=variants.runtimes[group.runtime].launch(has_vendor_libraries=bool(used)) if group.runtime else None,
-        module=group.binaries[0].name if is_loaded else None,
-        uses=tuple(key_of(family, each.name) for each in used),
-        toolchain=PREBUILT,
-        requires=Requirements(cpu_flags=flags),
-    )
+def _left_out(whole: Tree, tree: Tree, kept: Kept, listing: Listing) -> dict[str, str]:
+    reasons = dict.fromkeys(listing.excluded, "excluded")
+    carried = {binary.path for binary in tree.binaries if binary.name != SELFTEST}
+    for binary in whole.binaries:
+        if binary.path not in carried and binary.path not in listing.of_dependencies:
+            reasons[binary.path] = kept.left_out.get(binary, "for another platform")
+    return reasons
 
 
-def _engine(text: str, project: Project) -> Engine:
-    """As its recipe has it, if there is one. The recipe's version describes its own source, not these binaries."""
-    name, release = project.engine_and_version(text)
-    version, _, revision = (release or "0").partition("-")
-    own = {"name": name, "version": version, "revision": max(1, int(revision or 1)), "foreign": True}
-    known = Engine.of(project.recipe(name)).model_dump() if name in project.engines() else {"programs": ()}
-    return Engine.model_validate(known | own)
+def _say_left_out(left_out: dict[str, str], reporter: Reporter) -> None:
+    for reason in dict.fromkeys(left_out.values()):
+        names = dict.fromkeys(path.rpartition("/")[2] for path in left_out if left_out[path] == reason)
+        reporter.note(f"Left out ({reason}): {some_of(list(names))}")
 
 
-def _with_programs_of(tree: Tree, engine: Engine) -> Engine:
-    present = sorted(binary.name for binary in tree.binaries if binary.is_program and binary.name not in OWN_PROGRAMS)
-    programs = tuple(dict.fromkeys([*(name for name in engine.programs if name in present), *present]))
-    update = {
-        "programs": programs,
-        "localai": engine.localai if engine.localai and engine.localai.program in programs else None,
-        "example": engine.example if programs[:1] == engine.programs[:1] else None,
-        "inference": engine.inference if engine.inference and engine.inference.program in programs else None,
-    }
-    return Engine.model_validate(engine.model_dump() | update)
+def _warn_if_unfit(release: Release, variants: Variants, reporter: Reporter) -> None:
+    """It may be meant for other hosts, so this is no error."""
+    if all(part.platform != own_platform() for part in release.parts):
+        return
+    try:
+        Selector(release.engine.name, detect(variants=variants), release.parts, variants, Request()).select()
+    except UnfitError as error:
+        reporter.warn(f"It is packed for other hosts, and will not install on this one. {error.message}")
 
 
-def pack(options: PackOptions, project: Project, out: Layout, reporter: Reporter) -> Release:
-    engine, variants = _engine(options.engine, project), project.variants
+def _unpacked_parts(tree: Tree, files: PartFiles, engine: str, host_libraries: tuple[str, ...]) -> list[UnpackedPart]:
+    kept, variants = files.kept, files.variants
+    groups = Sorter(tree, kept, variants).groups()
+    runtimes = {group.runtime for group in groups if group.runtime}
+    contents = [files.of(group, runtimes) for group in groups]
+    family = key_of(engine, [sorted((path, file_digest(file)) for path, file in each.items()) for each in contents])
+    linker, unpacked = Linker(tree, [], variants.audit), []
+    for group, content in zip(groups, contents, strict=True):
+        part = planned_part(group, groups, kept, family, variants)
+        gate = Gate(part, group.binaries, tree, linker, variants, host_libraries=host_libraries)
+        unpacked.append(UnpackedPart(gate, content))
+    return unpacked
+
+
+def _compression(parts: Sequence[UnpackedPart]) -> int:
+    total = sum(file.stat().st_size for part in parts for file in part.files.values())
+    return SMALLEST if total < _LARGE_BYTES else _LARGE_COMPRESSION
+
+
+def pack(options: PackOptions, project: Project, out: Layout, reporter: Reporter) -> Packed:
+    engine, variants = named_engine(options.engine, project), project.variants
     out.require_writable()
     require_own_tags(out, engine)
-    with scratch_directory(cache_directory() / "tmp") as scratch, ExitStack() as open_inputs:
-        files = _gather(options.paths, open_inputs, reporter)
-        tree = read_files(((file, name) for name, file in files.items()), reporter)
-        _require_one_build(tree, variants)
-        if _compile_self_test(tree, files, variants, scratch / SELFTEST):
-            files[SELFTEST] = scratch / SELFTEST
-            tree.add(read_files([(files[SELFTEST], SELFTEST)]).binaries[0])
-        else:
-            reporter.warn("The self-test could not be compiled for these binaries here, so installs cannot prove them.")
-        # The host's own C and C++ runtimes are used, whatever the tree bundles.
-        tree.libraries = {
-            name: each for name, each in tree.libraries.items() if not variants.audit.comes_from_host(name)
-        }
-        family = key_of(engine.name, sorted(file_digest(files[binary.path]) for binary in tree.binaries))
-        sorter, linker = Sorter(tree, variants), Linker(tree, [], variants.audit)
-        groups, unpacked = sorter.groups(), []
-        for group in groups:
-            part = _planned(group, groups, family, variants)
-            gate = Gate(part, group.binaries, tree, linker, variants, host_libraries=options.host_libraries)
-            unpacked.append(UnpackedPart(gate, _files_of(group, sorter, files, scratch)))
-        artifacts = Packer(out, QUICKEST if options.quick else SMALLEST, reporter).pack(unpacked)
-    return add_to_release(out, _with_programs_of(tree, engine), family, artifacts)
+    temporary = cache_directory() / "tmp"
+    with scratch_directory(temporary) as scratch, ExitStack() as open_inputs:
+        roots = [open_inputs.enter_context(opened(path, temporary, reporter)) for path in options.paths]
+        inputs = [PackInput(root, label_of(path)) for root, path in zip(roots, options.paths, strict=True)]
+        if options.with_dependencies:
+            inputs += fetch_dependencies(inputs, scratch / "dependencies", reporter)
+        listing = list_files(inputs, options.exclude, variants.pack)
+        whole = read_files(((file, path) for path, file in listing.files.items()), reporter, disassemble=False)
+        offered = whole.only(platform_of_build(whole, listing, variants))
+        kept = keep(offered, listing, variants, options.host_libraries)
+        require_libraries(kept, variants)
+        spares = fallbacks(kept, offered, variants)
+        _add_self_test(kept, listing, variants, scratch, reporter)
+        tree = _as_installed(kept, spares, listing, variants, reporter)
+        left_out = _left_out(whole, tree, kept, listing)
+        _say_left_out(left_out, reporter)
+        files = PartFiles(inputs, listing, kept, spares, variants, scratch)
+        unpacked = _unpacked_parts(tree, files, engine.name, (*options.host_libraries, *variants.pack.never_carried))
+        artifacts = Packer(out, QUICKEST if options.quick else _compression(unpacked), reporter).pack(unpacked)
+    family = unpacked[-1].gate.part.family or ""
+    release = add_to_release(out, with_programs_of(tree, engine), family, artifacts)
+    _warn_if_unfit(release, variants, reporter)
+    return Packed(release, left_out)

@@ -1,12 +1,13 @@
 """Sorts binaries that were built elsewhere into parts, by what they hold."""
 
-import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from variantkit.audit import needs
 from variantkit.audit.binary import Binary
 from variantkit.audit.tree import Tree
-from variantkit.errors import InputError
+from variantkit.builder.keeping import Kept
+from variantkit.builder.library_names import CPU, is_module_of, stem
 from variantkit.model.base import major_version
 from variantkit.model.part import Kind, Requirements, gpu_part_name
 from variantkit.model.variants import Variants
@@ -28,17 +29,17 @@ class BinaryGroup:
     runtime: str | None = None
     generation: int | None = None
     targets: tuple[str, ...] = ()
+    is_in_core: bool = False
+    """It is linked but starts without a device, so the core holds it, and its part only stands for the choice."""
+    uses_vendor: bool = False
 
 
 @dataclass(frozen=True)
 class Sorter:
     tree: Tree
+    """Of those that are kept, fallbacks included."""
+    kept: Kept
     variants: Variants
-
-    def name_of(self, binary: Binary) -> str:
-        """The name that the others link it by."""
-        asked = (name.rpartition("/")[2] for each in self.tree.binaries for name in each.needed)
-        return next((name for name in asked if self.tree.libraries.get(name) is binary), binary.name)
 
     def _is_linked(self, binary: Binary) -> bool:
         others = (other for other in self.tree.binaries if other is not binary)
@@ -50,7 +51,7 @@ class Sorter:
     def _level(self, module: Binary) -> str:
         """The level that it is named for, or else the lowest that covers its code."""
         levels = self.variants.levels(module.platform)
-        named = module.name.removeprefix("libggml-cpu-").removesuffix(".so")
+        named = stem(module.name).removeprefix(f"{CPU}-")
         if named in levels:
             return named
         used = set(self._requirements(module).cpu_flags)
@@ -67,20 +68,61 @@ class Sorter:
         generation = major_version(toolkit) if toolkit else None
         targets = targets if len(targets) <= _MAX_TARGETS_IN_NAME else ["all"]
         name = gpu_part_name(rules.name, generation if rules.policy.numbered else None, targets)
-        return BinaryGroup(name, "gpu", [module], self._is_linked(module), rules.name, generation, tuple(targets))
+        is_linked, loaded = self._is_linked(module), self.tree.loads(module)
+        lacks_driver = any(name in self.variants.audit.drivers and not library for name, library in loaded.items())
+        return BinaryGroup(
+            name,
+            "gpu",
+            [module],
+            is_linked,
+            rules.name,
+            generation,
+            tuple(targets),
+            is_in_core=is_linked and rules.name in self.variants.pack.idle_runtimes and not lacks_driver,
+            uses_vendor=any(needs.is_vendor(each, self.variants) for each in self._reached([module])),
+        )
+
+    def _modules(self) -> list[BinaryGroup]:
+        groups: dict[str, BinaryGroup] = {}
+        for binary in self.tree.binaries:
+            runtimes = (
+                rules for rules in all_rules(self.variants) if is_module_of(binary.name, f"lib{rules.policy.module}")
+            )
+            if rules := next(runtimes, None):
+                group = self._gpu_group(binary, rules)
+            elif is_module_of(binary.name, CPU):
+                group = BinaryGroup(self._level(binary), "cpu", [binary], self._is_linked(binary))
+            else:
+                continue
+            # Programs may link copies of one module by different names, and two modules may fit one level.
+            if groups.setdefault(group.name, group) is not group:
+                groups[group.name].binaries.append(binary)
+        return list(groups.values())
+
+    def _reached(self, starts: Iterable[Binary], barriers: Collection[Binary] = ()) -> set[Binary]:
+        """By linking or by opening, without going into `barriers`."""
+        found, pending = set(), list(starts)
+        while pending:
+            binary = pending.pop()
+            if binary not in found and binary not in barriers:
+                found.add(binary)
+                linked = (self.tree.libraries.get(name.rpartition("/")[2]) for name in binary.needed)
+                pending += [*filter(None, linked), *self.kept.opened.get(binary, ())]
+        return found
+
+    def _vendor_libraries(self, modules: list[Binary]) -> set[Binary]:
+        """Those that only these GPU modules need, which a host without the GPU does not download."""
+        vendors = [binary for binary in self.kept.binaries if modules and needs.is_vendor(binary, self.variants)]
+        for_gpus = self._reached([*modules, *vendors]).intersection(self.kept.binaries)
+        for_all = self._reached((binary for binary in self.tree.binaries if binary not in for_gpus), barriers=modules)
+        return for_gpus - for_all - set(modules)
 
     def groups(self) -> list[BinaryGroup]:
-        modules, core, vendor = [], BinaryGroup("core", "core"), BinaryGroup("vendor-runtime", "runtime")
-        by_module = {f"lib{rules.policy.module}": rules for rules in all_rules(self.variants)}
-        for binary in self.tree.binaries:
-            stem = re.sub(r"(libggml-[a-z]+).*", r"\1", binary.name)
-            if binary.name.startswith("libggml-cpu"):
-                modules.append(BinaryGroup(self._level(binary), "cpu", [binary], self._is_linked(binary)))
-            elif stem in by_module:
-                modules.append(self._gpu_group(binary, by_module[stem]))
-            elif not self.variants.audit.comes_from_host(binary.name) and binary.name != "ld.so":
-                (vendor if needs.is_vendor(binary, self.variants) else core).binaries.append(binary)
-        if not any(group.kind == "cpu" for group in modules):
-            hint = "Only a build with ggml as shared libraries can be packed."
-            raise InputError("These binaries have no libggml-cpu.", hint)
-        return [*([vendor] if vendor.binaries else []), *modules, core]
+        modules = self._modules()
+        vendor = self._vendor_libraries([binary for group in modules if group.uses_vendor for binary in group.binaries])
+        apart = vendor | {binary for group in modules if not group.is_in_core for binary in group.binaries}
+        core = BinaryGroup("core", "core", [binary for binary in self.tree.binaries if binary not in apart])
+        runtime = BinaryGroup(
+            "vendor-runtime", "runtime", [binary for binary in self.tree.binaries if binary in vendor]
+        )
+        return [*([runtime] if vendor else []), *modules, core]

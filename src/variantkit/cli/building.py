@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from variantkit.model.part import Part
 
 
-def _show_parts(parts: "list[tuple[Part, float | None]]", engine: str, version: str, out: Path, as_json: bool) -> None:
+def _show_parts(
+    parts: "list[tuple[Part, float | None]]", engine: str, version: str, out: Path, as_json: bool, **more_json: object
+) -> None:
     import shlex
 
     from variantkit.model.versions import is_prerelease
@@ -23,6 +25,7 @@ def _show_parts(parts: "list[tuple[Part, float | None]]", engine: str, version: 
             {
                 "engine": engine,
                 "parts": [part.model_dump(mode="json") | {"seconds": seconds} for part, seconds in parts],
+                **more_json,
             }
         )
         return
@@ -96,6 +99,10 @@ def pack(
     host_library: Annotated[
         list[str] | None, typer.Option(metavar="PATTERN", help="A library that hosts provide. Repeatable.")
     ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="A file or folder to leave out. Repeatable.")
+    ] = None,
+    no_deps: Annotated[bool, typer.Option("--no-deps", help="Do not fetch what a conda package depends on.")] = False,
     project: options.ProjectDirectory = None,
     quick: options.Quick = False,
     as_json: options.Json = False,
@@ -105,9 +112,17 @@ def pack(
     from variantkit.config.project import Project
     from variantkit.oci.layout import Layout
 
-    wanted = prebuilt.PackOptions(engine, paths, tuple(options.words(host_library)), quick)
+    wanted = prebuilt.PackOptions(
+        engine,
+        paths,
+        host_libraries=tuple(options.words(host_library)),
+        quick=quick,
+        exclude=tuple(options.words(exclude)),
+        with_dependencies=not no_deps,
+    )
     packed = prebuilt.pack(wanted, Project.load(project), Layout(out), Terminal())
-    _show_parts([(part, None) for part in packed.parts], packed.engine.name, packed.engine.version, out, as_json)
+    made, parts = packed.release.engine, packed.release.parts
+    _show_parts([(part, None) for part in parts], made.name, made.version, out, as_json, left_out=packed.left_out)
 
 
 def toolchain(

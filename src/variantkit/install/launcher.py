@@ -1,10 +1,12 @@
 """The text of run.sh and bin/NAME. Pure."""
 
+import re
 from collections.abc import Iterator
-from shlex import quote
+from shlex import join, quote
 
 from variantkit.install.loader_settings import conf
 from variantkit.model.localai import WORKER
+from variantkit.model.pack_policy import FALLBACKS
 from variantkit.model.part import SELFTEST
 from variantkit.model.record import Contents, GpuLaunch
 
@@ -44,6 +46,26 @@ done
 IFS=$vk_ifs
 export {variable}="$vk_path\""""
 
+# In this mode, which is ldd's, glibc's loader lists what it finds and runs nothing.
+_FALLBACKS = """\
+# The package's own copy of these libraries is used only if the host has none, or one that is too old.
+# shellcheck disable=SC2043 # a list may have one name
+vk_trace() {{
+  for vk_file in {programs}; do
+    LD_TRACE_LOADED_OBJECTS=1 LD_PRELOAD={libraries} {loader} "$vk_root/lib/$vk_file"
+  done
+}} 2>&1 </dev/null
+vk_found=$(vk_trace)
+# shellcheck disable=SC2043
+for vk_name in {names}; do
+  case $vk_found in *"/$vk_name: version "* | *"$vk_name => not found"*)
+    LD_LIBRARY_PATH=${{vk_path%%:*}}/{folder}/$vk_name:$LD_LIBRARY_PATH
+    vk_found=$(vk_trace)
+  esac
+done"""
+_GLIBC_LOADERS = {"linux/x86_64": "/lib64/ld-linux-x86-64.so.2", "linux/aarch64": "/lib/ld-linux-aarch64.so.1"}
+_LIBRARY = re.compile(r"lib/(lib[^/\s:]*\.so[^/\s:]*)")
+
 _SPLIT_ON_PURPOSE = "# shellcheck disable=SC2086 # the runner is a list of words"
 
 
@@ -64,6 +86,28 @@ def _gpu_environment(gpu: GpuLaunch) -> Iterator[str]:
         yield f'export {name}="$vk_root"/{quote(path)}'
 
 
+def _fallbacks(contents: Contents, program: str) -> Iterator[str]:
+    paths = [file.path for file in contents.files]
+    names = [path.rpartition("/")[2] for path in paths if path.startswith(f"{FALLBACKS}/")]
+    if names and contents.cpu.platform in _GLIBC_LOADERS:
+        yield _FALLBACKS.format(
+            programs=join(each for each in dict.fromkeys([program, SELFTEST]) if f"lib/{each}" in paths),
+            # Those that it would open later count too.
+            libraries=quote(" ".join(found[1] for found in map(_LIBRARY.fullmatch, paths) if found)),
+            loader=_GLIBC_LOADERS[contents.cpu.platform],
+            # The others may need a newer libgcc than the program does.
+            names=join(sorted(names, key=lambda name: name.startswith("libgcc"))),
+            folder=FALLBACKS.removeprefix("lib/"),
+        )
+
+
+def _idle_gpu(contents: Contents) -> Iterator[str]:
+    """A core that links a GPU module would use the device, though this install is for the CPU."""
+    launches = (held.part.launch for held in contents.parts if held.part.kind == "core")
+    for launch in filter(None, launches):
+        yield from (f'[ -n "${{{name}+x}}" ] || export {name}=' for name in launch.visible[:1])
+
+
 def script(contents: Contents, name: str, program: str | None, *, in_bin: bool) -> str:
     place = {"own_path": "/bin/*", "up": "/.."} if in_bin else {"own_path": "/*", "up": ""}
     lines = [_FIND_ROOT.format(mark=MARK, name=quote(name), conf=CONF, unavailable=EXIT_UNAVAILABLE, **place)]
@@ -72,12 +116,15 @@ def script(contents: Contents, name: str, program: str | None, *, in_bin: bool) 
         lines.append(_SEARCH_PATH.format(variable="DYLD_LIBRARY_PATH" if is_mac else "LD_LIBRARY_PATH"))
     if contents.launch.gpu and not contents.launch.table:
         lines += _gpu_environment(contents.launch.gpu)
+    if not contents.gpus:
+        lines += _idle_gpu(contents)
     for held in contents.parts:
         paths = sorted((held.part.path_env or {}).items())
         lines += [f'[ -n "${{{name}+x}}" ] || export {name}="$vk_root"/{quote(path)}' for name, path in paths]
     if program is None:
         lines += ['echo "variantkit: this engine has no programs, only the libraries in $vk_root/lib" >&2', "exit 1"]
         return "\n".join([*lines, ""])
+    lines += _fallbacks(contents, program)
     if contents.engine.foreign and program != SELFTEST and contents.has_self_test:
         lines += [
             "# These binaries have ggml's own loader, so variantkit's checks run beforehand.",

@@ -18,6 +18,7 @@ from variantkit.model.base import (
     suggest,
 )
 from variantkit.model.matrix import Matrix
+from variantkit.model.pack_policy import PackPolicy
 from variantkit.model.runtime_policy import BadDriver, IntegratedGpus, Override, Runtime
 from variantkit.model.spelling import KNOWN_FLAGS, Flag, platform_name
 from variantkit.model.tls import TlsLibrary
@@ -104,6 +105,7 @@ class Variants(StrictModel):
     bad_drivers: dict[Name, BadDriver]
     integrated_gpus: IntegratedGpus
     audit: AuditPolicy
+    pack: PackPolicy = Field(default_factory=PackPolicy)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

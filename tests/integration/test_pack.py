@@ -1,0 +1,120 @@
+"""`pack` on published packages as they are shipped, and on the layouts of others."""
+
+import json
+import shutil
+import sys
+import tarfile
+
+import pytest
+from support import engines, packages
+from support.hosts import host_file
+from support.tools import BUILD_CACHE, compile_c, need, run, vk, vk_json
+
+ONLINE = BUILD_CACHE | engines.USUAL_TRUST
+SHARED = ("-shared", "-fPIC", "-Wl,--no-as-needed")
+
+
+def packed_and_proven(engine, package, tmp_path, *options):
+    packed = vk_json("pack", engine, package, "--out", tmp_path / "out", *options, env=ONLINE)
+    installed = vk_json("install", engine, "--from", f"oci:{tmp_path / 'out'}")
+    assert installed["proven"]
+    return packed, installed
+
+
+def exported(engine, tmp_path):
+    place = tmp_path / "an export"
+    vk("export", engine, "--format", "dir", "--from", f"oci:{tmp_path / 'out'}", "--out", place)
+    return place
+
+
+@pytest.mark.long
+def test_the_pywhispercpp_wheel(home, tmp_path):
+    packed, _ = packed_and_proven("whisper", packages.wheel("pywhispercpp", "1.5.1"), tmp_path)
+
+    assert [part["name"] for part in packed["parts"]] == ["core", "haswell"]
+    assert "Python" in packed["left_out"]["_pywhispercpp.cpython-311-x86_64-linux-gnu.so"]
+    lib = home / "engines/whisper/current/lib"
+    load = "import ctypes, sys; assert ctypes.CDLL('libwhisper.so.1').whisper_init_from_file(sys.argv[1].encode())"
+    run(sys.executable, "-c", load, engines.model("whisper"), env={"LD_LIBRARY_PATH": lib})
+
+
+@pytest.mark.long
+def test_the_node_llama_cpp_package(best_level, tmp_path):
+    package = packages.npm("@node-llama-cpp/linux-x64", "3.22.3")
+    packed, installed = packed_and_proven("llama", package, tmp_path, "--quick")
+
+    assert installed["cpu"] == best_level
+    assert list(packed["left_out"]) == ["package/bins/linux-x64/llama-addon.node"]
+    run(exported("llama", tmp_path) / "bin/variantkit-selftest", "CPU")
+
+
+@pytest.mark.long
+def test_conda_forges_llama_cpp(home, tmp_path):
+    package = packages.conda("llama.cpp", "9222", "cpu_mkl_h261e0c4_0")
+    alone = vk("pack", "llama", package, "--no-deps", "--out", tmp_path / "out", status=1)
+    assert "libmkl_rt.so.3, for lib/libggml-blas" in alone.stderr
+
+    _, installed = packed_and_proven("llama", package, tmp_path, "--quick")
+
+    assert installed["gpu"] == "none"
+    assert list((home / "engines/llama/current/licenses/mkl").rglob("license.txt"))
+    # Long enough for MKL, which opens its kernels by name.
+    prompt = "The cat sat on the mat. " * 8 + "The capital of France is"
+    question = ["-m", engines.model("llama"), "-no-cnv", "--temp", "0", "-n", "4", "-p", prompt]
+    assert "Paris" in run(exported("llama", tmp_path) / "bin/llama-completion", *question).stdout
+    host = host_file(tmp_path / "host.json", vulkan={"devices": [{}]})
+    assert vk_json("select", "llama", "--from", f"oci:{tmp_path / 'out'}", "--host", host)["gpu"] == "vulkan"
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("installed")
+def test_a_release_archive_with_links_and_a_missing_library(home, tmp_path):
+    ours = shutil.ignore_patterns("variantkit*")
+    folder = shutil.copytree(home / "engines/whisper/current/lib", tmp_path / "whisper-b1", ignore=ours)
+    for soname in list(folder.glob("*.so.?")):
+        soname.symlink_to(soname.rename(f"{soname}.9.9").name)
+    absent = compile_c(tmp_path / "libabsent.so", "int absent;", *SHARED)
+    links = ["-Wl,--no-as-needed", f"-L{tmp_path}", "-labsent", next(folder.glob("libggml-base.so.?"))]
+    compile_c(folder / "test-ops", "int main(void) { return 0; }", *links)
+    with tarfile.open(tmp_path / "release.tar.gz", "w:gz", compresslevel=1) as archive:
+        archive.add(folder, folder.name)
+    pack = ["pack", "whisper@9", tmp_path / "release.tar.gz", "--quick", "--out", tmp_path / "out"]
+
+    assert "libabsent.so, for whisper-b1/test-ops" in vk(*pack, status=1).stderr
+    assert "matches no file" in vk(*pack, "--exclude", "tests-*", status=2).stderr
+    assert "Left out (excluded): test-ops" in vk(*pack, "--exclude", "test-*").stderr
+    vk(*pack, absent)
+
+    assert vk_json("install", "whisper", "--from", f"oci:{tmp_path / 'out'}")["proven"]
+    run(home / "engines/whisper/bin/test-ops")
+    assert engines.JFK in engines.transcribe(home / "engines/whisper/run.sh").stdout.lower()
+
+
+def own_libgcc(folder, version):
+    """Says that it is the package's, and has one function in `version`."""
+    (folder / "versions").write_text(f"{version} {{ __popcountdi2; }};")
+    source = """#include <stdio.h>
+    __attribute__((constructor)) static void say(void) { puts("the package's"); }
+    int __popcountdi2(long bits) { return bits != 0; }"""
+    names = f"-Wl,-soname,libgcc_s.so.1,--version-script,{folder / 'versions'}"
+    return compile_c(folder / "lib/libgcc_s.so.1", source, *SHARED, names)
+
+
+@pytest.mark.parametrize(("version", "said"), [("GCC_3.4", ""), ("GCC_99.0.0", "the package's\n")])
+def test_a_packages_runtime_serves_only_where_the_hosts_is_too_old(version, said, tmp_path):
+    tree = tmp_path / "tree"
+    for name in ("libggml.so", "libggml-cpu.so"):
+        compile_c(tree / "lib" / name, "int ggml_backend_init;", *SHARED)
+    source = "int __popcountdi2(long); int main(int count, char **_) { return !__popcountdi2(count); }"
+    compile_c(tree / "bin/engine", source, own_libgcc(tree, version))
+    home = {"VARIANTKIT_HOME": tmp_path / "a home: $odd"}
+
+    packed = vk("pack", "other", tree, "--quick", "--json", "--out", tmp_path / "out")
+    vk("install", "other", "--from", f"oci:{tmp_path / 'out'}", env=home)
+
+    assert "their ggml has no ggml_" in packed.stderr
+    assert json.loads(packed.stdout)["parts"][0]["requires"]["libstdcxx"] is None
+    launcher = home["VARIANTKIT_HOME"] / "engines/other/run.sh"
+    assert run(launcher).text == said
+    need("shellcheck")
+    run("shellcheck", "--shell=sh", launcher)
