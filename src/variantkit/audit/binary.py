@@ -58,8 +58,13 @@ class Binary:
         return self.path.rpartition("/")[2]
 
     @property
+    def holds_ggml(self) -> bool:
+        return self.name.startswith("libggml") or any(name.startswith("ggml_") for name in self.exports)
+
+    @property
     def is_ggml(self) -> bool:
-        return self.name.startswith("libggml") or any(name.startswith("ggml_") for name in self.imports | self.exports)
+        """It holds ggml, or calls it."""
+        return self.holds_ggml or any(name.startswith("ggml_") for name in self.imports)
 
     def read_device_code(self, sections_named: Callable[[str], list[Region]]) -> None:
         sections = Sections(self.name, self.needed, sections_named)

@@ -32,8 +32,8 @@ def unnamed_use(binary: Binary, variants: Variants) -> CpuUse | None:
 
 
 def cannot_tell(binary: Binary) -> bool:
-    """Ggml asks CPUID only to score itself; it never guards its code."""
-    return binary.cpu.may_dispatch and not binary.is_ggml
+    """Ggml asks CPUID only to score itself; it never guards its code. Its callers may, as Go and BoringSSL do."""
+    return binary.cpu.may_dispatch and not binary.holds_ggml
 
 
 def is_vendor(binary: Binary, variants: Variants) -> bool:
