@@ -33,7 +33,7 @@ class _Follower:
         prefix = self._home.parent
         for path in map(Path, searched_paths(name, loaders)):
             # An absolute path counts inside the file's own prefix, as in a build tree.
-            if not path.is_absolute() or (prefix.name and path.resolve().is_relative_to(prefix)):
+            if not path.is_absolute() or (prefix.name and Path(os.path.realpath(path)).is_relative_to(prefix)):
                 yield self._home / path
         if not self._variants.audit.comes_from_host(name):
             # Where a launcher would point LD_LIBRARY_PATH.

@@ -32,6 +32,7 @@ class Linker:
         self._directories = directories
         self._policy = policy
         self._outside: dict[str, Binary | None] = {}
+        self._runtimes = {name for each in tree.binaries for name in each.needed if name in policy.gcc_libraries}
 
     def _find(self, name: str, loaders: Sequence[Binary]) -> Binary | None:
         if found := self._tree.find(name, loaders):
@@ -64,7 +65,7 @@ class Linker:
         if not binary.is_program:
             # A library may also count on whatever loads it.
             providers += self._tree.binaries
-            absent.update(name for each in self._tree.binaries for name in each.needed if name in policy.gcc_libraries)
+            absent |= self._runtimes
             patterns += policy.interpreter_symbols
         patterns += [pattern for name in absent for pattern in policy.library_symbols.get(name, ())]
         undefined = binary.imports - _glibc_symbols()

@@ -72,7 +72,7 @@ class _Auditor:
             return Check(name, ok=False, detail=report.problems[0], fix=fix)
         uncertain = ", ".join(each["file"] for each in report.uncertain[:_UNCERTAIN_SHOWN])
         remarks = [f"cannot tell for {uncertain}"] if uncertain else []
-        remarks += [f"the host must supply {', '.join(report.host_libraries)}"] if report.host_libraries else []
+        remarks += [f"it does not come with {', '.join(report.host_libraries)}"] if report.host_libraries else []
         return Check(name, ok=True, detail="; ".join(["runs on this host", *remarks, *report.warnings]))
 
 
