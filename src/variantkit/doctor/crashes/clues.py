@@ -18,10 +18,11 @@ _REACH = 700
 """How far from its plain text a match may start or end."""
 _CONTEXT = 100
 _LONGEST_QUOTE = 8000
-_TRIES_PER_MATCH = 16
+_MOST_MISSES = 150
 _CHAT_MARKS = ("turn_start", "turn_end")
 """These belong to the quoted text."""
-_LETTERS_ONLY = bytes(byte if chr(byte) in ascii_lowercase else ord(" ") for byte in range(256))
+_SMALL_VOCABULARY = 1 << 16
+_LETTERS_ONLY = bytes(byte if chr(byte) in f"{ascii_lowercase}\n" else ord(" ") for byte in range(256))
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,15 @@ class Searcher:
     def __init__(self, piece: Piece) -> None:
         self._piece = piece
         self._lower = piece.text.lower()
-        self._words = set(self._lower.replace(rb"\n", b" ").translate(_LETTERS_ONLY).split())
+        # Without their numbers, most lines of a log are repeats.
+        lines = set(self._lower.replace(rb"\n", b" ").translate(_LETTERS_ONLY).split(b"\n"))
+        self._words = set(b" ".join(lines).split())
+        self._vocabulary = b" ".join(self._words)
+
+    def _may_hold(self, needle: bytes) -> bool:
+        """By its words or parts of words, where that is quicker than a search."""
+        parts = needle.translate(_LETTERS_ONLY).split()
+        return len(self._vocabulary) > _SMALL_VOCABULARY or all(part in self._vocabulary for part in parts)
 
     @cached_property
     def _line_ends(self) -> list[int]:
@@ -92,7 +101,7 @@ class Searcher:
 
     def last(self, clue: Clue, most: int, quoted: re.Pattern[str]) -> list[Sighting]:
         """Less those where `quoted` matches the start of the line, in lower case."""
-        needles = {needle for needle, words in clue.needles if words <= self._words and needle in self._lower}
+        needles = {needle for needle, words in clue.needles if words <= self._words and self._may_hold(needle)}
         if not needles:
             return []
         # Where one holds another, the shorter finds the same lines.
@@ -102,7 +111,7 @@ class Searcher:
 
     def _last_at(self, needle: bytes, clue: Clue, most: int, quoted: re.Pattern[str]) -> list[Sighting]:
         sightings = []
-        for place, line_start, end in self._places(needle, most * _TRIES_PER_MATCH):
+        for place, line_start, end in self._places(needle, most + _MOST_MISSES):
             start = max(line_start, place - _REACH)
             text = self._piece.text[start:end].decode(errors="ignore")
             if not (found := clue.regex.search(text)):

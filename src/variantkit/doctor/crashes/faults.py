@@ -1,5 +1,6 @@
 """Which sightings are faults: not quoted, not got over, and not the consequence of another. Pure."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -8,6 +9,8 @@ from variantkit.doctor.crashes.derived import derived_values
 from variantkit.doctor.crashes.signatures import Signature, signatures
 from variantkit.doctor.crashes.timeline import Span, Timeline
 from variantkit.model.base import version_key
+
+_FEW = 4
 
 
 @dataclass
@@ -79,13 +82,16 @@ def _is_complete(fault: Fault, timeline: Timeline) -> bool:
     return derived is not None and fault.values.keys() >= set(fault.signature.requires)
 
 
-def _explains(other: Fault, fault: Fault, timeline: Timeline) -> bool:
-    if other.signature.id in fault.signature.explained_by:
-        return timeline.session(other.first.at) == timeline.session(fault.first.at)
-    return fault.signature.weak and not other.signature.weak and other.attempt == fault.attempt
-
-
 def find_faults(timeline: Timeline) -> list[Fault]:
+    """In order. Of one that repeats with the same values, only the first and last few."""
     faults = [fault for each in signatures() for fault in _faults_of(each, timeline) if _is_complete(fault, timeline)]
-    own = [fault for fault in faults if not any(_explains(other, fault, timeline) for other in faults)]
+    in_session = {(fault.signature.id, timeline.session(fault.first.at)) for fault in faults}
+    explained_attempts = {fault.attempt for fault in faults if not fault.signature.weak}
+    repeats: dict[tuple[str, ...], list[Fault]] = defaultdict(list)
+    for fault in faults:
+        signature, session = fault.signature, timeline.session(fault.first.at)
+        is_explained = any((cause, session) in in_session for cause in signature.explained_by)
+        if not is_explained and not (signature.weak and fault.attempt in explained_attempts):
+            repeats[signature.id, *fault.values.values()].append(fault)
+    own = [fault for alike in repeats.values() for fault in (*alike[:_FEW], *alike[_FEW:][-_FEW:])]
     return sorted(own, key=lambda fault: fault.first.at)

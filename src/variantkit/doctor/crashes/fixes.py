@@ -1,5 +1,6 @@
 """What to run about a fault. The selector says which build the hardware in the log can take."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from shlex import join
@@ -7,7 +8,7 @@ from shlex import join
 from variantkit.builder.sources import Sources
 from variantkit.config.project import Project
 from variantkit.doctor.crashes.faults import Fault
-from variantkit.doctor.crashes.hardware import Hardware
+from variantkit.doctor.crashes.hardware import Hardware, LoggedDevice
 from variantkit.doctor.crashes.localai import backend_at, backends_directory, container_note
 from variantkit.doctor.crashes.signatures import facts
 from variantkit.doctor.crashes.timeline import Timeline
@@ -18,6 +19,7 @@ from variantkit.plan import Planner
 from variantkit.select import Selection, Selector, UnfitError
 
 _ENGINE_ASSUMED = "The log does not name the engine. If it is not {engine}, change that word."
+_UNSERVED = "Build the program for this hardware. variantkit has no built-in builds {unserved}."
 _ON_WINDOWS = "Take the program's newest Windows build for this hardware."
 
 
@@ -51,17 +53,14 @@ def _selection(engine: str, host: Host, request: Request) -> Selection | None:
         return None
 
 
-def _serves(runtime: str, engine: str, hardware: Hardware) -> bool:
-    """Whether that runtime has a part for every device that may have failed."""
+def _serves(runtime: str, engine: str, hardware: Hardware, devices: Iterable[LoggedDevice]) -> bool:
+    """Whether the selector takes that runtime on a host with these devices. With none, the log rules nothing out."""
     if all(each.runtime != runtime for each in _planner(engine, hardware.host.platform).usable_toolkits()):
         return False
+    # Under another runtime, only the name of a device is known.
+    fields = [each.device.model_dump(include=None if each.runtime == runtime else {"name"}) for each in devices]
     request = Request(gpu=GpuChoice(runtime=runtime))
-    for suspect in hardware.suspects:
-        # Under another runtime, only the name of a device is known.
-        fields = suspect.device.model_dump(include=None if suspect.runtime == runtime else {"name"})
-        if not _selection(engine, hardware.with_devices(runtime, [fields]), request):
-            return False
-    return True
+    return not fields or bool(_selection(engine, hardware.with_devices(runtime, fields), request))
 
 
 def _gpu(wanted: str, engine: str, hardware: Hardware) -> tuple[str | None, str]:
@@ -71,11 +70,13 @@ def _gpu(wanted: str, engine: str, hardware: Hardware) -> tuple[str | None, str]
         return "none", ""
     if wanted == "auto" or runtime is None:
         return None, ""
-    if wanted == "same" and _serves(runtime, engine, hardware):
+    if wanted == "same" and _serves(runtime, engine, hardware, hardware.suspects):
         return runtime, ""
+    if wanted == "same" and hardware.listed and _serves(runtime, engine, hardware, hardware.listed):
+        return runtime, "variantkit has no build for it either, so the fix leaves it out and uses the others."
     titles = {name: policy.title for name, policy in project().variants.runtimes.items()}
     reason = f"variantkit has no {titles[runtime]} build that suits it. " if wanted == "same" else ""
-    if runtime != fallback and _serves(fallback, engine, hardware):
+    if runtime != fallback and _serves(fallback, engine, hardware, hardware.suspects):
         return fallback, f"{reason}The fix uses {titles[fallback]}, which needs the GPU's {titles[fallback]} driver."
     return "none", f"{reason}The fix uses the CPU."
 
@@ -119,7 +120,11 @@ def _install(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
     if hardware.is_windows:
         words += ["--gpu", gpu] if gpu and gpu in facts().wsl_runtimes else []
         title = project().variants.runtimes[gpu].title if gpu and gpu != "none" else "the CPU"
-        native = f"Take the program's Windows build for {title}." if reason else signature.windows or _ON_WINDOWS
+        native = (
+            f"Take the program's Windows build for {title}."
+            if reason and gpu != hardware.runtime
+            else signature.windows or _ON_WINDOWS
+        )
         return Fix(
             f"{native} variantkit has no Windows builds; under WSL2, run: {join(words)}", note=note, subject=named or ""
         )
@@ -132,6 +137,8 @@ def fix_for(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
     signature = fault.signature
     if signature.advice:
         return Fix((hardware.is_windows and signature.windows) or signature.advice.format_map(fault.values))
+    if unserved := timeline.nearest("unserved", fault.first, timeline.session(fault.first.at)):
+        return Fix(_UNSERVED.format_map(unserved.values))
     if timeline.within("localai") and not hardware.is_windows:
         return _export(fault, hardware, timeline)
     return _install(fault, hardware, timeline)

@@ -40,6 +40,7 @@ class Hardware:
     is_windows: bool
     runtime: str | None
     """The one at fault."""
+    listed: tuple[LoggedDevice, ...]
     suspects: tuple[LoggedDevice, ...]
     """One, if the log tells which failed."""
     driver: str | None
@@ -78,18 +79,16 @@ def _runtime(fault: Fault, timeline: Timeline, variants: Variants) -> str | None
     """The one that the fault names, or else the last of its signature's that the log had named."""
     if named := variants.runtime_named(fault.values.get("runtime", "").lower()):
         return named
-    # HIP builds once said "CUDA error" too, so a listed device counts for more than a word.
     earlier = timeline.within("device", Span(timeline.session(fault.first.at).start, fault.first.at))
     words = sorted(timeline.within("runtime", fault.attempt), key=lambda each: abs(each.line - fault.first.line))
-    own = [each for each in words if each.line == fault.first.line and not each.found.endswith("error")]
+    own = [each for each in words if each.line == fault.first.line]
     seen = [*own, *reversed(earlier), *words]
     names = (variants.runtime_named(each.values["runtime"].lower()) for each in seen)
     possible = fault.signature.runtimes
     return next((name for name in names if name in possible), possible[0] if len(possible) == 1 else None)
 
 
-def _suspects(runtime: str, fault: Fault, timeline: Timeline) -> list[LoggedDevice]:
-    listed = _listing(runtime, fault, timeline)
+def _suspects(runtime: str, listed: list[LoggedDevice], fault: Fault, timeline: Timeline) -> list[LoggedDevice]:
     for own in filter(None, (_device(runtime, each) for each in fault.evidence if each.values.keys() & _DEVICE_FIELDS)):
         return [next((each for each in listed if each.target == own.target), own)]
     blamed = timeline.within("blamed", Span(fault.first.at, fault.attempt.end))
@@ -121,10 +120,12 @@ def _host(fault: Fault, timeline: Timeline, variants: Variants) -> Host:
 def hardware_at(fault: Fault, timeline: Timeline, variants: Variants) -> Hardware:
     runtime = _runtime(fault, timeline, variants)
     driver = timeline.nearest("driver", fault.first, timeline.session(fault.first.at))
+    listed = _listing(runtime, fault, timeline) if runtime else []
     return Hardware(
         host=_host(fault, timeline, variants),
         is_windows=timeline.value("os", fault.first) == "windows",
         runtime=runtime,
-        suspects=tuple(_suspects(runtime, fault, timeline)) if runtime else (),
+        listed=tuple(listed),
+        suspects=tuple(_suspects(runtime, listed, fault, timeline)) if runtime else (),
         driver=driver.values["version"] if driver and driver.values["runtime"] == runtime else None,
     )

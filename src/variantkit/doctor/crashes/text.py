@@ -41,7 +41,7 @@ _LONGEST_LINE = 1 << 16
 _OVERLAP = 2048  # longer than any clue
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,20}[A-Za-z]")
 # Docker's json-file driver.
-_WRAPPER = re.compile(rb'\{"log": ?"([^\n]{0,20000}?)(?:\\r)?\\n", ?"stream"[^\n]{0,300}')
+_WRAPPER = re.compile(rb'\{"log": ?"|\\(?:r\\)?n", ?"stream"[^\n]{0,300}')
 _ESCAPED_LETTER = re.compile(rb"\\u(?!d[89a-f]|00[01])([0-9a-f]{4})")
 # As JSON, Go and syslog write them inside a string.
 _ESCAPES = {rb"\u001b": b"\x1b", rb"\x1b": b"\x1b", rb"\/": b"/", rb"\\\"": b'"', rb"\"": b'"'}
@@ -93,12 +93,12 @@ def _plain(text: bytes) -> bytes:
     # PowerShell's >> appends UTF-16 to any file, and terminals turn spaces into no-break ones.
     text = text.replace(b"\0", b"").replace(b"\xc2\xa0", b" ").replace(b"#033[", b"\x1b[")
     if b"\\" in text:
-        text = _WRAPPER.sub(rb"\1", text)
+        text = _WRAPPER.sub(b"", text)
         for escape, meaning in _ESCAPES.items():
             text = text.replace(escape, meaning)
         text = _ESCAPED_LETTER.sub(lambda found: chr(int(found[1], 16)).encode(), text)
     if b"\r" in text:
-        text = re.sub(rb"\r+\n?", b"\n", text)
+        text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return _COLOUR.sub(b"", text) if b"\x1b" in text else text
 
 

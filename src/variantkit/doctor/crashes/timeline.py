@@ -12,8 +12,9 @@ from variantkit.doctor.crashes.signatures import fact_clues, facts, fault_clues
 from variantkit.doctor.crashes.text import Piece
 
 # How many sightings of one clue are taken from one piece.
-_OF_A_FAULT, _OF_A_FACT, _BESIDE_A_NEW_FAULT = 16, 8, 200
-_MOST_PIECES_KEPT = 12
+_OF_A_FAULT, _OF_A_FACT, _BESIDE_A_NEW_FAULT = 3, 8, 200
+_MOST_SIGHTINGS_KEPT = 20_000
+_OF_A_NEW_FAULT = 30
 _MOST_FAULTS_KEPT = 2000
 _END = 1 << 62
 _place = attrgetter("at")
@@ -71,7 +72,7 @@ def read_timeline(pieces: Iterable[Piece]) -> Timeline:
     kept: set[Sighting] = set()
     latest: dict[Clue, list[Sighting]] = {}
     known_faults: set[tuple[str, ...]] = set()
-    pieces_kept, follows_new_fault = 0, False
+    follows_new_fault = False
     for piece in pieces:
         searcher = Searcher(piece)
         seen = {clue: searcher.last(clue, _OF_A_FAULT, quoted) for clue in fault_clues()}
@@ -80,14 +81,13 @@ def read_timeline(pieces: Iterable[Piece]) -> Timeline:
         new = new if len(known_faults) < _MOST_FAULTS_KEPT else []
         known_faults.update((each.clue, *each.values.values()) for each in new)
         kept.update(new)
-        is_kept = bool(new or follows_new_fault) and pieces_kept < _MOST_PIECES_KEPT
+        is_kept = bool(new or follows_new_fault) and len(kept) < _MOST_SIGHTINGS_KEPT
         most = _BESIDE_A_NEW_FAULT if is_kept else _OF_A_FACT
         seen |= {clue: searcher.last(clue, most, quoted) for clue in fact_clues()}
         if is_kept:
-            pieces_kept += 1
             kept.update(*latest.values(), *seen.values())
-            kept.update(*(searcher.last(clue, most, quoted) for clue in fault_clues() if seen[clue]))
+            kept.update(*(searcher.last(clue, _OF_A_NEW_FAULT, quoted) for clue in fault_clues() if seen[clue]))
         for clue, found in seen.items():
-            latest[clue] = [*found, *latest.get(clue, ())][:_OF_A_FAULT]
+            latest[clue] = [*found, *latest.get(clue, ())][:_OF_A_FACT]
         follows_new_fault = bool(new)
     return Timeline(kept.union(*latest.values()))
