@@ -23,7 +23,7 @@ PREBUILT = "foreign"
 _ENTRY_POINTS = {"ggml_backend_load_all", "ggml_backend_load_all_from_path"}
 _FAULTS_SHOWN = 20
 _PREBUILT_HINT = (
-    "Rebuild those files or leave them out. Give a missing library as another path, "
+    "Rebuild those files or leave them out with --exclude. Give a missing library as another path, "
     "or pass --host-library NAME if every host has it."
 )
 _RECIPE_HINT = (

@@ -93,7 +93,9 @@ class Part(Stored):
     runtime: Name | None = None
     generation: int | None = Field(default=None, ge=0, description="The major version of the runtime's toolkit.")
     targets: tuple[Name, ...] = ()
-    launch: ModuleLaunch | None = Field(default=None, description="Of a GPU part. Release 0.1 wrote none.")
+    launch: ModuleLaunch | None = Field(
+        default=None, description="Of a GPU part, or of a packed core that holds its module. Release 0.1 wrote none."
+    )
     path_env: dict[Variable, RelativePath] | None = Field(default=None, description="Of a page: how it is found.")
     module: Name | None = Field(default=None, description="The file in lib/ to load. None if the programs link it.")
     uses: tuple[Key, ...] = Field(default=(), description="The runtime parts that it needs.")
