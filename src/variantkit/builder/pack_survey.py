@@ -23,11 +23,8 @@ def _require_sound(tree: Tree, listing: Listing) -> None:
     for path, reason in tree.unreadable.items():
         if path not in listing.of_systems or is_ggml_library(path.rpartition("/")[2]):
             raise InputError(f"{path} is damaged: {reason}.", "Download it again, or leave it out with --exclude.")
-    if tree.binaries:
-        return
-    if any(path.lower().endswith((".dll", ".exe", ".pyd")) for path in listing.files):
-        raise InputError("That holds Windows binaries, which are not supported.", "Pack a build for Linux or macOS.")
-    raise InputError("That holds no ELF or Mach-O binary.", "Give a build of the engine, not its source.")
+    if not tree.binaries:
+        raise InputError("That holds no ELF or Mach-O binary.", "Give a build of the engine, not its source.")
 
 
 def _no_cpu_module(tree: Tree, ggml: list[Binary]) -> InputError:
