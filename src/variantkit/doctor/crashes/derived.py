@@ -42,12 +42,18 @@ def _instruction(code: bytes, arch: str | None) -> dict[str, str] | None:
     return {"arch": arch, "instruction": instruction, "features": " and ".join(features)}
 
 
-def _excess_threads(threads: int, quota: Sighting | None) -> dict[str, str]:
-    if quota is None:
-        return {}
-    period = int(quota.values.get("period", _DEFAULT_PERIOD))
-    cpus = float(quota.values["quota"]) / period if period else 0
-    return {"cpus": f"{cpus:g}", "enough": str(math.ceil(cpus))} if 0 < math.ceil(cpus) < threads else {}
+def quota_at(at: Sighting, timeline: Timeline) -> Sighting | None:
+    """A pod's `cpu:` is one only under `limits:`, and not under `requests:`."""
+    headings = {each.line for each in timeline.within("pod_limits")}
+    limits = [each for each in timeline.within("pod_cpu") if each.line - 1 in headings]
+    return timeline.nearest("quota", at) or (limits[-1] if limits else None)
+
+
+def _excess_threads(values: dict[str, str]) -> dict[str, str]:
+    period = int(values.get("period", _DEFAULT_PERIOD))
+    cpus = float(values["quota"]) / period if period else 0
+    is_over = 0 < math.ceil(cpus) < int(values["threads"])
+    return {"cpus": f"{cpus:g}", "enough": str(math.ceil(cpus))} if is_over else {}
 
 
 def derived_values(values: dict[str, str], at: Sighting, timeline: Timeline) -> dict[str, str] | None:
@@ -57,6 +63,6 @@ def derived_values(values: dict[str, str], at: Sighting, timeline: Timeline) -> 
         return _instruction(code, timeline.value("arch", at))
     if "word" in values:
         return _instruction(_WORD.pack(int(values["word"], 16)), "aarch64")
-    if "threads" in values:
-        return _excess_threads(int(values["threads"]), timeline.nearest("quota", at))
+    if "quota" in values:
+        return _excess_threads(values)
     return {}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from variantkit.doctor.crashes.clues import Sighting
-from variantkit.doctor.crashes.derived import derived_values
+from variantkit.doctor.crashes.derived import derived_values, quota_at
 from variantkit.doctor.crashes.signatures import Signature, signatures
 from variantkit.doctor.crashes.timeline import Span, Timeline
 from variantkit.model.base import version_key
@@ -77,21 +77,28 @@ def _is_complete(fault: Fault, timeline: Timeline) -> bool:
     for fact in fault.signature.uses:
         if seen := timeline.nearest(fact, fault.first, fault.attempt):
             fault.add(seen)
+    if "threads" in fault.values and (quota := quota_at(fault.first, timeline)):
+        fault.add(quota)
     derived = derived_values(fault.values, fault.first, timeline)
     fault.values |= derived or {}
     return derived is not None and fault.values.keys() >= set(fault.signature.requires)
+
+
+def _stretch(fault: Fault, timeline: Timeline) -> Span:
+    """That in which one fault may be the consequence of another. A program that serves again has got over the first."""
+    return timeline.around(fault.first.at, "boot", "start", "serving")
 
 
 def find_faults(timeline: Timeline) -> list[Fault]:
     """In order. Of one that repeats with the same values, only the first and last few."""
     faults = [fault for each in signatures() for fault in _faults_of(each, timeline) if _is_complete(fault, timeline)]
     in_session = {(fault.signature.id, timeline.session(fault.first.at)) for fault in faults}
-    explained_attempts = {fault.attempt for fault in faults if not fault.signature.weak}
+    explained = {_stretch(fault, timeline) for fault in faults if not fault.signature.weak}
     repeats: dict[tuple[str, ...], list[Fault]] = defaultdict(list)
     for fault in faults:
         signature, session = fault.signature, timeline.session(fault.first.at)
         is_explained = any((cause, session) in in_session for cause in signature.explained_by)
-        if not is_explained and not (signature.weak and fault.attempt in explained_attempts):
+        if not is_explained and not (signature.weak and _stretch(fault, timeline) in explained):
             repeats[signature.id, *fault.values.values()].append(fault)
     own = [fault for alike in repeats.values() for fault in (*alike[:_FEW], *alike[_FEW:][-_FEW:])]
     return sorted(own, key=lambda fault: fault.first.at)

@@ -100,7 +100,7 @@ def _export(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
     engine = backend.engine if backend else _engine(fault, timeline)
     if backend and not engine:
         return Fix(no_replacement(backend.name), subject=backend.name)
-    if engine not in localai_names() or engine is None:
+    if engine is None or engine not in localai_names():
         reason = "The log does not say which backend it was; the fix checks each, and gives its command."
         return Fix(join(["variantkit", "doctor", "--backends", directory]), (reason,), container_note(directory))
     folder = backend and backend.folder
@@ -108,6 +108,11 @@ def _export(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
     gpu, reason = _gpu(fault.signature.gpu, engine, hardware)
     command = " ".join([export_command(engine, folder, gpu), *_cpu_options(fault, engine, hardware)])
     return Fix(command, (reason,), container_note(folder), folder)
+
+
+def _windows_build(gpu: str | None) -> str:
+    policy = project().variants.runtimes.get(gpu or "")
+    return f"Take the program's Windows build for {policy.title if policy else 'the CPU'}."
 
 
 def _install(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
@@ -119,15 +124,8 @@ def _install(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
     words = ["variantkit", "install", engine, *_cpu_options(fault, engine, hardware)]
     if hardware.is_windows:
         words += ["--gpu", gpu] if gpu and gpu in facts().wsl_runtimes else []
-        title = project().variants.runtimes[gpu].title if gpu and gpu != "none" else "the CPU"
-        native = (
-            f"Take the program's Windows build for {title}."
-            if reason and gpu != hardware.runtime
-            else signature.windows or _ON_WINDOWS
-        )
-        return Fix(
-            f"{native} variantkit has no Windows builds; under WSL2, run: {join(words)}", note=note, subject=named or ""
-        )
+        native = _windows_build(gpu) if reason and gpu != hardware.runtime else signature.windows or _ON_WINDOWS
+        return Fix(f"{native} variantkit has no Windows builds; under WSL2, run: {join(words)}", (), note, named or "")
     words += ["--gpu", gpu] if gpu else []
     words += ["--model", model.values["model"]] if model else []
     return Fix(join(words), (reason, BESIDE_OLLAMA if timeline.within("ollama") else ""), note, named or "")

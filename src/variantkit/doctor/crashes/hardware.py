@@ -11,7 +11,7 @@ from variantkit.doctor.crashes.signatures import facts
 from variantkit.doctor.crashes.timeline import Span, Timeline
 from variantkit.model.base import version_key
 from variantkit.model.host import Device, Host
-from variantkit.model.spelling import platform_name
+from variantkit.model.spelling import KNOWN_FLAGS, platform_name
 from variantkit.model.variants import Variants
 
 _LISTING_GAP = 12
@@ -109,7 +109,8 @@ def _host(fault: Fault, timeline: Timeline, variants: Variants) -> Host:
     arch = fault.values.get("arch") or timeline.value("arch", fault.first)
     arch = platform_name(arch or ("aarch64" if system == "darwin" else "x86_64"))
     platform = f"{system}/{arch}"
-    flags = {*variants.platforms[platform].baseline, *(timeline.value("flags", fault.first) or "").lower().split()}
+    listed_flags = KNOWN_FLAGS.intersection((timeline.value("flags", fault.first) or "").split())
+    flags = {*variants.platforms[platform].baseline, *listed_flags}
     # ggml loads a CPU module only where the CPU has its level.
     level = fault.values.get("level") or timeline.value("level", fault.first)
     if level in variants.levels(platform):

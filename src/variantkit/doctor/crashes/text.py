@@ -40,6 +40,9 @@ _NOT_LOGS = {
 _LONGEST_LINE = 1 << 16
 _OVERLAP = 2048  # longer than any clue
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,20}[A-Za-z]")
+# A request's image or audio, as base64. Its made-up words would slow the search.
+_BLOB = re.compile(rb"[A-Za-z0-9+/]{500,}")
+_LONG_LINE = 2000
 # Docker's json-file driver.
 _WRAPPER = re.compile(rb'\{"log": ?"|\\(?:r\\)?n", ?"stream"[^\n]{0,300}')
 _ESCAPED_LETTER = re.compile(rb"\\u(?!d[89a-f]|00[01])([0-9a-f]{4})")
@@ -97,6 +100,8 @@ def _plain(text: bytes) -> bytes:
         for escape, meaning in _ESCAPES.items():
             text = text.replace(escape, meaning)
         text = _ESCAPED_LETTER.sub(lambda found: chr(int(found[1], 16)).encode(), text)
+    if text.count(b"\n") < len(text) // _LONG_LINE:
+        text = _BLOB.sub(b"...", text)
     if b"\r" in text:
         text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return _COLOUR.sub(b"", text) if b"\x1b" in text else text
