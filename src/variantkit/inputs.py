@@ -13,8 +13,10 @@ from variantkit.host.machine import own_platform
 from variantkit.oci.image_files import ImageFiles
 from variantkit.oci.image_name import ImageName, names_host
 from variantkit.oci.image_reading import open_holder, read_image
+from variantkit.oci.image_spec import NotAnImageError
 from variantkit.oci.layout import Layout
 from variantkit.oci.saved_image import saved_as_layout
+from variantkit.oci.tags import PART_TAG
 from variantkit.packages import package_entries, unpack
 
 _IMAGE_PREFIXES = ("oci:", "docker://", "http://", "https://")
@@ -42,6 +44,10 @@ def _unpack_image(name: ImageName, tree: Path, platform: str | None, reporter: R
         image = read_image(repository, name, platform or own_platform())
     except NothingFitsError:
         image = read_image(repository, name, None)  # whoever reads its files says which platform they are for
+    except NotAnImageError as error:
+        if repository.is_local and any(map(PART_TAG.fullmatch, repository.tags())):
+            error.hint = f"It holds variantkit's own parts. Run: variantkit show ENGINE --from {name.repository}"
+        raise
     tree.mkdir()
     ImageFiles(repository, image, reporter).unpack(tree)
     return tree

@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 from support import engines, packages
-from support.hosts import host_file
+from support.hosts import cuda, host_file
 from support.tools import BUILD_CACHE, compile_c, need, run, vk, vk_json
 
 ONLINE = BUILD_CACHE | engines.USUAL_TRUST
@@ -118,3 +118,15 @@ def test_a_packages_runtime_serves_only_where_the_hosts_is_too_old(version, said
     assert run(launcher).text == said
     need("shellcheck")
     run("shellcheck", "--shell=sh", launcher)
+
+
+@pytest.mark.long
+def test_slips_in_the_engine_and_the_layout_are_named(tmp_path):
+    wheel = packages.wheel("pywhispercpp", "1.5.1")
+
+    packed = vk("pack", "llama", wheel, "--quick", "--out", "oci:out", env=ONLINE, cwd=tmp_path)
+
+    assert "These are whisper's binaries" in packed.stderr
+    assert "variantkit show ENGINE --from" in vk("audit", tmp_path / "out", status=2).stderr
+    warnings = vk_json("audit", wheel, "--host", host_file(tmp_path / "host.json", cuda=cuda("8.6")))["warnings"]
+    assert warnings == ["it holds no GPU code, leaving card 8.6 unused"]

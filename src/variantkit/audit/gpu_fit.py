@@ -85,6 +85,8 @@ class GpuFit:
             findings.warnings.extend(each.warnings)
         if held and not (uses_a_gpu or refused or findings.refusals):
             findings.warnings.insert(0, self._on_the_cpu(held, host))
+        elif not held and not expect and any(map(_has_cpu_backend, self.tree.binaries)) and self._gpus_of(host):
+            findings.warnings.append(Fault(f"it holds no GPU code, leaving {self._gpus_of(host)} unused"))
         return findings
 
     def _can_do_without(self, rules: RuntimeRules) -> bool:
@@ -99,14 +101,18 @@ class GpuFit:
         closures = map(self.tree.closure, unlinked(self.tree))
         return any(modules.isdisjoint(closure) and any(map(_has_cpu_backend, closure)) for closure in closures)
 
+    def _gpus_of(self, host: Host) -> str:
+        names = (device.name for runtime in self.variants.runtimes for device in _hardware(host, runtime))
+        return ", ".join(dict.fromkeys(names))
+
     def _on_the_cpu(self, held: Sequence[RuntimeRules], host: Host) -> Fault:
         titles = " or ".join(rules.policy.title for rules in held)
         software = [device.name for rules in held for device in host.devices(rules.name)]
-        idle = dict.fromkeys(device.name for name in self.variants.runtimes for device in _hardware(host, name))
+        idle = self._gpus_of(host)
         text = f"this host has no {titles} device"
         text += f" but the software renderer {', '.join(software)}" if software else ""
         text += ", so it can only run on the CPU"
-        return Fault(text + (f", leaving {', '.join(idle)} unused" if idle else ""))
+        return Fault(text + (f", leaving {idle} unused" if idle else ""))
 
     def _linked_drivers(self, host: Host, essential: Sequence[Binary]) -> Findings:
         """A program that links a driver that the host lacks is refused. A library may be one of several."""

@@ -153,6 +153,7 @@ def read_tree(path: Path, reporter: Reporter = SILENT, only: Iterable[Path] | No
         for name, reason in tree.unreadable.items():
             raise InputError(f"{name} is damaged or unreadable: {reason}.", "Download or build it again.")
         raise NoBinariesError(
-            f"{path} holds no ELF or Mach-O binary.", "Give a program, a library, a package or an image."
+            f"{path} holds no ELF or Mach-O binary.",
+            "Give a program, a library, an image, or a package by its own path.",
         )
     return tree

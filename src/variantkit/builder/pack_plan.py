@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from variantkit.audit.tree import Tree
 from variantkit.builder.gate import PREBUILT
 from variantkit.builder.keeping import Kept
+from variantkit.builder.library_names import stem
 from variantkit.builder.sorting import BinaryGroup
 from variantkit.config.project import Project
 from variantkit.model.base import key_of
@@ -58,6 +59,19 @@ def named_engine(text: str, project: Project) -> Engine:
     own = {"name": name, "version": version, "revision": max(1, int(revision or 1)), "foreign": True}
     known = Engine.of(project.recipe(name)).model_dump() if name in project.engines() else {"programs": ()}
     return Engine.model_validate(known | own)
+
+
+def _holds(engine: str, tree: Tree, project: Project) -> bool:
+    recipe = project.recipe(engine)
+    names = {*recipe.programs, *(f"lib{target}" for target in (recipe.library.targets if recipe.library else ()))}
+    return any(stem(binary.name) in names for binary in tree.binaries)
+
+
+def other_engine_in(tree: Tree, engine: str, project: Project) -> str | None:
+    """The one whose binaries these are, if they were named as another of the project's."""
+    if engine not in project.engines() or _holds(engine, tree, project):
+        return None
+    return next((name for name in project.engines() if _holds(name, tree, project)), None)
 
 
 def with_programs_of(tree: Tree, engine: Engine) -> Engine:

@@ -24,7 +24,10 @@ def _require_sound(tree: Tree, listing: Listing) -> None:
         if path not in listing.of_systems or is_ggml_library(path.rpartition("/")[2]):
             raise InputError(f"{path} is damaged: {reason}.", "Download it again, or leave it out with --exclude.")
     if not tree.binaries:
-        raise InputError("That holds no ELF or Mach-O binary.", "Give a build of the engine, not its source.")
+        raise InputError(
+            "That holds no ELF or Mach-O binary.",
+            "Give a build of the engine, not its source, and a package by its own path.",
+        )
 
 
 def _no_cpu_module(tree: Tree, ggml: list[Binary]) -> InputError:

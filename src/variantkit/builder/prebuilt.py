@@ -16,7 +16,7 @@ from variantkit.builder.library_names import unhashed
 from variantkit.builder.pack_files import PartFiles
 from variantkit.builder.pack_inputs import Listing, PackInput, label_of, list_files
 from variantkit.builder.pack_libraries import fallbacks, require_libraries
-from variantkit.builder.pack_plan import named_engine, planned_part, with_programs_of
+from variantkit.builder.pack_plan import named_engine, other_engine_in, planned_part, with_programs_of
 from variantkit.builder.pack_self_test import compile_self_test
 from variantkit.builder.pack_survey import platform_of_build, some_of
 from variantkit.builder.packer import Packer, UnpackedPart
@@ -28,7 +28,6 @@ from variantkit.errors import InputError
 from variantkit.events import Reporter
 from variantkit.files import file_digest, scratch_directory
 from variantkit.host.detect import detect
-from variantkit.host.machine import own_platform
 from variantkit.inputs import opened
 from variantkit.model.base import key_of
 from variantkit.model.part import SELFTEST
@@ -118,8 +117,6 @@ def _say_left_out(left_out: dict[str, str], reporter: Reporter) -> None:
 
 def _warn_if_unfit(release: Release, variants: Variants, reporter: Reporter) -> None:
     """It may be meant for other hosts, so this is no error."""
-    if all(part.platform != own_platform() for part in release.parts):
-        return
     try:
         Selector(release.engine.name, detect(variants=variants), release.parts, variants, Request()).select()
     except UnfitError as error:
@@ -163,6 +160,8 @@ def pack(options: PackOptions, project: Project, out: Layout, reporter: Reporter
         spares = fallbacks(kept, offered, variants)
         _add_self_test(kept, listing, variants, scratch, reporter)
         tree = _as_installed(kept, spares, listing, variants, reporter)
+        if other := other_engine_in(tree, engine.name, project):
+            reporter.warn(f"These are {other}'s binaries. Installed as {engine.name}, they replace that engine.")
         left_out = _left_out(whole, tree, kept, listing)
         _say_left_out(left_out, reporter)
         files = PartFiles(inputs, listing, kept, spares, variants, scratch)

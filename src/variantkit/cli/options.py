@@ -103,7 +103,15 @@ Offline = Annotated[bool, typer.Option("--offline", help="Fetch nothing: use wha
 Platform = Annotated[
     str | None, typer.Option("--platform", metavar="OS/ARCH", help="Such as linux/aarch64. This machine's by default.")
 ]
-Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="An OCI layout, made if it is missing.")]
+Out = Annotated[
+    Path,
+    typer.Option(
+        "--out",
+        metavar="DIR",
+        help="An OCI layout, made if it is missing.",
+        callback=lambda out: Path(str(out).removeprefix("oci:")),  # as --from spells it
+    ),
+]
 Quick = Annotated[bool, typer.Option("--quick", help="Compress lightly, for parts that will not be published.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]
 Key = Annotated[

@@ -20,6 +20,10 @@ from variantkit.select import Selection, Selector, UnfitError
 
 _ENGINE_ASSUMED = "The log does not name the engine. If it is not {engine}, change that word."
 _UNSERVED = "Build the program for this hardware. variantkit has no built-in builds {unserved}."
+_WHAT_STAYS = {
+    "ollama": BESIDE_OLLAMA,
+    "python_binding": "The fix installs an engine of its own, and the Python package stays as it is.",
+}
 _ON_WINDOWS = "Take the program's newest Windows build for this hardware."
 
 
@@ -128,7 +132,8 @@ def _install(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
         return Fix(f"{native} variantkit has no Windows builds; under WSL2, run: {join(words)}", (), note, named or "")
     words += ["--gpu", gpu] if gpu else []
     words += ["--model", model.values["model"]] if model else []
-    return Fix(join(words), (reason, BESIDE_OLLAMA if timeline.within("ollama") else ""), note, named or "")
+    remarks = (remark for fact, remark in _WHAT_STAYS.items() if timeline.within(fact))
+    return Fix(join(words), (reason, next(remarks, "")), note, named or "")
 
 
 def fix_for(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
