@@ -1,14 +1,12 @@
 """The builds that are compared: ours, upstream's of the same source, and published ones. Each is made once and kept."""
 
-import json
 import shutil
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import VARIANTKIT, WORK, measure
+from harness import WORK, measure
 from support import engines
-from support.tools import BUILD_CACHE, vk
+
 from variantkit.config.project import Project
 
 NO_COMPILER_CACHE = {"CCACHE_DISABLE": "1"}

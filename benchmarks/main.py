@@ -9,6 +9,7 @@ from html import escape
 import bridge_cost
 import engine_speed
 import limits
+import start_up
 import tool_speed
 import transfer
 from harness import WORK
@@ -19,8 +20,8 @@ BENCHMARKS = (
     engine_speed.llama,
     bridge_cost.bridge,
     tool_speed.build,
-    tool_speed.launch,
-    tool_speed.detect,
+    start_up.launch,
+    start_up.detect,
     transfer.install,
     transfer.download,
     tool_speed.audit,
