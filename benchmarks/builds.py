@@ -1,13 +1,24 @@
 """The builds that are compared: ours, upstream's of the same source, and published ones. Each is made once and kept."""
 
+import json
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
-from harness import WORK, measure
+from harness import VARIANTKIT, WORK, measure
 from support import engines
+from support.tools import BUILD_CACHE, vk
 
+from variantkit.builder.sources import Sources
+from variantkit.builder.tls import TlsSource
+from variantkit.builder.toolchain import Toolchain
 from variantkit.config.project import Project
+from variantkit.events import SILENT
+from variantkit.files import locked
+from variantkit.host.machine import own_platform
+from variantkit.model.toolchain import HOST_TOOLCHAIN
 
 NO_COMPILER_CACHE = {"CCACHE_DISABLE": "1"}
 WITHOUT_PAGE = {"llama": ["-DLLAMA_BUILD_UI=OFF", "-DLLAMA_USE_PREBUILT_UI=OFF"]}
@@ -33,3 +44,47 @@ def native(engine):
     """Upstream's default build of the recipe's programs."""
     programs = Project.load().recipe(engine).programs
     return _cmake_build(engine, WORK / f"native-{engine}", programs, *WITHOUT_PAGE.get(engine, []))
+
+
+def _keys(engine, toolchain):
+    project = Project.load()
+    planner = Toolchain(project, toolchain, own_platform()).planner(Sources(project, engine).inputs, ())
+    return [planned.part.key for planned in (planner.core(), *planner.cpus())]
+
+
+def _download(engine, toolchain):
+    engines.source_tree(engine)
+    project = Project.load()
+    if project.recipe(engine).tls_option:
+        with mock.patch.dict(os.environ, BUILD_CACHE):
+            TlsSource(project.variants.tls).fetch(SILENT)
+    if toolchain != HOST_TOOLCHAIN:
+        vk("toolchain", toolchain, env=BUILD_CACHE)
+
+
+def folder_of_ours(engine, toolchain):
+    """It holds the `home` and the `cache` of `ours`."""
+    return WORK / f"ours-{engine}-{toolchain}"
+
+
+def timed_install(engine, toolchain, *options):
+    """The CPU seconds of an install into that folder."""
+    folder = folder_of_ours(engine, toolchain)
+    env = NO_COMPILER_CACHE | {"VARIANTKIT_HOME": folder / "home", "VARIANTKIT_CACHE": folder / "cache"}
+    choices = ["--from", "source", "--gpu", "none", "--no-page", "--toolchain", toolchain, *options]
+    return measure(VARIANTKIT, "install", engine, *choices, env=env).cpu_seconds
+
+
+def ours(engine, toolchain):
+    """A cold install from source. It is made again only when a part has another key."""
+    folder, keys = folder_of_ours(engine, toolchain), _keys(engine, toolchain)
+    record = folder / "cost.json"
+    with locked(folder.with_suffix(".lock")):
+        if not record.exists() or json.loads(record.read_text())["keys"] != keys:
+            _download(engine, toolchain)
+            shutil.rmtree(folder, ignore_errors=True)
+            (folder / "cache").mkdir(parents=True)
+            for name in ("sources", "toolchains"):
+                (folder / "cache" / name).symlink_to(Path(BUILD_CACHE["VARIANTKIT_CACHE"], name))
+            record.write_text(json.dumps({"keys": keys, "cpu_seconds": timed_install(engine, toolchain)}))
+        return Build(folder / "home/engines" / engine / "bin", json.loads(record.read_text())["cpu_seconds"])
