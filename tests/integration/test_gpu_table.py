@@ -18,7 +18,7 @@ from variantkit.host import probe
 from variantkit.model.host import Host
 from variantkit.model.request import Request
 from variantkit.runtimes import RUNTIMES
-from variantkit.runtimes.vulkan.rules import DRIVERS
+from variantkit.runtimes.vulkan.names import DRIVERS
 from variantkit.select import GpuSelector
 
 PROJECT = Project.load()

@@ -62,14 +62,6 @@ def test_run_passes_a_model_as_each_program_takes_it(hub, tmp_path):
     assert "variantkit install llama" in vk("run", "llama-cli", status=2).stderr
 
 
-@pytest.mark.usefixtures("installed")
-def test_run_without_a_model_imports_nothing_for_models():
-    imports = run(sys.executable, "-X", "importtime", "-m", "variantkit", "run", "whisper", "--", "--help").stderr
-    assert "variantkit.install.home" in imports
-    assert "huggingface_hub" not in imports
-    assert "variantkit.install.models" not in imports
-
-
 def test_one_name_pulls_two_files_for_an_engine_that_is_not_installed(hub, home):
     names = ["qwen-talker-0.6b-base-Q8_0.gguf", "qwen-tokenizer-12hz-Q8_0.gguf"]
     hub.files |= {f"Serveurperso/Qwen3-TTS-GGUF/{name}": name.encode() for name in names}

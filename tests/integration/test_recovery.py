@@ -10,7 +10,7 @@ from support.hosts import SSE42, host_file
 from support.tools import compile_c, in_mount, run, vk, vk_json
 from typer.testing import CliRunner  # noqa: TID251
 
-from variantkit.cli.main import app
+from variantkit.cli.app import app
 from variantkit.errors import VariantkitError, explaining_os_errors
 from variantkit.install.home import Home
 

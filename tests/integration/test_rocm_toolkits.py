@@ -13,7 +13,7 @@ from variantkit.builder import vendor
 from variantkit.builder.licenses import licenses_of
 from variantkit.config.project import Project
 from variantkit.errors import BuildError
-from variantkit.runtimes import RUNTIMES
+from variantkit.runtimes import support_for
 from variantkit.runtimes.toolkit import Toolkit
 
 VARIANTS = Project.load().variants
@@ -26,7 +26,7 @@ def find(monkeypatch):
     def at(root):
         monkeypatch.setenv("ROCM_PATH", str(root))
         monkeypatch.delenv("HIPCXX", raising=False)
-        return RUNTIMES["rocm"].find_toolkit(None, POLICY)
+        return support_for("rocm").find_toolkit(None, POLICY)
 
     return at
 
@@ -96,8 +96,8 @@ def test_rocm_is_found_under_opt_past_one_that_is_incomplete(tmp_path, place):
     kept = [path for path in Path("/opt").iterdir() if path.is_dir() and not path.name.startswith("rocm")]
     mounts = [f"mkdir '{opt / path.name}' && mount --rbind '{path}' '{opt / path.name}'" for path in kept]
     script = (
-        "from variantkit.config.project import Project; from variantkit.runtimes import RUNTIMES;"
-        "print(RUNTIMES['rocm'].find_toolkit(None, Project.load().variants.runtimes['rocm']).root)"
+        "from variantkit.config.project import Project; from variantkit.runtimes import support_for;"
+        "print(support_for('rocm').find_toolkit(None, Project.load().variants.runtimes['rocm']).root)"
     )
 
     mount = " && ".join([*mounts, f"mount --rbind '{opt}' /opt"])

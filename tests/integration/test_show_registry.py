@@ -87,5 +87,5 @@ def test_a_registry_like_quay_takes_an_sbom_without_its_subject(signed, reposito
 
 
 def test_only_making_an_sbom_imports_its_library():
-    modules = "variantkit.cli.main, variantkit.release.show, variantkit.release.publish, variantkit.release.mirror"
+    modules = "variantkit.cli.app, variantkit.release.show, variantkit.release.publish, variantkit.release.mirror"
     assert "cyclonedx" not in run(sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)").stdout

@@ -17,8 +17,8 @@ from variantkit.host import cpu
 from variantkit.host.detect import detect
 from variantkit.model.host import HostRuntime, RocmDevice
 from variantkit.model.spelling import ARM_FLAGS, X86_FLAGS
-from variantkit.runtimes import support_for
-from variantkit.runtimes.support import Machine
+from variantkit.runtimes import detector_for
+from variantkit.runtimes.detection import DevicePolicy, Machine
 
 LEVELS = {
     "x64": "k10 16amd64-4n4c 16amd64-8n2c 16em64t 48amd64 8em64t 96em64t 32amd64",
@@ -69,20 +69,20 @@ def test_every_public_capture_gets_its_best_safe_level(variants, tmp_path):
 
 
 def test_a_feature_must_be_on_every_core():
-    assert cpu.from_cpuinfo("flags : sse2 avx2 avx512f\nflags : sse2 avx2\n")[1].flags == ("avx2", "sse2")
+    assert cpu.from_cpuinfo("flags : sse2 avx2 avx512f\nflags : sse2 avx2\n")[1]["flags"] == ["avx2", "sse2"]
 
 
 @pytest.mark.parametrize(("version", "has"), [("12.1", False), ("12.2", True)])
 def test_avx512_on_macos_needs_a_fixed_kernel(version, has):
     text = f"machdep.cpu.leaf7_features: AVX2 AVX512F\nhw.optional.avx512f: 1\nkern.osproductversion: {version}"
-    assert ("avx512f" in cpu.from_sysctl(text, ())["cpu"].flags) == has
+    assert ("avx512f" in cpu.from_sysctl(text, ())["cpu"]["flags"]) == has
 
 
 @given(st.lists(st.one_of(st.text(), st.text().map("flags : {}".format), st.text().map("model name : {}".format))))
 def test_any_text_is_read_or_refused(lines):
     with suppress(ValidationError):
         found = cpu.from_cpuinfo("\n".join(lines))
-        assert found is None or all(flag.isascii() for flag in found[1].flags)
+        assert found is None or all(flag.isascii() for flag in found[1]["flags"])
         assert cpu.from_sysctl("\n".join(lines), ())["os"] == "darwin"
 
 
@@ -92,7 +92,8 @@ def test_python_and_the_native_code_know_the_same_flags():
 
 
 def detect_rocm(root, env):
-    found = support_for("rocm").detect(Machine(root, env, lambda: None), Project.load().variants.runtimes["rocm"])
+    policy = DevicePolicy(integrated=Project.load().variants.runtimes["rocm"].integrated)
+    found = detector_for("rocm")(Machine(root, env, lambda: None), policy)
     return found and HostRuntime[RocmDevice](**found)
 
 

@@ -10,7 +10,7 @@ import pytest
 import typer  # noqa: TID251 - to parse a command without running it
 
 from variantkit import api
-from variantkit.cli.main import app
+from variantkit.cli.app import app
 from variantkit.doctor.logs import diagnose
 from variantkit.model.host import Host
 

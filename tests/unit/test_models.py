@@ -6,7 +6,7 @@ import pytest
 from support.small_releases import engine_of
 
 from variantkit import api
-from variantkit.cli.using import RunWords
+from variantkit.cli.run_words import RunWords
 from variantkit.config.project import Project
 from variantkit.events import SILENT
 from variantkit.install.example import example_command
@@ -85,6 +85,7 @@ def test_run_takes_only_its_own_options(tmp_path, monkeypatch, words, models, pa
     monkeypatch.chdir(tmp_path)
     Path("file").touch()
     read = RunWords.read(words.split())
+    assert not read.lacks_model
     assert (read.models, read.passed_on) == (models.split(), passed_on.split())
 
 

@@ -28,7 +28,7 @@ def test_only_released_field_names_and_help_name_a_runtime():
 
 def test_each_runtime_has_its_folder_its_data_and_its_field():
     folders = {path.parent.name for path in SOURCE.glob("runtimes/*/__init__.py")}
-    assert folders == RUNTIMES.keys() == PROJECT.variants.runtimes.keys()
+    assert folders == set(RUNTIMES) == PROJECT.variants.runtimes.keys()
     assert folders <= Host.model_fields.keys()
 
 

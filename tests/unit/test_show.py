@@ -8,7 +8,7 @@ from support.shown import GIT, cpus, cubins, gpu, provenance, put
 from support.small_releases import later_entry, part_named, run_mirror, run_publish, with_entries
 from typer.testing import CliRunner  # noqa: TID251
 
-from variantkit.cli.main import app
+from variantkit.cli.app import app
 from variantkit.errors import InputError, NotFoundError
 from variantkit.oci.layout import Layout
 from variantkit.oci.spec import INDEX

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from variantkit.regions import Region
-from variantkit.runtimes import RUNTIMES
+from variantkit.runtimes import RUNTIMES, support_for
 from variantkit.runtimes.device_code import DeviceCode, Sections
 
 UNNAMED = "?"
@@ -68,5 +68,5 @@ class Binary:
 
     def read_device_code(self, sections_named: Callable[[str], list[Region]]) -> None:
         sections = Sections(self.name, self.needed, sections_named)
-        found = {runtime: support.read_code(sections) for runtime, support in RUNTIMES.items()}
+        found = {runtime: support_for(runtime).read_code(sections) for runtime in RUNTIMES}
         self.code = {runtime: code for runtime, code in found.items() if code.units}

@@ -11,7 +11,7 @@ from variantkit.builder.downloads import is_kept
 from variantkit.builder.gate import Gate
 from variantkit.builder.packer import Packer, UnpackedPart
 from variantkit.builder.wheels import unpack_wheel
-from variantkit.config.project import BUILT_IN
+from variantkit.config.built_in import BUILT_IN
 from variantkit.config.reader import read_toml
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError

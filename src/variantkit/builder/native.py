@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from variantkit import runtimes
-from variantkit.config.project import BUILT_IN
+from variantkit.config.built_in import BUILT_IN
 
 NATIVE_SOURCES = (BUILT_IN / "build" / "native").resolve()
 RUNTIME_SOURCES = Path(runtimes.__file__).resolve().parent

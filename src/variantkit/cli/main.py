@@ -1,102 +1,36 @@
-"""The `variantkit` command, and the one place where an error becomes an exit status."""
+"""The `variantkit` command. `run` and `detect` start without the parser when their words leave nothing to parse."""
 
 import atexit
 import gc
-import io
+import os
 import sys
-from collections.abc import Callable, Sequence
-from typing import Annotated
 
-import typer
-
-from variantkit.cli import (
-    building,
-    curating,
-    diagnosing,
-    exporting,
-    inspecting,
-    installing,
-    maintaining,
-    planning,
-    releasing,
-    upgrading,
-    using,
-)
-from variantkit.cli.command import Commands, StrictCommand
-from variantkit.cli.output import flush_or_abandon, open_closed_streams, say, show
-from variantkit.errors import VariantkitError, explaining_os_errors
-
-app = typer.Typer(
-    cls=Commands,
-    help="Install the build of llama.cpp, whisper.cpp or qwentts.cpp that runs on this machine.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-_INSTALLED = "Installed engines"
-app.command(cls=StrictCommand, rich_help_panel=_INSTALLED)(installing.install)
-app.command(cls=StrictCommand, rich_help_panel=_INSTALLED, context_settings={"allow_interspersed_args": False})(
-    using.run
-)
-app.command("list", cls=StrictCommand, rich_help_panel=_INSTALLED)(maintaining.list_engines)
-_PANELS: dict[str, Sequence[Callable[..., object]]] = {
-    _INSTALLED: (
-        *using.COMMANDS,
-        *upgrading.COMMANDS,
-        maintaining.rollback,
-        maintaining.verify,
-        maintaining.remove,
-        maintaining.gc,
-    ),
-    "Finding out": (*inspecting.COMMANDS, *diagnosing.COMMANDS),
-    "Building": (*building.COMMANDS, *exporting.COMMANDS),
-    "Publishing": (*planning.COMMANDS, *releasing.COMMANDS, *curating.COMMANDS),
-}
-for _panel, _commands in _PANELS.items():
-    for _command in _commands:
-        app.command(cls=StrictCommand, rich_help_panel=_panel)(_command)
+_COMPLETING = "_VARIANTKIT_COMPLETE"
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
+def _print_profile() -> None:
+    from variantkit.cli.output import show_json
+    from variantkit.host.quick_profile import quick_profile
 
-        show(f"variantkit {version('variantkit')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _common(
-    _version: Annotated[
-        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
-    ] = False,
-) -> None:
-    pass
+    show_json(quick_profile())
 
 
-def _keep_only(name: str) -> None:
-    """Typer would build every command's parser, which is time lost before each `run`."""
-    named = [each for each in app.registered_commands if (each.name or getattr(each.callback, "__name__", "")) == name]
-    app.registered_commands = named or app.registered_commands
+def _parse_and_run() -> None:
+    from variantkit.cli.app import run_command
+
+    run_command()
 
 
 def main() -> None:
     # Most objects come from imports and live until exit, so searching them for cycles is wasted time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    open_closed_streams()
-    _keep_only("".join(sys.argv[1:2]))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a device's name may not fit the locale
-    try:
-        with explaining_os_errors():
-            app(prog_name="variantkit")
-    except VariantkitError as error:
-        say(error.message, "error:", 31)
-        if error.hint:
-            say(error.hint, "hint:", 36)
-        raise SystemExit(error.exit_status) from None
-    finally:
-        flush_or_abandon(sys.stdout)
-        flush_or_abandon(sys.stderr)
+    words = [] if os.environ.get(_COMPLETING) else sys.argv[1:]
+    if words[:1] == ["run"]:
+        from variantkit.cli.quick_run import start_if_ordinary
+
+        start_if_ordinary(words[1:])
+
+    from variantkit.cli.exiting import run_reporting_errors
+
+    run_reporting_errors(_print_profile if words == ["detect", "--json"] else _parse_and_run)

@@ -11,12 +11,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TextIO
 
-import typer
-
 from variantkit.cli.wrapping import wrapped
 from variantkit.errors import VariantkitError
 from variantkit.events import Progress, Reporter
-from variantkit.model.cost import size
 
 if TYPE_CHECKING:
     import rich.progress
@@ -117,6 +114,8 @@ class Terminal(Reporter):
         say(message, "warning:", 33)
 
     def confirm(self, question: str) -> bool:
+        import typer
+
         if not (self._asks and sys.stdin.isatty() and sys.stderr.isatty()):
             return True
         return typer.confirm(question, default=True, err=True)
@@ -134,6 +133,8 @@ class Terminal(Reporter):
 
     @contextmanager
     def task(self, label: str, unit: Literal["steps", "bytes"] = "steps") -> Iterator[Progress]:
+        from variantkit.model.cost import size
+
         if self._bars is None and not sys.stderr.isatty():
             if label != self._last_label:
                 self._last_label = label

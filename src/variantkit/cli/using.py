@@ -1,8 +1,5 @@
 """Commands for using an engine: run, pull, link, unlink."""
 
-import os
-import signal
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,35 +7,9 @@ import typer
 
 from variantkit.cli import options
 from variantkit.cli.output import Terminal, say, show, show_json, show_paths, show_table
+from variantkit.cli.quick_run import become
+from variantkit.cli.run_words import RunWords
 from variantkit.errors import InputError, VariantkitError
-
-
-@dataclass
-class RunWords:
-    """What follows ENGINE, where the parser stops so that the engine's own options pass."""
-
-    passed_on: list[str]
-    models: list[str] = field(default_factory=list)
-    is_offline: bool = False
-
-    @classmethod
-    def read(cls, words: list[str]) -> "RunWords":
-        own = cls(list(words))
-        rest = own.passed_on
-        while rest and (rest[0] in ("--model", "--offline") or rest[0].startswith("--model=")):
-            option, equals, value = rest.pop(0).partition("=")
-            if option == "--offline":
-                own.is_offline = True
-            elif equals or (rest and rest[0] != "--"):
-                own.models.append(value if equals else rest.pop(0))
-            else:
-                raise InputError("--model needs a value.", "Give a file, a listed name or hf:OWNER/REPO/FILE.")
-        if rest[:1] == ["--"]:
-            rest.pop(0)
-            return own
-        # Engines have these options too. With no `--`, what an engine can take as it stands is the engine's.
-        is_the_engines = len(own.models) <= 1 and all(map(os.path.exists, own.models))
-        return cls(words) if is_the_engines else own
 
 
 def run(
@@ -59,16 +30,16 @@ def run(
     from variantkit.install.home import Home
 
     home, given = Home.default(), RunWords.read(arguments or [])
+    if given.lacks_model:
+        raise InputError("--model needs a value.", "Give a file, a listed name or hf:OWNER/REPO/FILE.")
     program = starting.program_named(engine, home)
     words, wanted = given.passed_on, [*(models or []), *given.models]
     if wanted:
         is_offline = offline or given.is_offline
         words = [*starting.model_arguments(program, wanted, home, Terminal(), is_offline=is_offline), *words]
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
     launcher = str(program.launcher)
     try:
-        os.execv(launcher, [launcher, *words])  # noqa: S606
+        become(launcher, words)
     except OSError as error:
         message = f"Cannot start {launcher}: {error.strerror}."
         raise VariantkitError(message, f"Run: variantkit verify {program.engine} --repair") from None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from variantkit.config.built_in import BUILT_IN
 from variantkit.config.extending import extended_recipe, merged, without_options
 from variantkit.config.reader import Location, faults_in, parse, read_text, read_toml, validate
 from variantkit.errors import InputError
@@ -13,8 +14,6 @@ from variantkit.model.base import suggest
 from variantkit.model.recipe import Recipe, RecipeChanges
 from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolchainDefinition
 from variantkit.model.variants import Variants
-
-BUILT_IN = Path(__file__).parent.parent / "data"
 
 
 def _fields_of(path: Path) -> dict[str, Any]:

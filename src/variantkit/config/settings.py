@@ -1,18 +1,14 @@
 """Where things live on this machine, and the user's defaults."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
 from variantkit.config.reader import read_toml
-from variantkit.errors import InputError
+from variantkit.config.usual_home import usual_home
 from variantkit.files import user_path
 from variantkit.model.settings import Settings
-
-MAX_TIMEOUT_SECONDS = 2_000_000
-"""The OS counts a wait in 31 bits of milliseconds."""
 
 
 def _path(variable: str, default: Path) -> Path:
@@ -20,6 +16,8 @@ def _path(variable: str, default: Path) -> Path:
 
 
 def home_directory() -> Path:
+    if usual := usual_home():
+        return Path(usual)
     return _path("VARIANTKIT_HOME", platformdirs.user_data_path("variantkit"))
 
 
@@ -29,22 +27,6 @@ def cache_directory() -> Path:
 
 def settings_file() -> Path:
     return _path("VARIANTKIT_CONFIG", platformdirs.user_config_path("variantkit") / "config.toml")
-
-
-def runner() -> list[str]:
-    """The words to put before every native program."""
-    return os.environ.get("VARIANTKIT_RUNNER", "").split()
-
-
-def timeout_seconds(default: float) -> float:
-    """VARIANTKIT_TIMEOUT replaces the time limit of the probe and of the self-test."""
-    text = os.environ.get("VARIANTKIT_TIMEOUT", "").strip()
-    with suppress(ValueError):
-        seconds = float(text) if text else default
-        if 0 < seconds <= MAX_TIMEOUT_SECONDS:
-            return seconds
-    hint = f"Set it to a number of seconds, above 0 and at most {MAX_TIMEOUT_SECONDS:,}, or unset it."
-    raise InputError(f"VARIANTKIT_TIMEOUT is '{text}'.", hint)
 
 
 def load_settings() -> Settings:

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from variantkit.host.detect import libstdcxx_version
+from variantkit.host.facts import libstdcxx_version
 from variantkit.model.base import newest
 from variantkit.model.host import Libc
 from variantkit.oci.image_files import ImageFiles

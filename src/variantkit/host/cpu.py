@@ -2,13 +2,18 @@
 
 import re
 from collections.abc import Iterable
+from typing import TypedDict
 
-from variantkit.model.base import is_older
-from variantkit.model.host import Cpu
 from variantkit.model.spelling import KNOWN_FLAGS, cpu_flag
+from variantkit.model.version_order import is_older
 
 _LATER_APPLE_FLAGS = ("i8mm", "bf16", "sme", "sme2")
 _FIRST_MACOS_TO_SAVE_AVX512 = "12.2"
+
+
+class CpuFacts(TypedDict):
+    model: str
+    flags: list[str]
 
 
 def _fields(text: str) -> list[tuple[str, str]]:
@@ -19,7 +24,7 @@ def _fields(text: str) -> list[tuple[str, str]]:
     ]
 
 
-def from_cpuinfo(text: str) -> tuple[str, Cpu] | None:
+def from_cpuinfo(text: str) -> tuple[str, CpuFacts] | None:
     """The architecture, and the flags that every core lists."""
     fields = _fields(text)
     cores = [(key, set(value.split())) for key, value in fields if key in ("flags", "Features") and value]
@@ -29,7 +34,7 @@ def from_cpuinfo(text: str) -> tuple[str, Cpu] | None:
         flag for flag in set.intersection(*(flags for _, flags in cores)) if re.fullmatch(r"\w{1,40}", flag, re.ASCII)
     )
     model = next((" ".join(value.split())[:200] for key, value in fields if key == "model name"), "")
-    return "x86_64" if cores[0][0] == "flags" else "aarch64", Cpu(model=model, flags=tuple(flags))
+    return "x86_64" if cores[0][0] == "flags" else "aarch64", CpuFacts(model=model, flags=list(map(cpu_flag, flags)))
 
 
 def from_sysctl(text: str, apple_baseline: Iterable[str]) -> dict[str, object]:
@@ -51,5 +56,5 @@ def from_sysctl(text: str, apple_baseline: Iterable[str]) -> dict[str, object]:
         "arch": "aarch64" if is_arm else "x86_64",
         "os_version": version,
         "rosetta": translated or None,
-        "cpu": Cpu(model=values.get("machdep.cpu.brand_string", ""), flags=tuple(sorted(flags))),
+        "cpu": CpuFacts(model=values.get("machdep.cpu.brand_string", ""), flags=sorted(flags)),
     }

@@ -5,7 +5,7 @@ import sysconfig
 from pathlib import Path
 from typing import Any
 
-from variantkit.config.settings import runner, timeout_seconds
+from variantkit.config.native_programs import runner, timeout_seconds
 from variantkit.errors import VariantkitError
 from variantkit.processes import run
 

@@ -11,13 +11,13 @@ from variantkit.install.aliases import aliases
 from variantkit.install.launcher import CONF, generated_files
 from variantkit.install.part_source import PartSource
 from variantkit.model.record import Contents
-from variantkit.runtimes import RUNTIMES
+from variantkit.runtimes import RUNTIMES, support_for
 
 _FOLDERS = (
     "lib/",
     "licenses/",
     "share/",
-    *(f"{folder}/" for support in RUNTIMES.values() for folder in support.folders),
+    *(f"{folder}/" for runtime in RUNTIMES for folder in support_for(runtime).folders),
 )
 
 

@@ -9,7 +9,7 @@ import wave
 from collections.abc import Sequence
 from pathlib import Path
 
-from variantkit.config.settings import timeout_seconds
+from variantkit.config.native_programs import timeout_seconds
 from variantkit.errors import InputError
 from variantkit.install.launcher import EXIT_UNAVAILABLE
 from variantkit.install.self_test import Proof

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from variantkit.config.settings import timeout_seconds
+from variantkit.config.native_programs import timeout_seconds
 from variantkit.model.part import SELFTEST
 from variantkit.processes import Outcome, run
 

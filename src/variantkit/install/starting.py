@@ -8,10 +8,12 @@ from variantkit.config.project import Project
 from variantkit.errors import InputError
 from variantkit.events import Reporter
 from variantkit.install.home import Home
-from variantkit.install.ownership import entries
+from variantkit.install.launcher_paths import launchers_named, program_names
 from variantkit.model.base import nearest
 from variantkit.model.localai import WORKER
 from variantkit.model.part import SELFTEST
+
+_NOT_FOR_USERS = (SELFTEST, WORKER)
 
 
 @dataclass(frozen=True)
@@ -22,17 +24,10 @@ class Program:
     """None for the engine's default one."""
 
 
-def _installed_programs(home: Home) -> list[Program]:
-    return [
-        Program(engine, launcher, launcher.name)
-        for engine in home.engines()
-        for launcher in entries(home.engine_directory(engine) / "bin")
-        if launcher.name not in (SELFTEST, WORKER)
-    ]
-
-
 def names_to_run(home: Home) -> list[str]:
-    return [*home.engines(), *(program.launcher.name for program in _installed_programs(home))]
+    engines = home.engines()
+    programs = [name for engine in engines for name in program_names(str(home.root), engine)]
+    return [*engines, *(name for name in programs if name not in _NOT_FOR_USERS)]
 
 
 def _not_installed(text: str, home: Home, project: Project) -> InputError:
@@ -50,11 +45,10 @@ def _not_installed(text: str, home: Home, project: Project) -> InputError:
 
 def program_named(text: str, home: Home) -> Program:
     """An installed engine, or else a program of one."""
-    if text in home.engines():
-        return Program(text, home.launcher(text))
-    programs = [program for program in _installed_programs(home) if program.name == text]
+    launchers = {} if text in _NOT_FOR_USERS else launchers_named(text, str(home.root), home.engines())
+    programs = [Program(engine, Path(path), None if engine == text else text) for engine, path in launchers.items()]
     if len(programs) > 1:
-        message = f"{' and '.join(program.engine for program in programs)} each have a {text}."
+        message = f"{' and '.join(launchers)} each have a {text}."
         raise InputError(message, f"Start the one that you mean by its path, such as {programs[0].launcher}")
     if programs:
         return programs[0]

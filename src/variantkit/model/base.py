@@ -9,6 +9,12 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
+# They have a module of their own so that `detect` need not import pydantic for them.
+from variantkit.model.version_order import is_older as is_older  # noqa: PLC0414
+from variantkit.model.version_order import major_version as major_version  # noqa: PLC0414
+from variantkit.model.version_order import newest as newest  # noqa: PLC0414
+from variantkit.model.version_order import version_key as version_key  # noqa: PLC0414
+
 _LONGEST_SLIP = 200
 _MOST_CHOICES_SHOWN = 80
 
@@ -69,27 +75,6 @@ Options = dict[Variable, bool | int | str]
 
 def as_cmake(value: bool | int | str) -> str:  # noqa: FBT001
     return ("ON" if value else "OFF") if isinstance(value, bool) else str(value)
-
-
-def version_key(version: str) -> tuple[int, ...]:
-    """Orders versions by their numbers, so that 2.9 < 2.10 and 12 == 12.0."""
-    numbers = [int(number[:18]) for number in re.findall(r"[0-9]+", version)]
-    while numbers and numbers[-1] == 0:
-        numbers.pop()
-    return tuple(numbers)
-
-
-def major_version(version: str) -> int:
-    return next(iter(version_key(version)), 0)
-
-
-def newest(versions: Iterable[str | None]) -> str | None:
-    return max(filter(None, versions), key=version_key, default=None)
-
-
-def is_older(found: str | None, needed: str | None) -> bool:
-    """An unknown version refuses nothing."""
-    return found is not None and needed is not None and version_key(found) < version_key(needed)
 
 
 def canonical_json(value: object) -> bytes:

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, StringConstraints
 
 from variantkit.model.base import Format, PlatformName, StrictModel
-from variantkit.model.spelling import Flag
+from variantkit.model.spelled_fields import Flag
 from variantkit.model.toolchain import Floor, Sha256
 
 CondaFile = Annotated[str, StringConstraints(pattern=r"^[\w.+-]+\.conda$")]

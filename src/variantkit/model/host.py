@@ -5,13 +5,10 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from variantkit.model.base import Format, StrictModel, Variable, Version
-from variantkit.model.spelling import Capability, Flag, Gfx, Lowercase, PlatformWord
+from variantkit.model.spelled_fields import Capability, Flag, Gfx, Lowercase, PlatformWord
+from variantkit.model.spelling import names_wsl
 
 Text = Annotated[str, StringConstraints(max_length=4096, pattern=r"^[^\x00]*$")]
-
-
-def names_wsl(kernel_release: str) -> bool:
-    return "microsoft" in kernel_release.lower()
 
 
 class Libc(StrictModel):

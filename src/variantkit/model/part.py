@@ -17,7 +17,8 @@ from variantkit.model.base import (
     Version,
 )
 from variantkit.model.page import ANY_PLATFORM, PAGE
-from variantkit.model.spelling import Flag, cpu_flag
+from variantkit.model.spelled_fields import Flag
+from variantkit.model.spelling import cpu_flag
 
 Kind = Literal["core", "cpu", "gpu", "runtime", "page"]
 CudaCode = Annotated[str, StringConstraints(pattern=r"^(sm|compute)_[0-9]{2,4}[af]?$")]

@@ -23,7 +23,7 @@ from variantkit.model.library import Library
 from variantkit.model.localai import LocalAI
 from variantkit.model.models import NamedModel
 from variantkit.model.page import Page
-from variantkit.model.spelling import Lowercase
+from variantkit.model.spelled_fields import Lowercase
 from variantkit.model.threads import Threads
 
 SAMPLES = "lib/samples"  # release 0.1 refuses a core that holds share/

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from variantkit.model.base import Name, Options, Pattern, PlatformName, RelativePath, StrictModel, Variable, Version
 from variantkit.model.host import Host
 from variantkit.model.part import ModuleLaunch
-from variantkit.model.spelling import Gfx
+from variantkit.model.spelled_fields import Gfx
 
 
 class FurtherToolkit(StrictModel):

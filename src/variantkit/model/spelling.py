@@ -1,9 +1,6 @@
 """The ways people spell flags, architectures and GPU targets, reduced to one each."""
 
 import re
-from typing import Annotated
-
-from pydantic import BeforeValidator, StringConstraints
 
 X86_FLAGS = frozenset({
     "sse", "sse2", "pni", "pclmulqdq", "ssse3", "fma", "cx16", "sse4_1", "sse4_2", "movbe", "popcnt", "aes", "xsave",
@@ -54,24 +51,5 @@ def gfx_name(text: str) -> str:
     return text.strip().lower().partition(":")[0]
 
 
-def _lower(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-Lowercase = BeforeValidator(_lower)
-PlatformWord = BeforeValidator(lambda value: platform_name(value) if isinstance(value, str) else value)
-Flag = Annotated[
-    str,
-    StringConstraints(pattern=r"^[a-z0-9_.-]{1,40}$"),
-    BeforeValidator(lambda value: cpu_flag(value) if isinstance(value, str) else value),
-]
-Capability = Annotated[
-    str,
-    StringConstraints(pattern=r"^[0-9]{1,2}\.[0-9]$"),
-    BeforeValidator(lambda value: capability(str(value)) if isinstance(value, str | int | float) else value),
-]
-Gfx = Annotated[
-    str,
-    StringConstraints(pattern=r"^gfx[0-9]{1,2}[0-9a-f]{2}$"),
-    BeforeValidator(lambda value: gfx_name(value) if isinstance(value, str) else value),
-]
+def names_wsl(kernel_release: str) -> bool:
+    return "microsoft" in kernel_release.lower()

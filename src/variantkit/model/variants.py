@@ -20,7 +20,8 @@ from variantkit.model.base import (
 from variantkit.model.matrix import Matrix
 from variantkit.model.pack_policy import PackPolicy
 from variantkit.model.runtime_policy import BadDriver, IntegratedGpus, Override, Runtime
-from variantkit.model.spelling import KNOWN_FLAGS, Flag, platform_name
+from variantkit.model.spelled_fields import Flag
+from variantkit.model.spelling import KNOWN_FLAGS, platform_name
 from variantkit.model.tls import TlsLibrary
 
 MAX_LEVELS = 200

@@ -1,7 +1,6 @@
 """NVIDIA's GPUs, as libcuda lists them."""
 
-from variantkit.model.runtime_policy import Runtime
-from variantkit.runtimes.support import Findings, Machine
+from variantkit.runtimes.detection import DevicePolicy, Findings, Machine
 
 _MEANINGS = {
     803: "libcuda and the kernel driver are different versions; reboot after a driver update",
@@ -9,7 +8,7 @@ _MEANINGS = {
 }
 
 
-def detect(machine: Machine, policy: Runtime) -> Findings:
+def detect(machine: Machine, policy: DevicePolicy) -> Findings:
     answer = machine.ask_probe()
     if answer is None:
         return None

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from elftools.elf.elffile import ELFFile
-
 from variantkit.errors import BuildError
 from variantkit.runtimes.rocm.rules import KERNEL_PACKS, ROCBLAS_INDEX
 
@@ -36,6 +34,8 @@ def rocblas_files(folder: Path, target: str | None) -> dict[str, Path]:
 
 def _pack_patterns(library: Path) -> Iterator[str]:
     """A library whose device code was split off names its packs as `../.kpack/blas_lib_@GFXARCH@.kpack`."""
+    from elftools.elf.elffile import ELFFile  # noqa: PLC0415 - slow to import, and only a build gets here
+
     with library.open("rb") as file:
         section = ELFFile(file).get_section_by_name(_PACK_SECTION)
         names = _PACK_NAME.findall(section.data()) if section else []

@@ -6,13 +6,22 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from variantkit.model.host import RocmDevice
-from variantkit.model.runtime_policy import Runtime
-from variantkit.runtimes.rocm.rules import OVERRIDE_VARIABLE
-from variantkit.runtimes.support import Findings, Machine
+from variantkit.runtimes.detection import DevicePolicy, Findings, Machine
+from variantkit.runtimes.rocm.names import OVERRIDE_VARIABLE
 
 _TOPOLOGIES = ("sys/devices/virtual/kfd/kfd/topology/nodes", "sys/class/kfd/kfd/topology/nodes")
+
+
+class _Device(NamedTuple):
+    name: str
+    gfx: str
+    place: int | None
+    """Among those that can be opened."""
+    id: str | None
+    integrated: bool
+    accessible: bool
 
 
 def _properties(node: Path) -> dict[str, int]:
@@ -48,11 +57,11 @@ def _gfx(properties: dict[str, int], node: str, env: Mapping[str, str]) -> str:
     return _gfx_from_version(*map(int, found.groups()))
 
 
-def _visible(devices: Sequence[RocmDevice], setting: str | None) -> list[RocmDevice]:
+def _visible(devices: Sequence[_Device], setting: str | None) -> list[_Device]:
     """One layer of *_VISIBLE_DEVICES: it reorders, and a bad or repeated entry ends the list."""
     if setting is None:
         return list(devices)
-    chosen: list[RocmDevice] = []
+    chosen: list[_Device] = []
     for word in (word.strip().lower() for word in setting.split(",")):
         by_id = [each for each in devices if word.startswith("gpu-") and (each.id or "").lower().startswith(word)]
         found = by_id or [each for place, each in enumerate(devices) if word == str(place)]
@@ -62,20 +71,22 @@ def _visible(devices: Sequence[RocmDevice], setting: str | None) -> list[RocmDev
     return chosen
 
 
-def _devices(root: Path, gpus: dict[str, dict[str, int]], env: Mapping[str, str], policy: Runtime) -> list[RocmDevice]:
+def _devices(
+    root: Path, gpus: dict[str, dict[str, int]], env: Mapping[str, str], policy: DevicePolicy
+) -> list[_Device]:
     errors = {node: _open_error(root / f"dev/dri/renderD{gpu.get('drm_render_minor')}") for node, gpu in gpus.items()}
     # ROCm skips a render node that is absent, but gives up on all if it is refused one.
     all_closed = _open_error(root / "dev/kfd") or errno.EACCES in errors.values()
     sharing = Counter(gpu.get("unique_id", 0) for gpu in gpus.values())
-    devices: list[RocmDevice] = []
+    devices: list[_Device] = []
     for node, gpu in gpus.items():
         real = _gfx(gpu, node, {} if gpu.get("gfx_target_version") else env)
         unique_id, accessible = gpu.get("unique_id", 0), not (all_closed or errors[node])
         devices.append(
-            RocmDevice(
+            _Device(
                 name=f"AMD {real} (node {node})",
                 gfx=_gfx(gpu, node, env),
-                index=sum(device.accessible for device in devices) if accessible else None,
+                place=sum(device.accessible for device in devices) if accessible else None,
                 id=f"GPU-{unique_id:016x}" if unique_id and sharing[unique_id] == 1 else None,
                 integrated=real in policy.integrated,
                 accessible=accessible,
@@ -84,7 +95,13 @@ def _devices(root: Path, gpus: dict[str, dict[str, int]], env: Mapping[str, str]
     return devices
 
 
-def detect(machine: Machine, policy: Runtime) -> Findings:
+def _entry(device: _Device) -> dict[str, object]:
+    fields = device._asdict()
+    fields["index"] = fields.pop("place")
+    return fields
+
+
+def detect(machine: Machine, policy: DevicePolicy) -> Findings:
     topology = next((machine.root / path for path in _TOPOLOGIES if (machine.root / path).is_dir()), None)
     if topology is None:
         return None
@@ -100,4 +117,4 @@ def detect(machine: Machine, policy: Runtime) -> Findings:
         return {"error": str(error)}
     if usable := [device for device in devices if device.accessible]:
         devices = _visible(_visible(usable, env.get("ROCR_VISIBLE_DEVICES")), env.get(second_layer))
-    return {"devices": devices, "env": env}
+    return {"devices": list(map(_entry, devices)), "env": env}

@@ -8,9 +8,9 @@ from variantkit.model.part import Requirements
 from variantkit.model.request import Request
 from variantkit.model.toolchain import ToolkitOffer
 from variantkit.model.verdict import Cause, Fit, Refusal
+from variantkit.runtimes.rocm.names import OVERRIDE_VARIABLE
 from variantkit.runtimes.rules import Measured, Question, RuntimeRules
 
-OVERRIDE_VARIABLE = "HSA_OVERRIDE_GFX_VERSION"
 ROCBLAS_INDEX = re.compile(r"TensileLibrary_(?:lazy_)?(gfx[0-9a-f]+)\.dat(?:\.zlib)?")
 KERNEL_PACKS = ".kpack"
 """Beside lib/, which is where the libraries look."""

@@ -1,8 +1,7 @@
 """Intel's GPUs, as Level Zero lists them."""
 
-from variantkit.model.runtime_policy import Runtime
-from variantkit.runtimes.support import Findings, Machine
-from variantkit.runtimes.sycl.rules import AFFINITY_VARIABLE, BACKEND
+from variantkit.runtimes.detection import DevicePolicy, Findings, Machine
+from variantkit.runtimes.sycl.names import AFFINITY_VARIABLE, BACKEND
 
 
 def _is_selected(index: int, selector: str) -> bool:
@@ -16,7 +15,7 @@ def _is_selected(index: int, selector: str) -> bool:
     return (not accepted or any(accepted)) and not any(discarded)
 
 
-def detect(machine: Machine, policy: Runtime) -> Findings:
+def detect(machine: Machine, policy: DevicePolicy) -> Findings:
     answer = machine.ask_probe()
     if answer is None or "error" in answer:
         return answer and {"error": answer["error"]}

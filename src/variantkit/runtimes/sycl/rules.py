@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 from variantkit.model.host import Device, HostRuntime
 from variantkit.runtimes.rules import RuntimeRules
-
-AFFINITY_VARIABLE = "ZE_AFFINITY_MASK"
-BACKEND = "level_zero"
+from variantkit.runtimes.sycl.names import AFFINITY_VARIABLE, BACKEND
 
 
 class SyclRules(RuntimeRules):

@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from variantkit.model.runtime_policy import Runtime
-from variantkit.runtimes.support import Findings, Machine
-from variantkit.runtimes.vulkan.rules import DRIVERS
+from variantkit.runtimes.detection import DevicePolicy, Findings, Machine
+from variantkit.runtimes.vulkan.names import DRIVERS
 
 
 def _device(raw: dict[str, Any]) -> dict[str, Any]:
     return raw | {"integrated": raw["type"] == "integrated", "driver": DRIVERS.get(raw["driver"], "unknown")}
 
 
-def detect(machine: Machine, policy: Runtime) -> Findings:
+def detect(machine: Machine, policy: DevicePolicy) -> Findings:
     answer = machine.ask_probe()
     if answer is None or "error" in answer:
         return answer and {"error": answer["error"]}
