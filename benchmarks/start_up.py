@@ -1,17 +1,20 @@
 """What it costs to start an engine, and to detect the machine."""
 
 import re
+import shlex
 import shutil
+import statistics
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
-from engine_speed import ours
+import builds
 from harness import VARIANTKIT, WORK, interleaved, limit, measure, row
 from support import gpu_tables
 from support.tools import REPOSITORY, compile_c
 
+TOOLCHAINS = ("portable", "host")
 LOADER_ALONE = """
 #include "ggml_api.h"
 ggml_backend_reg_t ggml_backend_load(const char *path) { return 0; }
@@ -29,40 +32,75 @@ level=fallback
 for isa in avx avx2 avx512f; do
   if grep -q -e "\\s$isa\\s" /proc/cpuinfo; then level=$isa; fi
 done
-exec "$here/empty" "$level" "$@"
+LEVEL=$level exec {program} "$@"
 """
 
 
-def seconds(*command):
-    return measure(*command).seconds
+def milliseconds(*command, env=None):
+    return 1000 * measure(*command, env=env).seconds
 
 
-def launch():
-    """The engine is replaced by the loader alone, so that its checks count and loading a module does not."""
-    with tempfile.TemporaryDirectory(dir=WORK) as scratch:
-        engine = shutil.copytree(ours("whisper").parent, Path(scratch, "whisper"), symlinks=True)
-        conf, native = engine / "current/lib/variantkit.conf", REPOSITORY / "build/native/core"
-        conf.write_text(re.sub(r"libggml\S+", "-", conf.read_text()))
-        sources = [*native.glob("loader/*.c"), native / "cpu_features.c", f"-I{native}"]
-        sources.append("-DVARIANTKIT_WITHOUT_GGML_HEADERS")
-        compile_c(engine / "current/lib/whisper-cli", LOADER_ALONE, *sources)
-        export = shutil.copytree(engine / "current", Path(scratch, "export"))
-        table = gpu_tables.table_conf(gpu_tables.published_parts("linux/x86_64"))
-        (export / "lib/variantkit.conf").write_text(re.sub(r"libggml\S+", "-", table))
-        empty, peer = compile_c(Path(scratch, "empty"), "int main(void) {}"), Path(scratch, "peer.sh")
-        peer.write_text(GREPPING_LAUNCHER)
-        peer.chmod(0o755)
-        programs = {"own": engine / "run.sh", "export": export / "run.sh", "peer": peer, "empty": empty}
-        samples = interleaved({name: partial(seconds, program) for name, program in programs.items()}, 300)
-    bare = sorted(samples["empty"])[150]
-    added = {name: [1000 * (value - bare) for value in values] for name, values in samples.items()}
+def _added(samples, base):
+    typical = statistics.median(base)
+    return [value - typical for value in samples]
+
+
+def _launcher_rows(scratch):
+    native, peer = builds.native("whisper").programs / "whisper-cli", scratch / "peer.sh"
+    peer.write_text(GREPPING_LAUNCHER.format(program=shlex.quote(str(native))))
+    peer.chmod(0o755)
+    programs = {name: builds.ours("whisper", name).programs.with_name("run.sh") for name in TOOLCHAINS}
+    programs |= {"native": native, "peer": peer}
+    samples = interleaved({name: partial(milliseconds, program, "--help") for name, program in programs.items()}, 300)
+    added = {name: _added(values, samples["native"]) for name, values in samples.items()}
     return [
-        row("run.sh and the loader's checks", "ms", added["own"], "a bash launcher that greps", added["peer"], "<=0.2"),
-        limit("the same in an export of every part, with no GPU", "ms", added["export"], 5),
+        row(
+            f"what run.sh --help adds to the native build's ({name} toolchain)",
+            "ms",
+            added[name],
+            "a bash launcher that greps",
+            added["peer"],
+            "<=0.15",
+        )
+        for name in TOOLCHAINS
     ]
 
 
+def _export_row(scratch, engine):
+    """The engine is replaced by the loader alone, since most parts of the table are planned and not built."""
+    export, native = shutil.copytree(engine / "current", scratch / "export"), REPOSITORY / "build/native/core"
+    sources = [*native.glob("loader/*.c"), native / "cpu_features.c", f"-I{native}"]
+    compile_c(export / "lib/whisper-cli", LOADER_ALONE, *sources, "-DVARIANTKIT_WITHOUT_GGML_HEADERS")
+    table = gpu_tables.table_conf(gpu_tables.published_parts("linux/x86_64"))
+    (export / "lib/variantkit.conf").write_text(re.sub(r"libggml\S+", "-", table))
+    programs = {"export": export / "run.sh", "empty": compile_c(scratch / "empty", "int main(void) {}")}
+    samples = interleaved({name: partial(milliseconds, program) for name, program in programs.items()}, 300)
+    what = "run.sh and the loader's choice in an export of every part, with no GPU"
+    return limit(what, "ms", _added(samples["export"], samples["empty"]), 5)
+
+
+def _run_row(engine):
+    env = {"VARIANTKIT_HOME": engine.parents[1]}
+    commands = {
+        "run": (VARIANTKIT, "run", "whisper", "--", "--help"),
+        "launcher": (engine / "run.sh", "--help"),
+        "python": (sys.executable, "-c", "pass"),
+    }
+    samples = interleaved({name: partial(milliseconds, *command, env=env) for name, command in commands.items()}, 101)
+    added = _added(samples["run"], samples["launcher"])
+    return row("what variantkit run adds to run.sh", "ms", added, "an empty Python", samples["python"], "<=3")
+
+
+def launch():
+    engine = builds.ours("whisper", TOOLCHAINS[0]).programs.parent
+    with tempfile.TemporaryDirectory(dir=WORK) as scratch:
+        return [*_launcher_rows(Path(scratch)), _export_row(Path(scratch), engine), _run_row(engine)]
+
+
 def detect():
-    peer = partial(seconds, sys.executable, "-c", "import cpuinfo; cpuinfo.get_cpu_info()")
-    samples = interleaved({"ours": partial(seconds, VARIANTKIT, "detect", "--json"), "peer": peer}, 11)
-    return [row("detect --json", "s", samples["ours"], "py-cpuinfo", samples["peer"], "<=0.3")]
+    commands = {
+        "ours": (VARIANTKIT, "detect", "--json"),
+        "peer": (sys.executable, "-c", "import cpuinfo; cpuinfo.get_cpu_info()"),
+    }
+    samples = interleaved({name: partial(milliseconds, *command) for name, command in commands.items()}, 11)
+    return [row("detect --json", "ms", samples["ours"], "py-cpuinfo", samples["peer"], "<=0.2")]
