@@ -1,5 +1,6 @@
 # What a CPU module adds to ggml's.
 target_compile_options(ggml-cpu PRIVATE "$<$<COMPILE_LANGUAGE:C>:-include${CMAKE_CURRENT_LIST_DIR}/yielding.h>")
+include("${CMAKE_CURRENT_LIST_DIR}/start_up/start_up.cmake")
 
 # Tuning changes no requirement, so a compiler too old for it builds the level without.
 set(VARIANTKIT_TUNE "" CACHE STRING "The CPU to schedule this level's code for")
