@@ -2,6 +2,7 @@
 
 import compileall
 import json
+import math
 import re
 import sys
 from html import escape
@@ -52,13 +53,16 @@ def table(rows):
     return "\n".join(lines)
 
 
+def _gain(row):
+    """What one program adds to another's time can be nothing, or less."""
+    if row["target"].startswith(">"):
+        return row["ratio"]
+    return 1 / row["ratio"] if row["ratio"] > 0 else math.inf
+
+
 def chart(rows):
     """One bar for each comparison: how many times better variantkit is. The line marks a tie."""
-    gains = [
-        (row, row["ratio"] if row["target"].startswith(">") else 1 / row["ratio"])
-        for row in rows
-        if row["beside"] not in ("the limit", "a tenth of that")
-    ]
+    gains = [(row, _gain(row)) for row in rows if row["beside"] not in ("the limit", "a tenth of that")]
     left, unit, longest, height = 480, 50, 6, 24 * len(gains) + 40
     shapes = [
         '<rect width="100%" height="100%" fill="white"/>',
@@ -68,10 +72,11 @@ def chart(rows):
         top, width = 30 + 24 * place, unit * min(gain, longest)
         label = escape(f"{row['what']}, beside {row['beside']}")
         colour, remark = ("#3b7ea1", "") if row["met"] else ("#c4820e", " (target missed)")
+        figure = f"{gain:.2f}" if gain < math.inf else "no cost"
         shapes += [
             f'<text x="{left - 8}" y="{top + 13}" text-anchor="end">{label}</text>',
             f'<rect x="{left}" y="{top}" width="{width:.0f}" height="17" fill="{colour}"/>',
-            f'<text x="{left + width + 6:.0f}" y="{top + 13}">{gain:.2f}{remark}</text>',
+            f'<text x="{left + width + 6:.0f}" y="{top + 13}">{figure}{remark}</text>',
         ]
     shapes.append(f'<path d="M{left + unit} 26V{height - 10}" stroke="black" stroke-dasharray="3"/>')
     size = f'width="{left + unit * longest + 130}" height="{height}"'
