@@ -11,3 +11,5 @@ if(VARIANTKIT_TUNE)
     target_compile_options(ggml-cpu PRIVATE "-mtune=${VARIANTKIT_TUNE}")
   endif()
 endif()
+
+include("${CMAKE_CURRENT_LIST_DIR}/compile_time.cmake")

@@ -20,6 +20,9 @@ set_property(SOURCE "${tls}/crypto/fipsmodule/bcm.cc"
   PROPERTY COMPILE_OPTIONS "-include${CMAKE_CURRENT_SOURCE_DIR}/baseline.h")
 find_package(Threads REQUIRED)
 target_link_libraries(variantkit-tls PUBLIC Threads::Threads)
+if(NOT VARIANTKIT_PLAIN)
+  include(compile_time.cmake)
+endif()
 
 # certificates.c takes this function's place.
 set_property(SOURCE "${tls}/crypto/x509/x509_d2.cc"

@@ -4,7 +4,8 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +37,19 @@ def _ask(root: Path, tool: str, arguments: Sequence[str] = ()) -> str:
     if not outcome.ok:
         raise BuildError(f"ninja -t {tool} {outcome}.", f"Remove {root}, and build again.")
     return outcome.stdout
+
+
+@contextmanager
+def keeping_dependencies(root: Path) -> Iterator[None]:
+    """CMake has ninja forget which headers the last part's own files read, and ninja would compile those again."""
+    record, aside = root / ".ninja_deps", root / ".ninja_deps.kept"
+    if record.exists():
+        record.replace(aside)
+    try:
+        yield
+    finally:
+        if aside.exists():
+            aside.replace(record)
 
 
 def commands_of(root: Path, targets: Sequence[str]) -> list[str]:

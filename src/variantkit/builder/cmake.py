@@ -12,6 +12,7 @@ import cmake
 import ninja
 
 from variantkit.archive import EPOCH
+from variantkit.builder.build_graph import keeping_dependencies
 from variantkit.builder.compilers import Compilers
 from variantkit.builder.excerpts import error_excerpt
 from variantkit.builder.native import NATIVE_SOURCES, RUNTIME_SOURCES, additions_for
@@ -56,6 +57,11 @@ def undeclared_options(cache: str, planned: Options, recipe: Recipe) -> dict[str
         if name != recipe.commit_option  # engines only test whether it is defined
         if types.get(name) == "UNINITIALIZED" and not _NEVER_DECLARED.fullmatch(name) and (value or name in from_recipe)
     }
+
+
+def _copy_if_changed(file: Path, copy: Path) -> None:
+    if not copy.exists() or copy.read_bytes() != file.read_bytes():
+        shutil.copyfile(file, copy)
 
 
 @dataclass(frozen=True)
@@ -138,15 +144,18 @@ class BuildTree:
         log.parent.mkdir(parents=True, exist_ok=True)
         log.unlink(missing_ok=True)
         if planned.has_worker and self.worker:
-            shutil.copyfile(self.worker, self.root / f"{WORKER}.cpp")  # so that its own path is in no binary
+            _copy_if_changed(self.worker, self.root / f"{WORKER}.cpp")  # so that its own path is in no binary
         options = self._machine_options(planned) | (TlsSource(planned.tls).options if planned.tls else {})
         for name, value in planned.options.items():
             # A recipe's flags come first, so that the baseline after them has the last word.
             options[name] = f"{value} {options[name]}" if name.endswith("_FLAGS") and name in options else value
         definitions = [f"-D{name}={as_cmake(value)}" for name, value in options.items()]
-        configure: Command = [_CMAKE, "--fresh", "-G", "Ninja", "-S", self.source, "-B", self.root, *definitions]
+        configure: Command = [_CMAKE, "-G", "Ninja", "-S", self.source, "-B", self.root, *definitions]
         ask_for_targets(self.root)
-        self.run_logged(configure, f"{planned.part.name} did not configure", log)
+        # No option of the last part may stay. `cmake --fresh` would also delete the top directory's objects.
+        (self.root / "CMakeCache.txt").unlink(missing_ok=True)
+        with keeping_dependencies(self.root):
+            self.run_logged(configure, f"{planned.part.name} did not configure", log)
         if planned.part.kind == "core":
             check_programs(recipe, self.root)
         cache = (self.root / "CMakeCache.txt").read_text(errors="replace")

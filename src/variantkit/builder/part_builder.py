@@ -10,9 +10,9 @@ from variantkit.audit.links import Linker
 from variantkit.audit.tree import read_files
 from variantkit.builder import library, vendor
 from variantkit.builder.build_graph import files_read
-from variantkit.builder.causes import explaining
 from variantkit.builder.cmake import BuildTree, targets_of
 from variantkit.builder.compilers import Compilers
+from variantkit.builder.compiling import compile_part
 from variantkit.builder.gate import Gate
 from variantkit.builder.notices import notices_of
 from variantkit.builder.packer import Packer, UnpackedPart
@@ -149,9 +149,7 @@ class PartBuilder:
         part, recipe = planned.part, self.sources.inputs.recipe
         log, targets = self.log_of(part), targets_of(planned, recipe)
         self.check_licenses()
-        with self.reporter.task(f"Compiling {part.name}") as progress, explaining(recipe.name, tree, targets, log):
-            tree.configure(planned, recipe, log)
-            tree.build(planned, targets, log, progress)
+        compile_part(planned, recipe, tree, log, self.reporter)
         with scratch_directory(cache_directory() / "tmp") as scratch:
             built = self._collect(planned, tree)
             # Audited before they are stripped, so that a fault can be traced to its function.

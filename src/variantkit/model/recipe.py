@@ -19,6 +19,7 @@ from variantkit.model.base import (
     as_cmake,
     suggest,
 )
+from variantkit.model.compile_hints import CompileHint
 from variantkit.model.library import Library
 from variantkit.model.localai import LocalAI
 from variantkit.model.models import NamedModel
@@ -140,6 +141,7 @@ class Recipe(StrictModel):
     )
     library: Library | None = None
     threads: Threads | None = None
+    compile: tuple[CompileHint, ...] | None = Field(default=None, description="Ways to compile the core sooner.")
     page: Page | None = None
     localai: LocalAI | None = None
 

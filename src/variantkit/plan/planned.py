@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from variantkit.model.base import Options
+from variantkit.model.compile_hints import HINTS_OPTION
 from variantkit.model.part import Part
 from variantkit.model.recipe import Recipe
 from variantkit.model.tls import TlsLibrary
@@ -40,6 +41,11 @@ class PlannedPart:
     without_tls: "PlannedPart | None" = None
     """The core to build, under a key of its own, if the TLS library cannot be had."""
     has_worker: bool = False
+
+    @property
+    def has_hints(self) -> bool:
+        """A recipe's, or variantkit's own for the TLS library and the CPU module."""
+        return self.part.kind == "cpu" or self.tls is not None or HINTS_OPTION in self.options
 
 
 def module_file(target: str) -> str:

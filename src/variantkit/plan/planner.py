@@ -8,6 +8,7 @@ from functools import cached_property
 
 from variantkit.errors import InputError
 from variantkit.model.base import Options, key_of, suggest
+from variantkit.model.compile_hints import hint_options
 from variantkit.model.cost import MEGABYTE
 from variantkit.model.host import Host
 from variantkit.model.localai import WORKER_OPTION
@@ -83,6 +84,7 @@ class Planner:
         recipe, switch = self.inputs.recipe, self.inputs.recipe.tls_option
         hooks = (recipe.library.options if recipe.library else {}) | (recipe.threads.options if recipe.threads else {})
         hooks |= {WORKER_OPTION: True} if recipe.localai and recipe.localai.worker else {}
+        hooks |= hint_options(recipe.compile or ())
         options = self._options("core", hooks | self._commit_option() | ({switch: True} if switch else {}))
         if switch is None:
             return self._core(options, None)
