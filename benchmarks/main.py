@@ -8,6 +8,7 @@ import sys
 from html import escape
 
 import bridge_cost
+import build_cost
 import engine_speed
 import limits
 import start_up
@@ -20,7 +21,9 @@ BENCHMARKS = (
     engine_speed.whisper,
     engine_speed.llama,
     bridge_cost.bridge,
-    tool_speed.build,
+    build_cost.build,
+    build_cost.cold,
+    build_cost.requests,
     start_up.launch,
     start_up.detect,
     transfer.install,

@@ -1,38 +1,15 @@
-"""Building, auditing and reading logs."""
+"""Auditing, and reading logs."""
 
 import tempfile
 from functools import partial
 from pathlib import Path
 
 from harness import VARIANTKIT, WORK, interleaved, limit, measure, peak_megabytes, row
-from support import engines
 from transfer import gpu_install
 
 
 def seconds(*command):
     return measure(*command).seconds
-
-
-def build():
-    with tempfile.TemporaryDirectory(dir=WORK) as scratch:
-        source, tree = engines.source_tree("whisper"), Path(scratch, "whole")
-        env = {"CCACHE_DISABLE": 1, "VARIANTKIT_CACHE": Path(scratch, "cache")}
-        whole = measure("cmake", "-G", "Ninja", "-S", source, "-B", tree, env=env).cpu_seconds
-        whole += measure("cmake", "--build", tree, "--parallel", "2", env=env).cpu_seconds
-        command = [VARIANTKIT, "build", "whisper", "--cpu", "all", "--out", Path(scratch, "out")]
-        cold = measure(*command, env=env).cpu_seconds
-        repeats = [measure(*command, env=env).seconds for _ in range(3)]
-    return [
-        row(
-            "building all 14 levels of whisper",
-            "CPU s",
-            [cold],
-            "one whole build, scaled by 14",
-            [14 * whole],
-            "<=0.33",
-        ),
-        limit("the same build again", "s", repeats, 1),
-    ]
 
 
 def audit():

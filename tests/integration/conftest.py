@@ -27,7 +27,8 @@ def whisper_parts(tmp_path_factory, best_level):
     levels = f"x64,sse42,sandybridge,{best_level}"
     # Into the layout that `install --from source` uses, so that it need not compile them again.
     built = KEPT / "cache" / "parts"
-    vk("build", "whisper", "--cpu", levels, "--quick", "--out", built, env=BUILD_CACHE)
+    done = vk("build", "whisper", "--cpu", levels, "--quick", "--out", built, env=BUILD_CACHE)
+    assert "compile hints" not in done.stderr
     copy = tmp_path_factory.mktemp("whisper") / "layout"
     vk("mirror", f"oci:{built}", f"oci:{copy}", "--engine", "whisper", env=BUILD_CACHE)
     return copy

@@ -23,7 +23,8 @@ QUESTION = ["-p", "The capital of France is", "-n", "4", "-c", "256", "-t", "2",
 @pytest.fixture(scope="module")
 def llama(tmp_path_factory):
     home = tmp_path_factory.mktemp("llama")
-    vk("install", "llama", "--toolchain", "portable", "--no-page", env=BUILD_CACHE | {"VARIANTKIT_HOME": home})
+    done = vk("install", "llama", "--toolchain", "portable", "--no-page", env=BUILD_CACHE | {"VARIANTKIT_HOME": home})
+    assert "compile hints" not in done.stderr
     return home / "engines/llama"
 
 

@@ -1,8 +1,10 @@
 """What a core's plan takes from `tls_option` and `commit_option`."""
 
 import pytest
+from pydantic import ValidationError
 
 from variantkit.config.project import Project
+from variantkit.model.compile_hints import CompileHint
 from variantkit.model.recipe import Source
 from variantkit.plan import Inputs, Planner
 
@@ -46,3 +48,27 @@ def test_a_new_tls_pin_rebuilds_only_the_core_that_has_it():
 @pytest.mark.parametrize("value", [False, 0, "OFF", "no"])
 def test_a_recipe_that_switches_tls_off_needs_no_library(value):
     assert planner(options=LLAMA.options | {"LLAMA_OPENSSL": value}).core().tls is None
+
+
+def test_compile_hints_are_in_the_key_of_the_core_alone():
+    hinted, plain, reordered = planner(), planner(compile=None), planner(compile=LLAMA.compile[::-1])
+    assert len({each.core().part.key for each in (hinted, plain, reordered)}) == 3
+    assert hinted.cpu("x64").part == plain.cpu("x64").part
+    assert planner(compile=()).core().part == plain.core().part
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"files": []},
+        {"files": ["/etc/*.c"]},
+        {"files": ["../*.c"]},
+        {"files": ["a.c;b.c"]},
+        {"files": ["a.c"], "optimize": "fast"},
+        {"files": ["a.c"], "together": 0},
+        {"files": ["a.c"], "defines": ["A=1,-mavx2"]},
+    ],
+)
+def test_a_hint_that_cmake_would_misread_is_refused(fields):
+    with pytest.raises(ValidationError):
+        CompileHint.model_validate(fields)
