@@ -13,3 +13,12 @@ if(VARIANTKIT_TUNE)
 endif()
 
 include("${CMAKE_CURRENT_LIST_DIR}/compile_time.cmake")
+
+option(VARIANTKIT_KERNELS "Compute products and attention with variantkit's kernels, on x86-64" OFF)
+if(VARIANTKIT_KERNELS)
+  include(CheckSymbolExists)
+  check_symbol_exists(__x86_64__ "" VARIANTKIT_IS_X86_64)
+  if(VARIANTKIT_IS_X86_64)
+    include("${CMAKE_CURRENT_LIST_DIR}/kernels/kernels.cmake")
+  endif()
+endif()

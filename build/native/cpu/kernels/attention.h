@@ -1,0 +1,80 @@
+// A fused attention over F16 keys and values. The heads that share a head of keys are taken together:
+// a "bundle" is one such head in one sequence, and its "rows" are each query in each head that uses it.
+#pragma once
+
+#include <cfloat>
+#include <cmath>
+
+#include "kernel.h"
+#include "tiles.h"
+
+namespace variantkit {
+
+constexpr int FEWEST_PANEL_QUERIES = 32;
+// Not -INFINITY, so that a row with every key masked does not subtract one infinity from another.
+constexpr float LOWEST_SCORE = -FLT_MAX;
+
+class Attention {
+public:
+    // ggml keeps ALiBi, soft caps, sinks and other types of cache.
+    static bool is_plain(const ggml_tensor &op) {
+        enum { MAX_BIAS = 1, SOFT_CAP = 2, PRECISION = 3 };
+        if (op.op != GGML_OP_FLASH_ATTN_EXT || !uses_at_most(op, 4, PRECISION + 1)) return false;
+        const ggml_tensor &queries = *op.src[0], &keys = *op.src[1], &values = *op.src[2], *mask = op.src[3];
+        return !op.op_params[MAX_BIAS] && !op.op_params[SOFT_CAP] && has_rows_of(op, GGML_TYPE_F32) &&
+               has_rows_of(queries, GGML_TYPE_F32) && has_rows_of(keys, GGML_TYPE_F16) && has_rows_of(values, GGML_TYPE_F16) &&
+               (!mask || has_rows_of(*mask, GGML_TYPE_F16)) && keys.ne[0] % LANES == 0 && values.ne[0] % LANES == 0 &&
+               keys.ne[1] > 0 && keys.ne[2] == values.ne[2] && keys.ne[3] == queries.ne[3] && values.ne[3] == queries.ne[3];
+    }
+
+    explicit Attention(const ggml_tensor &op)
+        : key_width(op.src[1]->ne[0]), value_width(op.src[2]->ne[0]), key_count(op.src[1]->ne[1]),
+          key_heads(op.src[1]->ne[2]), sharing_heads(op.src[0]->ne[2] / key_heads), bundles(key_heads * op.src[0]->ne[3]),
+          rows(sharing_heads * op.src[0]->ne[1]), op(op) {
+        memcpy(&scale, op.op_params, sizeof scale);
+    }
+
+    struct Row {
+        const float *query;
+        const half *mask;  // null if there is none
+        float *out;
+    };
+
+    Row row(int64_t bundle, int64_t number) const {
+        const int64_t query = number / sharing_heads, sequence = bundle / key_heads;
+        const int64_t head = bundle % key_heads * sharing_heads + number % sharing_heads;
+        const ggml_tensor *const mask = op.src[3];
+        return {row_of<float>(*op.src[0], query, head, sequence),
+                mask ? row_of<half>(*mask, query, head % mask->ne[2], sequence % mask->ne[3]) : nullptr,
+                row_of<float>(op, head, query, sequence)};
+    }
+
+    HalfRows keys(int64_t bundle, int64_t first, int count) const { return cached(*op.src[1], bundle, first, count); }
+    HalfRows values(int64_t bundle, int64_t first, int count) const { return cached(*op.src[2], bundle, first, count); }
+
+    const int key_width, value_width;
+    const int64_t key_count, key_heads, sharing_heads, bundles, rows;
+    float scale;
+
+private:
+    HalfRows cached(const ggml_tensor &cache, int64_t bundle, int64_t first, int count) const {
+        return {row_of<half>(cache, first, bundle % key_heads, bundle / key_heads), count, int(cache.ne[0]),
+                ptrdiff_t(cache.nb[1] / sizeof(half))};
+    }
+
+    const ggml_tensor &op;
+};
+
+// Whether these keys are masked in every one of the rows.
+inline bool are_hidden(const half *const *masks, int rows, int64_t first_key, int keys) {
+    constexpr half MINUS_INFINITY = 0xFC00;
+    for (int r = 0; r < rows; r++) {
+        if (!masks[r]) return false;
+        half differences = 0;
+        for (int key = 0; key < keys; key++) differences |= masks[r][first_key + key] ^ MINUS_INFINITY;
+        if (differences) return false;
+    }
+    return true;
+}
+
+}  // namespace variantkit

@@ -1,0 +1,107 @@
+// ggml's quantised blocks of 32 weights, and products of their bytes. It needs AVX2.
+#pragma once
+
+#define GGML_COMMON_DECL_CPP
+#include "ggml-common.h"
+#include "kernel.h"
+#include "vectors.h"
+
+namespace variantkit {
+
+constexpr int BLOCK_SIZE = 32;
+using ints = int32_t __attribute__((vector_size(VECTOR_BYTES)));
+using bytes = decltype(WIDEST(set1_epi32)(0));
+
+#if defined(__AVX512VNNI__) || (defined(__AVXVNNI__) && VECTOR_BYTES == 32)
+constexpr bool HAS_VNNI = true;
+#else
+constexpr bool HAS_VNNI = false;
+#endif
+
+// A weight is scale * (quant - ZERO). Each format says how to read a block of a row that way.
+struct Unpacked {
+    __m256i quants;
+    half scale;
+};
+
+INLINE __m256i nibbles_of(__m128i packed) {
+    return _mm256_and_si256(_mm256_set_m128i(_mm_srli_epi16(packed, 4), packed), _mm256_set1_epi8(15));
+}
+
+struct Q8_0 {
+    // Without VNNI, products of whole unsigned bytes would overflow, so the quants stay signed.
+    static constexpr int BITS = 8, ZERO = HAS_VNNI ? 128 : 0;
+    static INLINE Unpacked read(const ggml_tensor &weights, int64_t row, int64_t place) {
+        const block_q8_0 &block = row_of<block_q8_0>(weights, row)[place];
+        return {_mm256_xor_si256(_mm256_loadu_si256((const __m256i *)block.qs), _mm256_set1_epi8(char(ZERO))), block.d};
+    }
+};
+
+struct Q5_0 {
+    static constexpr int BITS = 5, ZERO = 16;
+    static INLINE Unpacked read(const ggml_tensor &weights, int64_t row, int64_t place) {
+        const block_q5_0 &block = row_of<block_q5_0>(weights, row)[place];
+        const __m256i low = nibbles_of(_mm_loadu_si128((const __m128i *)block.qs)), sixteen = _mm256_set1_epi8(16);
+        uint32_t fifth_bits;
+        memcpy(&fifth_bits, block.qh, sizeof fifth_bits);
+#if VECTOR_BYTES == 64
+        return {_mm256_mask_add_epi8(low, fifth_bits, low, sixteen), block.d};
+#else
+        constexpr int64_t EVERY_BYTE = 0x0101010101010101;
+        const __m256i own_byte = _mm256_setr_epi64x(0, EVERY_BYTE, 2 * EVERY_BYTE, 3 * EVERY_BYTE);
+        const __m256i own_bit = _mm256_set1_epi64x(int64_t(0x8040201008040201));
+        const __m256i spread = _mm256_shuffle_epi8(_mm256_set1_epi32(fifth_bits), own_byte);
+        return {low | (_mm256_cmpeq_epi8(spread & own_bit, own_bit) & sixteen), block.d};
+#endif
+    }
+};
+
+struct Q4_0 {
+    static constexpr int BITS = 4, ZERO = 8;
+    static INLINE Unpacked read(const ggml_tensor &weights, int64_t row, int64_t place) {
+        const block_q4_0 &block = row_of<block_q4_0>(weights, row)[place];
+        return {nibbles_of(_mm_loadu_si128((const __m128i *)block.qs)), block.d};
+    }
+};
+
+// ggml's "8x8" rearrangement, which it makes as it loads a model. The self-test fails if that layout changes.
+struct RepackedQ4_0 : Q4_0 {
+    static constexpr int ROWS = 8;
+    struct Block {
+        half scales[ROWS];
+        int64_t signed_nibbles[2][ROWS];
+    };
+    static INLINE Unpacked read(const ggml_tensor &weights, int64_t row, int64_t place) {
+        const int r = row % ROWS;
+        const Block &block = row_of<Block>(weights, row - r)[place];
+        const __m128i packed = _mm_set_epi64x(block.signed_nibbles[1][r], block.signed_nibbles[0][r]);
+        return {nibbles_of(_mm_xor_si128(packed, _mm_set1_epi8(char(0x88)))), block.scales[r]};
+    }
+};
+
+// A block's products with 4-bit quants fit in 16 bits, which saves a step for each.
+template <class Format>
+constexpr bool SUMS_IN_SHORTS = !HAS_VNNI && Format::BITS == 4;
+
+INLINE ints pair_sums(bytes shorts) { return (ints)WIDEST(madd_epi16)(shorts, WIDEST(set1_epi16)(1)); }
+
+// Adds four products of bytes to each lane. `factors` are signed, and never -128.
+template <class Format>
+INLINE ints add_byte_products(ints sums, bytes quants, bytes factors) {
+#if defined(__AVX512VNNI__)
+    return (ints)_mm512_dpbusd_epi32((bytes)sums, quants, factors);
+#elif defined(__AVXVNNI__) && VECTOR_BYTES == 32
+    return (ints)_mm256_dpbusd_avx_epi32((bytes)sums, quants, factors);
+#else
+    if (SUMS_IN_SHORTS<Format>) return (ints)WIDEST(add_epi16)((bytes)sums, WIDEST(maddubs_epi16)(quants, factors));
+    if (Format::ZERO) return sums + pair_sums(WIDEST(maddubs_epi16)(quants, factors));
+#if VECTOR_BYTES == 64
+    const bytes signed_factors = _mm512_mask_sub_epi8(factors, _mm512_movepi8_mask(quants), bytes{}, factors);
+#else
+    const bytes signed_factors = _mm256_sign_epi8(factors, quants);
+#endif
+    return sums + pair_sums(WIDEST(maddubs_epi16)(WIDEST(abs_epi8)(quants), signed_factors));
+#endif
+}
+
+}  // namespace variantkit

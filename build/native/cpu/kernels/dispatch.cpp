@@ -1,0 +1,63 @@
+// Where ggml's CPU backend meets the kernels. kernels.cmake renames two functions in ggml-cpu.c to arrange it.
+#include "ggml-cpu.h"
+#include "kernel.h"
+#include "traits.h"
+
+namespace variantkit {
+namespace {
+
+const Kernel *const KERNELS[] = {
+    &HALF_PANEL_PRODUCT, &HALF_ROW_PRODUCT, &PANEL_ATTENTION, &ROW_ATTENTION,
+#if defined(__AVX2__) && defined(__F16C__)
+    &BLOCK_PANEL_PRODUCT,
+#endif
+};
+
+const Kernel *kernel_for(const ggml_tensor &op) {
+    if (op.op != GGML_OP_MUL_MAT && op.op != GGML_OP_FLASH_ATTN_EXT) return nullptr;
+    for (const Kernel *kernel : KERNELS) {
+        if (kernel->accepts(op)) return ggml_is_empty(&op) ? nullptr : kernel;
+    }
+    return nullptr;
+}
+
+// An older ggml has no way to ask for its reference code.
+template <class Params>
+auto wants_reference(const Params *params) -> decltype(params->use_ref) { return params->use_ref; }
+[[maybe_unused]] bool wants_reference(const void *) { return false; }
+
+}  // namespace
+}  // namespace variantkit
+
+using namespace variantkit;
+
+extern "C" {
+
+decltype(ggml_graph_plan) ggml_upstream_graph_plan;
+decltype(ggml_cpu_extra_compute_forward) variantkit_compute_forward;
+
+ggml_cplan ggml_graph_plan(const ggml_cgraph *graph, int threads, ggml_threadpool *pool) {
+    ggml_cplan plan = ggml_upstream_graph_plan(graph, threads, pool);
+    for (int i = 0; i < graph->n_nodes; i++) {
+        const ggml_tensor &op = *graph->nodes[i];
+        if (const Kernel *kernel = kernel_for(op)) {
+            const size_t needed = Team::bytes_for(kernel->scratch(op), plan.n_threads);
+            if (needed > plan.work_size) plan.work_size = needed;
+        }
+    }
+    return plan;
+}
+
+bool variantkit_compute_forward(ggml_compute_params *params, ggml_tensor *op) {
+    if (const Kernel *kernel = wants_reference(params) ? nullptr : kernel_for(*op)) {
+        const Scratch scratch = kernel->scratch(*op);
+        // ggml_graph_compute_with_ctx plans for ggml's code alone.
+        if (Team::bytes_for(scratch, params->nth) <= params->wsize) {
+            kernel->compute(*op, Team(*params, scratch));
+            return true;
+        }
+    }
+    return ggml_cpu_extra_compute_forward(params, op);
+}
+
+}

@@ -1,0 +1,80 @@
+// Products with F16 weights. ggml converts both sides again for each dot product, by table where it has no F16C.
+#include "product.h"
+
+namespace variantkit {
+namespace {
+
+constexpr int FEWEST_PANEL_COLUMNS = 3 * TILE_COLUMNS + 1;
+constexpr int PANEL_DEPTH = 384;  // 96 KB, which stays in any L2 cache
+
+struct PanelMemory {
+    JobSums sums;
+    Slice panel[PANEL_DEPTH];
+};
+
+bool is_half_product(const ggml_tensor &op) {
+    return is_plain_product(op) && op.src[0]->type == GGML_TYPE_F16 && !op.src[0]->extra;
+}
+
+bool suits_panels(const ggml_tensor &op) {
+    return is_half_product(op) && columns_in(op) >= FEWEST_PANEL_COLUMNS &&
+           (op.src[1]->type == GGML_TYPE_F32 || op.src[1]->type == GGML_TYPE_F16);
+}
+
+Scratch panel_scratch(const ggml_tensor &op) {
+    const ggml_tensor &batch = *op.src[1];
+    return {batch.type == GGML_TYPE_F16 ? ggml_nelements(&batch) * sizeof(float) : 0, sizeof(PanelMemory)};
+}
+
+const float *as_floats(const ggml_tensor &batch, const Team &team) {
+    if (batch.type == GGML_TYPE_F32) return (const float *)batch.data;
+    float *const wide = team.shared<float>();
+    team.divide(ggml_nrows(&batch), [&](int64_t c) { widen(wide + c * batch.ne[0], row_of<half>(batch, c), batch.ne[0]); });
+    return wide;
+}
+
+void multiply_panels(const ggml_tensor &op, const Team &team) {
+    const ggml_tensor &weights = *op.src[0];
+    const int64_t width = weights.ne[0];
+    const float *const batch = as_floats(*op.src[1], team);
+    PanelMemory &memory = *team.own<PanelMemory>();
+    multiply_by_panels(op, team, memory.sums, [&](const PanelJob &job) {
+        const half *rows[PANEL_ROWS];
+        for (int r = 0; r < PANEL_ROWS; r++) rows[r] = row_of<half>(weights, job.row(r));
+        for (int64_t start = 0; start < width; start += PANEL_DEPTH) {
+            const int depth = std::min<int64_t>(PANEL_DEPTH, width - start);
+            fill_panel(memory.panel, rows, start, depth);
+            add_panel_products(memory.sums, memory.panel, depth, {batch + job.first_column * width + start, job.columns, width, 1});
+        }
+    });
+}
+
+bool suits_rows(const ggml_tensor &op) {
+    return is_half_product(op) && columns_in(op) < FEWEST_PANEL_COLUMNS && op.src[1]->type == GGML_TYPE_F32 &&
+           op.src[0]->ne[0] % LANES == 0;
+}
+
+void multiply_rows(const ggml_tensor &op, const Team &team) {
+    constexpr int JOBS_PER_THREAD = 4, CACHED_ROWS = 16;
+    const ggml_tensor &weights = *op.src[0], &batch = *op.src[1];
+    const int64_t rows = op.ne[0], columns = columns_in(op);
+    const int64_t job_rows = rounded_up(pieces_in(rows, JOBS_PER_THREAD * team.size()), CACHED_ROWS);
+    const float *column[FEWEST_PANEL_COLUMNS];
+    for (int c = 0; c < columns; c++) column[c] = row_of<float>(batch, c);
+    team.queue(pieces_in(rows, job_rows), [&](int64_t job) {
+        for (int64_t first = job * job_rows; first < std::min(rows, (job + 1) * job_rows); first += CACHED_ROWS) {
+            const int count = std::min<int64_t>(CACHED_ROWS, rows - first);
+            const HalfRows some{row_of<half>(weights, first), count, int(weights.ne[0]), ptrdiff_t(weights.nb[1] / sizeof(half))};
+            for (int c = 0; c < columns; c += TILE_COLUMNS) {
+                dot_products(row_of<float>(op, c) + first, rows, some, column + c, std::min<int>(TILE_COLUMNS, columns - c));
+            }
+        }
+    });
+}
+
+}  // namespace
+
+const Kernel HALF_PANEL_PRODUCT = {suits_panels, panel_scratch, multiply_panels};
+const Kernel HALF_ROW_PRODUCT = {suits_rows, [](const ggml_tensor &) { return Scratch{}; }, multiply_rows};
+
+}  // namespace variantkit
