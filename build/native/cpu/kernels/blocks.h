@@ -24,23 +24,30 @@ struct Unpacked {
     half scale;
 };
 
+template <class Block>
+struct InRows {
+    using Row = const Block *;
+    static constexpr int BLOCK_BYTES = sizeof(Block);
+    static INLINE Row row(const ggml_tensor &weights, int64_t number) { return row_of<Block>(weights, number); }
+};
+
 INLINE __m256i nibbles_of(__m128i packed) {
     return _mm256_and_si256(_mm256_set_m128i(_mm_srli_epi16(packed, 4), packed), _mm256_set1_epi8(15));
 }
 
-struct Q8_0 {
+struct Q8_0 : InRows<block_q8_0> {
     // Without VNNI, products of whole unsigned bytes would overflow, so the quants stay signed.
     static constexpr int BITS = 8, ZERO = HAS_VNNI ? 128 : 0;
-    static INLINE Unpacked read(const ggml_tensor &weights, int64_t row, int64_t place) {
-        const block_q8_0 &block = row_of<block_q8_0>(weights, row)[place];
+    static INLINE Unpacked read(Row row, int64_t place) {
+        const block_q8_0 &block = row[place];
         return {_mm256_xor_si256(_mm256_loadu_si256((const __m256i *)block.qs), _mm256_set1_epi8(char(ZERO))), block.d};
     }
 };
 
-struct Q5_0 {
+struct Q5_0 : InRows<block_q5_0> {
     static constexpr int BITS = 5, ZERO = 16;
-    static INLINE Unpacked read(const ggml_tensor &weights, int64_t row, int64_t place) {
-        const block_q5_0 &block = row_of<block_q5_0>(weights, row)[place];
+    static INLINE Unpacked read(Row row, int64_t place) {
+        const block_q5_0 &block = row[place];
         const __m256i low = nibbles_of(_mm_loadu_si128((const __m128i *)block.qs)), sixteen = _mm256_set1_epi8(16);
         uint32_t fifth_bits;
         memcpy(&fifth_bits, block.qh, sizeof fifth_bits);
@@ -56,10 +63,10 @@ struct Q5_0 {
     }
 };
 
-struct Q4_0 {
+struct Q4_0 : InRows<block_q4_0> {
     static constexpr int BITS = 4, ZERO = 8;
-    static INLINE Unpacked read(const ggml_tensor &weights, int64_t row, int64_t place) {
-        const block_q4_0 &block = row_of<block_q4_0>(weights, row)[place];
+    static INLINE Unpacked read(Row row, int64_t place) {
+        const block_q4_0 &block = row[place];
         return {nibbles_of(_mm_loadu_si128((const __m128i *)block.qs)), block.d};
     }
 };
@@ -71,11 +78,17 @@ struct RepackedQ4_0 : Q4_0 {
         half scales[ROWS];
         int64_t signed_nibbles[2][ROWS];
     };
-    static INLINE Unpacked read(const ggml_tensor &weights, int64_t row, int64_t place) {
-        const int r = row % ROWS;
-        const Block &block = row_of<Block>(weights, row - r)[place];
-        const __m128i packed = _mm_set_epi64x(block.signed_nibbles[1][r], block.signed_nibbles[0][r]);
-        return {nibbles_of(_mm_xor_si128(packed, _mm_set1_epi8(char(0x88)))), block.scales[r]};
+    struct Row {
+        const Block *group;
+        int within;
+    };
+    static INLINE Row row(const ggml_tensor &weights, int64_t number) {
+        return {row_of<Block>(weights, number - number % ROWS), int(number % ROWS)};
+    }
+    static INLINE Unpacked read(Row row, int64_t place) {
+        const Block &block = row.group[place];
+        const __m128i packed = _mm_set_epi64x(block.signed_nibbles[1][row.within], block.signed_nibbles[0][row.within]);
+        return {nibbles_of(_mm_xor_si128(packed, _mm_set1_epi8(char(0x88)))), block.scales[row.within]};
     }
 };
 
@@ -84,6 +97,17 @@ template <class Format>
 constexpr bool SUMS_IN_SHORTS = !HAS_VNNI && Format::BITS == 4;
 
 INLINE ints pair_sums(bytes shorts) { return (ints)WIDEST(madd_epi16)(shorts, WIDEST(set1_epi16)(1)); }
+
+// Sums begin and end with these two, which add `correction` to each lane on the way.
+template <class Format>
+INLINE ints first_sums(int32_t correction) {
+    return ints{} + (SUMS_IN_SHORTS<Format> ? 0 : correction);
+}
+
+template <class Format>
+INLINE floats final_sums(ints sums, int32_t correction) {
+    return WIDEST(cvtepi32_ps)((bytes)(SUMS_IN_SHORTS<Format> ? pair_sums((bytes)sums) + correction : sums));
+}
 
 // Adds four products of bytes to each lane. `factors` are signed, and never -128.
 template <class Format>

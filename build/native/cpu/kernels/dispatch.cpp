@@ -7,14 +7,14 @@ namespace variantkit {
 namespace {
 
 const Kernel *const KERNELS[] = {
-    &HALF_PANEL_PRODUCT, &HALF_ROW_PRODUCT, &PANEL_ATTENTION, &ROW_ATTENTION,
+    &HALF_PANEL_PRODUCT, &HALF_ROW_PRODUCT, &PANEL_ATTENTION, &ROW_ATTENTION, &GELU,
 #if defined(__AVX2__) && defined(__F16C__)
-    &BLOCK_PANEL_PRODUCT,
+    &BLOCK_PANEL_PRODUCT, &BLOCK_ROW_PRODUCT,
 #endif
 };
 
 const Kernel *kernel_for(const ggml_tensor &op) {
-    if (op.op != GGML_OP_MUL_MAT && op.op != GGML_OP_FLASH_ATTN_EXT) return nullptr;
+    if (op.op != GGML_OP_MUL_MAT && op.op != GGML_OP_FLASH_ATTN_EXT && op.op != GGML_OP_UNARY) return nullptr;
     for (const Kernel *kernel : KERNELS) {
         if (kernel->accepts(op)) return ggml_is_empty(&op) ? nullptr : kernel;
     }

@@ -29,7 +29,9 @@ Scratch panel_scratch(const ggml_tensor &op) {
 const float *as_floats(const ggml_tensor &batch, const Team &team) {
     if (batch.type == GGML_TYPE_F32) return (const float *)batch.data;
     float *const wide = team.shared<float>();
-    team.divide(ggml_nrows(&batch), [&](int64_t c) { widen(wide + c * batch.ne[0], row_of<half>(batch, c), batch.ne[0]); });
+    team.divide(ggml_nrows(&batch), [&](int64_t c) {
+        widen(wide + c * batch.ne[0], (const half *)batch.data + c * batch.ne[0], batch.ne[0]);
+    });
     return wide;
 }
 
@@ -55,19 +57,15 @@ bool suits_rows(const ggml_tensor &op) {
 }
 
 void multiply_rows(const ggml_tensor &op, const Team &team) {
-    constexpr int JOBS_PER_THREAD = 4, CACHED_ROWS = 16;
-    const ggml_tensor &weights = *op.src[0], &batch = *op.src[1];
-    const int64_t rows = op.ne[0], columns = columns_in(op);
-    const int64_t job_rows = rounded_up(pieces_in(rows, JOBS_PER_THREAD * team.size()), CACHED_ROWS);
+    constexpr int CACHED_ROWS = 16;
+    const ggml_tensor &weights = *op.src[0];
+    const int columns = columns_in(op);
     const float *column[FEWEST_PANEL_COLUMNS];
-    for (int c = 0; c < columns; c++) column[c] = row_of<float>(batch, c);
-    team.queue(pieces_in(rows, job_rows), [&](int64_t job) {
-        for (int64_t first = job * job_rows; first < std::min(rows, (job + 1) * job_rows); first += CACHED_ROWS) {
-            const int count = std::min<int64_t>(CACHED_ROWS, rows - first);
-            const HalfRows some{row_of<half>(weights, first), count, int(weights.ne[0]), ptrdiff_t(weights.nb[1] / sizeof(half))};
-            for (int c = 0; c < columns; c += TILE_COLUMNS) {
-                dot_products(row_of<float>(op, c) + first, rows, some, column + c, std::min<int>(TILE_COLUMNS, columns - c));
-            }
+    for (int c = 0; c < columns; c++) column[c] = (const float *)op.src[1]->data + c * weights.ne[0];
+    for_groups_of_rows(op, team, CACHED_ROWS, [&](int64_t first, int count) {
+        const HalfRows rows{row_of<half>(weights, first), count, int(weights.ne[0]), ptrdiff_t(weights.nb[1] / sizeof(half))};
+        for (int c = 0; c < columns; c += TILE_COLUMNS) {
+            dot_products(result_column(op, c) + first, op.ne[0], rows, column + c, std::min(TILE_COLUMNS, columns - c));
         }
     });
 }

@@ -35,7 +35,8 @@ public:
     // An equal share for each thread, with no waiting before or after.
     template <class Job>
     void divide(int64_t count, const Job &job) const {
-        for (int64_t i = count * params.ith / size(); i < count * (params.ith + 1) / size(); i++) job(i);
+        const int64_t end = count * (params.ith + 1) / size();
+        for (int64_t i = count * params.ith / size(); i < end; i++) job(i);
     }
 
     // Waits for all, and then each thread takes the next job when it is free, since cores differ in speed.
@@ -63,7 +64,8 @@ struct Kernel {
     void (*compute)(const ggml_tensor &op, const Team &team);
 };
 
-extern const Kernel HALF_PANEL_PRODUCT, HALF_ROW_PRODUCT, BLOCK_PANEL_PRODUCT, PANEL_ATTENTION, ROW_ATTENTION;
+extern const Kernel HALF_PANEL_PRODUCT, HALF_ROW_PRODUCT, BLOCK_PANEL_PRODUCT, BLOCK_ROW_PRODUCT;
+extern const Kernel PANEL_ATTENTION, ROW_ATTENTION, GELU;
 
 // A later ggml may give an operator a new input or parameter. Such a use is left to ggml.
 inline bool uses_at_most(const ggml_tensor &op, int inputs, int parameters) {

@@ -54,7 +54,13 @@ private:
     static int output_slices(const Attention &attention) { return rounded_up(attention.value_width, TILE_COLUMNS); }
 
     void widen_rows(const HalfRows &rows) {
-        for (int r = 0; r < rows.count; r++) widen(wide + r * rows.width, rows.data + r * rows.step, rows.width);
+        for (int r = 0; r < rows.count; r++) {
+            const half *const row = rows.data + r * rows.step;
+            for (int i = 0; i < rows.width; i += LANES) {
+                __builtin_prefetch(row + KEYS_AT_ONCE * rows.step + i);
+                store(wide + r * rows.width + i, load(row + i));
+            }
+        }
     }
 
     // Shares are relative to the highest score so far, so a higher one shrinks what has been gathered.

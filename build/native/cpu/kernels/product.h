@@ -15,6 +15,18 @@ inline bool is_plain_product(const ggml_tensor &op) {
 }
 
 inline int64_t columns_in(const ggml_tensor &op) { return ggml_nrows(op.src[1]); }
+inline float *result_column(const ggml_tensor &op, int64_t column) { return (float *)op.data + column * op.ne[0]; }
+
+// Calls `multiply(first, count)` for each group of rows. A thread takes many in a row, which memory streams best.
+template <class Multiply>
+void for_groups_of_rows(const ggml_tensor &op, const Team &team, int group, const Multiply &multiply) {
+    constexpr int JOBS_PER_THREAD = 4;
+    const int64_t rows = op.ne[0], job_rows = rounded_up(pieces_in(rows, JOBS_PER_THREAD * team.size()), group);
+    team.queue(pieces_in(rows, job_rows), [&](int64_t job) {
+        const int64_t end = std::min(rows, (job + 1) * job_rows);
+        for (int64_t first = job * job_rows; first < end; first += group) multiply(first, std::min<int64_t>(group, end - first));
+    });
+}
 
 // A panel's rows and a run of columns. Past the last row of the weights, the last is repeated.
 struct PanelJob {
@@ -45,7 +57,7 @@ void multiply_by_panels(const ggml_tensor &op, const Team &team, JobSums &sums, 
         memset(sums, 0, rounded_up(job.columns, TILE_COLUMNS) * sizeof(Slice));
         add_products(job);
         for (int c = 0; c < job.columns; c++) {
-            memcpy(row_of<float>(op, job.first_column + c) + job.first_row, sums[c], job.rows * sizeof(float));
+            memcpy(result_column(op, job.first_column + c) + job.first_row, sums[c], job.rows * sizeof(float));
         }
     });
 }

@@ -130,7 +130,7 @@ INLINE float sum_of(floats values) {
     return (four[0] + four[2]) + (four[1] + four[3]);
 }
 
-// For a softmax, so `powers` are at most 0. What is too small to count becomes 0, which keeps subnormals out.
+// `powers` are at most 0, as in a softmax. What is too small to count becomes 0, which keeps subnormals out.
 INLINE floats exponentials(floats powers) {
     constexpr float LOG2_E = 1.44269504f, LN_2_HIGH = 0x1.62e4p-1f, LN_2_LOW = 0x1.7f7d1cp-20f;
     constexpr float NEGLIGIBLE = -60, ROUNDER = 0x1.8p23f;
