@@ -20,8 +20,10 @@ inline float *result_column(const ggml_tensor &op, int64_t column) { return (flo
 // Calls `multiply(first, count)` for each group of rows. A thread takes many in a row, which memory streams best.
 template <class Multiply>
 void for_groups_of_rows(const ggml_tensor &op, const Team &team, int group, const Multiply &multiply) {
-    constexpr int JOBS_PER_THREAD = 4;
-    const int64_t rows = op.ne[0], job_rows = rounded_up(pieces_in(rows, JOBS_PER_THREAD * team.size()), group);
+    constexpr int64_t MOST_JOBS_PER_THREAD = 8, FEWEST_JOB_BYTES = 128 << 10;
+    const int64_t rows = op.ne[0], bytes_per_thread = rows * op.src[0]->nb[1] / team.size();
+    const int64_t jobs = team.size() * std::clamp<int64_t>(bytes_per_thread / FEWEST_JOB_BYTES, 1, MOST_JOBS_PER_THREAD);
+    const int64_t job_rows = rounded_up(pieces_in(rows, jobs), group);
     team.queue(pieces_in(rows, job_rows), [&](int64_t job) {
         const int64_t end = std::min(rows, (job + 1) * job_rows);
         for (int64_t first = job * job_rows; first < end; first += group) multiply(first, std::min<int64_t>(group, end - first));
