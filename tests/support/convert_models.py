@@ -1,6 +1,6 @@
 """Download the test models and convert them with the engines' own scripts.
 
-Usage: convert_models.py whisper|llama|reranker ENGINE_TREE OUTPUT_FILE
+Usage: convert_models.py whisper|llama REPOSITORY ENGINE_TREE OUTPUT_FILE
 """
 
 import subprocess
@@ -15,8 +15,7 @@ from transformers import WhisperFeatureExtractor
 FILES = ["*.json", "model.safetensors", "*.txt"]
 
 
-def whisper(tree, work):
-    model = snapshot_download("openai/whisper-tiny", allow_patterns=FILES)
+def whisper(model, tree, work):
     assets = work / "whisper" / "assets"
     assets.mkdir(parents=True)
     filters = WhisperFeatureExtractor().mel_filters.T.astype(np.float32)
@@ -26,20 +25,16 @@ def whisper(tree, work):
     return work / "ggml-model.bin"
 
 
-def llama(tree, work, repository="HuggingFaceTB/SmolLM2-135M-Instruct"):
-    model = snapshot_download(repository, allow_patterns=FILES)
+def llama(model, tree, work):
     converted = work / "model.gguf"
     script = tree / "convert_hf_to_gguf.py"
     subprocess.run([sys.executable, "-B", script, model, "--outtype", "f16", "--outfile", converted], check=True)
     return converted
 
 
-def reranker(tree, work):
-    return llama(tree, work, "cross-encoder/ms-marco-MiniLM-L6-v2")
-
-
 if __name__ == "__main__":
-    name, engine_tree, output = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
+    engine, repository, engine_tree, output = sys.argv[1], sys.argv[2], Path(sys.argv[3]), Path(sys.argv[4])
     output.parent.mkdir(parents=True, exist_ok=True)
+    downloaded = snapshot_download(repository, allow_patterns=FILES)
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
-        {"whisper": whisper, "llama": llama, "reranker": reranker}[name](engine_tree, Path(scratch)).replace(output)
+        {"whisper": whisper, "llama": llama}[engine](downloaded, engine_tree, Path(scratch)).replace(output)

@@ -21,6 +21,13 @@ USUAL_TRUST = {"SSL_CERT_FILE": os.environ.get("SSL_CERT_FILE")}
 _HUB_VARIABLES = ("HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN")
 USUAL_HUB = USUAL_TRUST | {name: os.environ.get(name) for name in _HUB_VARIABLES}
 """Likewise: a test of models knows only its own hub."""
+MODELS = {
+    "whisper": ("whisper", "openai/whisper-tiny", "whisper-tiny.bin"),
+    "whisper-small": ("whisper", "openai/whisper-small", "whisper-small.bin"),
+    "llama": ("llama", "HuggingFaceTB/SmolLM2-135M-Instruct", "smollm2-135m-f16.gguf"),
+    "llama-1.7b": ("llama", "HuggingFaceTB/SmolLM2-1.7B-Instruct", "smollm2-1.7b-f16.gguf"),
+    "reranker": ("llama", "cross-encoder/ms-marco-MiniLM-L6-v2", "minilm-l6-reranker-f16.gguf"),
+}
 
 
 def source_tree(engine):
@@ -29,13 +36,14 @@ def source_tree(engine):
 
 
 def model(name):
-    files = {"whisper": "whisper-tiny.bin", "llama": "smollm2-135m-f16.gguf", "reranker": "minilm-l6-reranker-f16.gguf"}
-    path, engine = KEPT / "models" / files[name], "llama" if name == "reranker" else name
+    engine, repository, file = MODELS[name]
+    path = KEPT / "models" / file
     with locked(path.with_suffix(".lock")):
         if not path.exists():
             if not importlib.util.find_spec("transformers"):
                 unavailable("the `models` extra")
-            run(sys.executable, HERE / "convert_models.py", name, source_tree(engine), path, env=USUAL_HUB)
+            script = HERE / "convert_models.py"
+            run(sys.executable, script, engine, repository, source_tree(engine), path, env=USUAL_HUB)
     return path
 
 

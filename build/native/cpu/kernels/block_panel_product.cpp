@@ -1,4 +1,4 @@
-// Products of many columns with Q8_0, Q5_0 or Q4_0 weights. With one row in each lane, a block's scale
+// Products of many columns with quantised weights. With one row in each lane, a block's scale
 // is applied once for all its 32 products, where ggml applies it once for every 4.
 #if defined(__AVX2__) && defined(__F16C__)
 #include "block_product.h"
@@ -11,7 +11,7 @@ constexpr int PANEL_VECTORS = PANEL_ROWS / LANES;
 
 struct PanelBlock {
     bytes words[WORDS][PANEL_VECTORS];
-    floats scales[PANEL_VECTORS];
+    floats scales[PANEL_VECTORS], offsets[PANEL_VECTORS];
 };
 
 struct Memory {
@@ -22,14 +22,15 @@ struct Memory {
 template <class Format>
 void fill_blocks(PanelBlock *panel, const ggml_tensor &weights, const PanelJob &job, int64_t start, int blocks) {
     for (int v = 0; v < PANEL_VECTORS; v++) {
-        half scales[PANEL_BLOCKS][LANES];
+        decltype(Format::read(Format::row(weights, 0), 0).scale) scales[PANEL_BLOCKS][LANES];
         __m256i quants[PANEL_BLOCKS][LANES];
         for (int lane = 0; lane < LANES; lane++) {
             const typename Format::Row row = Format::row(weights, job.row(v * LANES + lane));
             for (int b = 0; b < blocks; b++) {
-                const Unpacked block = Format::read(row, start + b);
+                const auto block = Format::read(row, start + b);
                 quants[b][lane] = block.quants;
                 scales[b][lane] = block.scale;
+                if constexpr (HAS_OFFSETS<Format>) panel[b].offsets[v][lane] = block.offset;
             }
         }
         for (int b = 0; b < blocks; b++) {
@@ -62,7 +63,8 @@ INLINE void add_tile(Slice *sums, const PanelBlock &block, int first, const Batc
         UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
             const floats whole = final_sums<Format>(tile[c][v], column.correction);
             float *const out = sums[c] + (first + v) * LANES;
-            store(out, load(out) + whole * (block.scales[first + v] * column.scale));
+            const floats before = HAS_OFFSETS<Format> ? load(out) - block.offsets[first + v] * column.sum : load(out);
+            store(out, before + whole * (block.scales[first + v] * column.scale));
         }
     }
 }

@@ -13,19 +13,16 @@ constexpr int WORDS = BLOCK_SIZE / 4;
 // Calls `use` with the weights' format, if they have one of ours.
 template <class Use>
 bool with_format_of(const ggml_tensor &weights, const Use &use) {
+    const auto used = [&](auto format) { return use(format), true; };
     const bool is_as_stored = !weights.extra;
-    if (is_as_stored && weights.type == GGML_TYPE_Q8_0) {
-        use(Q8_0{});
-    } else if (is_as_stored && weights.type == GGML_TYPE_Q5_0) {
-        use(Q5_0{});
-    } else if (is_as_stored && weights.type == GGML_TYPE_Q4_0) {
-        use(Q4_0{});
-    } else if (weights.type == GGML_TYPE_Q4_0 && strcmp(ggml_backend_buffer_name(weights.buffer), "CPU_REPACK") == 0) {
-        use(RepackedQ4_0{});
-    } else {
-        return false;
+    const bool is_repacked = !is_as_stored && strcmp(ggml_backend_buffer_name(weights.buffer), "CPU_REPACK") == 0;
+    switch (weights.type) {
+        case GGML_TYPE_Q8_0: return is_as_stored && used(Q8_0{});
+        case GGML_TYPE_Q5_0: return is_as_stored && used(Q5_0{});
+        case GGML_TYPE_Q4_0: return is_repacked ? used(RepackedQ4_0{}) : is_as_stored && used(Q4_0{});
+        case GGML_TYPE_Q4_K: return is_repacked && used(RepackedQ4_K{});
+        default: return false;
     }
-    return true;
 }
 
 inline bool is_block_product(const ggml_tensor &op) {
@@ -34,13 +31,13 @@ inline bool is_block_product(const ggml_tensor &op) {
 
 struct BatchBlock {
     int32_t words[WORDS];
-    float scale;
+    float scale, sum;
     int32_t correction;  // for the weights' zero
 };
 
 inline size_t quantised_bytes(const ggml_tensor &batch) { return ggml_nelements(&batch) / BLOCK_SIZE * sizeof(BatchBlock); }
 
-// Rounded by ggml, so that a product differs from ggml's only in the order of its sums. Ready once all have waited.
+// Rounded to Q8_0 by ggml's own code. It is ready once all threads have waited.
 inline const BatchBlock *quantised(const ggml_tensor &batch, int zero, const Team &team) {
     constexpr int AT_ONCE = 16;
     const ggml_from_float_t to_q8_0 = ggml_get_type_traits_cpu(GGML_TYPE_Q8_0)->from_float;
@@ -55,7 +52,9 @@ inline const BatchBlock *quantised(const ggml_tensor &batch, int zero, const Tea
             BatchBlock &block = team.shared<BatchBlock>()[first + b];
             memcpy(block.words, &quants, sizeof quants);
             block.scale = _cvtsh_ss(rounded[b].d);
-            block.correction = -zero * (raised[0] + raised[1] + raised[2] + raised[3] - 128 * BLOCK_SIZE);
+            const int sum = raised[0] + raised[1] + raised[2] + raised[3] - 128 * BLOCK_SIZE;
+            block.sum = block.scale * sum;
+            block.correction = -zero * sum;
         }
     });
     return team.shared<BatchBlock>();

@@ -36,10 +36,10 @@ INLINE bytes repeated(const BatchBlock &block) {
 #endif
 }
 
-// Asks for the share of a later group of rows that matches one block of this group.
-template <class Format>
+// For a loop that reads BYTES of `group` at each place.
+template <int BYTES>
 INLINE void prefetch(const void *group, int64_t place) {
-    constexpr int AHEAD = 4096, CACHE_LINE = 64, BYTES = ROWS * Format::BLOCK_BYTES;
+    constexpr int AHEAD = 4096, CACHE_LINE = 64;
     UNROLLED for (int line = 0; line < BYTES; line += CACHE_LINE) {
         __builtin_prefetch((const char *)group + AHEAD + place * BYTES + line);
     }
@@ -52,7 +52,7 @@ void multiply_rows(Format, float *out, const ggml_tensor &weights, int64_t first
     UNROLLED for (int r = 0; r < ROWS; r++) rows[r] = Format::row(weights, first + std::min(r, count - 1));
     floats sums[VECTORS] = {};
     for (int64_t place = 0, blocks = weights.ne[0] / BLOCK_SIZE; place < blocks; place++) {
-        prefetch<Format>(rows[0], place);
+        prefetch<ROWS * sizeof *rows[0]>(rows[0], place);
         const bytes factors = repeated(column[place]);
         const int32_t correction = column[place].correction / WORDS;  // exact, since every zero is a multiple of 8
         UNROLLED for (int v = 0; v < VECTORS; v++) {
@@ -69,31 +69,73 @@ void multiply_rows(Format, float *out, const ggml_tensor &weights, int64_t first
     }
 }
 
-// Here rows already lie side by side, two lanes to each.
-void multiply_rows(RepackedQ4_0, float *out, const ggml_tensor &weights, int64_t first, int, const BatchBlock *column) {
-    constexpr int ROWS_PER_VECTOR = LANES / 2, VECTORS = ROWS / ROWS_PER_VECTOR;
-    const auto *const blocks = row_of<RepackedQ4_0::Block>(weights, first);
-    const bytes low_nibble = WIDEST(set1_epi8)(15), signs = WIDEST(set1_epi8)(char(0x88));
-    floats sums[VECTORS] = {};
-    for (int64_t place = 0, count = weights.ne[0] / BLOCK_SIZE; place < count; place++) {
-        prefetch<Q4_0>(blocks, place);
-        const int64_t *const factors = (const int64_t *)column[place].words;
-        const int32_t correction = column[place].correction / 2;
-        const __m128i once = _mm_loadu_si128((const __m128i *)blocks[place].scales);
-        const __m256i twice = _mm256_set_m128i(_mm_unpackhi_epi16(once, once), _mm_unpacklo_epi16(once, once));
-        UNROLLED for (int v = 0; v < VECTORS; v++) {
-            ints products = first_sums<Q4_0>(correction);
-            UNROLLED for (int part = 0; part < 2; part++) {
-                const bytes packed = (bytes)load((const float *)&blocks[place].signed_nibbles[part][v * ROWS_PER_VECTOR]) ^ signs;
-                products = add_byte_products<Q4_0>(products, packed & low_nibble, bytes{} + factors[part]);
-                products = add_byte_products<Q4_0>(products, WIDEST(srli_epi16)(packed, 4) & low_nibble, bytes{} + factors[2 + part]);
-            }
-            sums[v] += final_sums<Q4_0>(products, correction) * (load((const half *)&twice + v * LANES) * column[place].scale);
-        }
-    }
+// In the repacked formats rows already lie side by side, with two lanes for each.
+constexpr int ROWS_PER_VECTOR = LANES / 2, REPACKED_VECTORS = ROWS / ROWS_PER_VECTOR;
+
+INLINE bytes side_by_side(const int64_t (&rows)[ROWS], int v) { return (bytes)load((const float *)(rows + v * ROWS_PER_VECTOR)); }
+INLINE bytes nibbles_at(bytes packed, int shift) { return WIDEST(srli_epi16)(packed, shift) & WIDEST(set1_epi8)(15); }
+INLINE bytes eight_factors(const BatchBlock &block, int part) { return bytes{} + ((const int64_t *)block.words)[part]; }
+
+INLINE floats each_twice(const half (&rows)[ROWS], int v) {
+    const __m128i once = _mm_loadu_si128((const __m128i *)rows);
+    const __m256i twice = _mm256_set_m128i(_mm_unpackhi_epi16(once, once), _mm_unpacklo_epi16(once, once));
+    return load((const half *)&twice + v * LANES);
+}
+
+INLINE floats each_twice(uint64_t byte_of_each_row, int v) {
+    const __m128i once = _mm_cvtsi64_si128(byte_of_each_row >> 8 * v * ROWS_PER_VECTOR);
+    return WIDEST(cvtepi32_ps)(WIDEST(cvtepu8_epi32)(_mm_unpacklo_epi8(once, once)));
+}
+
+INLINE void store_pair_sums(float *out, const floats (&sums)[REPACKED_VECTORS]) {
     float lanes[ROWS][2];
     memcpy(lanes, sums, sizeof sums);
     for (int r = 0; r < ROWS; r++) out[r] = lanes[r][0] + lanes[r][1];
+}
+
+void multiply_rows(RepackedQ4_0, float *out, const ggml_tensor &weights, int64_t first, int, const BatchBlock *column) {
+    const auto *const blocks = row_of<RepackedQ4_0::Block>(weights, first);
+    floats sums[REPACKED_VECTORS] = {};
+    for (int64_t place = 0, count = weights.ne[0] / BLOCK_SIZE; place < count; place++) {
+        prefetch<sizeof *blocks>(blocks, place);
+        const int32_t correction = column[place].correction / 2;
+        UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
+            ints products = first_sums<Q4_0>(correction);
+            UNROLLED for (int part = 0; part < 2; part++) {
+                const bytes packed = side_by_side(blocks[place].signed_nibbles[part], v) ^ WIDEST(set1_epi8)(char(0x88));
+                products = add_byte_products<Q4_0>(products, nibbles_at(packed, 0), eight_factors(column[place], part));
+                products = add_byte_products<Q4_0>(products, nibbles_at(packed, 4), eight_factors(column[place], 2 + part));
+            }
+            sums[v] += final_sums<Q4_0>(products, correction) * (each_twice(blocks[place].scales, v) * column[place].scale);
+        }
+    }
+    store_pair_sums(out, sums);
+}
+
+void multiply_rows(RepackedQ4_K, float *out, const ggml_tensor &weights, int64_t first, int, const BatchBlock *column) {
+    using Format = RepackedQ4_K;
+    const auto *whole = row_of<Format::Block>(weights, first);
+    floats sums[REPACKED_VECTORS] = {};
+    for (const BatchBlock *const end = column + weights.ne[0] / BLOCK_SIZE; column < end; column += Format::BLOCKS, whole++) {
+        floats scaled[REPACKED_VECTORS] = {}, offsets[REPACKED_VECTORS] = {};
+        UNROLLED for (int b = 0; b < Format::BLOCKS; b++) {
+            prefetch<sizeof *whole / Format::BLOCKS>(whole, b);
+            UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
+                ints products = {};
+                UNROLLED for (int part = 0; part < 4; part++) {
+                    const bytes quants = nibbles_at(side_by_side(whole->nibbles[b / 2][part], v), b % 2 * 4);
+                    products = add_byte_products<Format>(products, quants, eight_factors(column[b], part));
+                }
+                scaled[v] += final_sums<Format>(products, 0) * (each_twice(whole->scales(b), v) * column[b].scale);
+                offsets[v] += each_twice(whole->offsets(b), v) * column[b].sum;
+            }
+        }
+        UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
+            // Both of a row's lanes hold its offsets.
+            sums[v] += scaled[v] * each_twice(whole->scale_units, v) - offsets[v] / 2 * each_twice(whole->offset_units, v);
+        }
+    }
+    store_pair_sums(out, sums);
 }
 
 template <class Format>

@@ -1,6 +1,8 @@
 // ggml's quantised blocks of 32 weights, and products of their bytes. It needs AVX2.
 #pragma once
 
+#include <type_traits>
+
 #define GGML_COMMON_DECL_CPP
 #include "ggml-common.h"
 #include "kernel.h"
@@ -27,7 +29,6 @@ struct Unpacked {
 template <class Block>
 struct InRows {
     using Row = const Block *;
-    static constexpr int BLOCK_BYTES = sizeof(Block);
     static INLINE Row row(const ggml_tensor &weights, int64_t number) { return row_of<Block>(weights, number); }
 };
 
@@ -71,6 +72,13 @@ struct Q4_0 : InRows<block_q4_0> {
     }
 };
 
+template <class Block, int ROWS>
+struct Interleaved {
+    Interleaved(const ggml_tensor &weights, int64_t row) : group(row_of<Block>(weights, row - row % ROWS)), within(row % ROWS) {}
+    const Block *group;
+    int within;
+};
+
 // ggml's "8x8" rearrangement, which it makes as it loads a model. The self-test fails if that layout changes.
 struct RepackedQ4_0 : Q4_0 {
     static constexpr int ROWS = 8;
@@ -78,19 +86,49 @@ struct RepackedQ4_0 : Q4_0 {
         half scales[ROWS];
         int64_t signed_nibbles[2][ROWS];
     };
-    struct Row {
-        const Block *group;
-        int within;
-    };
-    static INLINE Row row(const ggml_tensor &weights, int64_t number) {
-        return {row_of<Block>(weights, number - number % ROWS), int(number % ROWS)};
-    }
+    using Row = Interleaved<Block, ROWS>;
+    static INLINE Row row(const ggml_tensor &weights, int64_t number) { return Row(weights, number); }
     static INLINE Unpacked read(Row row, int64_t place) {
         const Block &block = row.group[place];
         const __m128i packed = _mm_set_epi64x(block.signed_nibbles[1][row.within], block.signed_nibbles[0][row.within]);
         return {nibbles_of(_mm_xor_si128(packed, _mm_set1_epi8(char(0x88)))), block.scales[row.within]};
     }
 };
+
+// The same for Q4_K, where eight blocks share two halves. A weight is scale * quant - offset.
+struct RepackedQ4_K {
+    static constexpr int BITS = 4, ZERO = 0, ROWS = 8, BLOCKS = 8;
+    struct Block {
+        half scale_units[ROWS], offset_units[ROWS];
+        uint32_t counts[BLOCKS][3];
+        int64_t nibbles[BLOCKS / 2][4][ROWS];  // an even block has the low ones
+
+        // A byte for each row, from 6-bit numbers whose low and high bits are packed apart.
+        INLINE uint64_t scales(int block) const { return six_bits(counts[block][0], counts[block][2]); }
+        INLINE uint64_t offsets(int block) const { return six_bits(counts[block][1], counts[block][2] >> 4); }
+        static INLINE uint64_t six_bits(uint32_t first, uint32_t rest) {
+            return (first & 0x3F3F3F3F) | uint64_t((rest & 0x0F0F0F0F) | (first >> 2 & 0x30303030)) << 32;
+        }
+    };
+    struct Unpacked {
+        __m256i quants;
+        float scale, offset;
+    };
+    using Row = Interleaved<Block, ROWS>;
+    static INLINE Row row(const ggml_tensor &weights, int64_t number) { return Row(weights, number); }
+    static INLINE Unpacked read(Row row, int64_t place) {
+        const Block &whole = row.group[place / BLOCKS];
+        const int block = place % BLOCKS, r = row.within;
+        const auto &parts = whole.nibbles[block / 2];
+        const __m256i packed = _mm256_setr_epi64x(parts[0][r], parts[1][r], parts[2][r], parts[3][r]);
+        return {_mm256_srli_epi16(packed, block % 2 * 4) & _mm256_set1_epi8(15),
+                _cvtsh_ss(whole.scale_units[r]) * uint8_t(whole.scales(block) >> 8 * r),
+                _cvtsh_ss(whole.offset_units[r]) * uint8_t(whole.offsets(block) >> 8 * r)};
+    }
+};
+
+template <class Format>
+constexpr bool HAS_OFFSETS = std::is_same_v<Format, RepackedQ4_K>;
 
 // A block's products with 4-bit quants fit in 16 bits, which saves a step for each.
 template <class Format>
@@ -118,7 +156,7 @@ INLINE ints add_byte_products(ints sums, bytes quants, bytes factors) {
     return (ints)_mm256_dpbusd_avx_epi32((bytes)sums, quants, factors);
 #else
     if (SUMS_IN_SHORTS<Format>) return (ints)WIDEST(add_epi16)((bytes)sums, WIDEST(maddubs_epi16)(quants, factors));
-    if (Format::ZERO) return sums + pair_sums(WIDEST(maddubs_epi16)(quants, factors));
+    if (Format::BITS < 8) return sums + pair_sums(WIDEST(maddubs_epi16)(quants, factors));
 #if VECTOR_BYTES == 64
     const bytes signed_factors = _mm512_mask_sub_epi8(factors, _mm512_movepi8_mask(quants), bytes{}, factors);
 #else
