@@ -11,14 +11,13 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import builds
+from builds import NATIVE, TOOLCHAINS
 from harness import VARIANTKIT, WORK, interleaved, limit, measure, row
 from support import engines
 from support.registry import free_port, wait_for
 
 from variantkit.files import locked
 
-NATIVE = "upstream's defaults"
-TOOLCHAINS = ("host", "portable")
 ONE_MORE = {"whisper": "whisper-vad-speech-segments", "llama": "llama-imatrix"}
 CHAT = {
     "messages": [
@@ -87,8 +86,8 @@ def cold():
             first = builds.ours(engine, toolchain).cpu_seconds
             again = [_one_more_program(engine, toolchain) for _ in range(3)]
             rows += [
-                row(f"a cold install of {engine}, {toolchain}", "CPU s", [first], NATIVE, [upstream], "<=0.6"),
-                row(f"again with {program} added", "CPU s", again, "the cold install", [first], "<=0.15"),
+                row(f"a cold install of {engine} ({toolchain})", "CPU s", [first], NATIVE, [upstream], "<=0.6"),
+                row(f"again with {program} added ({toolchain})", "CPU s", again, "the cold install", [first], "<=0.15"),
             ]
     return rows
 
@@ -146,7 +145,7 @@ def requests():
         for what, call in calls.items():
             samples = interleaved({name: partial(_latency, port, *call) for name, port in ports.items()}, 101)
             rows += [
-                row(f"{what}, {toolchain}", "ms", samples[toolchain], NATIVE, samples[NATIVE], "<=1.05")
+                row(f"{what} ({toolchain})", "ms", samples[toolchain], NATIVE, samples[NATIVE], "<=1.05")
                 for toolchain in TOOLCHAINS
             ]
     return rows

@@ -20,6 +20,8 @@ from variantkit.files import locked
 from variantkit.host.machine import own_platform
 from variantkit.model.toolchain import HOST_TOOLCHAIN
 
+NATIVE = "upstream's defaults"
+TOOLCHAINS = ("portable", "host")
 NO_COMPILER_CACHE = {"CCACHE_DISABLE": "1"}
 WITHOUT_PAGE = {"llama": ["-DLLAMA_BUILD_UI=OFF", "-DLLAMA_USE_PREBUILT_UI=OFF"]}
 
@@ -46,6 +48,15 @@ def native(engine):
     return _cmake_build(engine, WORK / f"native-{engine}", programs, *WITHOUT_PAGE.get(engine, []))
 
 
+def upstream_module(level, engine):
+    """A directory with upstream's CPU library for that level, for the native programs to load in place of their own."""
+    variants, tree = Project.load().variants, WORK / f"upstream-{engine}-{level}"
+    flags = variants.level_flags(own_platform(), level)
+    switches = [f"-D{name}={int(switch.flag in flags)}" for name, switch in variants.cpu_switches.items()]
+    _cmake_build(engine, tree, ["ggml-cpu"], "-DGGML_NATIVE=OFF", *switches)
+    return next(tree.rglob("libggml-cpu.so")).parent
+
+
 def _keys(engine, toolchain):
     project = Project.load()
     planner = Toolchain(project, toolchain, own_platform()).planner(Sources(project, engine).inputs, ())
@@ -67,10 +78,10 @@ def folder_of_ours(engine, toolchain):
     return WORK / f"ours-{engine}-{toolchain}"
 
 
-def timed_install(engine, toolchain, *options):
+def timed_install(engine, toolchain, *options, home="home"):
     """The CPU seconds of an install into that folder."""
     folder = folder_of_ours(engine, toolchain)
-    env = NO_COMPILER_CACHE | {"VARIANTKIT_HOME": folder / "home", "VARIANTKIT_CACHE": folder / "cache"}
+    env = NO_COMPILER_CACHE | {"VARIANTKIT_HOME": folder / home, "VARIANTKIT_CACHE": folder / "cache"}
     choices = ["--from", "source", "--gpu", "none", "--no-page", "--toolchain", toolchain, *options]
     return measure(VARIANTKIT, "install", engine, *choices, env=env).cpu_seconds
 
@@ -88,3 +99,10 @@ def ours(engine, toolchain):
                 (folder / "cache" / name).symlink_to(Path(BUILD_CACHE["VARIANTKIT_CACHE"], name))
             record.write_text(json.dumps({"keys": keys, "cpu_seconds": timed_install(engine, toolchain)}))
         return Build(folder / "home/engines" / engine / "bin", json.loads(record.read_text())["cpu_seconds"])
+
+
+def ours_at(level, engine, toolchain):
+    """The programs of `ours`, with that CPU level."""
+    ours(engine, toolchain)
+    timed_install(engine, toolchain, "--cpu", level, home=level)
+    return folder_of_ours(engine, toolchain) / level / "engines" / engine / "bin"

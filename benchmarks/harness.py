@@ -1,6 +1,7 @@
 """Interleaved timing, and the shape of a result."""
 
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -68,6 +69,15 @@ def row(what, unit, ours, beside, theirs, target):
         "target": target,
         "met": met,
     }
+
+
+def speed_row(what, unit, ours, beside, theirs, at_least):
+    """A machine's speed drifts, so each turn gives a ratio. Their median must reach the target beyond the noise."""
+    ratios = [own / other if unit.endswith("/s") else other / own for own, other in zip(ours, theirs, strict=False)]
+    resample = random.Random(0).choices
+    cuts = statistics.quantiles((statistics.median(resample(ratios, k=len(ratios))) for _ in range(2000)), n=40)
+    judged = {"ratio": statistics.median(ratios), "interval": [cuts[0], cuts[-1]], "met": cuts[0] >= at_least}
+    return row(what, unit, ours, beside, theirs, f">={at_least}") | judged
 
 
 def limit(what, unit, values, most):

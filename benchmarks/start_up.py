@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 
 import builds
+from builds import TOOLCHAINS
 from harness import VARIANTKIT, WORK, interleaved, limit, measure, row
 from support import gpu_tables
 from support.tools import REPOSITORY, compile_c
 
-TOOLCHAINS = ("portable", "host")
 LOADER_ALONE = """
 #include "ggml_api.h"
 ggml_backend_reg_t ggml_backend_load(const char *path) { return 0; }
@@ -55,7 +55,7 @@ def _launcher_rows(scratch):
     added = {name: _added(values, samples["native"]) for name, values in samples.items()}
     return [
         row(
-            f"what run.sh --help adds to the native build's ({name} toolchain)",
+            f"what run.sh --help adds to the native build's ({name})",
             "ms",
             added[name],
             "a bash launcher that greps",

@@ -3,6 +3,9 @@
 # relative search paths, whatever the engine asked for.
 include_guard(GLOBAL)
 
+# Declared for every part, because `-D` sets an option for every part.
+option(VARIANTKIT_KERNELS "Give x86-64's CPU modules variantkit's own kernels" OFF)
+
 function(variantkit_relocate directory)
   get_property(targets DIRECTORY "${directory}" PROPERTY BUILDSYSTEM_TARGETS)
   foreach(target IN LISTS targets)

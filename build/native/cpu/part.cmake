@@ -14,7 +14,6 @@ endif()
 
 include("${CMAKE_CURRENT_LIST_DIR}/compile_time.cmake")
 
-option(VARIANTKIT_KERNELS "Compute products and attention with variantkit's kernels, on x86-64" OFF)
 if(VARIANTKIT_KERNELS)
   include(CheckSymbolExists)
   check_symbol_exists(__x86_64__ "" VARIANTKIT_IS_X86_64)

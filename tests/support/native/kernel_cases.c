@@ -1,7 +1,8 @@
-// Computes the products and attentions named on stdin with the CPU backend, and prints for each the largest
+// Computes the cases named on stdin with the CPU backend, and prints for each the largest
 // difference from a double-precision answer, as a share of the largest answer.
 //   product   THREADS WEIGHT_TYPE BATCH_TYPE IS_REPACKED WIDTH ROWS COLUMNS
 //   attention THREADS KEY_WIDTH VALUE_WIDTH QUERIES KEYS KEY_HEADS SHARING_HEADS SEQUENCES MASK SOFT_CAP
+//   gelu      THREADS COUNT
 //   halves    THREADS COLUMNS
 #include <math.h>
 #include <stdio.h>
@@ -20,7 +21,6 @@ static struct ggml_context *new_context(void) { return ggml_init((struct ggml_in
 
 static void *proc(const char *name) { return ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(device), name); }
 
-// NULL on a level that repacks nothing.
 static ggml_backend_buffer_type_t repacking_buffer(void) {
     ggml_backend_buffer_type_t *extra = ((ggml_backend_dev_get_extra_bufts_t)proc("ggml_backend_dev_get_extra_bufts"))(device);
     while (*extra && strcmp(ggml_backend_buft_name(*extra), "CPU_REPACK")) extra++;
@@ -146,6 +146,23 @@ static double attention(void) {
     return share(difference);
 }
 
+static double gelu(void) {
+    int count;
+    if (scanf("%d", &count) != 1) exit(2);
+    struct ggml_context *context = new_context();
+    struct ggml_tensor *input = ggml_new_tensor_1d(context, GGML_TYPE_F32, count), *result = ggml_gelu(context, input);
+    ggml_backend_alloc_ctx_tensors(context, backend);
+    float *xs = input->data;
+    for (int i = 0; i < count; i++) xs[i] = ldexp(2 * drand48() - 1, i % 3 ? 2 : i % 50);
+    const float *got = computed(context, result);
+    struct difference difference = {0};
+    for (int i = 0; i < count; i++) {
+        const double x = xs[i], size = fmax(fabs(x), 1);
+        compare(&difference, got[i] / size, x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / size);
+    }
+    return share(difference);
+}
+
 // How many of the 65,536 halves change when they are multiplied by one.
 static double halves(void) {
     enum { COUNT = 1 << 16, WIDTH = 16 };
@@ -172,6 +189,10 @@ int main(void) {
     for (int threads; scanf("%15s %d", kind, &threads) == 2; fflush(stdout)) {
         ((ggml_backend_set_n_threads_t)proc("ggml_backend_set_n_threads"))(backend, threads);
         srand48(1);
-        printf("%g\n", strcmp(kind, "product") == 0 ? product() : strcmp(kind, "attention") == 0 ? attention() : halves());
+        double (*const compute)(void) = strcmp(kind, "product") == 0     ? product
+                                        : strcmp(kind, "attention") == 0 ? attention
+                                        : strcmp(kind, "gelu") == 0      ? gelu
+                                                                         : halves;
+        printf("%g\n", compute());
     }
 }

@@ -1,6 +1,5 @@
 // Products of many columns with quantised weights. With one row in each lane, a block's scale
 // is applied once for all its 32 products, where ggml applies it once for every 4.
-#if defined(__AVX2__) && defined(__F16C__)
 #include "block_product.h"
 
 namespace variantkit {
@@ -14,7 +13,7 @@ struct PanelBlock {
     floats scales[PANEL_VECTORS], offsets[PANEL_VECTORS];
 };
 
-struct Memory {
+struct BlockPanelMemory {
     JobSums sums;
     PanelBlock panel[PANEL_BLOCKS];
 };
@@ -70,11 +69,11 @@ INLINE void add_tile(Slice *sums, const PanelBlock &block, int first, const Batc
 }
 
 template <class Format>
-void multiply(const ggml_tensor &op, const Team &team) {
+void multiply_block_panels(const ggml_tensor &op, const Team &team) {
     const ggml_tensor &weights = *op.src[0];
     const int64_t width = weights.ne[0] / BLOCK_SIZE;
     const BatchBlock *const batch = quantised(*op.src[1], Format::ZERO, team);
-    Memory &memory = *team.own<Memory>();
+    BlockPanelMemory &memory = *team.own<BlockPanelMemory>();
     multiply_by_panels(op, team, memory.sums, [&](const PanelJob &job) {
         for (int64_t start = 0; start < width; start += PANEL_BLOCKS) {
             const int blocks = std::min<int64_t>(PANEL_BLOCKS, width - start);
@@ -96,11 +95,10 @@ void multiply(const ggml_tensor &op, const Team &team) {
 
 const Kernel BLOCK_PANEL_PRODUCT = {
     [](const ggml_tensor &op) { return is_block_product(op) && columns_in(op) >= FEWEST_BLOCK_PANEL_COLUMNS; },
-    [](const ggml_tensor &op) { return Scratch{quantised_bytes(*op.src[1]), sizeof(Memory)}; },
+    [](const ggml_tensor &op) { return Scratch{quantised_bytes(*op.src[1]), sizeof(BlockPanelMemory)}; },
     [](const ggml_tensor &op, const Team &team) {
-        with_format_of(*op.src[0], [&](auto format) { multiply<decltype(format)>(op, team); });
+        with_format_of(*op.src[0], [&](auto format) { multiply_block_panels<decltype(format)>(op, team); });
     },
 };
 
 }  // namespace variantkit
-#endif

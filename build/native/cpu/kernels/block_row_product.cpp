@@ -1,6 +1,5 @@
 // Products of a few columns with quantised weights, as in generation. Memory sets the pace, so several rows
 // are read together, and later ones are asked for before they are needed.
-#if defined(__AVX2__) && defined(__F16C__)
 #include "block_product.h"
 
 namespace variantkit {
@@ -139,7 +138,7 @@ void multiply_rows(RepackedQ4_K, float *out, const ggml_tensor &weights, int64_t
 }
 
 template <class Format>
-void multiply(const ggml_tensor &op, const Team &team) {
+void multiply_block_rows(const ggml_tensor &op, const Team &team) {
     const ggml_tensor &weights = *op.src[0];
     const BatchBlock *const batch = quantised(*op.src[1], Format::ZERO, team);
     const int64_t columns = columns_in(op), width = weights.ne[0] / BLOCK_SIZE;
@@ -154,9 +153,8 @@ const Kernel BLOCK_ROW_PRODUCT = {
     [](const ggml_tensor &op) { return is_block_product(op) && columns_in(op) < FEWEST_BLOCK_PANEL_COLUMNS; },
     [](const ggml_tensor &op) { return Scratch{quantised_bytes(*op.src[1]), 0}; },
     [](const ggml_tensor &op, const Team &team) {
-        with_format_of(*op.src[0], [&](auto format) { multiply<decltype(format)>(op, team); });
+        with_format_of(*op.src[0], [&](auto format) { multiply_block_rows<decltype(format)>(op, team); });
     },
 };
 
 }  // namespace variantkit
-#endif

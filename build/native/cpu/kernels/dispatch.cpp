@@ -3,6 +3,17 @@
 #include "kernel.h"
 #include "traits.h"
 
+// One translation unit, since reading the intrinsics' headers takes longer than compiling a kernel.
+#include "gelu.cpp"
+#include "half_product.cpp"
+#include "panel_attention.cpp"
+#include "row_attention.cpp"
+#include "tiles.cpp"
+#if defined(__AVX2__) && defined(__F16C__)
+#include "block_panel_product.cpp"
+#include "block_row_product.cpp"
+#endif
+
 namespace variantkit {
 namespace {
 
@@ -14,9 +25,10 @@ const Kernel *const KERNELS[] = {
 };
 
 const Kernel *kernel_for(const ggml_tensor &op) {
-    if (op.op != GGML_OP_MUL_MAT && op.op != GGML_OP_FLASH_ATTN_EXT && op.op != GGML_OP_UNARY) return nullptr;
+    const bool may_have_one = op.op == GGML_OP_MUL_MAT || op.op == GGML_OP_FLASH_ATTN_EXT || op.op == GGML_OP_UNARY;
+    if (!may_have_one || ggml_is_empty(&op)) return nullptr;
     for (const Kernel *kernel : KERNELS) {
-        if (kernel->accepts(op)) return ggml_is_empty(&op) ? nullptr : kernel;
+        if (kernel->accepts(op)) return kernel;
     }
     return nullptr;
 }

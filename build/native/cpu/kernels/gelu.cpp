@@ -13,13 +13,13 @@ INLINE floats gelu(floats x) {
     return (x < 0 ? x * small : x) / (1 + small);
 }
 
-bool accepts(const ggml_tensor &op) {
+bool is_plain_gelu(const ggml_tensor &op) {
     return op.op == GGML_OP_UNARY && ggml_get_unary_op(&op) == GGML_UNARY_OP_GELU && uses_at_most(op, 1, 1) &&
            has_rows_of(op, GGML_TYPE_F32) && has_rows_of(*op.src[0], GGML_TYPE_F32) && ggml_is_contiguous(&op) &&
            ggml_is_contiguous(op.src[0]) && ggml_nelements(&op) % LANES == 0;
 }
 
-void compute(const ggml_tensor &op, const Team &team) {
+void apply_gelu(const ggml_tensor &op, const Team &team) {
     const float *const in = (const float *)op.src[0]->data;
     float *const out = (float *)op.data;
     team.divide(ggml_nelements(&op) / LANES, [=](int64_t i) { store(out + i * LANES, gelu(load(in + i * LANES))); });
@@ -27,6 +27,6 @@ void compute(const ggml_tensor &op, const Team &team) {
 
 }  // namespace
 
-const Kernel GELU = {accepts, [](const ggml_tensor &) { return Scratch{}; }, compute};
+const Kernel GELU = {is_plain_gelu, [](const ggml_tensor &) { return Scratch{}; }, apply_gelu};
 
 }  // namespace variantkit

@@ -7,7 +7,7 @@ namespace {
 constexpr int FEWEST_PANEL_COLUMNS = 3 * TILE_COLUMNS + 1;
 constexpr int PANEL_DEPTH = 384;  // 96 KB, which stays in any L2 cache
 
-struct PanelMemory {
+struct HalfPanelMemory {
     JobSums sums;
     Slice panel[PANEL_DEPTH];
 };
@@ -23,7 +23,7 @@ bool suits_panels(const ggml_tensor &op) {
 
 Scratch panel_scratch(const ggml_tensor &op) {
     const ggml_tensor &batch = *op.src[1];
-    return {batch.type == GGML_TYPE_F16 ? ggml_nelements(&batch) * sizeof(float) : 0, sizeof(PanelMemory)};
+    return {batch.type == GGML_TYPE_F16 ? ggml_nelements(&batch) * sizeof(float) : 0, sizeof(HalfPanelMemory)};
 }
 
 const float *as_floats(const ggml_tensor &batch, const Team &team) {
@@ -35,11 +35,11 @@ const float *as_floats(const ggml_tensor &batch, const Team &team) {
     return wide;
 }
 
-void multiply_panels(const ggml_tensor &op, const Team &team) {
+void multiply_half_panels(const ggml_tensor &op, const Team &team) {
     const ggml_tensor &weights = *op.src[0];
     const int64_t width = weights.ne[0];
     const float *const batch = as_floats(*op.src[1], team);
-    PanelMemory &memory = *team.own<PanelMemory>();
+    HalfPanelMemory &memory = *team.own<HalfPanelMemory>();
     multiply_by_panels(op, team, memory.sums, [&](const PanelJob &job) {
         const half *rows[PANEL_ROWS];
         for (int r = 0; r < PANEL_ROWS; r++) rows[r] = row_of<half>(weights, job.row(r));
@@ -56,7 +56,7 @@ bool suits_rows(const ggml_tensor &op) {
            op.src[0]->ne[0] % LANES == 0;
 }
 
-void multiply_rows(const ggml_tensor &op, const Team &team) {
+void multiply_half_rows(const ggml_tensor &op, const Team &team) {
     constexpr int CACHED_ROWS = 16;
     const ggml_tensor &weights = *op.src[0];
     const int columns = columns_in(op);
@@ -72,7 +72,7 @@ void multiply_rows(const ggml_tensor &op, const Team &team) {
 
 }  // namespace
 
-const Kernel HALF_PANEL_PRODUCT = {suits_panels, panel_scratch, multiply_panels};
-const Kernel HALF_ROW_PRODUCT = {suits_rows, [](const ggml_tensor &) { return Scratch{}; }, multiply_rows};
+const Kernel HALF_PANEL_PRODUCT = {suits_panels, panel_scratch, multiply_half_panels};
+const Kernel HALF_ROW_PRODUCT = {suits_rows, [](const ggml_tensor &) { return Scratch{}; }, multiply_half_rows};
 
 }  // namespace variantkit

@@ -64,9 +64,6 @@ struct Kernel {
     void (*compute)(const ggml_tensor &op, const Team &team);
 };
 
-extern const Kernel HALF_PANEL_PRODUCT, HALF_ROW_PRODUCT, BLOCK_PANEL_PRODUCT, BLOCK_ROW_PRODUCT;
-extern const Kernel PANEL_ATTENTION, ROW_ATTENTION, GELU;
-
 // A later ggml may give an operator a new input or parameter. Such a use is left to ggml.
 inline bool uses_at_most(const ggml_tensor &op, int inputs, int parameters) {
     for (int i = inputs; i < GGML_MAX_SRC; i++) {

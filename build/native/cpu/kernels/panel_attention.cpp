@@ -89,11 +89,11 @@ private:
     Slice highest, totals = {};
 };
 
-bool accepts(const ggml_tensor &op) { return Attention::is_plain(op) && op.src[0]->ne[1] >= FEWEST_PANEL_QUERIES; }
+bool has_many_queries(const ggml_tensor &op) { return Attention::is_plain(op) && op.src[0]->ne[1] >= FEWEST_PANEL_QUERIES; }
 
-Scratch scratch(const ggml_tensor &op) { return {0, Sweep::bytes_for(Attention(op))}; }
+Scratch sweep_scratch(const ggml_tensor &op) { return {0, Sweep::bytes_for(Attention(op))}; }
 
-void compute(const ggml_tensor &op, const Team &team) {
+void attend_by_panels(const ggml_tensor &op, const Team &team) {
     const Attention attention(op);
     const int64_t panels = pieces_in(attention.rows, PANEL_ROWS);
     team.queue(attention.bundles * panels, [&](int64_t job) {
@@ -108,6 +108,6 @@ void compute(const ggml_tensor &op, const Team &team) {
 
 }  // namespace
 
-const Kernel PANEL_ATTENTION = {accepts, scratch, compute};
+const Kernel PANEL_ATTENTION = {has_many_queries, sweep_scratch, attend_by_panels};
 
 }  // namespace variantkit

@@ -1,0 +1,118 @@
+"""variantkit's CPU kernels, in real modules, against answers worked out in double precision."""
+
+import random
+from pathlib import Path
+
+import cmake
+import pytest
+from support import engines
+from support.tools import BUILD_CACHE, REPOSITORY, compile_c, run, vk
+
+from variantkit.config.project import Project
+from variantkit.host.detect import detect
+
+CASES = Path(engines.HERE, "native/kernel_cases.c").read_text()
+# ggml's own code rounds F16 products, attention and GELU to halves, and misses this by a factor of a hundred.
+SINGLE_PRECISION = 1e-5
+NO_MASK, CAUSAL, WINDOW, SCATTERED = range(4)
+# Each of these takes another path through the kernels.
+LEVELS = [
+    "x64",
+    "sse42",
+    "sandybridge",
+    "best",
+    *(pytest.param(name, marks=pytest.mark.long) for name in ("haswell", "skylakex")),
+]
+
+
+class Module:
+    def __init__(self, program, flags):
+        self.program, self.flags = program, flags
+
+    def errors(self, cases):
+        printed = run(self.program, input="\n".join(" ".join(map(str, case)) for case in cases)).stdout
+        return dict(zip(cases, map(float, printed.split()), strict=True))
+
+    def inexact(self, cases):
+        return {case: error for case, error in self.errors(cases).items() if not error < SINGLE_PRECISION}
+
+
+@pytest.fixture(scope="module", params=LEVELS)
+def module(request, best_level, tmp_path_factory):
+    level, home = best_level if request.param == "best" else request.param, tmp_path_factory.mktemp("home")
+    variants = Project.load().variants
+    if level not in variants.fitting_levels("linux/x86_64", detect().cpu.flags):
+        level = best_level
+    vk(
+        "install",
+        "whisper",
+        "--from",
+        "source",
+        "--gpu",
+        "none",
+        "--cpu",
+        level,
+        env=BUILD_CACHE | {"VARIANTKIT_HOME": home},
+    )
+    library = home / "engines/whisper/current/lib"
+    links = [f"-I{library}/include", f"-L{library}", f"-Wl,-rpath,{library}", "-lggml", "-lggml-base", "-lm"]
+    return Module(compile_c(home / "cases", CASES, *links), variants.level_flags("linux/x86_64", level))
+
+
+def drawn(count, *choices):
+    """Seeded cases, each with one pick from every sequence."""
+    pick = random.Random(16).choice
+    return [tuple(map(pick, choices)) for _ in range(count)]
+
+
+THREADS = (1, 2, 3, 7)
+ROWS = (1, 7, 63, 64, 65, 131)
+COLUMNS = (1, 2, 3, 4, 5, 6, 7, 13, 18, 19, 50, 289)
+
+
+def test_every_half_is_converted_exactly(module):
+    assert set(module.errors([("halves", 2, 1), ("halves", 2, 20)]).values()) == {0}
+
+
+def test_products_with_f16_weights(module):
+    cases = drawn(60, ["product"], THREADS, ["f16"], ["f32"], [0], (16, 240, 384, 400, 800), ROWS, COLUMNS)
+    cases += drawn(20, ["product"], THREADS, ["f16"], ["f16", "f32"], [0], (1, 3, 387, 1003), ROWS, (19, 50, 289))
+    assert module.inexact(cases) == {}
+
+
+def test_products_with_quantised_weights(module):
+    cases = drawn(80, ["product"], THREADS, ("q8_0", "q5_0", "q4_0"), ["f32"], [0], (32, 576, 1088), ROWS, COLUMNS)
+    if "avx2" in module.flags:  # below that, ggml repacks nothing
+        cases += drawn(50, ["product"], THREADS, ("q4_0", "q4_K"), ["f32"], [1], (256, 1280), (8, 64, 136), COLUMNS)
+    assert module.inexact(cases) == {}
+
+
+def test_attention(module):
+    widths, queries, keys = (16, 64, 80), (1, 2, 5, 31, 32, 70), (1, 15, 48, 129, 301)
+    masks = (NO_MASK, CAUSAL, WINDOW, SCATTERED)
+    cases = drawn(120, ["attention"], THREADS, widths, widths, queries, keys, (1, 2), (1, 3), (1, 2), masks, [0])
+    cases += drawn(8, ["attention"], THREADS, [64], [64], (1, 5), [4500], [2], (1, 4), [1], masks, [0])
+    assert module.inexact(cases) == {}
+
+
+def test_gelu(module):
+    assert module.inexact(drawn(4, ["gelu"], THREADS, (16, 4096))) == {}
+
+
+def test_what_the_kernels_cannot_do_is_left_to_ggml(module):
+    soft_capped = ("attention", 2, 64, 64, 40, 100, 2, 1, 1, CAUSAL, 2)
+    odd_width = ("attention", 2, 18, 18, 5, 100, 2, 1, 1, CAUSAL, 0)
+    errors = module.errors([soft_capped, odd_width, ("product", 2, "f16", "f32", 0, 387, 7, 2), ("gelu", 2, 1001)])
+    assert all(SINGLE_PRECISION < error < 0.02 for error in errors.values()), errors
+
+
+def test_a_ggml_that_the_kernels_do_not_fit_stops_the_build_and_names_the_way_out(tmp_path):
+    (tmp_path / "ggml-cpu").mkdir()
+    (tmp_path / "ggml-cpu/ggml-cpu.c").write_text("int ggml_graph_plan(void) { return 0; }\n")
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.28)\nproject(later NONE)\nadd_custom_target(ggml)\n"
+        f"add_custom_target(ggml-cpu)\ninclude({REPOSITORY}/build/native/cpu/kernels/kernels.cmake)\n"
+    )
+    said = run(Path(cmake.CMAKE_BIN_DIR, "cmake"), "-S", tmp_path, "-B", tmp_path / "build", status=1).stderr.split()
+    assert "no ggml_cpu_extra_compute_forward in ggml-cpu.c" in " ".join(said)
+    assert "VARIANTKIT_KERNELS=OFF" in said
