@@ -5,7 +5,7 @@
 namespace variantkit {
 namespace {
 
-constexpr int ROWS = RepackedQ4_0::ROWS;
+constexpr int ROWS = GROUP_ROWS;
 constexpr int BLOCKS_PER_VECTOR = VECTOR_BYTES / BLOCK_SIZE;
 
 struct Spread {
@@ -15,10 +15,10 @@ struct Spread {
 
 // One block of each of as many rows as a vector holds.
 template <class Format>
-INLINE Spread read_across(const typename Format::Row *rows, int64_t place) {
-    const Unpacked first = Format::read(rows[0], place);
+INLINE Spread read_across(const typename Format::Block *const *rows, int64_t place) {
+    const Unpacked first = Format::read(rows[0][place]);
 #if VECTOR_BYTES == 64
-    const Unpacked second = Format::read(rows[1], place);
+    const Unpacked second = Format::read(rows[1][place]);
     return {_mm512_inserti64x4(_mm512_castsi256_si512(first.quants), second.quants, 1),
             _mm512_cvtph_ps(_mm256_set_m128i(_mm_set1_epi16(second.scale), _mm_set1_epi16(first.scale)))};
 #else
@@ -47,8 +47,8 @@ INLINE void prefetch(const void *group, int64_t place) {
 template <class Format>
 void multiply_rows(Format, float *out, const ggml_tensor &weights, int64_t first, int count, const BatchBlock *column) {
     constexpr int VECTORS = ROWS / BLOCKS_PER_VECTOR;
-    typename Format::Row rows[ROWS];
-    UNROLLED for (int r = 0; r < ROWS; r++) rows[r] = Format::row(weights, first + std::min(r, count - 1));
+    const typename Format::Block *rows[ROWS];
+    UNROLLED for (int r = 0; r < ROWS; r++) rows[r] = row_of<typename Format::Block>(weights, first + std::min(r, count - 1));
     floats sums[VECTORS] = {};
     for (int64_t place = 0, blocks = weights.ne[0] / BLOCK_SIZE; place < blocks; place++) {
         prefetch<ROWS * sizeof *rows[0]>(rows[0], place);
@@ -71,8 +71,7 @@ void multiply_rows(Format, float *out, const ggml_tensor &weights, int64_t first
 // In the repacked formats rows already lie side by side, with two lanes for each.
 constexpr int ROWS_PER_VECTOR = LANES / 2, REPACKED_VECTORS = ROWS / ROWS_PER_VECTOR;
 
-INLINE bytes side_by_side(const int64_t (&rows)[ROWS], int v) { return (bytes)load((const float *)(rows + v * ROWS_PER_VECTOR)); }
-INLINE bytes nibbles_at(bytes packed, int shift) { return WIDEST(srli_epi16)(packed, shift) & WIDEST(set1_epi8)(15); }
+INLINE bytes side_by_side(const SideBySide &rows, int v) { return (bytes)load((const float *)(rows + v * ROWS_PER_VECTOR)); }
 INLINE bytes eight_factors(const BatchBlock &block, int part) { return bytes{} + ((const int64_t *)block.words)[part]; }
 
 INLINE floats each_twice(const half (&rows)[ROWS], int v) {
@@ -101,7 +100,7 @@ void multiply_rows(RepackedQ4_0, float *out, const ggml_tensor &weights, int64_t
         UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
             ints products = first_sums<Q4_0>(correction);
             UNROLLED for (int part = 0; part < 2; part++) {
-                const bytes packed = side_by_side(blocks[place].signed_nibbles[part], v) ^ WIDEST(set1_epi8)(char(0x88));
+                const bytes packed = RepackedQ4_0::unsigned_nibbles(side_by_side(blocks[place].signed_nibbles[part], v));
                 products = add_byte_products<Q4_0>(products, nibbles_at(packed, 0), eight_factors(column[place], part));
                 products = add_byte_products<Q4_0>(products, nibbles_at(packed, 4), eight_factors(column[place], 2 + part));
             }

@@ -5,7 +5,6 @@
 
 #define GGML_COMMON_DECL_CPP
 #include "ggml-common.h"
-#include "kernel.h"
 #include "vectors.h"
 
 namespace variantkit {
@@ -20,35 +19,29 @@ constexpr bool HAS_VNNI = true;
 constexpr bool HAS_VNNI = false;
 #endif
 
-// A weight is scale * (quant - ZERO). Each format says how to read a block of a row that way.
+// A weight is scale * (quant - ZERO). Each format that lies in rows says how to read a block that way.
 struct Unpacked {
     __m256i quants;
     half scale;
-};
-
-template <class Block>
-struct InRows {
-    using Row = const Block *;
-    static INLINE Row row(const ggml_tensor &weights, int64_t number) { return row_of<Block>(weights, number); }
 };
 
 INLINE __m256i nibbles_of(__m128i packed) {
     return _mm256_and_si256(_mm256_set_m128i(_mm_srli_epi16(packed, 4), packed), _mm256_set1_epi8(15));
 }
 
-struct Q8_0 : InRows<block_q8_0> {
+struct Q8_0 {
+    using Block = block_q8_0;
     // Without VNNI, products of whole unsigned bytes would overflow, so the quants stay signed.
     static constexpr int BITS = 8, ZERO = HAS_VNNI ? 128 : 0;
-    static INLINE Unpacked read(Row row, int64_t place) {
-        const block_q8_0 &block = row[place];
+    static INLINE Unpacked read(const Block &block) {
         return {_mm256_xor_si256(_mm256_loadu_si256((const __m256i *)block.qs), _mm256_set1_epi8(char(ZERO))), block.d};
     }
 };
 
-struct Q5_0 : InRows<block_q5_0> {
+struct Q5_0 {
+    using Block = block_q5_0;
     static constexpr int BITS = 5, ZERO = 16;
-    static INLINE Unpacked read(Row row, int64_t place) {
-        const block_q5_0 &block = row[place];
+    static INLINE Unpacked read(const Block &block) {
         const __m256i low = nibbles_of(_mm_loadu_si128((const __m128i *)block.qs)), sixteen = _mm256_set1_epi8(16);
         uint32_t fifth_bits;
         memcpy(&fifth_bits, block.qh, sizeof fifth_bits);
@@ -64,44 +57,37 @@ struct Q5_0 : InRows<block_q5_0> {
     }
 };
 
-struct Q4_0 : InRows<block_q4_0> {
+struct Q4_0 {
+    using Block = block_q4_0;
     static constexpr int BITS = 4, ZERO = 8;
-    static INLINE Unpacked read(Row row, int64_t place) {
-        const block_q4_0 &block = row[place];
+    static INLINE Unpacked read(const Block &block) {
         return {nibbles_of(_mm_loadu_si128((const __m128i *)block.qs)), block.d};
     }
 };
 
-template <class Block, int ROWS>
-struct Interleaved {
-    Interleaved(const ggml_tensor &weights, int64_t row) : group(row_of<Block>(weights, row - row % ROWS)), within(row % ROWS) {}
-    const Block *group;
-    int within;
-};
+// As it loads a model, ggml rearranges some formats so that eight rows lie side by side, eight bytes at a time.
+// The self-test fails if that layout changes.
+constexpr int GROUP_ROWS = 8;
+using SideBySide = int64_t[GROUP_ROWS];
 
-// ggml's "8x8" rearrangement, which it makes as it loads a model. The self-test fails if that layout changes.
-struct RepackedQ4_0 : Q4_0 {
-    static constexpr int ROWS = 8;
+INLINE bytes nibbles_at(bytes packed, int shift) { return WIDEST(srli_epi16)(packed, shift) & WIDEST(set1_epi8)(15); }
+
+struct RepackedQ4_0 {
+    static constexpr int BITS = 4, ZERO = 8;
+    static INLINE bytes unsigned_nibbles(bytes packed) { return packed ^ WIDEST(set1_epi8)(char(0x88)); }
     struct Block {
-        half scales[ROWS];
-        int64_t signed_nibbles[2][ROWS];
+        half scales[GROUP_ROWS];
+        SideBySide signed_nibbles[2];  // the low ones are the first 16 weights
     };
-    using Row = Interleaved<Block, ROWS>;
-    static INLINE Row row(const ggml_tensor &weights, int64_t number) { return Row(weights, number); }
-    static INLINE Unpacked read(Row row, int64_t place) {
-        const Block &block = row.group[place];
-        const __m128i packed = _mm_set_epi64x(block.signed_nibbles[1][row.within], block.signed_nibbles[0][row.within]);
-        return {nibbles_of(_mm_xor_si128(packed, _mm_set1_epi8(char(0x88)))), block.scales[row.within]};
-    }
 };
 
-// The same for Q4_K, where eight blocks share two halves. A weight is scale * quant - offset.
+// Eight blocks share two halves. A weight is scale * quant - offset.
 struct RepackedQ4_K {
-    static constexpr int BITS = 4, ZERO = 0, ROWS = 8, BLOCKS = 8;
+    static constexpr int BITS = 4, ZERO = 0, BLOCKS = 8;
     struct Block {
-        half scale_units[ROWS], offset_units[ROWS];
+        half scale_units[GROUP_ROWS], offset_units[GROUP_ROWS];
         uint32_t counts[BLOCKS][3];
-        int64_t nibbles[BLOCKS / 2][4][ROWS];  // an even block has the low ones
+        SideBySide nibbles[BLOCKS / 2][4];  // an even block has the low ones
 
         // A byte for each row, from 6-bit numbers whose low and high bits are packed apart.
         INLINE uint64_t scales(int block) const { return six_bits(counts[block][0], counts[block][2]); }
@@ -110,21 +96,6 @@ struct RepackedQ4_K {
             return (first & 0x3F3F3F3F) | uint64_t((rest & 0x0F0F0F0F) | (first >> 2 & 0x30303030)) << 32;
         }
     };
-    struct Unpacked {
-        __m256i quants;
-        float scale, offset;
-    };
-    using Row = Interleaved<Block, ROWS>;
-    static INLINE Row row(const ggml_tensor &weights, int64_t number) { return Row(weights, number); }
-    static INLINE Unpacked read(Row row, int64_t place) {
-        const Block &whole = row.group[place / BLOCKS];
-        const int block = place % BLOCKS, r = row.within;
-        const auto &parts = whole.nibbles[block / 2];
-        const __m256i packed = _mm256_setr_epi64x(parts[0][r], parts[1][r], parts[2][r], parts[3][r]);
-        return {_mm256_srli_epi16(packed, block % 2 * 4) & _mm256_set1_epi8(15),
-                _cvtsh_ss(whole.scale_units[r]) * uint8_t(whole.scales(block) >> 8 * r),
-                _cvtsh_ss(whole.offset_units[r]) * uint8_t(whole.offsets(block) >> 8 * r)};
-    }
 };
 
 template <class Format>
