@@ -19,10 +19,13 @@ static ggml_backend_t backend;
 
 static struct ggml_context *new_context(void) { return ggml_init((struct ggml_init_params){1 << 20, NULL, true}); }
 
-static void *proc(const char *name) { return ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(device), name); }
+static void *proc(const char *name) {
+    return ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(device), name);
+}
 
 static ggml_backend_buffer_type_t repacking_buffer(void) {
-    ggml_backend_buffer_type_t *extra = ((ggml_backend_dev_get_extra_bufts_t)proc("ggml_backend_dev_get_extra_bufts"))(device);
+    ggml_backend_buffer_type_t *extra =
+        ((ggml_backend_dev_get_extra_bufts_t)proc("ggml_backend_dev_get_extra_bufts"))(device);
     while (*extra && strcmp(ggml_backend_buft_name(*extra), "CPU_REPACK")) extra++;
     return *extra;
 }
@@ -54,7 +57,8 @@ static float *upload(struct ggml_tensor *tensor, float *values) {
     void *bytes = malloc(ggml_nbytes(tensor));
     ggml_quantize_chunk(tensor->type, values, bytes, 0, ggml_nrows(tensor), tensor->ne[0], NULL);
     ggml_backend_tensor_set(tensor, bytes, 0, ggml_nbytes(tensor));
-    if (tensor->type != GGML_TYPE_F32) ggml_get_type_traits(tensor->type)->to_float(bytes, values, ggml_nelements(tensor));
+    if (tensor->type != GGML_TYPE_F32)
+        ggml_get_type_traits(tensor->type)->to_float(bytes, values, ggml_nelements(tensor));
     free(bytes);
     return values;
 }
@@ -92,13 +96,15 @@ static double product(void) {
     struct ggml_tensor *weights = ggml_new_tensor_2d(model, type_named(weight_type), width, rows);
     struct ggml_tensor *batch = ggml_new_tensor_2d(context, type_named(batch_type), width, columns);
     struct ggml_tensor *result = ggml_mul_mat(context, weights, batch);
-    ggml_backend_alloc_ctx_tensors_from_buft(model, is_repacked ? repacking_buffer() : ggml_backend_dev_buffer_type(device));
+    ggml_backend_alloc_ctx_tensors_from_buft(model,
+                                             is_repacked ? repacking_buffer() : ggml_backend_dev_buffer_type(device));
     ggml_backend_alloc_ctx_tensors(context, backend);
     const float *left = upload(weights, random_values(weights));
     const float *right = upload(batch, ggml_is_quantized(weights->type) ? whole_values(batch) : random_values(batch));
     const float *got = computed(context, result);
     struct difference difference = {0};
-    for (int i = 0; i < rows * columns; i++) compare(&difference, got[i], dot(left + i % rows * width, right + i / rows * width, width));
+    for (int i = 0; i < rows * columns; i++)
+        compare(&difference, got[i], dot(left + i % rows * width, right + i / rows * width, width));
     return share(difference);
 }
 
@@ -106,7 +112,8 @@ static float *mask_values(const struct ggml_tensor *mask, int kind) {
     float *values = random_values(mask);
     for (int64_t i = 0; i < ggml_nelements(mask); i++) {
         const int64_t key = i % mask->ne[0], query = i / mask->ne[0] % mask->ne[1], newest = mask->ne[0] / 2 + query;
-        const bool is_hidden = kind == SCATTERED ? query % 5 == 3 || lrand48() % 3 == 0 : key > newest || (kind == WINDOW && key < newest - 20);
+        const bool is_hidden = kind == SCATTERED ? query % 5 == 3 || lrand48() % 3 == 0
+                                                 : key > newest || (kind == WINDOW && key < newest - 20);
         values[i] = is_hidden ? -INFINITY : kind == SCATTERED ? values[i] : 0;
     }
     return values;
@@ -114,7 +121,9 @@ static float *mask_values(const struct ggml_tensor *mask, int kind) {
 
 static double attention(void) {
     int key_width, value_width, queries, keys, key_heads, sharing, sequences, kind, cap;
-    if (scanf("%d %d %d %d %d %d %d %d %d", &key_width, &value_width, &queries, &keys, &key_heads, &sharing, &sequences, &kind, &cap) != 9) exit(2);
+    if (scanf("%d %d %d %d %d %d %d %d %d", &key_width, &value_width, &queries, &keys, &key_heads, &sharing, &sequences,
+              &kind, &cap) != 9)
+        exit(2);
     const int heads = key_heads * sharing;
     const float scale = 1.5;
     // Heads lie within tokens, as they do in the engines' caches.
@@ -123,8 +132,9 @@ static double attention(void) {
     struct ggml_tensor *k = ggml_new_tensor_4d(context, GGML_TYPE_F16, key_width, key_heads, keys, sequences);
     struct ggml_tensor *v = ggml_new_tensor_4d(context, GGML_TYPE_F16, value_width, key_heads, keys, sequences);
     struct ggml_tensor *mask = ggml_new_tensor_4d(context, GGML_TYPE_F16, keys, (queries + 63) / 64 * 64, 1, sequences);
-    struct ggml_tensor *result = ggml_flash_attn_ext(context, ggml_permute(context, q, 0, 2, 1, 3), ggml_permute(context, k, 0, 2, 1, 3),
-                                                     ggml_permute(context, v, 0, 2, 1, 3), kind == NO_MASK ? NULL : mask, scale, 0, cap);
+    struct ggml_tensor *result =
+        ggml_flash_attn_ext(context, ggml_permute(context, q, 0, 2, 1, 3), ggml_permute(context, k, 0, 2, 1, 3),
+                            ggml_permute(context, v, 0, 2, 1, 3), kind == NO_MASK ? NULL : mask, scale, 0, cap);
     ggml_backend_alloc_ctx_tensors(context, backend);
     const float *qs = upload(q, random_values(q)), *ks = upload(k, random_values(k)), *vs = upload(v, random_values(v));
     const float *biases = upload(mask, mask_values(mask, kind)), *got = computed(context, result);
@@ -141,7 +151,8 @@ static double attention(void) {
             for (int i = 0; i < value_width; i++) sums[i] += weight * vs[cached * value_width + i];
             total += weight;
         }
-        for (int i = 0; i < value_width; i++) compare(&difference, got[row * value_width + i], total ? sums[i] / total : 0);
+        for (int i = 0; i < value_width; i++)
+            compare(&difference, got[row * value_width + i], total ? sums[i] / total : 0);
     }
     return share(difference);
 }
@@ -177,7 +188,8 @@ static double halves(void) {
     for (int i = 0; i < WIDTH * columns; i++) ((float *)batch->data)[i] = 1;
     const float *got = computed(context, result);
     int changed = 0;
-    for (int i = 0; i < COUNT; i++) changed += isnan(ggml_fp16_to_fp32(i)) ? !isnan(got[i]) : got[i] != ggml_fp16_to_fp32(i);
+    for (int i = 0; i < COUNT; i++)
+        changed += isnan(ggml_fp16_to_fp32(i)) ? !isnan(got[i]) : got[i] != ggml_fp16_to_fp32(i);
     return changed;
 }
 

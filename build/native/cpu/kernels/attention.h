@@ -22,15 +22,21 @@ public:
         if (op.op != GGML_OP_FLASH_ATTN_EXT || !uses_at_most(op, 4, PRECISION + 1)) return false;
         const ggml_tensor &queries = *op.src[0], &keys = *op.src[1], &values = *op.src[2], *mask = op.src[3];
         return !op.op_params[MAX_BIAS] && !op.op_params[SOFT_CAP] && has_rows_of(op, GGML_TYPE_F32) &&
-               has_rows_of(queries, GGML_TYPE_F32) && has_rows_of(keys, GGML_TYPE_F16) && has_rows_of(values, GGML_TYPE_F16) &&
-               (!mask || has_rows_of(*mask, GGML_TYPE_F16)) && keys.ne[0] % LANES == 0 && values.ne[0] % LANES == 0 &&
-               keys.ne[1] > 0 && keys.ne[2] == values.ne[2] && keys.ne[3] == queries.ne[3] && values.ne[3] == queries.ne[3];
+               has_rows_of(queries, GGML_TYPE_F32) && has_rows_of(keys, GGML_TYPE_F16) &&
+               has_rows_of(values, GGML_TYPE_F16) && (!mask || has_rows_of(*mask, GGML_TYPE_F16)) &&
+               keys.ne[0] % LANES == 0 && values.ne[0] % LANES == 0 && keys.ne[1] > 0 && keys.ne[2] == values.ne[2] &&
+               keys.ne[3] == queries.ne[3] && values.ne[3] == queries.ne[3];
     }
 
     explicit Attention(const ggml_tensor &op)
-        : key_width(op.src[1]->ne[0]), value_width(op.src[2]->ne[0]), key_count(op.src[1]->ne[1]),
-          key_heads(op.src[1]->ne[2]), sharing_heads(op.src[0]->ne[2] / key_heads), bundles(key_heads * op.src[0]->ne[3]),
-          rows(sharing_heads * op.src[0]->ne[1]), op(op) {
+        : key_width(op.src[1]->ne[0]),
+          value_width(op.src[2]->ne[0]),
+          key_count(op.src[1]->ne[1]),
+          key_heads(op.src[1]->ne[2]),
+          sharing_heads(op.src[0]->ne[2] / key_heads),
+          bundles(key_heads * op.src[0]->ne[3]),
+          rows(sharing_heads * op.src[0]->ne[1]),
+          op(op) {
         memcpy(&scale, op.op_params, sizeof scale);
     }
 

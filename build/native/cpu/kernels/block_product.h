@@ -35,7 +35,9 @@ struct BatchBlock {
     int32_t correction;  // for the weights' zero
 };
 
-inline size_t quantised_bytes(const ggml_tensor &batch) { return ggml_nelements(&batch) / BLOCK_SIZE * sizeof(BatchBlock); }
+inline size_t quantised_bytes(const ggml_tensor &batch) {
+    return ggml_nelements(&batch) / BLOCK_SIZE * sizeof(BatchBlock);
+}
 
 // Rounded to Q8_0 by ggml's own code. It is ready once all threads have waited.
 inline const BatchBlock *quantised(const ggml_tensor &batch, int zero, const Team &team) {

@@ -48,7 +48,9 @@ template <class Format>
 void multiply_rows(Format, float *out, const ggml_tensor &weights, int64_t first, int count, const BatchBlock *column) {
     constexpr int VECTORS = ROWS / BLOCKS_PER_VECTOR;
     const typename Format::Block *rows[ROWS];
-    UNROLLED for (int r = 0; r < ROWS; r++) rows[r] = row_of<typename Format::Block>(weights, first + std::min(r, count - 1));
+    UNROLLED for (int r = 0; r < ROWS; r++) {
+        rows[r] = row_of<typename Format::Block>(weights, first + std::min(r, count - 1));
+    }
     floats sums[VECTORS] = {};
     for (int64_t place = 0, blocks = weights.ne[0] / BLOCK_SIZE; place < blocks; place++) {
         prefetch<ROWS * sizeof *rows[0]>(rows[0], place);
@@ -71,7 +73,9 @@ void multiply_rows(Format, float *out, const ggml_tensor &weights, int64_t first
 // In the repacked formats rows already lie side by side, with two lanes for each.
 constexpr int ROWS_PER_VECTOR = LANES / 2, REPACKED_VECTORS = ROWS / ROWS_PER_VECTOR;
 
-INLINE bytes side_by_side(const SideBySide &rows, int v) { return (bytes)load((const float *)(rows + v * ROWS_PER_VECTOR)); }
+INLINE bytes side_by_side(const SideBySide &rows, int v) {
+    return (bytes)load((const float *)(rows + v * ROWS_PER_VECTOR));
+}
 INLINE bytes eight_factors(const BatchBlock &block, int part) { return bytes{} + ((const int64_t *)block.words)[part]; }
 
 INLINE floats each_twice(const half (&rows)[ROWS], int v) {
@@ -100,11 +104,14 @@ void multiply_rows(RepackedQ4_0, float *out, const ggml_tensor &weights, int64_t
         UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
             ints products = first_sums<Q4_0>(correction);
             UNROLLED for (int part = 0; part < 2; part++) {
-                const bytes packed = RepackedQ4_0::unsigned_nibbles(side_by_side(blocks[place].signed_nibbles[part], v));
+                const bytes packed =
+                    RepackedQ4_0::unsigned_nibbles(side_by_side(blocks[place].signed_nibbles[part], v));
                 products = add_byte_products<Q4_0>(products, nibbles_at(packed, 0), eight_factors(column[place], part));
-                products = add_byte_products<Q4_0>(products, nibbles_at(packed, 4), eight_factors(column[place], 2 + part));
+                products =
+                    add_byte_products<Q4_0>(products, nibbles_at(packed, 4), eight_factors(column[place], 2 + part));
             }
-            sums[v] += final_sums<Q4_0>(products, correction) * (each_twice(blocks[place].scales, v) * column[place].scale);
+            sums[v] +=
+                final_sums<Q4_0>(products, correction) * (each_twice(blocks[place].scales, v) * column[place].scale);
         }
     }
     store_pair_sums(out, sums);
@@ -114,7 +121,8 @@ void multiply_rows(RepackedQ4_K, float *out, const ggml_tensor &weights, int64_t
     using Format = RepackedQ4_K;
     const auto *whole = row_of<Format::Block>(weights, first);
     floats sums[REPACKED_VECTORS] = {};
-    for (const BatchBlock *const end = column + weights.ne[0] / BLOCK_SIZE; column < end; column += Format::BLOCKS, whole++) {
+    for (const BatchBlock *const end = column + weights.ne[0] / BLOCK_SIZE; column < end;
+         column += Format::BLOCKS, whole++) {
         floats scaled[REPACKED_VECTORS] = {}, offsets[REPACKED_VECTORS] = {};
         UNROLLED for (int b = 0; b < Format::BLOCKS; b++) {
             prefetch<sizeof *whole / Format::BLOCKS>(whole, b);
@@ -130,7 +138,8 @@ void multiply_rows(RepackedQ4_K, float *out, const ggml_tensor &weights, int64_t
         }
         UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
             // Both of a row's lanes hold its offsets.
-            sums[v] += scaled[v] * each_twice(whole->scale_units, v) - offsets[v] / 2 * each_twice(whole->offset_units, v);
+            sums[v] +=
+                scaled[v] * each_twice(whole->scale_units, v) - offsets[v] / 2 * each_twice(whole->offset_units, v);
         }
     }
     store_pair_sums(out, sums);
@@ -142,7 +151,9 @@ void multiply_block_rows(const ggml_tensor &op, const Team &team) {
     const BatchBlock *const batch = quantised(*op.src[1], Format::ZERO, team);
     const int64_t columns = columns_in(op), width = weights.ne[0] / BLOCK_SIZE;
     for_groups_of_rows(op, team, ROWS, [&](int64_t first, int count) {
-        for (int c = 0; c < columns; c++) multiply_rows(Format{}, result_column(op, c) + first, weights, first, count, batch + c * width);
+        for (int c = 0; c < columns; c++) {
+            multiply_rows(Format{}, result_column(op, c) + first, weights, first, count, batch + c * width);
+        }
     });
 }
 

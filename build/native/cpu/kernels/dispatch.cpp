@@ -18,7 +18,7 @@ namespace variantkit {
 namespace {
 
 const Kernel *const KERNELS[] = {
-    &HALF_PANEL_PRODUCT, &HALF_ROW_PRODUCT, &PANEL_ATTENTION, &ROW_ATTENTION, &GELU,
+    &HALF_PANEL_PRODUCT,  &HALF_ROW_PRODUCT,  &PANEL_ATTENTION, &ROW_ATTENTION, &GELU,
 #if defined(__AVX2__) && defined(__F16C__)
     &BLOCK_PANEL_PRODUCT, &BLOCK_ROW_PRODUCT,
 #endif
@@ -35,7 +35,9 @@ const Kernel *kernel_for(const ggml_tensor &op) {
 
 // An older ggml has no way to ask for its reference code.
 template <class Params>
-auto wants_reference(const Params *params) -> decltype(params->use_ref) { return params->use_ref; }
+auto wants_reference(const Params *params) -> decltype(params->use_ref) {
+    return params->use_ref;
+}
 [[maybe_unused]] bool wants_reference(const void *) { return false; }
 
 }  // namespace
@@ -71,5 +73,4 @@ bool variantkit_compute_forward(ggml_compute_params *params, ggml_tensor *op) {
     }
     return ggml_cpu_extra_compute_forward(params, op);
 }
-
 }

@@ -46,7 +46,8 @@ void multiply_half_panels(const ggml_tensor &op, const Team &team) {
         for (int64_t start = 0; start < width; start += PANEL_DEPTH) {
             const int depth = std::min<int64_t>(PANEL_DEPTH, width - start);
             fill_panel(memory.panel, rows, start, depth);
-            add_panel_products(memory.sums, memory.panel, depth, {batch + job.first_column * width + start, job.columns, width, 1});
+            add_panel_products(memory.sums, memory.panel, depth,
+                               {batch + job.first_column * width + start, job.columns, width, 1});
         }
     });
 }
@@ -63,7 +64,8 @@ void multiply_half_rows(const ggml_tensor &op, const Team &team) {
     const float *column[FEWEST_PANEL_COLUMNS];
     for (int c = 0; c < columns; c++) column[c] = (const float *)op.src[1]->data + c * weights.ne[0];
     for_groups_of_rows(op, team, CACHED_ROWS, [&](int64_t first, int count) {
-        const HalfRows rows{row_of<half>(weights, first), count, int(weights.ne[0]), ptrdiff_t(weights.nb[1] / sizeof(half))};
+        const HalfRows rows{row_of<half>(weights, first), count, int(weights.ne[0]),
+                            ptrdiff_t(weights.nb[1] / sizeof(half))};
         for (int c = 0; c < columns; c += TILE_COLUMNS) {
             dot_products(result_column(op, c) + first, op.ne[0], rows, column + c, std::min(TILE_COLUMNS, columns - c));
         }

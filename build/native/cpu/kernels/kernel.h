@@ -25,8 +25,12 @@ public:
         : params(params), scratch(scratch), memory((char *)padded((uintptr_t)params.wdata)) {}
 
     int size() const { return params.nth; }
-    template <class T> T *shared() const { return (T *)(memory + CACHE_LINE); }
-    template <class T> T *own() const {
+    template <class T>
+    T *shared() const {
+        return (T *)(memory + CACHE_LINE);
+    }
+    template <class T>
+    T *own() const {
         return (T *)(shared<char>() + padded(scratch.shared) + params.ith * padded(scratch.per_thread));
     }
 

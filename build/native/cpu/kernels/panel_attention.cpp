@@ -13,12 +13,17 @@ class Sweep {
 public:
     static size_t bytes_for(const Attention &attention) {
         const int slices = KEYS_AT_ONCE + attention.key_width + output_slices(attention);
-        return slices * sizeof(Slice) + KEYS_AT_ONCE * std::max(attention.key_width, attention.value_width) * sizeof(float);
+        return slices * sizeof(Slice) +
+               KEYS_AT_ONCE * std::max(attention.key_width, attention.value_width) * sizeof(float);
     }
 
     Sweep(const Attention &attention, Slice *memory, int64_t bundle, int64_t first_row)
-        : attention(attention), bundle(bundle), scores(memory), queries(scores + KEYS_AT_ONCE),
-          outputs(queries + attention.key_width), wide(outputs[output_slices(attention)]) {
+        : attention(attention),
+          bundle(bundle),
+          scores(memory),
+          queries(scores + KEYS_AT_ONCE),
+          outputs(queries + attention.key_width),
+          wide(outputs[output_slices(attention)]) {
         for (int r = 0; r < PANEL_ROWS; r++) {
             const Attention::Row row = attention.row(bundle, std::min(first_row + r, attention.rows - 1));
             for (int i = 0; i < attention.key_width; i++) queries[i][r] = row.query[i] * attention.scale;
@@ -89,7 +94,9 @@ private:
     Slice highest, totals = {};
 };
 
-bool has_many_queries(const ggml_tensor &op) { return Attention::is_plain(op) && op.src[0]->ne[1] >= FEWEST_PANEL_QUERIES; }
+bool has_many_queries(const ggml_tensor &op) {
+    return Attention::is_plain(op) && op.src[0]->ne[1] >= FEWEST_PANEL_QUERIES;
+}
 
 Scratch sweep_scratch(const ggml_tensor &op) { return {0, Sweep::bytes_for(Attention(op))}; }
 

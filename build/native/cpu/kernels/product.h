@@ -22,11 +22,14 @@ template <class Multiply>
 void for_groups_of_rows(const ggml_tensor &op, const Team &team, int group, const Multiply &multiply) {
     constexpr int64_t MOST_JOBS_PER_THREAD = 8, FEWEST_JOB_BYTES = 128 << 10;
     const int64_t rows = op.ne[0], bytes_per_thread = rows * op.src[0]->nb[1] / team.size();
-    const int64_t jobs = team.size() * std::clamp<int64_t>(bytes_per_thread / FEWEST_JOB_BYTES, 1, MOST_JOBS_PER_THREAD);
+    const int64_t jobs =
+        team.size() * std::clamp<int64_t>(bytes_per_thread / FEWEST_JOB_BYTES, 1, MOST_JOBS_PER_THREAD);
     const int64_t job_rows = rounded_up(pieces_in(rows, jobs), group);
     team.queue(pieces_in(rows, job_rows), [&](int64_t job) {
         const int64_t end = std::min(rows, (job + 1) * job_rows);
-        for (int64_t first = job * job_rows; first < end; first += group) multiply(first, std::min<int64_t>(group, end - first));
+        for (int64_t first = job * job_rows; first < end; first += group) {
+            multiply(first, std::min<int64_t>(group, end - first));
+        }
     });
 }
 
@@ -47,7 +50,8 @@ void multiply_by_panels(const ggml_tensor &op, const Team &team, JobSums &sums, 
     constexpr int JOBS_PER_THREAD = 3, FEWEST_JOB_COLUMNS = 8 * TILE_COLUMNS;
     const int64_t rows = op.ne[0], columns = columns_in(op), panels = pieces_in(rows, PANEL_ROWS);
     // Each run fills its panel again, so runs are as long as still keeps every thread busy.
-    const int64_t to_keep_busy = std::min(pieces_in(JOBS_PER_THREAD * team.size(), panels), columns / FEWEST_JOB_COLUMNS);
+    const int64_t to_keep_busy =
+        std::min(pieces_in(JOBS_PER_THREAD * team.size(), panels), columns / FEWEST_JOB_COLUMNS);
     const int64_t runs = std::max(to_keep_busy, pieces_in(columns, MOST_JOB_COLUMNS));
     const int64_t run_length = rounded_up(pieces_in(columns, runs), TILE_COLUMNS);
     team.queue(panels * pieces_in(columns, run_length), [&](int64_t number) {

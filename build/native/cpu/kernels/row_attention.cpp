@@ -8,11 +8,14 @@ namespace {
 class Spans {
 public:
     explicit Spans(const ggml_tensor &op)
-        : attention(op), length(rounded_up(pieces_in(attention.key_count, MOST_SPANS), SHORTEST_SPAN)),
-          count(pieces_in(attention.key_count, length)), result_floats(attention.value_width + LANES) {}
+        : attention(op),
+          length(rounded_up(pieces_in(attention.key_count, MOST_SPANS), SHORTEST_SPAN)),
+          count(pieces_in(attention.key_count, length)),
+          result_floats(attention.value_width + LANES) {}
 
     Scratch scratch() const {
-        return {attention.bundles * count * attention.rows * result_floats * sizeof(float), TILE_COLUMNS * length * sizeof(float)};
+        return {attention.bundles * count * attention.rows * result_floats * sizeof(float),
+                TILE_COLUMNS * length * sizeof(float)};
     }
 
     void compute(const Team &team) const {
@@ -21,7 +24,8 @@ public:
             attend(team, job / tiles % attention.bundles, job / tiles / attention.bundles, job % tiles * TILE_COLUMNS);
         });
         team.wait_for_all();
-        team.divide(attention.bundles * attention.rows, [&](int64_t i) { combine(team, i / attention.rows, i % attention.rows); });
+        team.divide(attention.bundles * attention.rows,
+                    [&](int64_t i) { combine(team, i / attention.rows, i % attention.rows); });
     }
 
 private:
@@ -51,7 +55,8 @@ private:
         float *const results = result(team, bundle, span, first_row);
         dot_products(scores[0], length, attention.keys(bundle, first, keys), queries, rows);
         for (int r = 0; r < rows; r++) {
-            turn_into_shares(scores[r], masks[r] ? masks[r] + first : nullptr, keys, results + r * result_floats + attention.value_width);
+            turn_into_shares(scores[r], masks[r] ? masks[r] + first : nullptr, keys,
+                             results + r * result_floats + attention.value_width);
         }
         weighted_sums(results, result_floats, attention.values(bundle, first, keys), scores, rows);
     }

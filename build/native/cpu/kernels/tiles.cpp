@@ -21,7 +21,9 @@ void dot_products_of(float *out, ptrdiff_t out_step, const HalfRows &rows, const
     for (int first = 0; first < rows.count; first += TILE_VECTORS) {
         const int count = std::min(TILE_VECTORS, rows.count - first);
         const half *row[TILE_VECTORS];
-        UNROLLED for (int r = 0; r < TILE_VECTORS; r++) row[r] = rows.data + (first + std::min(r, count - 1)) * rows.step;
+        UNROLLED for (int r = 0; r < TILE_VECTORS; r++) {
+            row[r] = rows.data + (first + std::min(r, count - 1)) * rows.step;
+        }
         floats tile[COLUMNS][TILE_VECTORS] = {};
         for (int i = 0; i < rows.width; i += LANES) {
             floats values[TILE_VECTORS];
@@ -44,7 +46,8 @@ void dot_products_of(float *out, ptrdiff_t out_step, const HalfRows &rows, const
 }
 
 template <int COLUMNS, int VECTORS>
-INLINE int weighted_sums_from(int start, float *out, ptrdiff_t out_step, const HalfRows &rows, const float *const *shares) {
+INLINE int weighted_sums_from(int start, float *out, ptrdiff_t out_step, const HalfRows &rows,
+                              const float *const *shares) {
     for (; start + VECTORS * LANES <= rows.width; start += VECTORS * LANES) {
         floats tile[COLUMNS][VECTORS] = {};
         add_outer_products(tile, rows.data + start, rows.step, shares, 1, rows.count);
@@ -69,7 +72,9 @@ void fill_panel(Slice *panel, const half *const (&rows)[PANEL_ROWS], int64_t sta
     for (int first = 0; first < PANEL_ROWS; first += LANES) {
         for (int step = 0; step < depth; step += LANES) {
             floats square[LANES];
-            UNROLLED for (int r = 0; r < LANES; r++) square[r] = load_at_most(rows[first + r] + start + step, depth - step);
+            UNROLLED for (int r = 0; r < LANES; r++) {
+                square[r] = load_at_most(rows[first + r] + start + step, depth - step);
+            }
             transpose(square);
             UNROLLED for (int i = 0; i < LANES; i++) store(panel[step + i] + first, square[i]);
         }
@@ -87,7 +92,9 @@ void add_panel_products(Slice *sums, const Slice *panel, int depth, const Column
             add_outer_products(tile, *panel + row, PANEL_ROWS, column, columns.depth_step, depth);
             UNROLLED for (int c = 0; c < TILE_COLUMNS; c++) {
                 float *const out = sums[first + c] + row;
-                UNROLLED for (int v = 0; v < TILE_VECTORS; v++) store(out + v * LANES, load(out + v * LANES) + tile[c][v]);
+                UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
+                    store(out + v * LANES, load(out + v * LANES) + tile[c][v]);
+                }
             }
         }
     }

@@ -1,0 +1,112 @@
+// Quantised weights, rearranged so that each lane of a vector holds four bytes of its own row.
+#pragma once
+
+#include "block_product.h"
+
+namespace variantkit {
+
+constexpr int PANEL_BLOCKS = 32;
+constexpr int PANEL_VECTORS = PANEL_ROWS / LANES;
+
+struct PanelBlock {
+    bytes words[WORDS][PANEL_VECTORS];
+    floats scales[PANEL_VECTORS], offsets[PANEL_VECTORS];
+};
+
+// Which of the weights go into a panel, and at which of its vectors.
+struct Filling {
+    const ggml_tensor &weights;
+    const PanelJob &job;
+    int64_t start;
+    int blocks, v;
+
+    template <class Block>
+    const Block *row(int lane) const {
+        return row_of<Block>(weights, job.row(v * LANES + lane));
+    }
+    template <class Block>
+    const Block *group(int lane) const {
+        return row_of<Block>(weights, job.row(v * LANES + lane) / GROUP_ROWS * GROUP_ROWS);
+    }
+};
+
+template <class Format>
+void fill(Format, PanelBlock *panel, const Filling &from) {
+    half scales[PANEL_BLOCKS][LANES];
+    __m256i quants[PANEL_BLOCKS][LANES];
+    for (int lane = 0; lane < LANES; lane++) {
+        const auto *const row = from.row<typename Format::Block>(lane) + from.start;
+        for (int b = 0; b < from.blocks; b++) {
+            const Unpacked block = Format::read(row[b]);
+            quants[b][lane] = block.quants;
+            scales[b][lane] = block.scale;
+        }
+    }
+    for (int b = 0; b < from.blocks; b++) {
+        floats words[WORDS];
+        UNROLLED for (int w = 0; w < WORDS; w++) words[w] = load((const float *)quants[b] + w * LANES);
+        transpose(words);
+        UNROLLED for (int w = 0; w < WORDS; w++) panel[b].words[w][from.v] = (bytes)words[w];
+        panel[b].scales[from.v] = load(scales[b]);
+    }
+}
+
+// A vector's rows come from two repacked groups with AVX-512. Otherwise `first` and `last` are the same group.
+INLINE void split_words(floats (&words)[2], const SideBySide &first, const SideBySide &last) {
+    words[0] = load((const float *)first);
+    words[1] = load((const float *)(last + GROUP_ROWS) - LANES);
+    transpose(words);
+}
+
+INLINE floats joined(const half (&first)[GROUP_ROWS], const half (&last)[GROUP_ROWS]) {
+    const __m256i both = _mm256_loadu2_m128i((const __m128i *)last, (const __m128i *)first);
+    return load((const half *)&both);
+}
+
+INLINE floats joined(uint64_t first_bytes, uint64_t last_bytes) {
+    return WIDEST(cvtepi32_ps)(WIDEST(cvtepu8_epi32)(_mm_set_epi64x(last_bytes, first_bytes)));
+}
+
+inline void fill(RepackedQ4_0, PanelBlock *panel, const Filling &from) {
+    const auto *first = from.group<RepackedQ4_0::Block>(0) + from.start;
+    const auto *last = from.group<RepackedQ4_0::Block>(LANES - 1) + from.start;
+    for (int b = 0; b < from.blocks; b++) {
+        UNROLLED for (int part = 0; part < 2; part++) {
+            floats words[2];
+            split_words(words, first[b].signed_nibbles[part], last[b].signed_nibbles[part]);
+            UNROLLED for (int w = 0; w < 2; w++) {
+                const bytes packed = RepackedQ4_0::unsigned_nibbles((bytes)words[w]);
+                panel[b].words[2 * part + w][from.v] = nibbles_at(packed, 0);
+                panel[b].words[2 * part + w + WORDS / 2][from.v] = nibbles_at(packed, 4);
+            }
+        }
+        panel[b].scales[from.v] = joined(first[b].scales, last[b].scales);
+    }
+}
+
+inline void fill(RepackedQ4_K, PanelBlock *panel, const Filling &from) {
+    constexpr int BLOCKS = RepackedQ4_K::BLOCKS;
+    static_assert(PANEL_BLOCKS % BLOCKS == 0);
+    const auto *first = from.group<RepackedQ4_K::Block>(0) + from.start / BLOCKS;
+    const auto *last = from.group<RepackedQ4_K::Block>(LANES - 1) + from.start / BLOCKS;
+    for (PanelBlock *const end = panel + from.blocks; panel < end; panel += BLOCKS, first++, last++) {
+        for (int b = 0; b < BLOCKS; b++) {
+            panel[b].scales[from.v] =
+                joined(first->scales(b), last->scales(b)) * joined(first->scale_units, last->scale_units);
+            panel[b].offsets[from.v] =
+                joined(first->offsets(b), last->offsets(b)) * joined(first->offset_units, last->offset_units);
+        }
+        for (int b = 0; b < BLOCKS; b += 2) {
+            UNROLLED for (int part = 0; part < 4; part++) {
+                floats words[2];
+                split_words(words, first->nibbles[b / 2][part], last->nibbles[b / 2][part]);
+                UNROLLED for (int w = 0; w < 2; w++) {
+                    panel[b].words[2 * part + w][from.v] = nibbles_at((bytes)words[w], 0);
+                    panel[b + 1].words[2 * part + w][from.v] = nibbles_at((bytes)words[w], 4);
+                }
+            }
+        }
+    }
+}
+
+}  // namespace variantkit
