@@ -146,6 +146,8 @@ class BuildTree:
         if planned.has_worker and self.worker:
             _copy_if_changed(self.worker, self.root / f"{WORKER}.cpp")  # so that its own path is in no binary
         options = self._machine_options(planned) | (TlsSource(planned.tls).options if planned.tls else {})
+        # No module holds the commit, but without it the engine would rewrite a header that the core has read.
+        options |= recipe.commit_options
         for name, value in planned.options.items():
             # A recipe's flags come first, so that the baseline after them has the last word.
             options[name] = f"{value} {options[name]}" if name.endswith("_FLAGS") and name in options else value

@@ -30,6 +30,7 @@ from variantkit.model.threads import Threads
 SAMPLES = "lib/samples"  # release 0.1 refuses a core that holds share/
 PLACEHOLDERS = ("model", "model2", "audio", "output")
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
 Line = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 
 
@@ -144,6 +145,12 @@ class Recipe(StrictModel):
     compile: tuple[CompileHint, ...] | None = Field(default=None, description="Ways to compile the core sooner.")
     page: Page | None = None
     localai: LocalAI | None = None
+
+    @property
+    def commit_options(self) -> Options:
+        """An engine cannot find its commit for itself: its tree is copied without git's files."""
+        commit = self.source.upstream_commit or self.source.commit or ""
+        return {self.commit_option: commit} if self.commit_option and _COMMIT.fullmatch(commit) else {}
 
     @model_validator(mode="after")
     def _runs_own_program(self) -> Self:

@@ -1,6 +1,5 @@
 """Plans each part: its options, its key, and what its bytes ought to show."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -28,7 +27,6 @@ BUILDER_REVISION = 2
 CPU_MODULE = "ggml-cpu"
 _CPU_MINUTES, _LIBRARY_MINUTES, _DATA_MINUTES = 0.6, 2, 0.2
 _CORE_DISK = 300 * MEGABYTE
-_COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
 _CMAKE_FALSE = ("", "0", "OFF", "NO", "FALSE", "N")
 
 
@@ -74,18 +72,12 @@ class Planner:
         identity = {"name": name, "kind": kind, "key": key, "family": family, "platform": self.platform}
         return Part.model_validate({"toolchain": self.toolchain} | identity | fields)
 
-    def _commit_option(self) -> Options:
-        """An engine cannot find its commit for itself: its tree is copied without git's files."""
-        recipe = self.inputs.recipe
-        commit = recipe.source.upstream_commit or recipe.source.commit or ""
-        return {recipe.commit_option: commit} if recipe.commit_option and _COMMIT.fullmatch(commit) else {}
-
     def core(self) -> PlannedPart:
         recipe, switch = self.inputs.recipe, self.inputs.recipe.tls_option
         hooks = (recipe.library.options if recipe.library else {}) | (recipe.threads.options if recipe.threads else {})
         hooks |= {WORKER_OPTION: True} if recipe.localai and recipe.localai.worker else {}
         hooks |= hint_options(recipe.compile or ())
-        options = self._options("core", hooks | self._commit_option() | ({switch: True} if switch else {}))
+        options = self._options("core", hooks | recipe.commit_options | ({switch: True} if switch else {}))
         if switch is None:
             return self._core(options, None)
         plain = self._core(options | {switch: False}, None)
