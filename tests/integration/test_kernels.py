@@ -99,6 +99,14 @@ def test_gelu(module):
     assert module.inexact(drawn(4, ["gelu"], THREADS, (16, 4096))) == {}
 
 
+@pytest.mark.parametrize(
+    "case", ["product f16 f32 0 800 131 289", "product q8_0 f32 0 1088 131 289", "attention 64 64 5 4500 2 4 1 1 0"]
+)
+def test_the_number_of_threads_changes_no_result(module, case):
+    kind, *shape = case.split()
+    assert len(set(module.errors([(kind, threads, *shape) for threads in THREADS]).values())) == 1
+
+
 def test_what_the_kernels_cannot_do_is_left_to_ggml(module):
     soft_capped = ("attention", 2, 64, 64, 40, 100, 2, 1, 1, CAUSAL, 2)
     odd_width = ("attention", 2, 18, 18, 5, 100, 2, 1, 1, CAUSAL, 0)

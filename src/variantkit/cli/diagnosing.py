@@ -19,7 +19,7 @@ def _show_report(report: "AuditReport", has_host: bool) -> None:
     from variantkit.audit import x86
 
     rows = [
-        ("platform", f"{report.platform} ({report.files} binaries)"),
+        ("platform", f"{report.platform} ({report.files} {'binary' if report.files == 1 else 'binaries'})"),
         ("cpu", ("at least " if report.unjudged else "") + (" ".join(report.cpu_flags) or "the baseline")),
     ]
     rows += [
