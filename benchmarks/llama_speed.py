@@ -71,7 +71,7 @@ def _geometric_means(speeds, name):
 
 
 def llama():
-    speeds = _speeds("SmolLM2-135M", "llama", ("Q8_0", "Q4_0", "Q4_K_M"), (256, 64), 15)
+    speeds = _speeds("SmolLM2-135M", "llama", ("Q8_0", "Q4_0", "Q4_K_M"), (256, 64), 11)
     native = _geometric_means(speeds, builds.NATIVE)
     means = [
         speed_row(

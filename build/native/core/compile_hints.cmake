@@ -120,7 +120,9 @@ function(variantkit_apply_compile_hints)
       variantkit_hint_target(${target} ${count})
     endif()
     # Otherwise a library's hot code would call a cold library's copy of a template, if that were loaded first.
-    if(type STREQUAL "SHARED_LIBRARY" AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    # A linked-in C++ runtime already has -Bsymbolic, which this weaker flag would cancel.
+    if(type STREQUAL "SHARED_LIBRARY" AND CMAKE_SYSTEM_NAME STREQUAL "Linux"
+        AND NOT CMAKE_SHARED_LINKER_FLAGS MATCHES "-Bsymbolic")
       target_link_options(${target} PRIVATE "LINKER:-Bsymbolic-functions")
     endif()
   endforeach()

@@ -27,6 +27,7 @@ if(TARGET ggml-cpu-feats)
 endif()
 
 # The loader binds every symbol at once, and most of those that the module asks for are its own.
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+# A linked-in C++ runtime already has -Bsymbolic, which this weaker flag would cancel.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT CMAKE_MODULE_LINKER_FLAGS MATCHES "-Bsymbolic")
   target_link_options(ggml-cpu PRIVATE "LINKER:-Bsymbolic-functions")
 endif()
