@@ -150,3 +150,13 @@ def test_perplexity_finds_english_likely(llama):
 @pytest.mark.parametrize("program", ["llama-mtmd-cli", "llama-tts"])
 def test_the_programs_for_other_kinds_of_model_start(llama, program):
     assert "--mmproj" in run(llama / "bin" / program, "--help").text
+
+
+def test_each_library_keeps_to_its_own_cxx_runtime(llama):
+    """Otherwise one frees another's locale, as llama-bench's JSON shows."""
+    need("readelf")
+    libraries = sorted(path for path in (llama / "current/lib").glob("lib*.so*") if not path.is_symlink())
+    assert libraries
+    assert [path.name for path in libraries if "SYMBOLIC" not in run("readelf", "--dynamic", path).stdout] == []
+    brief = ["-p", "8", "-n", "1", "-r", "1", "-t", "2", "-o", "json"]
+    assert "avg_ts" in run(llama / "bin/llama-bench", "-m", engines.model("llama"), *brief).stdout
