@@ -35,12 +35,12 @@ INLINE bytes repeated(const BatchBlock &block) {
 #endif
 }
 
-// For a loop that reads BYTES of `group` at each place.
+// For a loop that reads BYTES at each place: asks for as many, in the order of memory.
 template <int BYTES>
-INLINE void prefetch(const void *group, int64_t place) {
-    constexpr int AHEAD = 4096, CACHE_LINE = 64;
+INLINE void prefetch(const void *start, int64_t place) {
+    constexpr int CACHE_LINE = 64;
     UNROLLED for (int line = 0; line < BYTES; line += CACHE_LINE) {
-        __builtin_prefetch((const char *)group + AHEAD + place * BYTES + line);
+        ask_for((const char *)start + PREFETCH_BYTES + place * BYTES + line);
     }
 }
 
@@ -51,9 +51,10 @@ void multiply_rows(Format, float *out, const ggml_tensor &weights, int64_t first
     UNROLLED for (int r = 0; r < ROWS; r++) {
         rows[r] = row_of<typename Format::Block>(weights, first + std::min(r, count - 1));
     }
+    const char *const next_rows = (const char *)rows[0] + ROWS * weights.nb[1];
     floats sums[VECTORS] = {};
     for (int64_t place = 0, blocks = weights.ne[0] / BLOCK_SIZE; place < blocks; place++) {
-        prefetch<ROWS * sizeof *rows[0]>(rows[0], place);
+        prefetch<ROWS * sizeof *rows[0]>(next_rows, place);
         const bytes factors = repeated(column[place]);
         const int32_t correction = column[place].correction / WORDS;  // exact, since every zero is a multiple of 8
         UNROLLED for (int v = 0; v < VECTORS; v++) {
@@ -99,7 +100,7 @@ void multiply_rows(RepackedQ4_0, float *out, const ggml_tensor &weights, int64_t
     const auto *const blocks = row_of<RepackedQ4_0::Block>(weights, first);
     floats sums[REPACKED_VECTORS] = {};
     for (int64_t place = 0, count = weights.ne[0] / BLOCK_SIZE; place < count; place++) {
-        prefetch<sizeof *blocks>(blocks, place);
+        prefetch<sizeof *blocks>((const char *)blocks + PREFETCH_BYTES, place);
         const int32_t correction = column[place].correction / 2;
         UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
             ints products = first_sums<Q4_0>(correction);
@@ -125,7 +126,7 @@ void multiply_rows(RepackedQ4_K, float *out, const ggml_tensor &weights, int64_t
          column += Format::BLOCKS, whole++) {
         floats scaled[REPACKED_VECTORS] = {}, offsets[REPACKED_VECTORS] = {};
         UNROLLED for (int b = 0; b < Format::BLOCKS; b++) {
-            prefetch<sizeof *whole / Format::BLOCKS>(whole, b);
+            prefetch<sizeof *whole / Format::BLOCKS>(whole + 2, b);
             UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
                 ints products = {};
                 UNROLLED for (int part = 0; part < 4; part++) {

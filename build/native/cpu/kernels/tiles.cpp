@@ -18,6 +18,9 @@ INLINE void add_outer_products(floats (&tile)[COLUMNS][VECTORS], const Element *
 
 template <int COLUMNS>
 void dot_products_of(float *out, ptrdiff_t out_step, const HalfRows &rows, const float *const *columns) {
+    // Rows that lie end to end are asked for in the order of memory, which the CPU's own prefetcher can follow.
+    const bool is_dense = rows.step == rows.width;
+    const ptrdiff_t next_tile = TILE_VECTORS * rows.step + PREFETCH_BYTES / sizeof(half);
     for (int first = 0; first < rows.count; first += TILE_VECTORS) {
         const int count = std::min(TILE_VECTORS, rows.count - first);
         const half *row[TILE_VECTORS];
@@ -28,7 +31,8 @@ void dot_products_of(float *out, ptrdiff_t out_step, const HalfRows &rows, const
         for (int i = 0; i < rows.width; i += LANES) {
             floats values[TILE_VECTORS];
             UNROLLED for (int r = 0; r < TILE_VECTORS; r++) {
-                __builtin_prefetch(row[r] + i + 2 * TILE_VECTORS * rows.step);
+                ask_for(is_dense ? row[0] + next_tile + i * TILE_VECTORS + r * LANES
+                                 : row[r] + 2 * TILE_VECTORS * rows.step + i);
                 values[r] = load(row[r] + i);
             }
             UNROLLED for (int c = 0; c < COLUMNS; c++) {
