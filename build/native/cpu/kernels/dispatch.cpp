@@ -1,7 +1,11 @@
 // Where ggml's CPU backend meets the kernels. kernels.cmake renames two functions in ggml-cpu.c to arrange it.
 #include "ggml-cpu.h"
 #include "kernel.h"
+#if __has_include("traits.h")
 #include "traits.h"
+#else
+#include "ggml-cpu-traits.h"  // its name in older ggml
+#endif
 
 // One translation unit, since reading the intrinsics' headers takes longer than compiling a kernel.
 #include "gelu.cpp"
