@@ -68,7 +68,7 @@ def built(directory, compiler, hints):
     return said, run(tree / "main").stdout.splitlines()
 
 
-@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@pytest.mark.parametrize("compiler", ["g++", "clang++-19"])
 def test_each_file_follows_its_first_hint_and_hot_code_keeps_its_own_templates(tmp_path, compiler):
     hints = [
         CompileHint(files=["src/cold_first.cpp"], optimize="0", defines=["MARK=7"]),
