@@ -9,10 +9,17 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, model_info
 from transformers import WhisperFeatureExtractor
 
-FILES = ["*.json", "model.safetensors", "*.txt"]
+FILES = ("config.json", "_tokens.json", "_map.json", "tokenizer.json", "vocab.json", ".txt", "model.safetensors")
+
+
+def download(repository):
+    """File by file: snapshot_download lists a commit's tree, which a mirror of the hub may not have."""
+    names = [each.rfilename for each in model_info(repository).siblings]
+    paths = [hf_hub_download(repository, name) for name in names if name.endswith(FILES) and "/" not in name]
+    return Path(paths[0]).parent
 
 
 def whisper(model, tree, work):
@@ -35,6 +42,6 @@ def llama(model, tree, work):
 if __name__ == "__main__":
     engine, repository, engine_tree, output = sys.argv[1], sys.argv[2], Path(sys.argv[3]), Path(sys.argv[4])
     output.parent.mkdir(parents=True, exist_ok=True)
-    downloaded = snapshot_download(repository, allow_patterns=FILES)
+    downloaded = download(repository)
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
         {"whisper": whisper, "llama": llama}[engine](downloaded, engine_tree, Path(scratch)).replace(output)
