@@ -95,6 +95,7 @@ def hub(tmp_path, monkeypatch):
         for name, value in running.env.items():
             monkeypatch.setenv(name, value) if value else monkeypatch.delenv(name, raising=False)
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(running.cache / "hub"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(running.cache / "token"))
         yield running
 
 

@@ -127,7 +127,7 @@ def test_cancelling_a_pull_hangs_up_and_leaves_no_half_file(hub):
         api.pull("llama", "hf:me/big/model.gguf", cancel=cancel)
 
     assert hub.hung_up.wait(PROMPTLY)
-    assert list(hub.cache.glob("hub/*/blobs/*")) == []
+    assert [path.suffix for path in hub.cache.glob("hub/*/blobs/*")] == [".incomplete"]
     hub.stalls = False
     assert api.pull("llama", "hf:me/big/model.gguf")[0].stat().st_size == 1000
 

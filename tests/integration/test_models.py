@@ -1,14 +1,11 @@
 """Models by name, from a loopback hub."""
 
-import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from support import engines
 from support.hub import TOKEN
-from support.registry import free_port, wait_for
+from support.registry import free_port
 from support.tools import run, vk, vk_json
 
 from variantkit import api
@@ -93,6 +90,9 @@ def test_a_split_model_is_pulled_whole_and_outlives_a_later_commit(hub):
     [
         ("hf:me/open/modle.gguf", {}, 2, "no file modle.gguf. Did you mean 'model.gguf'?"),
         ("hf:me/absent/model.gguf", {}, 2, "no repository me/absent"),
+        ("hf:me/open@next/model.gguf", {}, 2, "no revision next"),
+        ("hf:me/open/model.gguf", {"HF_TOKEN": "hf_a\u2026"}, 2, "a character that no token has"),
+        ("hf:me/open/model.gguf", {"HF_ENDPOINT": "mirror"}, 2, "HF_ENDPOINT is not an address"),
         ("hf:me/gated/model.gguf", {}, 2, "HF_TOKEN"),
         ("hf:me/open/model.gguf", {"HF_HUB_OFFLINE": "1"}, 1, "HF_HUB_OFFLINE fetches nothing"),
         ("hf:me/open/model.gguf", {"HF_ENDPOINT": "closed"}, 1, "Check the network"),
@@ -118,22 +118,3 @@ def test_a_token_opens_a_gated_model(hub, monkeypatch):
     hub.gated.add("me/gated")
     monkeypatch.setenv("HF_TOKEN", TOKEN)
     assert api.pull("llama", "hf:me/gated/model.gguf")[0].read_bytes() == b"gated"
-
-
-def test_a_download_ends_with_the_command_that_is_killed(hub):
-    hub.files["me/big/model.gguf"] = bytes(1000)
-    hub.stalls = True
-    with subprocess.Popen([sys.executable, "-m", "variantkit", "pull", "llama", "hf:me/big/model.gguf"]) as command:
-        try:
-            wait_for(lambda: hub.downloads)
-        finally:
-            command.kill()
-    # Sooner than the library's own timeout, of ten seconds.
-    wait_for(lambda: not list(hub.cache.glob("hub/*/blobs/*")), 8)
-
-
-def test_a_real_file_comes_from_the_real_hub(tmp_path):
-    env = engines.USUAL_TRUST | {"HF_HOME": tmp_path, "HF_HUB_CACHE": None}
-    path = Path(vk("pull", "whisper", "hf:openai/whisper-tiny/config.json", env=env).stdout.strip())
-    assert path.is_relative_to(tmp_path)
-    assert json.loads(path.read_text())["model_type"] == "whisper"

@@ -47,6 +47,7 @@ def test_a_recipe_with_no_flags_shows_them_in_its_short_run():
         ("x" * 5000, "Give a file"),
         ("hf:owner/repo", "hf:OWNER/REPO/FILE"),
         ("hf:owner/repo/../file", "hf:OWNER/REPO/FILE"),
+        ("hf:owner--a/b/file", "hf:OWNER/REPO/FILE"),
         ("https://huggingface.co/o/r/blob/main/a/b.gguf?download=true", "Write it as hf:o/r/a/b.gguf"),
         (7, "`model` cannot be 7"),
     ],

@@ -108,4 +108,4 @@ def pull_for_test(
 def is_pulled(files: Sequence[str]) -> bool:
     from variantkit.net import hub  # noqa: PLC0415 - as above
 
-    return all(file and hub.cached(file) for file in map(HubFile.parse, files))
+    return all(file and hub.is_cached(file) for file in map(HubFile.parse, files))

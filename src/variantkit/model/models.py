@@ -10,6 +10,8 @@ from variantkit.model.base import Name, Stored, StrictModel
 
 HUB_PREFIX = "hf:"
 DEFAULT_REVISION = "main"
+COMMIT = re.compile(r"[0-9a-f]{40}")
+HUB_DIGEST = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _WORD = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,95}"
 _HUB_FILE = re.compile(rf"{HUB_PREFIX}({_WORD}/{_WORD})(?:@({_WORD}))?/(.{{1,500}})")
 # As llama-gguf-split names them.
@@ -29,9 +31,17 @@ class HubFile:
         if found is None:
             return None
         repository, revision, path = found.groups()
-        if not path.isprintable() or {"", ".", ".."} & set(path.split("/")):
+        # The hub has no name with two dashes, which in the cache stand for the slash.
+        if "--" in repository or not path.isprintable() or {"", ".", ".."} & set(path.split("/")):
             return None
         return cls(repository, path, revision or DEFAULT_REVISION)
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    def at(self, revision: str) -> "HubFile":
+        return replace(self, revision=revision)
 
     def shards(self) -> list["HubFile"]:
         """Every file of a split GGUF, or else itself. An engine is given the first, and finds the rest beside it."""
@@ -44,6 +54,15 @@ class HubFile:
     def __str__(self) -> str:
         revision = "" if self.revision == DEFAULT_REVISION else f"@{self.revision}"
         return f"{HUB_PREFIX}{self.repository}{revision}/{self.path}"
+
+
+@dataclass(frozen=True)
+class HubBlob:
+    """What the hub says of a file, whose revision here is a commit."""
+
+    file: HubFile
+    digest: str
+    size: int
 
 
 def _on_the_hub(text: str) -> str:

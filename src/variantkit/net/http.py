@@ -2,7 +2,7 @@
 
 import ssl
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -11,6 +11,7 @@ import requests
 from variantkit.errors import RegistryError
 from variantkit.net.retries import TransientError
 from variantkit.net.watchdog import STALL_SECONDS, watched
+from variantkit.stopping import Stopped
 
 PIECE_BYTES = 128 << 10
 """A transfer has stalled when a piece of this size takes longer than STALL_SECONDS."""
@@ -81,4 +82,10 @@ def body_pieces(response: requests.Response) -> Iterator[bytes]:
             yield from response.iter_content(PIECE_BYTES)
 
     with _explained(response.url):
-        yield from watched(read())
+        try:
+            yield from watched(read())
+        except (Stopped, KeyboardInterrupt, TimeoutError):
+            # Ends the read that was left behind. urllib3 has this since 2.3, and refuses once the body has ended.
+            with suppress(AttributeError, ValueError, RuntimeError, OSError):
+                response.raw.shutdown()
+            raise

@@ -1,126 +1,136 @@
-"""Files from the Hugging Face hub, in huggingface_hub's cache."""
+"""Files from the Hugging Face hub: of the revision that was asked for, and with the digest that the hub gives."""
 
-import json
 import os
-import subprocess
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import replace
-from http import HTTPStatus
-from pathlib import Path, PurePosixPath
-from typing import Any
-from urllib.parse import urlsplit
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from huggingface_hub import constants
-
-from variantkit.errors import InputError, RegistryError, VariantkitError
+from variantkit.errors import IntegrityError, VariantkitError
 from variantkit.events import Reporter
-from variantkit.model.base import suggest
-from variantkit.model.models import DEFAULT_REVISION, HubFile
-from variantkit.processes import started
+from variantkit.files import flush
+from variantkit.model.models import HubBlob, HubFile
+from variantkit.net.hub_cache import HubCache, has_digest
 
-_LOG_IN = "set HF_TOKEN or run `hf auth login`"
+if TYPE_CHECKING:
+    from variantkit.net.hub_client import HubClient
 
-
-def _snapshots(file: HubFile) -> list[Path]:
-    """Those that may hold it, best first, by the cache's documented layout: its own look-up takes 0.3 s to import."""
-    folder = Path(constants.HF_HUB_CACHE, f"models--{file.repository.replace('/', '--')}").absolute()
-    reference = folder / "refs" / file.revision
-    commit = reference.read_text(errors="replace").strip() if reference.is_file() else file.revision
-    snapshots = sorted(folder.glob("snapshots/*"), key=lambda path: path.stat().st_mtime, reverse=True)
-    current = [snapshot for snapshot in snapshots if snapshot.name == commit]
-    # Pulling a second file moves `main` to a later commit, which must not hide the first.
-    return [*current, *snapshots] if file.revision == DEFAULT_REVISION else current
+_PULL_ONCE = "Run `variantkit pull` once with a network, or give a file."
 
 
-def cached(file: HubFile) -> Path | None:
-    paths = [shard.path for shard in file.shards()]
-    whole = (snapshot for snapshot in _snapshots(file) if all((snapshot / path).is_file() for path in paths))
-    return next((snapshot / paths[0] for snapshot in whole), None)
-
-
-def _offline(file: HubFile, cause: str) -> VariantkitError:
-    message = f"{cause} fetches nothing, and {file} is not in {constants.HF_HUB_CACHE}."
-    return VariantkitError(message, "Run `variantkit pull` once with a network, or give a file.")
-
-
-def _hub_name() -> str:
-    with suppress(ValueError):
-        return urlsplit(os.environ.get("HF_ENDPOINT") or constants.ENDPOINT).hostname or "the hub"
-    return "the hub"
-
-
-def _explained(file: HubFile, event: dict[str, Any]) -> VariantkitError:
-    hub, repository, path = _hub_name(), file.repository, event["path"]
-    alike = [name for name in event["files"] if PurePosixPath(name).suffix == PurePosixPath(path).suffix]
-    known = {
-        "gated": InputError(
-            f"{repository} is gated, and you have not been given access.",
-            f"Accept its terms on its page at {hub}, and {_LOG_IN}.",
-        ),
-        "no repository": InputError(
-            f"{hub} has no repository {repository} that you may read.", f"Check the name. If it is private, {_LOG_IN}."
-        ),
-        "no revision": InputError(f"{repository} has no revision {file.revision}.", "Name a branch, tag or commit."),
-        "no file": InputError(
-            f"{repository} has no file {path}.", suggest(path, alike or event["files"]) or "Check the name."
-        ),
-        "offline": _offline(file, "HF_HUB_OFFLINE"),
-        "disk": VariantkitError(
-            f"Cannot store {file} in {constants.HF_HUB_CACHE}: {event['detail']}.",
-            "Check that place, or set HF_HOME to another.",
-        ),
-    }
-    is_refused = event["status"] in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
-    hint = f"Check the name and your token: {_LOG_IN}." if is_refused else "Check the network and HF_ENDPOINT."
-    message = f"Cannot download {replace(file, path=path)} from {hub}: {event['detail']}."
-    return known.get(event["fault"], RegistryError(message, hint))
-
-
-def _events(file: HubFile, lines: Iterable[str]) -> Iterator[dict[str, Any]]:
-    """Raises at a fault, or if the worker ends while more is expected of it."""
-    last_words = "it said nothing"
-    for line in filter(str.strip, lines):
-        if not line.startswith('{"'):
-            last_words = line.strip()[:200]
-            continue
-        event = json.loads(line)
-        if "fault" in event:
-            raise _explained(file, event)
-        yield event
-    raise RegistryError(f"The download of {file} broke off: {last_words}", "Try again.")
-
-
-def _follow(events: Iterator[dict[str, Any]], reporter: Reporter) -> Path:
-    """One file's download."""
-    start = next(events)
-    with reporter.task(f"Downloading {start['start']}", "bytes") as progress:
-        progress(0, start["size"])
-        event = next(events)
-        while "done" in event:
-            progress(min(event["done"], start["size"] or event["done"]), start["size"])
-            event = next(events)
-    return Path(event["file"])
-
-
-def _download(file: HubFile, reporter: Reporter) -> Path:
-    paths, cache = [shard.path for shard in file.shards()], str(Path(constants.HF_HUB_CACHE).absolute())
-    request = {"repository": file.repository, "revision": file.revision, "paths": paths, "cache": cache}
-    # With this process's search path, less the working directory, which a model's folder may be.
-    command = [sys.executable, "-P", "-m", "variantkit.net.hub_worker", json.dumps(request)]
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with started(command, env=env, errors="replace", **streams) as worker:
-        events = _events(file, worker.stdout or ())
-        files = [_follow(events, reporter) for _ in paths]
-    return files[0]
+def is_cached(file: HubFile) -> bool:
+    return HubCache(file.repository).find(file) is not None
 
 
 def fetch(file: HubFile, reporter: Reporter, *, is_offline: bool) -> Path:
     """One that is in the cache is not asked for again, so that an engine starts with no wait for the network."""
-    if path := cached(file):
-        return path
-    if is_offline:
-        raise _offline(file, "--offline")
-    return _download(file, reporter)
+    cache, offline_by = HubCache(file.repository), "--offline" if is_offline else _offline_variable()
+    found = cache.find(file)
+    damaged = found and _first_damaged(cache, found, reporter)
+    if found and not damaged:
+        _check_plain_files(cache, found, reporter, is_offline=bool(offline_by))
+        cache.note_commit(file, found.revision)
+    elif offline_by:
+        raise _offline_error(cache, file, damaged, offline_by)
+    else:
+        if damaged:
+            reporter.note(f"{cache.path(damaged)} is damaged, so it is downloaded again.")
+        found = _download(cache, file, reporter)
+    return cache.path(found.shards()[0])
+
+
+def _offline_variable() -> str | None:
+    """Read at each call, which huggingface_hub does not do."""
+    names = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")
+    name = next(filter(os.environ.get, names), names[0])
+    return name if os.environ.get(name, "").lower() in ("1", "on", "yes", "true") else None
+
+
+def _offline_error(cache: HubCache, file: HubFile, damaged: HubFile | None, cause: str) -> VariantkitError:
+    if damaged:
+        return IntegrityError(f"{cache.path(damaged)} is damaged, and {cause} fetches nothing.", _PULL_ONCE)
+    others = " or ".join(map(str, cache.at_any_commit(file)[:3]))
+    hint = f"{_PULL_ONCE} You can also name a commit that is here: {others}" if others else _PULL_ONCE
+    return VariantkitError(f"{cause} fetches nothing, and {file} is not in {cache.root}.", hint)
+
+
+def _first_damaged(cache: HubCache, found: HubFile, reporter: Reporter) -> HubFile | None:
+    for shard in found.shards():
+        if (digest := cache.digest_of(shard)) and not cache.is_checked(shard):
+            if not has_digest(cache.path(shard), digest, shard.name, reporter):
+                return shard
+            cache.note_checked(shard)
+    return None
+
+
+def _check_plain_files(cache: HubCache, found: HubFile, reporter: Reporter, *, is_offline: bool) -> None:
+    """Only the hub knows the digest of a file that is no link."""
+    if all(cache.digest_of(shard) or cache.is_checked(shard) for shard in found.shards()):
+        return
+    if not is_offline:
+        from variantkit.net.hub_client import UnreachableError  # noqa: PLC0415 - as in `_download`
+
+        try:
+            _download(cache, found, reporter)
+        except UnreachableError:
+            pass
+        else:
+            return
+    reporter.warn(f"{cache.path(found)} is used unchecked, since the cache lacks its digest. {_PULL_ONCE}")
+
+
+def _download(cache: HubCache, file: HubFile, reporter: Reporter) -> HubFile:
+    """Returns the file at the commit that its revision stands for."""
+    import requests  # noqa: PLC0415 - slow to import, and a model that is here needs neither
+
+    from variantkit.net.hub_client import HubClient  # noqa: PLC0415
+
+    with requests.Session() as session:
+        client = HubClient(session, reporter)
+        first = client.describe(file.shards()[0])
+        # A branch may move meanwhile, so everything else is asked for by commit.
+        blobs = [first, *map(client.describe, first.file.shards()[1:])]
+        try:
+            for blob in blobs:
+                _store(cache, client, blob, reporter)
+            cache.move_ref(file, first.file.revision)
+        except OSError as error:
+            message = f"Cannot store {file} in {cache.root}: {error.strerror or error}."
+            raise VariantkitError(message, "Check that place, or set HF_HOME to another.") from None
+    return first.file
+
+
+def _store(cache: HubCache, client: "HubClient", blob: HubBlob, reporter: Reporter) -> None:
+    file, target = blob.file, cache.blob_path(blob)
+    if not cache.digest_of(file) and has_digest(cache.path(file), blob.digest, file.name, reporter):
+        cache.note_checked(file)
+        return
+    with cache.writing(blob, reporter):
+        if cache.is_checked(file) and cache.digest_of(file) == blob.digest:
+            return
+        is_new = not has_digest(target, blob.digest, file.name, reporter)
+        if is_new:
+            _transfer(client, blob, target, reporter)
+        cache.link(blob, is_new=is_new)
+        cache.note_checked(file)
+
+
+def _transfer(client: "HubClient", blob: HubBlob, target: Path, reporter: Reporter) -> None:
+    """What has come stays for the next try, under a name that `hf cache prune` knows."""
+    partial = target.with_suffix(".incomplete")
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        partial.touch()
+        with partial.open("r+b") as stream, reporter.task(f"Downloading {blob.file.name}", "bytes") as progress:
+            start = stream.seek(0, os.SEEK_END)
+            progress(min(start, blob.size), blob.size)
+            for piece in client.content(blob, start):
+                stream.write(piece)
+                progress(stream.tell(), blob.size)
+        if has_digest(partial, blob.digest, blob.file.name, reporter):
+            flush(partial)
+            partial.replace(target)
+            return
+        partial.unlink()
+        if not start:
+            message = f"What {client.name} sent for {blob.file} does not have the digest that it gives."
+            raise IntegrityError(message, "Try again. If it goes on, check HF_ENDPOINT and any proxy.")
+        reporter.note(f"What an earlier download left of {blob.file.name} was damaged, so it starts again.")
