@@ -145,6 +145,36 @@ def test_calls_beyond_the_slots_wait_their_turn(shared_backend, model, tmp_path)
     assert all(call.result().success for call in waiting)
 
 
+def test_calls_that_wait_hold_no_audio_and_may_be_cancelled(shared_backend, model, tmp_path):
+    with wave.open(str(model.with_name("me.wav")), "wb") as file:
+        file.setparams((1, 2, 24000, 0, "NONE", ""))
+        file.writeframes(bytes(4 << 20))
+    slow = speaking(shared_backend.load(model, Options=["parallel:1"]), tmp_path / "slow.wav")
+    status = Path(f"/proc/{shared_backend.engine()[0]}/status")
+
+    def peak_mib():
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) >> 10
+
+    before = peak_mib()
+    calls = [shared_backend.begin("TTS", text="Hi", voice="me.wav", dst=str(tmp_path / f"{n}.wav")) for n in range(24)]
+    with pytest.raises(grpc.FutureTimeoutError):
+        calls[0].result(timeout=0.5)
+    for call in (*calls[:4], slow):
+        call.cancel()
+
+    assert all(call.result().success for call in calls[4:])
+    assert peak_mib() - before < 100  # each recording takes 8 MiB there
+
+
+def test_the_usual_formats_are_read(backend, model, tmp_path):
+    need("ffmpeg")
+    kinds = ("aac", "aiff", "avi", "caf", "flac", "m4a", "mp2", "mp3", "opus", "ts", "wav", "webm", "wma")
+    run("ffmpeg", "-f", "lavfi", "-i", "sine=duration=1", *(tmp_path / f"voice.{kind}" for kind in kinds))
+    for kind in kinds:
+        backend.load(model, AudioPath=str(tmp_path / f"voice.{kind}"))
+        assert backend.call("TTS", text="Hi", dst=str(tmp_path / "out.wav")).success
+
+
 @pytest.mark.parametrize("token", [None, "s3cre", "s3cret2"])
 def test_every_method_needs_the_token(shared_backend, monkeypatch, token):
     monkeypatch.setattr(shared_backend, "token", token)
@@ -196,10 +226,14 @@ def test_a_deleted_socket_is_made_again(backend, tmp_path):
     assert backend.call("TTS", text="Hi", dst=str(tmp_path / "out.wav")).success
 
 
-def test_free_ends_the_engine_and_its_calls(backend, tmp_path):
-    slow = speaking(backend, tmp_path / "slow.wav")
+def test_free_ends_the_engine_and_its_calls(backend, model, tmp_path):
+    slow = speaking(backend.load(model, Options=["parallel:1"]), tmp_path / "slow.wav")
+    waiting = backend.begin("TTS", text="Hi", dst=str(tmp_path / "out.wav"))
+    with pytest.raises(grpc.FutureTimeoutError):
+        waiting.result(timeout=0.3)
     assert backend.call("Free").success
     assert "its model was unloaded" in slow.details()
+    assert waiting.code() in (StatusCode.INTERNAL, StatusCode.FAILED_PRECONDITION)
     assert backend.descendants() == []
 
 

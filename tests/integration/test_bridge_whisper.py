@@ -1,6 +1,7 @@
 """Transcription through the bridge, with the real whisper-tiny."""
 
 import shutil
+import struct
 import wave
 
 import pytest
@@ -41,6 +42,26 @@ def repeated(source, times, path):
         copy.setparams(original.getparams())
         copy.writeframes(original.readframes(original.getnframes()) * times)
     return str(path)
+
+
+def referring_to(movie):
+    """A QuickTime file with the index of `movie`, and in place of its sound an alias for it in the same folder."""
+
+    def atom(kind, content):
+        return struct.pack(">I4s", 8 + len(content), kind) + content
+
+    def rewritten(atoms):
+        while atoms:
+            size, kind = struct.unpack_from(">I4s", atoms)
+            content, atoms = atoms[8:size], atoms[size:]
+            if kind in (b"moov", b"trak", b"mdia", b"minf", b"dinf"):
+                yield atom(kind, b"".join(rewritten(content)))
+            elif kind != b"mdat":
+                yield atom(kind, struct.pack(">II", 0, 1) + atom(b"alis", alias) if kind == b"dref" else content)
+
+    path = f"/:{movie.name}".encode().ljust(32, b"\0")
+    alias = struct.pack(">134xhh16xhh32shh", 1, 1, 2, len(path), path, -1, 0)
+    return b"".join(rewritten(movie.read_bytes()))
 
 
 def test_a_stream_of_any_format_adds_up_to_its_result(backend, jfk, tmp_path):
@@ -96,6 +117,35 @@ def test_bad_audio_is_refused_in_words(backend, jfk, tmp_path):
     ]:
         code, words = failure(backend, "AudioTranscription", **fields)
         assert (code, said in words) == (StatusCode.INVALID_ARGUMENT, True), words
+
+
+@pytest.fixture(scope="module")
+def references(jfk, tmp_path_factory):
+    """Files that hold no sound, but name others beside them that do."""
+    need("ffmpeg")
+    folder = tmp_path_factory.mktemp("uploads")
+    outputs = [word for name in ("other.mp3", "hls.m3u8", "dash.mpd") for word in ("-t", "2", folder / name)]
+    run("ffmpeg", "-i", jfk, *outputs)
+    (folder / "concat.txt").write_text("ffconcat version 1.0\nfile other.mp3\n")
+    return folder
+
+
+@pytest.mark.parametrize("name", ["hls.m3u8", "dash.mpd", "concat.txt"])
+def test_a_file_that_names_others_is_refused_under_any_name(backend, references, name):
+    for upload in (references / name, shutil.copy(references / name, references / f"{name}.wav")):
+        code, words = failure(backend, "AudioTranscription", dst=str(upload), language="en")
+        assert (code, "ffmpeg cannot read" in words) == (StatusCode.INVALID_ARGUMENT, True), words
+    assert "It is a playlist" in failure(backend, "AudioTranscription", dst=str(references / name))[1]
+
+
+def test_a_movie_is_not_followed_to_the_file_that_it_refers_to(backend, jfk, tmp_path):
+    need("ffmpeg")
+    run("ffmpeg", "-i", jfk, "-t", "1", "-c:a", "pcm_s16le", tmp_path / "other.mov")
+    (tmp_path / "upload.mov").write_bytes(referring_to(tmp_path / "other.mov"))
+    followed = run("ffmpeg", "-enable_drefs", "1", "-i", tmp_path / "upload.mov", "-f", "s16le", tmp_path / "raw")
+    assert (tmp_path / "raw").stat().st_size == 32000, followed.stderr
+
+    assert failure(backend, "AudioTranscription", dst=str(tmp_path / "upload.mov"))[0] == StatusCode.INVALID_ARGUMENT
 
 
 def test_only_other_formats_need_ffmpeg(folder, jfk, tmp_path):

@@ -13,13 +13,15 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from support.localai import message
 
-from variantkit.bridge.arguments import model_of, option_words, parsed_options
+from variantkit.bridge.arguments import calls_at_once, model_of, option_words, parsed_options
 from variantkit.bridge.errors import BadRequestError
 from variantkit.bridge.forced_tools import as_json_request
 from variantkit.bridge.messages import SERVICE
 from variantkit.bridge.prompts import generation_request
 from variantkit.bridge.replies import joined, reply_to
+from variantkit.bridge.speech import _write
 from variantkit.bridge.table import Table
+from variantkit.bridge.turns import Turns
 from variantkit.bridge.web import events
 from variantkit.config.project import Project
 from variantkit.model.engine import Engine
@@ -78,6 +80,46 @@ def test_an_option_becomes_arguments(option, words):
 @given(st.text())
 def test_an_options_value_stays_one_word(value):
     assert option_words(LLAMA, *parsed_options([f"pooling:{value}"])[0]) == ["--pooling", value.strip()]
+
+
+@pytest.mark.parametrize("adapter", [{"LoraAdapter": "a.gguf"}, {"LoraAdapters": ["a.gguf"]}])
+def test_a_model_is_not_loaded_without_its_adapter(adapter):
+    with pytest.raises(BadRequestError, match="--lora:FILE"):
+        model_of(LLAMA, message("LoadModel", Model=__file__, **adapter))
+    asked = message("LoadModel", Model=__file__, Options=["--lora:a.gguf"], **adapter)
+    assert model_of(LLAMA, asked).arguments[-2:] == ("--lora", "a.gguf")
+
+
+@pytest.mark.parametrize("media", [{"Audios": ["file://a.wav"]}, {"Audios": ["http://a.invalid"]}, {"Videos": ["AA"]}])
+def test_media_that_would_be_fetched_or_dropped_are_refused(media):
+    with pytest.raises(BadRequestError):
+        body(**media, **CHAT)
+
+
+@pytest.mark.parametrize(("words", "count"), [("--parallel 4 --parallel 1", 1), ("", 4), ("--parallel inf", 4)])
+def test_as_many_calls_are_sent_as_the_worker_runs(words, count):
+    assert calls_at_once(words.split()) == count
+
+
+def test_turns_come_in_order_and_one_who_leaves_early_frees_none():
+    turns = Turns(2)
+    queue = [turns.join() for _ in range(5)]
+    turns.leave(queue[3])
+    assert [turn.is_set() for turn in queue] == [True, True, False, True, False]
+    turns.leave(queue[1])
+    assert (queue[2].is_set(), queue[4].is_set()) == (True, False)
+
+
+def test_speech_is_private_until_it_is_whole_and_a_failure_leaves_nothing(tmp_path):
+    def frames():
+        yield "sample_rate", b"8000"
+        yield "audio", bytes(2)
+        assert [path.stat().st_mode & 0o077 for path in tmp_path.iterdir()] == [0]
+        raise BadRequestError
+
+    with pytest.raises(BadRequestError):
+        _write(tmp_path / "out.wav", frames())
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_messages_are_used_only_with_the_models_template():

@@ -1,14 +1,17 @@
 """The engine's arguments, from what LoadModel says."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from pathlib import Path
 
 from .errors import BadRequestError
 from .messages import Request, stated
 from .table import Table
 
+_USUAL_CALLS_AT_ONCE = 4
 _TRUTH = dict.fromkeys(("", "true", "1", "yes", "on", "enabled"), "true") | dict.fromkeys(
     ("false", "0", "no", "off", "disabled"), "false"
 )
@@ -49,6 +52,14 @@ def option_words(table: Table, name: str, value: str) -> list[str] | None:
     return None
 
 
+def calls_at_once(arguments: Iterable[str]) -> int:
+    """What a worker is told with `--parallel`, of which the last counts."""
+    given = [value for name, value in pairwise(arguments) if name == "--parallel"]
+    with suppress(IndexError, ValueError, OverflowError):
+        return max(1, int(float(given[-1])))
+    return _USUAL_CALLS_AT_ONCE
+
+
 def find_file(name: str, folders: Iterable[Path], what: str) -> Path:
     places = list(dict.fromkeys(folder / name for folder in folders))
     for place in places:
@@ -74,6 +85,14 @@ def _companion_file(table: Table, options: dict[str, str], file: Path, folders: 
     )
 
 
+def _check_adapters(table: Table, request: Request, options: Iterable[tuple[str, str]]) -> None:
+    """Without its adapter, a model would answer as another one."""
+    is_passed_on = table.passes_flags and any(name.startswith("--lora") for name, _ in options)
+    if (request.LoraAdapter or request.LoraAdapters) and not is_passed_on:
+        hint = "Give each as the option --lora:FILE." if table.passes_flags else "Take them out of the model's config."
+        raise BadRequestError(f"lora_adapter and lora_adapters do not reach {table.engine}. {hint}")
+
+
 def model_of(table: Table, request: Request) -> Model:
     if not (request.ModelFile or request.Model):
         raise BadRequestError("No model is named. Set parameters.model in the model's config.")
@@ -81,6 +100,7 @@ def model_of(table: Table, request: Request) -> Model:
     file = find_file(request.ModelFile or request.Model, (models, Path.cwd()), "the model")
     folders = (file.parent, models)
     options = parsed_options(request.Options)
+    _check_adapters(table, request, options)
 
     arguments, ignored = filled(table.args, "model", file), []
     for field, words in table.flags.items():

@@ -33,6 +33,14 @@ class Call:
         if not self.context.add_callback(action):
             action()
 
+    def wait_for_turn(self) -> None:
+        """The turn lasts until the call ends."""
+        turn = self.process.turns.join()
+        self.at_end(lambda: self.process.turns.leave(turn))
+        turn.wait()
+        if not self.context.is_active():
+            raise CancelledError
+
     @contextmanager
     def connection(self) -> Iterator[socket.socket]:
         """An engine stops its work on a call when the connection closes."""

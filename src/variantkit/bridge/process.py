@@ -13,10 +13,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from .arguments import filled
+from .arguments import calls_at_once, filled
 from .errors import BridgeError, HungUpError
 from .log import relay
 from .table import Table
+from .turns import Turns
 
 TOKEN_VARIABLE = "LOCALAI_GRPC_AUTH_TOKEN"  # noqa: S105 - its name
 _EXIT_UNAVAILABLE = 69
@@ -79,6 +80,7 @@ class Process:
     def __init__(self, root: Path, table: Table, arguments: Sequence[str]) -> None:
         self._name, self._is_stopped = table.engine, False
         self._env = _environment(table)
+        self.turns = Turns(calls_at_once(arguments))
         directory = _private_directory()
         self.socket = directory / "engine.sock"
         self._guard = subprocess.Popen(

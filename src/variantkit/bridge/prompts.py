@@ -80,6 +80,10 @@ def _tools(request: Request) -> Fields:
 
 def generation_request(request: Request, keys: Mapping[str, str]) -> tuple[str, Fields]:
     """The kind of route, and the body. It always streams, so that the engine sees at once when a call is cancelled."""
+    if request.Videos:
+        raise BadRequestError("This backend takes no videos. Send pictures or sounds.")
+    if any(":" in each for each in request.Audios):  # llama-server would fetch an address
+        raise BadRequestError("Each of the Audios must be the sound itself, in base64.")
     body = _sampling(request, keys) | {"stream": True, "stream_options": {"include_usage": True}}
     if request.UseTokenizerTemplate and request.Messages:
         variables = _from_json(request.Metadata.get("chat_template_kwargs", ""), "chat_template_kwargs", dict)

@@ -1,7 +1,7 @@
 """Text to speech."""
 
-import os
 import re
+import tempfile
 import wave
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,20 +19,17 @@ _PARAMETER = re.compile(r"[a-z_]{1,40}")
 
 
 def _write(path: Path, frames: Iterator[tuple[str, bytes]]) -> None:
-    """Under another name until it is whole, so that a failure leaves nothing and loses nothing."""
+    """In a private folder until it is whole, so that a failure leaves nothing, loses nothing and shows nothing."""
     _, rate = next(frames)  # it comes first, when the work is done
-    partial = path.with_name(f".variantkit-{os.urandom(8).hex()}.wav")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") as stream:
-            try:
-                with wave.open(stream, "wb") as file:
-                    file.setparams((1, SAMPLE_BYTES, int(rate), 0, "NONE", ""))
-                    for _, samples in frames:
-                        file.writeframes(samples)
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".variantkit-", dir=path.parent) as folder:
+            partial = Path(folder, "speech.wav")
+            with partial.open("xb") as stream, wave.open(stream, "wb") as file:
+                file.setparams((1, SAMPLE_BYTES, int(rate), 0, "NONE", ""))
+                for _, samples in frames:
+                    file.writeframes(samples)
+            partial.replace(path)
     except OSError as error:
         raise BridgeError(f"Cannot write {path}: {error.strerror}.") from None
 

@@ -14,6 +14,7 @@ def _frame(name: str, content: bytes) -> bytes:
 
 def exchange(call: Call, values: Mapping[str, object], audio: Iterable[bytes]) -> Iterator[tuple[str, bytes]]:
     """Sends the values that are not empty and then the audio, and yields each frame of the answer as it comes."""
+    call.wait_for_turn()  # here, since a worker reads all of a call's audio before it makes that call wait
     with call.connection() as connection, connection.makefile("rb") as answer:
         for name, value in values.items():
             if value:
