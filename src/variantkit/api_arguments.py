@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
+from variantkit.config.cache_lock import using_cache
 from variantkit.config.reader import read_json, validate
 from variantkit.errors import CancelledError, InputError, explaining_os_errors
 from variantkit.events import SILENT, Progress, Reporter
@@ -127,7 +128,7 @@ def call(reporter: Reporter = SILENT, cancel: object = None) -> Iterator[Reporte
     if not isinstance(cancel, threading.Event | None):
         raise _wrong_type("cancel", cancel, "a threading.Event")
     try:
-        with explaining_os_errors(), stopped_by(*([cancel] if cancel else [])):
+        with explaining_os_errors(), stopped_by(*([cancel] if cancel else [])), using_cache(reporter):
             check_stopped()
             yield _Checking(reporter) if cancel else reporter
     except Stopped:

@@ -1,12 +1,14 @@
 """Durable writes, digests and locks."""
 
 import errno
+import fcntl
 import hashlib
 import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 
 from variantkit.errors import InputError, VariantkitError
@@ -14,8 +16,9 @@ from variantkit.events import SILENT, Reporter
 from variantkit.stopping import POLL_SECONDS, check_stopped
 
 CHUNK = 1 << 20
-# The second form is that of release 0.1's scratch directories.
-_TEMPORARY_NAME = re.compile(r"\..+\.[0-9a-f]{12}\.tmp|\.tmp-[a-z0-9_]{8}")
+# Stored leftovers may lack the mark. Those count only under the few names that variantkit itself writes.
+_UNMARKED = r"scratch|deleted|[0-9a-f]{64}|oci-layout|(?:index|export|seen|linked)\.json|run\.sh|bin|current"
+_TEMPORARY_NAME = re.compile(rf"\.(?:.+\.variantkit|{_UNMARKED})\.[0-9a-f]{{12}}\.tmp")
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
 
 
@@ -44,7 +47,7 @@ def flush(path: Path) -> None:
 
 
 def _temporary_beside(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    return path.with_name(f".{path.name}.variantkit.{os.urandom(6).hex()}.tmp")
 
 
 def is_temporary(path: Path) -> bool:
@@ -52,10 +55,39 @@ def is_temporary(path: Path) -> bool:
     return bool(_TEMPORARY_NAME.fullmatch(path.name))
 
 
+@contextmanager
+def _locking_directory(directory: Path, operation: int) -> Iterator[bool]:
+    """Says whether another's lock stood in the way. Where it cannot be locked at all, none does."""
+    with ExitStack() as held:
+        is_busy = False
+        try:
+            descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+            held.callback(os.close, descriptor)
+            fcntl.flock(descriptor, operation | fcntl.LOCK_NB)
+        except OSError as error:
+            is_busy = isinstance(error, BlockingIOError)
+        yield is_busy
+
+
 def remove_temporaries(directory: Path) -> None:
-    """Clears up after a command that was killed. No other may be writing there."""
+    """Clears up after a command that was killed. The home may be the cache too, so a scratch directory may be live."""
     for path in filter(is_temporary, list(directory.glob(".*"))):
-        delete_tree(path)
+        with _locking_directory(path, fcntl.LOCK_EX) as is_busy:
+            if not is_busy:
+                delete_tree(path)
+
+
+@contextmanager
+def directory_if_used(directory: Path) -> Iterator[None]:
+    """Makes it for the block. Afterwards, those of it and its parents that are new and still empty go again."""
+    missing = list(takewhile(lambda path: not os.path.lexists(path), (directory, *directory.parents)))
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        yield
+    finally:
+        for path in missing:
+            with suppress(OSError):
+                path.rmdir()
 
 
 @contextmanager
@@ -92,10 +124,11 @@ def scratch_directory(parent: Path) -> Iterator[Path]:
     directory = _temporary_beside(parent / "scratch")
     directory.mkdir(parents=True)
     directory.chmod(0o755)
-    try:
-        yield directory
-    finally:
-        shutil.rmtree(directory, ignore_errors=True)
+    with _locking_directory(directory, fcntl.LOCK_SH):
+        try:
+            yield directory
+        finally:
+            shutil.rmtree(directory, ignore_errors=True)
 
 
 class BusyError(VariantkitError):

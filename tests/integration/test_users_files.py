@@ -5,11 +5,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.tools import vk, vk_json
+from support.tools import KEPT, run, vk, vk_json
 
+from variantkit import api
+from variantkit.events import Reporter
 from variantkit.files import locked
 
-NOTES = ("notes.txt", ".notes.tmp")
+NOTES = ("notes.txt", ".notes.tmp", ".tmp-my_notes", ".notes.202612291200.tmp")
 
 
 def install(release, *extra, **options):
@@ -95,16 +97,52 @@ def test_a_copy_that_followed_links_is_upgraded_and_removed_around_a_model(relea
     assert files_in(copy) == {copy / "lock", copy / "engines/whisper/current.kept-1/model.bin"}
 
 
+@pytest.mark.usefixtures("installed")
+def test_a_launcher_that_the_user_edited_is_kept(release, home, launcher):
+    edited = launcher.read_text().replace("set -f", "set -f; ulimit -c 0")
+    launcher.unlink()  # as `sed -i` does
+    copy = (home / "engines/whisper/current/bin").resolve() / "my-whisper"
+    for path in (launcher, copy):
+        path.write_text(edited)
+
+    api.install("whisper", source=release.publish(revision=2).ref)
+    (copy.parents[1] / "install.json").write_text("{")
+    api.remove("whisper")
+
+    assert {path: path.read_text() for path in files_in(home / "engines")} == dict.fromkeys(
+        (launcher.with_name("run.sh.kept-1"), copy), edited
+    )
+
+
+def test_gc_in_the_middle_of_an_export_leaves_the_cache(whisper_parts, tmp_path):
+    reports = []
+
+    class Collecting(Reporter):
+        def task(self, label, unit="steps"):
+            if label.startswith("Writing"):
+                reports.append(vk("gc", "--cache").stdout)
+            return super().task(label, unit)
+
+    out = tmp_path / "out"
+    api.export("whisper", format="dir", out=out, source=f"oci:{whisper_parts}", reporter=Collecting())
+
+    assert "usage" in run(out / "run.sh", "--help").text
+    assert ["Kept the cache, which another variantkit is using" in each for each in reports] == [True]
+    assert vk_json("gc", "--cache")["cache_in_use"] is False
+
+
 def test_the_cache_loses_only_what_variantkit_put_there(whisper_parts, tmp_path):
     cache = tmp_path / "cache"
     made = [f"blobs/{'0' * 64}", f"builds/whisper-{'1' * 12}", f"sources/{'2' * 32}", f"toolchains/{'3' * 12}"]
     for name in made:
         with locked(cache / f"{name}.lock"):
             plant(cache / name if name.startswith("blobs") else cache / name / "file")
-    plant(cache / "logs/whisper-core-0123abcd.log")
+    (cache / "logs").mkdir()
+    shutil.copy(next(KEPT.glob("cache/logs/whisper-core-*.log")), cache / "logs")
     vk("mirror", f"oci:{whisper_parts}", f"oci:{cache / 'parts'}")
     folders = ("blobs", "builds", "logs", "parts", "parts/blobs/sha256", "sources", "tmp", "toolchains")
     mine = plant(*(cache / folder / "notes.txt" for folder in folders), cache / "blobs" / ("f" * 64))
+    mine |= plant(cache / "logs/my-server-20261229.log")
 
     with locked(cache / f"{made[1]}.lock"):
         vk("gc", "--cache")

@@ -1,11 +1,16 @@
-"""A command that refuses two values for an option that takes one, where the parser would keep the last."""
+"""What all commands share: two values for an option that takes one are refused, and `gc` leaves their cache alone."""
 
+from contextlib import nullcontext
 from copy import copy
 from typing import Any
 
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
+from variantkit.cli.output import Terminal
 from variantkit.errors import InputError
+
+# `gc` wants the cache alone. The others never use it, and may last for hours.
+_WITHOUT_CACHE = ("gc", "pull", "run")
 
 
 def _without_types_of_flags(parameters: list[Any]) -> list[Any]:
@@ -24,6 +29,12 @@ class Commands(TyperGroup):
 class StrictCommand(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:  # noqa: ANN401 - as above
         return _without_types_of_flags(super().get_params(ctx))
+
+    def invoke(self, ctx: Any) -> Any:  # noqa: ANN401 - as above
+        from variantkit.config.cache_lock import using_cache
+
+        with nullcontext() if self.name in _WITHOUT_CACHE else using_cache(Terminal()):
+            return super().invoke(ctx)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:  # noqa: ANN401 - typer keeps the type private
         collecting = copy(self)

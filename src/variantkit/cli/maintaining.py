@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from variantkit.cli import options
-from variantkit.cli.output import Terminal, show, show_json, show_table
+from variantkit.cli.output import Terminal, one_line, show, show_json, show_table
 from variantkit.errors import IntegrityError, NothingFitsError
 from variantkit.model.channels import STABLE
 from variantkit.model.cost import size
@@ -46,7 +46,7 @@ def list_engines(
         ]
         show_table([("INSTALLED", "RELEASE", "CPU", "GPU", "SIZE", "STATE"), *rows])
         for each in (each for each in installed if each["yanked"]):
-            show(f"{each['engine']} {each['version']}-{each['revision']} is yanked: {each['yanked']}")
+            show(f"{each['engine']} {each['version']}-{each['revision']} is yanked: {one_line(each['yanked'])}")
             if each["live"]:
                 show(f"  To leave it: variantkit upgrade {each['engine']}")
         show()
@@ -154,6 +154,8 @@ def _show_freed(freed: "Freed", as_json: bool) -> None:
         show(f"Removed {path}")
     for name in freed.running:
         show(f"Kept {name}, which is running; a later `variantkit gc` removes it")
+    if freed.cache_in_use:
+        show("Kept the cache, which another variantkit is using; run this again when that has ended")
     for path in freed.left[:_LEFT_SHOWN]:
         show(f"Left {path}, which variantkit did not make")
     if len(freed.left) > _LEFT_SHOWN:

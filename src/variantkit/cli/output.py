@@ -29,6 +29,11 @@ def plain(text: str) -> str:
     return _WORKFLOW_COMMAND.sub(lambda found: f"{found[0]} ", shown)
 
 
+def one_line(text: str) -> str:
+    """So that someone else's text cannot pass for a line of variantkit's."""
+    return text.replace("\n", " ")
+
+
 def open_closed_streams() -> None:
     """In this order, so that no file that is opened later gets a standard stream's number."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
@@ -69,7 +74,8 @@ def show_paths(paths: Iterable[Path]) -> None:
 
 
 def show_json(value: object, *, indent: int | None = 2) -> None:
-    _write_result(json.dumps(value, indent=indent) + "\n")
+    # The same string to a JSON reader, and no command to GitHub Actions.
+    _write_result(json.dumps(value, indent=indent).replace("##[", "#\\u0023[") + "\n")
 
 
 def _columns(stream: TextIO) -> int:
@@ -83,7 +89,7 @@ def show_text(text: str, hanging: str = "") -> None:
 
 def show_table(rows: Iterable[Sequence[str]], indent: str = "") -> None:
     """The last column wraps under itself."""
-    cells = [[plain(cell).replace("\n", " ") for cell in row] for row in rows]
+    cells = [[one_line(plain(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)]
     for *first, last in cells:
         start = indent + "".join(cell.ljust(width) for cell, width in zip(first, widths, strict=False))
@@ -118,7 +124,7 @@ class Terminal(Reporter):
 
         if not (self._asks and sys.stdin.isatty() and sys.stderr.isatty()):
             return True
-        return typer.confirm(question, default=True, err=True)
+        return typer.confirm(plain(question), default=True, err=True)
 
     def _started_bars(self) -> "rich.progress.Progress":
         from rich.console import Console

@@ -26,6 +26,8 @@ class Freed:
     """Paths in variantkit's folders that it did not make."""
     links: list[str] = field(default_factory=list)
     """Those that `link` had made."""
+    cache_in_use: bool = False
+    """So `gc` left all of it."""
 
 
 def _all_installs(home: Home) -> list[Path]:
@@ -113,5 +115,6 @@ def collect_garbage(home: Home, reporter: Reporter, *, whole_cache: bool) -> Fre
             freed = _delete(home, [each for name in home.folders() for each in _old_installs(home, name, reporter)])
     cleared = clear_cache(everything=whole_cache)
     freed.bytes += cleared.bytes
+    freed.cache_in_use = cleared.is_busy
     freed.left = list(map(str, dict.fromkeys([*_left_in_home(home), *cleared.left])))
     return freed

@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 
 from variantkit.events import Reporter
-from variantkit.files import flush, replacing
+from variantkit.files import file_digest, flush, replacing
 from variantkit.install.ownership import RECORD, delete_files, entries, files_of_install, is_launcher
 from variantkit.model.record import Record
 
@@ -27,7 +27,10 @@ def _delete_copy(path: Path, live: Record | None) -> int:
         return 0
     if path.name == CURRENT and (path / RECORD).is_file():
         return delete_files(path, files_of_install(path, live))
-    launchers = [each for each in (path, *entries(path)) if is_launcher(each)]
+    # By their bytes: `sed -i` on a link also leaves a file there, with the user's changes in it.
+    written = {path.parent / file.path: file.digest for file in (live.generated if live else ())}
+    copies = filter(is_launcher, (path, *entries(path)))
+    launchers = [each for each in copies if written.get(each) == file_digest(each)]
     return delete_files(path, launchers) if launchers else 0
 
 

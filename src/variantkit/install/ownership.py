@@ -1,6 +1,7 @@
 """Tells variantkit's files from those that a user keeps among them, and deletes only the first."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -38,6 +39,13 @@ def is_launcher(path: Path) -> bool:
         return MARK.encode() in file.read(200)
 
 
+def _is_own_launcher(path: Path, install: Path) -> bool:
+    """A user's copy of one has the mark too, but is not named for the program that it starts."""
+    if path.parent == install / "bin" and is_launcher(path):
+        return bool(re.search(rb"lib/%b['\" ]" % re.escape(os.fsencode(path.name)), path.read_bytes()))
+    return path == install / "run.sh" and is_launcher(path)
+
+
 def files_of_layer(directory: Path, listed: Collection[str] | None) -> list[Path]:
     """`listed` is what a record says that the layer holds, if any record does."""
     files = _regular_files(directory)
@@ -54,7 +62,7 @@ def files_of_install(directory: Path, record: Record | None) -> list[Path]:
         listed = {directory / file.path for file in record.files}
         own = [path for path in files if path in listed]
     else:
-        own = [path for path in files if _was_unpacked(path) or is_launcher(path)]
+        own = [path for path in files if _was_unpacked(path) or _is_own_launcher(path, directory)]
     return [path for path in own if path not in markers] + [path for path in markers if path in files]
 
 
