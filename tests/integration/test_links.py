@@ -1,9 +1,12 @@
 """link, unlink and upgrade --dry-run."""
 
+import errno
+import shlex
 import shutil
+import sys
 
 import pytest
-from support.tools import run, snapshot, vk, vk_json
+from support.tools import in_mount, run, snapshot, vk, vk_json
 
 from variantkit import api
 from variantkit.events import SILENT
@@ -101,3 +104,37 @@ def test_a_dry_run_says_what_is_new_and_changes_nothing(release, repository, hom
     assert not plan["up_to_date"]
     assert plan["cost"]["download_bytes"] == api.check_upgrade("whisper").download_bytes > 0
     assert snapshot(home) == before
+
+
+@pytest.mark.usefixtures("installed")
+@pytest.mark.parametrize("full", ["home", "links"])
+def test_on_a_full_disk_link_leaves_nothing(home, tmp_path, full):
+    (disk := tmp_path / "disk").mkdir()
+    # The second has room for the directories and one link.
+    mount, used_home, directory = {
+        "home": (f"size=40m none {disk} && cp -a {home} {disk} && ! cat /dev/zero > {disk}/zero", disk / "home", ""),
+        "links": (f"nr_inodes=4 none {disk}", home, "disk"),
+    }[full]
+    link = shlex.join([sys.executable, "-m", "variantkit", "link", "whisper", "--dir", f"./{directory}/new/bin"])
+    script = f"find . | sort; echo; ! {link} && find . | sort"
+
+    done = in_mount(f"mount -t tmpfs -o {mount}", "sh", "-c", script, env={"VARIANTKIT_HOME": used_home}, cwd=tmp_path)
+
+    before, after = done.stdout.split("\n\n")
+    assert after.split() == before.split()
+    assert "error:" in done.stderr
+
+
+def test_links_that_a_switch_cannot_record_are_not_made(release, tmp_path, home, monkeypatch):
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    api.install("whisper", source=release.publish(programs=FEWER).ref)
+    linking.link("whisper", tmp_path / "bin", Home(home), SILENT)
+    release.publish(revision=2, programs=MORE)
+    monkeypatch.setattr("variantkit.install.path_links.write_checksummed", full_disk)
+
+    api.upgrade("whisper")
+    api.remove("whisper")
+
+    assert names_in(tmp_path / "bin") == set()

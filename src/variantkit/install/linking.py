@@ -3,13 +3,14 @@
 import os
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from variantkit.errors import InputError, VariantkitError, recordable
 from variantkit.events import Reporter
-from variantkit.files import user_path
+from variantkit.files import directory_if_used, user_path
 from variantkit.install import path_links
 from variantkit.install.home import Home
 from variantkit.install.path_links import LinkedDirectory
@@ -50,17 +51,21 @@ def _note_what_a_shell_finds(linked: Linked, reporter: Reporter) -> None:
             reporter.warn(f"{found} comes earlier on your PATH, so `{program}` starts that one.")
 
 
-def _add_links(wanted: LinkedDirectory, earlier: Sequence[LinkedDirectory]) -> list[str]:
-    """Returns the names that are taken."""
-    try:
-        Path(wanted.directory).mkdir(parents=True, exist_ok=True)
-        for old in earlier:
-            # Its own links, to programs that have gone or to where the home used to be.
-            old.remove([program for program in old.programs if not Path(old.directory, program).exists()])
-        return wanted.add(wanted.programs)
-    except OSError as error:
-        message = f"Cannot make links in {wanted.directory}: {error.strerror}."
-        raise VariantkitError(message, "Give --dir a directory that you can write to.") from None
+@contextmanager
+def _adding_links(wanted: LinkedDirectory, earlier: Sequence[LinkedDirectory]) -> Iterator[list[str]]:
+    """Gives the names that are taken. If anything fails, the new links and directories go again."""
+    directory = Path(wanted.directory)
+    with ExitStack() as undo:
+        try:
+            undo.enter_context(directory_if_used(directory))
+            for old in earlier:
+                # Its own links, to programs that have gone or to where the home used to be.
+                old.remove([program for program in old.programs if not Path(old.directory, program).exists()])
+            taken = undo.enter_context(wanted.adding(wanted.programs))
+        except OSError as error:
+            message = f"Cannot make links in {directory}: {error.strerror}."
+            raise VariantkitError(message, "Give --dir a directory that you can write to.") from None
+        yield taken
 
 
 def link(engine: str, directory: Path | None, home: Home, reporter: Reporter) -> Linked:
@@ -77,9 +82,7 @@ def link(engine: str, directory: Path | None, home: Home, reporter: Reporter) ->
         own = (each.launchers for each in earlier if each.belongs_to(engine_directory))
         launchers = next(own, str(engine_directory / "bin"))
         wanted = LinkedDirectory(directory=str(chosen), launchers=launchers, programs=programs)
-        try:
-            taken = _add_links(wanted, earlier)
-        finally:
+        with _adding_links(wanted, earlier) as taken:
             if any(map(wanted.is_own, programs)):
                 path_links.write(engine_directory, [*others, wanted])
     if len(taken) == len(programs):

@@ -1,7 +1,8 @@
 """Links to an engine's programs from directories on PATH, and the file that remembers them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from variantkit.errors import IntegrityError
@@ -26,15 +27,21 @@ class LinkedDirectory(Stored):
     def belongs_to(self, engine_directory: Path) -> bool:
         return os.path.realpath(Path(self.launchers).parent) == os.path.realpath(engine_directory)
 
-    def add(self, programs: Sequence[str]) -> list[str]:
-        """Returns those whose names are taken."""
-        taken = []
-        for program in (each for each in programs if not self.is_own(each)):
-            try:
-                Path(self.directory, program).symlink_to(Path(self.launchers, program))
-            except FileExistsError:
-                taken.append(program)
-        return taken
+    @contextmanager
+    def adding(self, programs: Sequence[str]) -> Iterator[list[str]]:
+        """Gives those whose names are taken. The block records the links; if it fails, nothing would remove them."""
+        new, taken = [program for program in programs if not self.is_own(program)], []
+        try:
+            for program in new:
+                try:
+                    Path(self.directory, program).symlink_to(Path(self.launchers, program))
+                except FileExistsError:
+                    taken.append(program)
+            yield taken
+        except BaseException:
+            with suppress(OSError):
+                self.remove(new)
+            raise
 
     def remove(self, programs: Sequence[str]) -> list[Path]:
         links = [Path(self.directory, program) for program in programs if self.is_own(program)]
@@ -69,26 +76,22 @@ def warn_of_taken(directory: str, programs: Sequence[str], reporter: Reporter) -
         reporter.warn(f"{Path(directory, program)} is something else, so it stays. Use: variantkit run {program}")
 
 
-def _followed(linked: LinkedDirectory, programs: Sequence[str], reporter: Reporter) -> LinkedDirectory:
-    try:
-        linked.remove([program for program in linked.programs if program not in programs])
-        taken = linked.add([program for program in programs if program not in linked.programs])
-    except OSError as error:
-        reporter.warn(f"The links in {linked.directory} could not be brought up to date: {error.strerror}.")
-        return linked
-    warn_of_taken(linked.directory, taken, reporter)
-    return linked.model_copy(update={"programs": tuple(programs)})
-
-
 def follow(engine_directory: Path, programs: Sequence[str], reporter: Reporter) -> None:
     """After a switch. A link leads to whichever install is live, so only programs that come or go need work."""
-    before = read(engine_directory, reporter)
-    after = [_followed(each, programs, reporter) if each.belongs_to(engine_directory) else each for each in before]
-    if after != before:
+    directories = read(engine_directory, reporter)
+    for place, linked in enumerate(directories):
+        if linked.programs == tuple(programs) or not linked.belongs_to(engine_directory):
+            continue
+        followed = linked.model_copy(update={"programs": tuple(programs)})
         try:
-            write(engine_directory, after)
+            linked.remove([program for program in linked.programs if program not in programs])
+            with linked.adding([program for program in programs if program not in linked.programs]) as taken:
+                write(engine_directory, [followed if each is linked else each for each in directories])
         except OSError as error:  # the switch has happened, and the next one tries again
-            reporter.warn(f"Cannot write {engine_directory / LINKED}: {error.strerror}.")
+            reporter.warn(f"The links in {linked.directory} could not be brought up to date: {error.strerror}.")
+        else:
+            directories[place] = followed
+            warn_of_taken(linked.directory, taken, reporter)
 
 
 def remove_all(engine_directory: Path, reporter: Reporter) -> list[Path]:
