@@ -165,7 +165,9 @@ def main():
         )
     use_only_the_bundle()
     status = Proving(arguments, made_for["commit"]).run()
-    print(arguments.report.read_text(encoding="utf-8"), end="")
+    from variantkit.cli.output import plain  # noqa: PLC0415 - only now that the bundle is found
+
+    print(plain(arguments.report.read_text(encoding="utf-8")), end="")
     return status
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import signal
 import subprocess
 import sys
@@ -61,11 +60,17 @@ def test_an_openai_client_gets_a_transcript():
 
 def test_the_systemd_unit_serves_and_exits_69_without_its_gpu(tmp_path, home):
     need("systemd-analyze")
+    home = home.rename(tmp_path / """100%n ${HOME} "it's" a\\n=b""")
+    env = {"HOME": tmp_path, "VARIANTKIT_HOME": home}
     port, unit = free_port(), tmp_path / ".config/systemd/user/whisper.service"
-    run("sh", "-ec", steps("Running a server under systemd", port)[0], env={"HOME": tmp_path})
+    run("sh", "-ec", steps("Running a server under systemd", port)[0], env=env)
 
-    assert unit.name not in run("systemd-analyze", "--user", "verify", unit).text
-    command = shlex.split(re.search(r"(?m)^ExecStart=(.*)", unit.read_text())[1])
+    assert unit.name not in run("systemd-analyze", "--user", "verify", unit, env=env).text
+    settings = dict(re.findall(r"(?m)^(\w+)=(.*)", unit.read_text()))
+    # With none of systemd's syntax in it, the command is its words.
+    assert not re.search(r"""[%$"'\\]""", settings["ExecStart"])
+    command = settings["ExecStart"].split()
+    os.chdir(settings["WorkingDirectory"].replace("%h", str(tmp_path)))
     with serving(command, port):
         assert requests.get(f"http://127.0.0.1:{port}/health", timeout=30).ok
 

@@ -2,13 +2,18 @@
 
 import json
 import os
+import re
 from dataclasses import asdict
 
 import pytest
 from gpu import make_bundle, prove
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 from variantkit.install.privacy import PrivateNames
-from variantkit.install.report_text import code_block
+from variantkit.install.report import Report
+from variantkit.install.report_text import code_block, markdown
 from variantkit.install.self_test import read_proof
 from variantkit.processes import Outcome
 
@@ -36,6 +41,38 @@ def test_private_names_are_removed(text, shared):
 
 def test_a_models_output_cannot_end_its_code_block():
     assert code_block("a\n```\nb") == "````\na\n```\nb\n````"
+
+
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+PIECES = [*"\\`*_[]()<>|&#!~@$:\n a1", "**", "![a](b)", "<b>", "&amp;", "www.", "http://a.b", ":tada:", "```\n"]
+
+
+def report_saying(text):
+    device = {"runtime": "cuda", "name": text, "kind": "discrete", "memory_mib": 1, "driver": text}
+    return Report(
+        **dict.fromkeys(("variantkit", "date", "engine", "release", "digest", "system", "cpu", "gpu"), "a"),
+        passed=False,
+        failure=text,
+        processor=text,
+        devices=[device],
+        parts=[{"name": "core", "key": "0", "toolchain": text, "compilers": [text]}],
+        tested={"GPU0": text},
+        operators=[{"device": "GPU0", "operator": text, "outcome": "passed", "error": 0}],
+        inference={"models": [text], "weights_in": [text], "seconds": 1, "output": text, "failure": text},
+    )
+
+
+@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join).map(str.strip).filter(bool))
+def test_outside_text_reads_the_same_once_rendered(text):
+    tokens, usual = (MARKDOWN.parse(markdown(report_saying(each))) for each in (text, "WORDS"))
+
+    assert [token.type for token in tokens] == [token.type for token in usual]
+    for token, expected in ((one, other) for one, other in zip(tokens, usual, strict=True) if one.type == "inline"):
+        shown, wanted = ("".join(child.content for child in each.children) for each in (token, expected))
+        assert shown == wanted.replace("WORDS", " ".join(text.split()))
+        # GitHub makes these into links, calls and pictures anywhere but in code.
+        prose = "".join(child.content for child in token.children if child.type == "text")
+        assert not re.search(r"[@#$]|www\.|://|:tada:", prose)
 
 
 def test_a_result_that_is_no_number_is_wrong_and_stays_valid_json():

@@ -23,6 +23,9 @@ def test_short_words_stay_within_the_width(words, columns):
         ("The device test is owed. Run: ", "variantkit verify whisper --model 'my model.bin'", ""),
         ("Free some space, with ", "`variantkit gc --cache`", ", and try again."),
         ("In a container you must pass ", "--device /dev/kfd", " too."),
+        ("Add this to your profile:\n  ", """export PATH='/my  own programs':"$PATH\"""", ""),
+        ("To be sure: ", "mkdir -p '/my backends/old' && mv '/my backends/a' '/my backends/old'", ""),
+        ("Make it with: ", "skopeo copy oci:images:whisper docker-archive:whisper.tar", ""),
         ("", "sudo usermod -aG render,video $USER", ""),
     ],
 )

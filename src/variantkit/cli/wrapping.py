@@ -3,7 +3,8 @@
 import re
 
 # In backticks, an option with its value, or a command that follows a colon or begins its line.
-_WORD = re.compile(r"(?:(?<=: )|^)(?:variantkit|sudo) .*|(?:`[^`]*`|--[a-z-]+ (?=\S)|\S)+")
+_COMMAND = r"variantkit |sudo |mkdir -p |skopeo copy |export \w+="
+_WORD = re.compile(rf"(?:(?<=: )|^)(?:{_COMMAND}).*|(?:`[^`]*`|--[a-z-]+ (?=\S)|\S)+")
 
 
 def _wrapped_line(line: str, columns: int, hanging: str, start: str) -> list[str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from shlex import quote
 
 from variantkit.audit import x86
 from variantkit.audit.report import AuditReport, audit
@@ -68,7 +69,7 @@ class _Auditor:
             detail = f"cannot tell whether this CPU runs {report.unjudged[0]['file']}, as {x86.NO_FULL_DECODER}"
             return Check(name, ok=True, detail=detail, fix=x86.FULL_DECODER_HINT)
         if not report.fits:
-            fix = self._fix(path, report, f"For the rest: variantkit audit {path} --host HOST.json")
+            fix = self._fix(path, report, f"For the rest: variantkit audit {quote(str(path))} --host HOST.json")
             return Check(name, ok=False, detail=report.problems[0], fix=fix)
         uncertain = ", ".join(each["file"] for each in report.uncertain[:_UNCERTAIN_SHOWN])
         remarks = [f"cannot tell for {uncertain}"] if uncertain else []

@@ -47,6 +47,9 @@ def example_command(record: Record, engine: Engine, launcher: Path, variantkit: 
     else:
         text = shlex.join([str(launcher), *rest])
     if example and example.stdin:
-        text = f"echo {shlex.quote(example.stdin)} | {text}"
+        # Some shells' echo reads backslashes, and most read a leading dash.
+        is_plain = "\\" not in example.stdin and not example.stdin.startswith("-")
+        printing = ["echo"] if is_plain else ["printf", "%s\\n"]
+        text = f"{shlex.join([*printing, example.stdin])} | {text}"
     missing = [word for word in words if word in (engine.samples or ()) and word not in samples]
     return ExampleCommand(text, missing if is_by_name else [*model_files, *missing])

@@ -6,19 +6,35 @@ from collections.abc import Iterable, Sequence
 from variantkit.install.report import InferenceFacts, Report
 from variantkit.install.self_test import MAX_ERROR, OperatorResult
 
+# Anything but letters, digits and harmless marks; and a colon, an underscore or www. where it can mean something.
+_MARKUP = re.compile(r"""[^\w ,.:;()/+='"%-]|(?<!sha256):(?! )|(?<![^\W_])_|_(?![^\W_])|www\.""", re.IGNORECASE)
+
+
+def _fence(text: str, shortest: int) -> str:
+    return max(["`" * (shortest - 1), *re.findall("`+", text)], key=len) + "`"
+
 
 def code_block(text: str) -> str:
-    fence = max(["``", *re.findall("`+", text)], key=len) + "`"
+    fence = _fence(text, 3)
     return f"{fence}\n{text.strip()}\n{fence}"
 
 
 def _inline(text: str) -> str:
-    return re.sub(r"[|<]", r"\\\g<0>", " ".join(text.split()))
+    """As code unless it is plain: backslashes would not keep GitHub from linking an address or calling an @name."""
+    line = " ".join(text.split())
+    if not _MARKUP.search(line):
+        return line
+    fence, padding = _fence(line, 1), " " if "`" in line else ""
+    return f"{fence}{padding}{line}{padding}{fence}"
+
+
+def _row(cells: Sequence[str]) -> str:
+    escaped = (_inline(cell).replace("|", r"\|") for cell in cells)
+    return f"| {' | '.join(escaped)} |"
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [f"| {' | '.join(map(_inline, row))} |" for row in (header, *rows)]
-    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+    return "\n".join([_row(header), "|---" * len(header) + "|", *map(_row, rows)])
 
 
 def _verdict(report: Report) -> str:
@@ -78,7 +94,8 @@ def _inference(inference: InferenceFacts, tested: dict[str, str]) -> list[str]:
 
 
 def markdown(report: Report) -> str:
-    blocks = [f"## {report.engine} {report.release}", _verdict(report), _machine(report), _parts(report)]
+    title = _inline(f"{report.engine} {report.release}")
+    blocks = [f"## {title}", _verdict(report), _machine(report), _parts(report)]
     if report.operators:
         blocks += _self_test(report)
     if report.inference:
