@@ -3,6 +3,7 @@
 import bz2
 import lzma
 import os
+import re
 import stat
 import struct
 import zipfile
@@ -17,6 +18,7 @@ from variantkit.archive import ArchiveError, Entry, Readable
 MAX_EXPANSION = 1100
 """Deflate cannot reach it, and no real binaries come near."""
 _ALWAYS_ALLOWED_BYTES = 64 << 20
+_DRIVE = re.compile("[A-Za-z]:/")
 _LZMA_HEADER = struct.Struct("<4xBI")
 _LZMA_MEMORY_BYTES = 256 << 20
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, EOFError, RuntimeError, ValueError, OSError)
@@ -62,13 +64,16 @@ class _Content:
 
 
 def _entry(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Entry:
-    mode = member.external_attr >> 16
-    if member.filename.endswith("/"):
-        return Entry(member.filename, "directory", 0)
+    # PowerShell and .NET part names with backslashes. The extractor checks the path as it is read here.
+    name, mode = member.filename.replace("\\", "/"), member.external_attr >> 16
+    if _DRIVE.match(name):
+        raise ArchiveError(f"the path '{member.filename}' leads outside it")
+    if name.endswith("/"):
+        return Entry(name, "directory", 0)
     content = _Content(_open(archive, member), member)
     if stat.S_ISLNK(mode):
-        return Entry(member.filename, "symlink", 0, target=os.fsdecode(content.read(4096)))
-    return Entry(member.filename, "file", mode, member.file_size, content=content)
+        return Entry(name, "symlink", 0, target=os.fsdecode(content.read(4096)))
+    return Entry(name, "file", mode, member.file_size, content=content)
 
 
 def most_unpacked_bytes(path: Path) -> int:

@@ -71,6 +71,27 @@ def test_a_zip_goes_through_the_same_checks(tmp_path):
         extract(zip_entries(tmp_path / "a.zip"), tmp_path / "root")
 
 
+def zip_of(path, *names):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in names:
+            archive.writestr(name, "")
+    return path
+
+
+def test_backslashes_part_the_names_in_a_zip(tmp_path):
+    extract(zip_entries(zip_of(tmp_path / "a.zip", "lib\\", "lib\\cpu\\a.so", "lib/b.so")), tmp_path / "root")
+    found = {path.relative_to(tmp_path / "root").as_posix(): path.is_dir() for path in tmp_path.glob("root/**/*")}
+    assert found == {"lib": True, "lib/cpu": True, "lib/cpu/a.so": False, "lib/b.so": False}
+
+
+@pytest.mark.parametrize("name", ["..\\a", "lib\\..\\..\\a", "lib/..\\../a", "C:\\a", "c:/a", "ROOTED"])
+def test_a_backslash_is_no_way_out(tmp_path, name):
+    name = name.replace("ROOTED", str(tmp_path / "a").replace("/", "\\"))
+    with pytest.raises(ArchiveError, match="leads outside"):
+        extract(zip_entries(zip_of(tmp_path / "a.zip", name)), tmp_path / "root")
+    assert list(tmp_path.iterdir()) == [tmp_path / "a.zip"]
+
+
 METHODS = [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA]
 CONTENT = bytes(range(256)) * 8
 

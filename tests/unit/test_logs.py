@@ -7,6 +7,7 @@ import re
 import shlex
 import tomllib
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -94,9 +95,23 @@ def test_any_mixture_of_broken_lines_gets_printable_advice(parts):
         assert not finding.fix.startswith("variantkit") or shlex.split(finding.fix)
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress, zstandard.compress])
+@pytest.mark.parametrize(
+    "compress", [gzip.compress, partial(bz2.compress, compresslevel=1), lzma.compress, zstandard.compress]
+)
 def test_a_compressed_log_is_read(compress):
     assert diagnose(io.BytesIO(compress(b"ok\nSIGILL\n"))).findings[0].evidence == ["line 2: SIGILL"]
+
+
+@pytest.mark.parametrize("hole", [1, 2, 3, 4096, 2 * CHUNK + 1])
+@pytest.mark.parametrize("before", [b"", b"."])
+def test_nuls_are_passed_over(before, hole):
+    log = before + bytes(hole) + "ok\ncafé: SIGILL\n".encode()
+    assert diagnose(io.BytesIO(log)).findings[0].evidence == ["line 2: café: SIGILL"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_a_log_is_read_as_windows_saves_it(encoding):
+    assert read(["SIGILL"], encoding)[0].evidence == ["line 1: SIGILL"]
 
 
 @pytest.mark.parametrize(

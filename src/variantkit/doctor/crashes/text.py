@@ -1,35 +1,20 @@
 """From a log as it was saved, compressed or wrapped, to pieces of plain UTF-8."""
 
-import bz2
 import codecs
-import gzip
-import io
-import json
-import lzma
 import re
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING
 
-import zstandard
-
-from variantkit.archive import Readable
+from variantkit.archive import ArchiveError, Readable
+from variantkit.compression import ChunkReader, decompressed, read_exactly
 from variantkit.errors import InputError
 from variantkit.files import CHUNK
 
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
-
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Readable]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda stream: zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True),
-}
 _NOT_LOGS = {
     b"PK\x03\x04": ("a zip archive", "Unpack it, and give the log inside."),
     b"7z\xbc\xaf": ("a 7z archive", "Unpack it, and give the log inside."),
+    b"\x04\x22\x4d\x18": ("an LZ4 file", "Pipe in what `lz4 -dc` prints of it."),
+    b"\x1f\x9d": ("a .Z file", "Pipe in what `zcat` prints of it."),
     b"\x7fELF": ("a program or a core dump", "`variantkit audit` reads programs."),
     b"GGUF\x03\x00": ("a model", "Give what the engine printed as it loaded the model."),
     b"\x89PNG": ("a picture", "Give the log as text."),
@@ -57,39 +42,22 @@ class Piece:
     first_line: int
 
 
-class _Rejoined(io.RawIOBase):
-    """A stream with its first bytes put back, as a pipe cannot seek."""
-
-    def __init__(self, head: bytes, rest: Readable) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        view = memoryview(buffer)
-        content = self._head.read(len(view)) or self._rest.read(len(view))
-        view[: len(content)] = content
-        return len(content)
-
-
 def _chunks(stream: Readable) -> Iterator[bytes]:
-    chunk = stream.read(CHUNK)
-    decompress = next((opener for magic, opener in _DECOMPRESSORS.items() if chunk.startswith(magic)), None)
     try:
-        if decompress:
-            stream = decompress(io.BufferedReader(_Rejoined(chunk, stream)))
-            chunk = stream.read(CHUNK)
+        stream = ChunkReader(decompressed(stream))
+        chunk = read_exactly(CHUNK, stream)
         for magic, (kind, hint) in _NOT_LOGS.items():
             if chunk.startswith(magic):
                 raise InputError(f"This is {kind}, not a log.", hint)
-        decoder = codecs.getincrementaldecoder(json.detect_encoding(chunk))(errors="ignore")
+        # Only a byte order mark says UTF-16. NULs say nothing: logrotate and power cuts leave them in any log.
+        encoding = "utf-16" if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        decoder = codecs.getincrementaldecoder(encoding)(errors="ignore")
         while chunk:
             yield decoder.decode(chunk).encode(errors="ignore")
-            chunk = stream.read(CHUNK)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
+            chunk = read_exactly(CHUNK, stream)
+    except (OSError, ArchiveError) as error:
         hint = "If it is compressed and cut short, pipe in what its decompressor can still print."
-        raise InputError(f"The log cannot be read: {error}.", hint) from None
+        raise InputError(f"The log cannot be read: {error.__context__ or error}.", hint) from None
 
 
 def _plain(text: bytes) -> bytes:
