@@ -1,6 +1,5 @@
 """`pack` on published packages as they are shipped, and on the layouts of others."""
 
-import json
 import shutil
 import sys
 import tarfile
@@ -8,7 +7,7 @@ import tarfile
 import pytest
 from support import engines, packages
 from support.hosts import cuda, host_file
-from support.tools import BUILD_CACHE, compile_c, need, run, vk, vk_json
+from support.tools import BUILD_CACHE, compile_c, run, vk, vk_json
 
 ONLINE = BUILD_CACHE | engines.USUAL_TRUST
 SHARED = ("-shared", "-fPIC", "-Wl,--no-as-needed")
@@ -88,36 +87,6 @@ def test_a_release_archive_with_links_and_a_missing_library(home, tmp_path):
     assert vk_json("install", "whisper", "--from", f"oci:{tmp_path / 'out'}")["proven"]
     run(home / "engines/whisper/bin/test-ops")
     assert engines.JFK in engines.transcribe(home / "engines/whisper/run.sh").stdout.lower()
-
-
-def own_libgcc(folder, version):
-    """Says that it is the package's, and has one function in `version`."""
-    (folder / "versions").write_text(f"{version} {{ __popcountdi2; }};")
-    source = """#include <stdio.h>
-    __attribute__((constructor)) static void say(void) { puts("the package's"); }
-    int __popcountdi2(long bits) { return bits != 0; }"""
-    names = f"-Wl,-soname,libgcc_s.so.1,--version-script,{folder / 'versions'}"
-    return compile_c(folder / "lib/libgcc_s.so.1", source, *SHARED, names)
-
-
-@pytest.mark.parametrize(("version", "said"), [("GCC_3.4", ""), ("GCC_99.0.0", "the package's\n")])
-def test_a_packages_runtime_serves_only_where_the_hosts_is_too_old(version, said, tmp_path):
-    tree = tmp_path / "tree"
-    for name in ("libggml.so", "libggml-cpu.so"):
-        compile_c(tree / "lib" / name, "int ggml_backend_init;", *SHARED)
-    source = "int __popcountdi2(long); int main(int count, char **_) { return !__popcountdi2(count); }"
-    compile_c(tree / "bin/engine", source, own_libgcc(tree, version))
-    home = {"VARIANTKIT_HOME": tmp_path / "a home: $odd"}
-
-    packed = vk("pack", "other", tree, "--quick", "--json", "--out", tmp_path / "out")
-    vk("install", "other", "--from", f"oci:{tmp_path / 'out'}", env=home)
-
-    assert "their ggml has no ggml_" in packed.stderr
-    assert json.loads(packed.stdout)["parts"][0]["requires"]["libstdcxx"] is None
-    launcher = home["VARIANTKIT_HOME"] / "engines/other/run.sh"
-    assert run(launcher).text == said
-    need("shellcheck")
-    run("shellcheck", "--shell=sh", launcher)
 
 
 @pytest.mark.long

@@ -1,5 +1,5 @@
-// ggml's own headers where the engine's source is at hand. Binaries given to
-// `variantkit pack` come without them, so the few calls used here are declared.
+// ggml's own headers where the engine's source is at hand. The wheel's loader and self-test
+// serve binaries from any build, so for them the few calls used here are declared.
 #pragma once
 
 #ifndef VARIANTKIT_WITHOUT_GGML_HEADERS

@@ -11,6 +11,7 @@ from variantkit.builder.library_names import BASE, CPU, is_ggml_library, is_modu
 from variantkit.builder.pack_inputs import Listing
 from variantkit.errors import InputError
 from variantkit.model.base import NAME_PATTERN
+from variantkit.model.pack_policy import HELPER_MODULES
 from variantkit.model.part import OWN_PROGRAMS
 from variantkit.model.variants import Variants, matches_any
 
@@ -139,8 +140,10 @@ class _Keeper:
                 self._keep(library, library.soname or library.name)
             elif any(is_module_of(library.name, module) for module in (CPU, *gpu_modules)):
                 self._keep(library, f"{stem(library.name)}.so")  # the name that ggml's loader looks for
-            else:
+            elif stem(library.name) in HELPER_MODULES:
                 self._keep_if_it_loads(library, f"{stem(library.name)}.so")
+            else:
+                self._kept.left_out[library] = "variantkit cannot choose or test that kind of device"
 
     def _keep_libraries(self) -> None:
         libraries = [each for each in self._tree.binaries if not each.is_program and not _is_extension(each)]

@@ -16,8 +16,8 @@ from variantkit.builder.library_names import unhashed
 from variantkit.builder.pack_files import PartFiles
 from variantkit.builder.pack_inputs import Listing, PackInput, label_of, list_files
 from variantkit.builder.pack_libraries import fallbacks, require_libraries
+from variantkit.builder.pack_loader import PrebuiltLoader
 from variantkit.builder.pack_plan import named_engine, other_engine_in, planned_part, with_programs_of
-from variantkit.builder.pack_self_test import compile_self_test
 from variantkit.builder.pack_survey import platform_of_build, some_of
 from variantkit.builder.packer import Packer, UnpackedPart
 from variantkit.builder.releases import add_to_release
@@ -30,7 +30,6 @@ from variantkit.files import file_digest, scratch_directory
 from variantkit.host.detect import detect
 from variantkit.inputs import opened
 from variantkit.model.base import key_of
-from variantkit.model.part import SELFTEST
 from variantkit.model.request import Request
 from variantkit.model.variants import Variants
 from variantkit.oci.documents import Release
@@ -90,19 +89,9 @@ def _as_installed(
     return tree
 
 
-def _add_self_test(kept: Kept, listing: Listing, variants: Variants, scratch: Path, reporter: Reporter) -> None:
-    if fault := compile_self_test(kept, listing, variants, scratch / SELFTEST):
-        reporter.warn(
-            f"The self-test could not be compiled for these binaries here ({fault}), so installs cannot prove them."
-        )
-        return
-    listing.files[SELFTEST] = scratch / SELFTEST
-    kept.by_name[SELFTEST] = read_binaries(scratch / SELFTEST, SELFTEST, disassemble=False)[0]
-
-
 def _left_out(whole: Tree, tree: Tree, kept: Kept, listing: Listing) -> dict[str, str]:
     reasons = dict.fromkeys(listing.excluded, "excluded")
-    carried = {binary.path for binary in tree.binaries if binary.name != SELFTEST}
+    carried = {binary.path for binary in tree.binaries}
     for binary in whole.binaries:
         if binary.path not in carried and binary.path not in listing.of_dependencies:
             reasons[binary.path] = kept.left_out.get(binary, "for another platform")
@@ -158,7 +147,8 @@ def pack(options: PackOptions, project: Project, out: Layout, reporter: Reporter
         kept = keep(offered, listing, variants, options.host_libraries)
         require_libraries(kept, variants)
         spares = fallbacks(kept, offered, variants)
-        _add_self_test(kept, listing, variants, scratch, reporter)
+        if obstacle := PrebuiltLoader.of_wheel().obstacle(kept.binaries):
+            reporter.warn(f"`install` and `export` will refuse these binaries, which cannot be tested: {obstacle}.")
         tree = _as_installed(kept, spares, listing, variants, reporter)
         if other := other_engine_in(tree, engine.name, project):
             reporter.warn(f"These are {other}'s binaries. Installed as {engine.name}, they replace that engine.")

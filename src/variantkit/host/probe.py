@@ -14,17 +14,18 @@ _DEFAULT_TIMEOUT = 20.0
 Answer = dict[str, Any] | None
 
 
-def _program() -> Path:
-    # In an editable install the compiled file is in site-packages, away from the sources.
+def native_file(name: str) -> Path:
+    """One of those that were compiled for the wheel."""
+    # In an editable install they are in site-packages, away from the sources.
     for package in (Path(__file__).parents[1], Path(sysconfig.get_path("platlib"), "variantkit")):
-        path = package / "bin" / "variantkit-probe"
+        path = package / "bin" / name
         if path.is_file():
             return path
-    raise VariantkitError("variantkit's native probe is missing.", "Install variantkit again with pip.")
+    raise VariantkitError(f"variantkit's own bin/{name} is missing.", "Install variantkit again with pip.")
 
 
 def probe(subject: str) -> Answer:
-    outcome = run([*runner(), _program(), subject], timeout=timeout_seconds(_DEFAULT_TIMEOUT))
+    outcome = run([*runner(), native_file("variantkit-probe"), subject], timeout=timeout_seconds(_DEFAULT_TIMEOUT))
     try:
         # Drivers print on stdout too; the answer is the last line.
         answer: Answer = json.loads(outcome.stdout.strip().rpartition("\n")[2])

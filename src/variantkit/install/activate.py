@@ -27,7 +27,7 @@ def record_of(contents: Contents, resolved: Resolved, prepared_for: Sequence[Hos
         origin=request.origin,
         request=request.preferences,
         hosts=tuple(prepared_for),
-        proven=contents.has_self_test and not request.hosts,
+        proven=not request.hosts,
     )
 
 

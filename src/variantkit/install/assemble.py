@@ -45,9 +45,8 @@ def assembled(contents: Contents, source: PartSource, name: str = "candidate") -
     with scratch_directory(source.home.temporary) as scratch:
         root = scratch / name
         for held in contents.parts:
-            for layer, files in held.layers.items():
-                for file in files:
-                    _place(source.locate(layer, file), file.path, root)
+            for layer, file in held.placed:
+                _place(source.locate(layer, file), file.path, root)
         for path, file in aliases(contents).items():
             _link_or_copy(root / file.path, root / path)
         for path, text in generated_files(contents, name).items():

@@ -80,7 +80,7 @@ class CandidateTester:
         """Only an integrated GPU is timed, and only if neither the user nor `tune` chose it."""
         preferences, runtime = self.resolved.request.preferences, option.part.runtime
         is_chosen = preferences.gpu.is_named or preferences.fastest_gpu == runtime
-        if is_chosen or not option.is_integrated or not contents.has_self_test:
+        if is_chosen or not option.is_integrated:
             return False
         limit = self.resolved.variants.integrated_gpus.slowest
         with self.reporter.task(f"Timing {option.part.name}"), assembled(contents, self.resolved.source) as directory:

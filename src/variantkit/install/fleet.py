@@ -24,6 +24,14 @@ class BuiltUnfitError(NothingFitsError):
         self.refusal = refusal
 
 
+def _loader_unfit(refusal: Refusal) -> NothingFitsError:
+    """Packed binaries were chosen by their own needs, to which only the loader and the self-test have added."""
+    return NothingFitsError(
+        f"With this variantkit's loader and self-test, it does not run on one of the hosts: {refusal.reason}.",
+        "Run this command on that host, or with a variantkit wheel that was built on a system as old.",
+    )
+
+
 @dataclass
 class FleetAssembler:
     resolved: Resolved
@@ -36,7 +44,7 @@ class FleetAssembler:
             level = next(level for level in selection.cpus if level.key in contents.launch.cpus)
             own = Launch(cpus=(level.key,), gpu=contents.launch.gpu if selection.gpus else None)
             if refusal := measured_refusal(contents.launching(own), host, self.resolved):
-                raise BuiltUnfitError(refusal)
+                raise _loader_unfit(refusal) if contents.engine.foreign else BuiltUnfitError(refusal)
         return contents
 
     def _cpu_launch(self) -> Launch:

@@ -108,6 +108,10 @@ def _idle_gpu(contents: Contents) -> Iterator[str]:
         yield from (f'[ -n "${{{name}+x}}" ] || export {name}=' for name in launch.visible[:1])
 
 
+def _links_modules(contents: Contents) -> bool:
+    return any(part.module is None for part in (*contents.levels, *contents.gpus))
+
+
 def script(contents: Contents, name: str, program: str | None, *, in_bin: bool) -> str:
     place = {"own_path": "/bin/*", "up": "/.."} if in_bin else {"own_path": "/*", "up": ""}
     lines = [_FIND_ROOT.format(mark=MARK, name=quote(name), conf=CONF, unavailable=EXIT_UNAVAILABLE, **place)]
@@ -125,9 +129,9 @@ def script(contents: Contents, name: str, program: str | None, *, in_bin: bool) 
         lines += ['echo "variantkit: this engine has no programs, only the libraries in $vk_root/lib" >&2', "exit 1"]
         return "\n".join([*lines, ""])
     lines += _fallbacks(contents, program)
-    if contents.engine.foreign and program != SELFTEST and contents.has_self_test:
+    if _links_modules(contents) and program != SELFTEST and contents.has_self_test:
         lines += [
-            "# These binaries have ggml's own loader, so variantkit's checks run beforehand.",
+            "# A module that is linked in starts before the loader does, so the checks also run beforehand.",
             _SPLIT_ON_PURPOSE,
             f'vk_said=$(${{VARIANTKIT_RUNNER-}} "$vk_root/lib/{SELFTEST}" 2>&1 </dev/null)',
             "vk_status=$?",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from variantkit.model.gpu_table import RuntimeTable
+from variantkit.model.pack_policy import HELPER_MODULES
 from variantkit.model.part import Part, with_runtimes
 from variantkit.model.record import Contents, GpuLaunch, LaunchTable
 
@@ -76,6 +77,8 @@ def conf(contents: Contents) -> str:
     lines += [f"cpu {level.name} {_module(level, contents)}" for level in contents.levels]
     if launch.spare and (spare := contents.part(launch.spare)) not in contents.levels:
         lines.append(f"spare {spare.name} {_module(spare, contents)}")
+    if contents.engine.foreign:
+        lines += [f"helper {name}.so" for name in HELPER_MODULES if contents.holds(f"lib/{name}.so")]
     if launch.table:
         lines += _table_lines(launch.table, contents)
     elif launch.gpu:

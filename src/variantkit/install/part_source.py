@@ -1,7 +1,7 @@
 """Where an install's parts come from: a release, or an install that already has them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from variantkit.errors import DeclinedError
@@ -68,9 +68,26 @@ class PartSource(ABC):
     def obtain(self, parts: Sequence[Part]) -> list[HeldPart]:
         """The parts on disk, with their measured requirements."""
         if missing := [part for part in parts if part.key not in self._held]:
+            complete = self._completion(missing)
             self.announce(missing)
-            self._held |= {held.part.key: held for held in self._get(missing)}
+            self._held |= {held.part.key: complete(held) for held in self._get(missing)}
         return [self._held[part.key] for part in parts]
+
+    @property
+    def _has_loader(self) -> bool:
+        return not self.engine.foreign
+
+    def _completion(self, parts: Sequence[Part]) -> Callable[[HeldPart], HeldPart]:
+        """What each part goes through once it is on disk. Raises, before any download, if that cannot be done."""
+        if self._has_loader:
+            return lambda held: held
+        # Reading binaries takes imports that no other install needs.
+        from variantkit.install.packed import LoaderAdder  # noqa: PLC0415
+
+        adder = LoaderAdder(self.home, self.engine, self.locate)
+        for core in (part for part in parts if part.kind == "core"):
+            adder.needs_beside(core)
+        return adder.completed
 
     def affordable_pages(self) -> list[Part]:
         """The engine's web page, if it has one and nothing is known to stand in its way."""
@@ -118,5 +135,11 @@ class InstalledParts(PartSource):
         keys = {part.key for part in parts}
         return [held for held in self._record.parts if held.part.key in keys]
 
-    def locate(self, layer: str, file: FileRecord) -> Path:  # noqa: ARG002
-        return self.home.directory(self.engine.name, self._record.id) / file.path
+    @property
+    def _has_loader(self) -> bool:
+        return self._record.has_loader
+
+    def locate(self, layer: str, file: FileRecord) -> Path:
+        if any(layer in held.layers for held in self._record.parts):
+            return self.home.directory(self.engine.name, self._record.id) / file.path
+        return super().locate(layer, file)

@@ -15,7 +15,7 @@ _TIMING_ROUNDS = 2
 def prove(directory: Path, contents: Contents, models: Sequence[Path] = (), *, also_cpu: bool = False) -> list[Proof]:
     """The self-test on its GPU, or on the CPU if it has none, and then the models."""
     if not contents.has_self_test:
-        return [Proof(notes=["these binaries carry no self-test, so they have not been tried"])]
+        return [Proof(failure="it has no self-test")]
     gpu = contents.launch.gpu
     proofs = [self_test(directory, "CPU")] if also_cpu or not gpu else []
     if gpu:

@@ -37,7 +37,7 @@ def relink_only_install(engine: str, home: Home, reporter: Reporter) -> bool:
 
 def _reassemble(record: Record, source: PartSource, reporter: Reporter) -> Record:
     parts = tuple(source.obtain([held.part for held in record.parts]))
-    if parts != record.parts:
+    if parts != record.parts and not record.engine.foreign:
         reporter.warn(f"{record.engine.name} was built again, and the new files differ from those that were installed.")
     install = source.home.next_id(record.engine.name, record.engine.release)
     return activate(record.model_copy(update={"id": install, "parts": parts}), source, reporter)[0]

@@ -109,7 +109,8 @@ def verify(  # noqa: PLR0913
     can_settle = is_writable and record.cpu.platform == own_platform()
     before = record.id
     tested: Contents = record
-    if (record.hosts or record.launch.table) and can_settle:
+    # An earlier variantkit installed some packed binaries with no self-test. Assembling them again adds one.
+    if (record.hosts or record.launch.table or not record.has_self_test) and can_settle:
         tested = record = _settle(record, home, reporter)
     elif record.launch.table:
         tested = as_launched(record, resolve_installed(record, home).selectors()[0])

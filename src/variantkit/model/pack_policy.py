@@ -6,6 +6,8 @@ from variantkit.model.base import Name, StrictModel
 
 FALLBACKS = "lib/fallback"
 """Holds a folder for each fallback library, so that a launcher can put it on the search path alone."""
+HELPER_MODULES = ("libggml-blas", "libggml-rpc", "libggml-zendnn")
+"""They drive no GPU, so they are loaded beside whichever parts were chosen."""
 
 
 class PackPolicy(StrictModel):

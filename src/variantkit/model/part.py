@@ -1,7 +1,7 @@
 """Parts and releases, as an index describes them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
@@ -15,6 +15,7 @@ from variantkit.model.base import (
     Stored,
     Variable,
     Version,
+    newest,
 )
 from variantkit.model.page import ANY_PLATFORM, PAGE
 from variantkit.model.spelled_fields import Flag
@@ -60,6 +61,16 @@ class Requirements(Stored):
             unjudged |= {str(fault["loc"][0]) for fault in error.errors()}
             readable = cls.model_validate({key: asked[key] for key in asked.keys() - unjudged})
         return readable.also_unjudged(f"the requirement {key!r:.60}" for key in sorted(unjudged))
+
+    @classmethod
+    def of_system(cls, requirements: Sequence["Requirements"]) -> "Requirements":
+        """What all of them together need of the operating system and its libraries."""
+        return cls(
+            libc=next((each.libc for each in requirements if each.libc), None),
+            glibc=newest(each.glibc for each in requirements),
+            libstdcxx=newest(each.libstdcxx for each in requirements),
+            macos=newest(each.macos for each in requirements),
+        )
 
     def also_unjudged(self, subjects: Iterable[str]) -> "Requirements":
         return self.model_copy(update={"unjudged": (*self.unjudged, *subjects)})

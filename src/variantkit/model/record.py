@@ -28,10 +28,20 @@ class Origin(Stored):
 class HeldPart(Stored):
     part: Part
     layers: dict[Digest, tuple[FileRecord, ...]]
+    added: Digest | None = Field(
+        default=None, description="The layer that the installer added to packed binaries. Its files replace the part's."
+    )
+
+    @property
+    def placed(self) -> list[tuple[str, FileRecord]]:
+        """The files that an install holds, each with its layer."""
+        replaced = {file.path for file in self.layers.get(self.added or "", ())}
+        pairs = ((layer, file) for layer, files in self.layers.items() for file in files)
+        return [(layer, file) for layer, file in pairs if layer == self.added or file.path not in replaced]
 
     @property
     def files(self) -> list[FileRecord]:
-        return [file for files in self.layers.values() for file in files]
+        return [file for _, file in self.placed]
 
 
 class GpuLaunch(Stored):
@@ -97,6 +107,11 @@ class Contents(Stored):
     @property
     def has_self_test(self) -> bool:
         return self.holds(f"lib/{SELFTEST}")
+
+    @property
+    def has_loader(self) -> bool:
+        """False for packed binaries that an earlier variantkit installed, which still have ggml's own."""
+        return not self.engine.foreign or any(held.added for held in self.parts)
 
     @property
     def has_probe(self) -> bool:

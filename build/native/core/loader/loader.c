@@ -1,6 +1,8 @@
 // Replaces ggml's loader. It loads exactly the modules that variantkit.conf,
 // beside this binary, names: after checking the CPU, and then the device.
 #define _GNU_SOURCE
+#include <dlfcn.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,6 +46,20 @@ static bool load_cpu(void) {
     return has_spare;
 }
 
+// Modules such as BLAS and RPC, which a package may bring and an engine works without.
+static void load_helpers(void) {
+    FOR_EACH(setting, "helper") {
+        char path[2 * PATH_MAX];
+        path_to_open(setting->value, path, sizeof path);
+        if (dlopen(path, RTLD_LAZY | RTLD_NOLOAD)) continue;  // it is linked in
+        if (dlopen(path, RTLD_NOW | RTLD_LOCAL)) {
+            ggml_backend_load(path);
+        } else {
+            say("running without %s: %s.", setting->value, dlerror());
+        }
+    }
+}
+
 // On failure no backend stays registered, so nothing can compute.
 static bool load_modules(void) {
     if (!value_of("engine")) {
@@ -51,7 +67,10 @@ static bool load_modules(void) {
         return false;
     }
     ggml_backend_reg_t gpu = NULL;
-    if (load_gpu(&gpu) && load_cpu()) return true;
+    if (load_gpu(&gpu) && load_cpu()) {
+        load_helpers();
+        return true;
+    }
     if (gpu) ggml_backend_unload(gpu);
     return false;
 }

@@ -1,0 +1,115 @@
+"""Gives binaries that were built elsewhere what a recipe's build has: variantkit's loader and its self-test.
+
+They come from the wheel, as one more layer of the core, so it does not matter where or when the binaries were packed.
+"""
+
+import os
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from variantkit.archive import EPOCH
+from variantkit.audit.binary import Binary
+from variantkit.audit.needs import requirements
+from variantkit.audit.tree import Tree, read_binaries
+from variantkit.builder import pack_search_paths
+from variantkit.builder.library_names import REGISTRY, stem
+from variantkit.builder.pack_loader import PrebuiltLoader
+from variantkit.config.project import Project
+from variantkit.errors import IntegrityError, NothingFitsError
+from variantkit.files import file_digest, flush, scratch_directory
+from variantkit.install import store
+from variantkit.install.home import Home
+from variantkit.model.base import digest_of
+from variantkit.model.engine import Engine
+from variantkit.model.part import SELFTEST, FileRecord, Part, Requirements
+from variantkit.model.record import HeldPart
+from variantkit.regions import CorruptError
+
+
+def _system(platform: str, libc: str | None) -> str:
+    return f"{platform} with {libc}" if libc else platform
+
+
+@dataclass(frozen=True)
+class LoaderAdder:
+    home: Home
+    engine: Engine
+    locate: Callable[[str, FileRecord], Path]
+    loader: PrebuiltLoader = field(default_factory=PrebuiltLoader.of_wheel)
+
+    def needs_beside(self, core: Part) -> Requirements:
+        """What the core requires once it has the loader and the self-test. Raises if they are for another system."""
+        own = [each for each in self.loader.binaries if each.platform == core.platform]
+        needs = requirements(own, Tree(), Project.load().variants, cautious=True)
+        if not own or core.requires.libc not in (None, needs.libc):
+            wanted, had = _system(core.platform, core.requires.libc), self.loader.binaries[0]
+            raise NothingFitsError(
+                f"{self.engine.tag} was packed for {wanted}, and this variantkit has a loader and a self-test "
+                f"only for {_system(had.platform, had.libc)}.",
+                f"Run this command on {wanted}, such as in a container, or build the engine from a recipe.",
+            )
+        system = Requirements.of_system([core.requires, needs])
+        return core.requires.model_copy(update=system.model_dump(exclude_defaults=True))
+
+    def _binaries(self, files: Mapping[str, Path], platform: str) -> dict[str, Binary]:
+        found = {}
+        for path, location in files.items():
+            try:
+                slices = read_binaries(location, path, disassemble=False) if path.startswith("lib/") else []
+            except CorruptError as error:
+                raise IntegrityError(f"{path} is damaged: {error}.", "Tell whoever packed it.") from None
+            if binary := next((each for each in slices if each.platform == platform), None):
+                found[path] = binary
+        return found
+
+    def _loader_files(self, files: Mapping[str, Path], binaries: Mapping[str, Binary]) -> dict[str, Path]:
+        # An earlier `pack` put in a self-test with a loader of its own.
+        engine = {path: binary for path, binary in binaries.items() if binary.name != SELFTEST}
+        if obstacle := self.loader.obstacle(list(engine.values())):
+            raise NothingFitsError(
+                f"The binaries of {self.engine.tag} cannot be tested or kept to the chosen modules: {obstacle}.",
+                "Nothing was changed. Pack a newer build with ggml as shared libraries, or build it from a recipe.",
+            )
+        names = sorted(path for path, binary in engine.items() if stem(binary.name) == REGISTRY)
+        displaced = f"lib/{self.loader.displaced_name}"
+        added = dict.fromkeys([*names, f"lib/{self.loader.library.name}"], self.loader.library)
+        # What was packed may itself be a copy of such an install.
+        return added | {displaced: files.get(displaced) or files[names[0]], f"lib/{SELFTEST}": self.loader.self_test}
+
+    def _store(self, files: Mapping[str, Path], straying: Mapping[Path, Binary]) -> tuple[str, tuple[FileRecord, ...]]:
+        records = []
+        with scratch_directory(self.home.temporary) as scratch:
+            for path, source in sorted(files.items()):
+                copy, is_executable = scratch / path, path == f"lib/{SELFTEST}" or os.access(source, os.X_OK)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, copy)
+                if source in straying:
+                    pack_search_paths.confine(copy, straying[source])
+                copy.chmod(0o755 if is_executable else 0o644)
+                os.utime(copy, (EPOCH, EPOCH))  # by which `gc` knows the store's files
+                size = copy.stat().st_size
+                records.append(FileRecord(path=path, size=size, digest=file_digest(copy), executable=is_executable))
+            layer = digest_of("".join(record.model_dump_json() for record in records).encode())
+            directory = store.layer_directory(self.home, layer)
+            for path in store.damaged(directory, records):
+                (directory / path).parent.mkdir(parents=True, exist_ok=True)
+                flush(scratch / path)
+                (scratch / path).replace(directory / path)
+        return layer, tuple(records)
+
+    def completed(self, held: HeldPart) -> HeldPart:
+        """With the loader if it is the core, and with a mended copy of each binary whose search path strays."""
+        part = held.part
+        files = {file.path: self.locate(layer, file) for layer, file in held.placed}
+        binaries = self._binaries(files, part.platform)
+        straying = {files[path]: binary for path, binary in binaries.items() if pack_search_paths.strays(binary)}
+        added = {path: location for path, location in files.items() if location in straying}
+        if part.kind == "core":
+            added |= self._loader_files(files, binaries)
+            part = part.model_copy(update={"requires": self.needs_beside(part)})
+        if not added:
+            return held
+        layer, records = self._store(added, straying)
+        return HeldPart(part=part, layers=held.layers | {layer: records}, added=layer)
