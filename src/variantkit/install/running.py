@@ -1,20 +1,14 @@
 """Whether an engine is running from an install."""
 
 import fcntl
-from collections.abc import Iterator
+import os
 from contextlib import suppress
 from pathlib import Path
 
 from variantkit.install.launcher import CONF
 
 
-def _running_programs() -> Iterator[Path]:
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            yield (process / "exe").readlink()
-
-
-def is_running(directory: Path) -> bool:
+def _is_locked(directory: Path) -> bool:
     """The loader holds a shared lock on its conf file for as long as the engine runs."""
     try:
         with (directory / CONF).open("rb") as file:
@@ -23,5 +17,19 @@ def is_running(directory: Path) -> bool:
         return True
     except OSError:
         pass
-    # Binaries from `pack` have no such loader.
-    return any(program.is_relative_to(directory.resolve()) for program in _running_programs())
+    return False
+
+
+def _is_mapped(directory: Path) -> bool:
+    """Under an emulator or in an embedding program, the process's executable is another, but it maps these files."""
+    prefix = b" %s/" % os.fsencode(directory.resolve()).replace(b"\n", rb"\012")
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if prefix in (process / "maps").read_bytes():
+                return True
+    return False
+
+
+def is_running(directory: Path) -> bool:
+    """A package's helper programs have no loader, nor has a packed engine that an earlier variantkit installed."""
+    return _is_locked(directory) or _is_mapped(directory)
