@@ -149,10 +149,38 @@ def test_the_next_runtime_serves_when_the_first_has_no_code_or_fails(add, export
     assert "sees 2\n" in said
 
 
-def test_a_gpu_that_fails_on_the_exporting_machine_is_reported(add, export, cards):
+@pytest.mark.parametrize("failing", ["CUDA", "Vulkan"])
+def test_a_named_gpu_that_fails_on_the_exporting_machine_is_not_shipped(add, export, out, cards, failing):
+    add("cuda12-sm61", "vulkan")
+    machine = cards("61", vulkan="d") | {f"STANDIN_{failing}": "wrong"}
+
+    said = export("--gpu", "cuda,vulkan,none", "--cpu", "x64", env=machine, status=3).stderr
+
+    assert re.search(f"{failing.lower()}\\S* does not pass", said)
+    assert not out.exists()
+
+
+def test_by_default_it_holds_the_gpu_part_that_is_installed(add, release, export, out, cards):
+    add("cuda12-sm61", "vulkan")
+    machine = cards("61", vulkan="d")
+    vk("install", "whisper", "--from", release.ref, "--gpu", "vulkan", "--allow-software-gpu", env=machine)
+
+    assert json.loads(export("--cpu", "x64", "--json", env=machine).stdout)["gpu_parts"] == ["vulkan"]
+    assert loaded(out / "run.sh", machine) == ["vulkan", "cpu-x64"]
+    assert loaded(out / "run.sh") == ["cpu-x64"]
+    assert "--gpu chooses others" in export("--cpu", "x64", status=3).stderr
+    assert json.loads(export("--cpu", "x64", "--gpu", "auto", "--json").stdout)["gpu_parts"] == []
+
+
+def test_it_says_what_it_needs_of_a_machine(export, out):
+    said = export("--cpu", "x64").stdout
+
+    assert re.search(rf"needs +linux/x86_64, glibc {vk_json('audit', out)['glibc']} or later, libstdc", said)
+
+
+def test_a_gpu_that_was_not_named_and_fails_is_left_out(add, export, cards):
     add("cuda12-sm61")
 
-    assert "cuda12-sm61 does not pass" in export("--gpu", "cuda", env=cards("61") | {"STANDIN_CUDA": "wrong"}).stderr
     assert json.loads(export("--json", env=cards("61") | {"STANDIN_CUDA": "wrong"}).stdout)["gpu_parts"] == []
     assert json.loads(export("--json", env=cards("61")).stdout)["gpu_parts"] == ["cuda12-sm61"]
 

@@ -162,6 +162,7 @@ def test_engines_share_their_vendor_layers_and_a_lacking_loader_is_a_warning(rel
     assert [name for name in shared if shared[name].isreg()] == ["opt/variantkit/lib/libcublas.so.12"]
     assert "opt/variantkit/lib/libcublas.so.12" not in own
     assert "NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics" in config["config"]["Env"]
+    assert not any("VISIBLE_DEVICES" in variable for variable in config["config"]["Env"])
 
     bundle = unpacked(out.root, "whisper", tmp_path / "bundle")
     assert "loaded CUDA backend" not in in_container(bundle, "--help").text

@@ -15,12 +15,12 @@ from variantkit.events import SILENT
 from variantkit.export.export import export
 from variantkit.export.image_base import cached_libraries, read_base_system
 from variantkit.export.image_fit import gpu_warnings, require_fit, require_linked
-from variantkit.export.image_plan import plan_layers, require_room
+from variantkit.export.image_plan import plan_layers, plan_settings, require_room
 from variantkit.export.request import ExportOptions
 from variantkit.install.options import InstallOptions
 from variantkit.model.base import digest_of
 from variantkit.model.part import FileRecord, Requirements
-from variantkit.model.record import Contents, HeldPart, Launch
+from variantkit.model.record import Contents, GpuLaunch, HeldPart, Launch
 from variantkit.oci.image_files import ImageFiles
 from variantkit.oci.image_name import ImageName
 from variantkit.oci.image_reading import read_image
@@ -150,6 +150,29 @@ def test_vendor_layers_are_merged_only_as_far_as_dockers_limit_demands(base_laye
     require_room(image, files.tree, "base")
     layers = plan_layers(contents, {name: Path(name) for name in "abcde"}, image, files.tree)
     assert ["".join(sorted(map(str, layer.files.values()))) for layer in layers] == expected
+
+
+@pytest.mark.parametrize(
+    ("inherited", "expected"),
+    [
+        ([], []),
+        (["NVIDIA_VISIBLE_DEVICES=all", "AMD_VISIBLE_DEVICES=0", "NVIDIA_MIG_CONFIG_DEVICES=all"], []),
+        (["CUDA_VERSION=12.9", "NVIDIA_VISIBLE_DEVICES=all"], ["NVIDIA_VISIBLE_DEVICES=void"]),
+    ],
+)
+def test_an_image_grants_itself_no_gpu_whatever_its_base_or_an_older_policy_says(inherited, expected):
+    variants = PROJECT.variants.model_copy(deep=True)
+    variants.runtimes["cuda"].container.env["NVIDIA_VISIBLE_DEVICES"] = ("all",)
+    cpu, gpu = held("x64", kind="cpu"), held("cuda12-sm61", kind="gpu", runtime="cuda")
+    launch = Launch(cpus=(cpu.part.key,), gpu=GpuLaunch(part=gpu.part.key, backend="CUDA"))
+    registry = MemoryRegistry()
+    put_image(registry, "base", {}, config={"Env": inherited})
+    base = read_image(registry, ImageName.parse("example.org/base:base"), "linux/x86_64")
+
+    variables = plan_settings(Contents(engine=engine_of(), parts=(cpu, gpu), launch=launch), base, variants)["Env"]
+
+    assert [each for each in variables if "_DEVICES=" in each] == expected
+    assert "NVIDIA_DRIVER_CAPABILITIES=compute,utility" in variables
 
 
 def test_a_base_with_no_room_for_more_layers_is_refused():

@@ -14,12 +14,17 @@ from variantkit.model.cost import size
 if TYPE_CHECKING:
     from variantkit.export.request import Exported
 
-_GPUS = "Runtimes or parts to hold. One must then work at launch, unless `none` is among them. Else each host's best."
+_GPUS = (
+    "Runtimes or parts to hold. One must then work at launch, unless `none` is among them. "
+    "Else the install's, or each host's best."
+)
 
 
 def _show(exported: "Exported") -> None:
     show(f"Exported {exported.engine} {exported.release} to {exported.out} ({size(exported.size)})")
     rows = [("cpu", ", ".join(exported.cpu_levels)), ("gpu", ", ".join(exported.gpu_parts) or "none")]
+    if exported.needs:
+        rows.append(("needs", str(exported.needs)))
     if exported.launcher:
         rows.append(("launcher", str(exported.launcher)))
     if exported.digest:

@@ -1,11 +1,33 @@
-"""Which of a source's parts an export's --cpu and --gpu mean."""
+"""Which of a source's parts an export's --cpu and --gpu mean, and their absence."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from variantkit.errors import NothingFitsError
+from variantkit.events import Reporter
+from variantkit.export.request import ExportRequest
+from variantkit.host.machine import own_platform
+from variantkit.install.home import Home
+from variantkit.install.options import InstallRequest
 from variantkit.install.resolve import Resolved
 from variantkit.model.part import Part, with_runtimes
+from variantkit.model.request import GpuChoice
 from variantkit.runtimes import rules_for
+
+
+def like_install(request: ExportRequest, home: Home, reporter: Reporter) -> ExportRequest:
+    """Asks for the GPUs of the live install by name, so that the export has them or says why it cannot."""
+    live = home.find_live(request.install.engine)
+    if live is None or not live.gpus or live.cpu.platform != own_platform():
+        return request
+    asked, hosts, gpu = request.install.preferences, InstallRequest.like(live).hosts, live.request.gpu
+    if not hosts and not gpu.is_named:
+        gpu = GpuChoice(runtime=(live.gpu or live.gpus[0]).runtime or "auto")
+    names = ", ".join(part.name for part in live.gpus)
+    reporter.note(f"The installed {live.engine.name} has {names}, so the export is for that too. --gpu chooses others.")
+    allow_software = asked.allow_software or live.request.allow_software
+    preferences = asked.model_copy(update={"gpu": gpu, "allow_software": allow_software})
+    return replace(request, install=replace(request.install, preferences=preferences, hosts=hosts))
 
 
 def _own_parts(resolved: Resolved, kind: str) -> list[Part]:

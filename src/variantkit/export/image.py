@@ -12,9 +12,9 @@ from variantkit.config.project import Project
 from variantkit.errors import InputError
 from variantkit.events import Reporter
 from variantkit.export.image_base import BaseSystem, read_base_system
-from variantkit.export.image_fit import gpu_warnings, require_fit, require_linked, system_needs
+from variantkit.export.image_fit import gpu_warnings, require_fit, require_linked
 from variantkit.export.image_plan import plan_layers, plan_settings, require_room
-from variantkit.export.request import Exported, ExportRequest
+from variantkit.export.request import Exported, ExportRequest, Needs
 from variantkit.export.staging import staged
 from variantkit.host.detect import detect
 from variantkit.host.machine import own_platform
@@ -63,7 +63,7 @@ def _check_early(system: BaseSystem, name: str, resolved: Resolved, parts: Seque
             require_fit(system, name, _foreseen_needs(core, resolved), engine)
         resolved.source.announce(parts)
         parts = [held.part for held in resolved.source.obtain([core])]
-    require_fit(system, name, system_needs([part.requires for part in parts]), engine)
+    require_fit(system, name, Requirements.of_system([part.requires for part in parts]), engine)
 
 
 def _linked_from_outside(files: Mapping[str, Path]) -> set[str]:
@@ -102,7 +102,8 @@ def export_image(request: ExportRequest, reporter: Reporter) -> Exported:
 
     with staged(request.writing_to(out_name.repository), reporter, partial(_check_early, system, shown)) as stage:
         contents, files = stage.contents, files_under(stage.root)
-        require_fit(system, shown, system_needs([held.part.requires for held in contents.parts]), install.engine)
+        needs = Requirements.of_system([held.part.requires for held in contents.parts])
+        require_fit(system, shown, needs, install.engine)
         if lacking := require_linked(system, shown, _linked_from_outside(files), project.variants):
             reporter.warn(f"The base lacks {', '.join(lacking)}, so the files that link them will not load.")
         for warning in gpu_warnings(system, contents.gpus, project.variants):
@@ -110,4 +111,5 @@ def export_image(request: ExportRequest, reporter: Reporter) -> Exported:
         layers = plan_layers(contents, files, image, base_files.tree)
         settings = plan_settings(contents, image, project.variants)
         manifest = destination.write(platform, layers, settings, Base(repository, image))
-    return replace(Exported.of(contents, request, str(destination.name)), digest=manifest.digest)
+    of_machine = Needs(platform, Needs.of(contents).cpu_flags)  # the base has the libraries
+    return replace(Exported.of(contents, request, str(destination.name)), digest=manifest.digest, needs=of_machine)

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from variantkit.errors import NothingFitsError
 from variantkit.export.image_base import SHELL, BaseSystem
-from variantkit.model.base import newest
 from variantkit.model.host import Cpu, Host
 from variantkit.model.part import Part, Requirements
 from variantkit.model.variants import Variants, matches_any
@@ -29,15 +28,6 @@ def _system_refusals(base: BaseSystem, needs: Requirements, subject: str) -> Ite
         yield f"{subject} needs libstdc++ {needs.libstdcxx}, and the base has none"
     if libc and needs.libc == libc.family == "glibc" and base.lacking_loader:
         yield f"{subject} needs the dynamic loader {base.lacking_loader}, which the base lacks"
-
-
-def system_needs(requirements: Sequence[Requirements]) -> Requirements:
-    """What all of them together need of the system's libraries."""
-    return Requirements(
-        libc=next((each.libc for each in requirements if each.libc), None),
-        glibc=newest(each.glibc for each in requirements),
-        libstdcxx=newest(each.libstdcxx for each in requirements),
-    )
 
 
 def _refuse(name: str, reasons: Sequence[str], hint: str) -> None:

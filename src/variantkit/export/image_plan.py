@@ -22,6 +22,13 @@ USER = 65532
 _TEMPORARY = "/tmp"  # noqa: S108 - in the image
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _MOST_BASE_LAYERS = MAX_LAYERS - 2  # one for vendor libraries, and one for the engine
+_DEVICE_GRANTS = (
+    *(f"{vendor}_VISIBLE_DEVICES" for vendor in ("NVIDIA", "AMD", "HABANA", "ASCEND", "MTHREADS")),
+    "NVIDIA_MIG_CONFIG_DEVICES",
+    "NVIDIA_MIG_MONITOR_DEVICES",
+    "NVIDIA_IMEX_CHANNELS",
+)
+"""A vendor's container runtime hands over the devices that these name. That is for whoever starts it to ask."""
 _Group = tuple[str, list[str]]
 
 
@@ -33,15 +40,18 @@ def require_room(base: Image, tree: FileTree, name: str) -> None:
         raise InputError(message, f"Use a base with {_MOST_BASE_LAYERS} at most.")
 
 
+def _paths_by_layer(held: HeldPart) -> list[list[str]]:
+    paths: dict[str, list[str]] = {}
+    for layer, file in held.placed:
+        paths.setdefault(layer, []).append(file.path)
+    return sorted(map(sorted, paths.values()))
+
+
 def _vendor_groups(parts: Iterable[HeldPart], room: int) -> list[_Group]:
     """As finely divided as there is room for. Libraries come first: more images share them than one GPU's data."""
     vendors = [held for held in parts if held.part.kind == "runtime" and held.files]
     vendors.sort(key=lambda held: (bool(held.part.targets), held.part.name, held.part.key))
-    as_published = [
-        (held.part.name, paths)
-        for held in vendors
-        for paths in sorted(sorted(file.path for file in files) for files in held.layers.values())
-    ]
+    as_published = [(held.part.name, paths) for held in vendors for paths in _paths_by_layer(held)]
     if len(as_published) <= room:
         return as_published
     by_part = [(held.part.name, [file.path for file in held.files]) for held in vendors]
@@ -76,12 +86,18 @@ def _gpu_variables(gpus: Sequence[Part], variants: Variants) -> dict[str, str]:
     return {name: ",".join(dict.fromkeys(listed)) for name, listed in words.items()}
 
 
+def _without_grants(variables: Mapping[str, str]) -> dict[str, str]:
+    kept = {name: value for name, value in variables.items() if name not in _DEVICE_GRANTS}
+    # NVIDIA's runtime may take an image with CUDA_VERSION for one from before that variable, and give it every GPU.
+    return kept | ({"NVIDIA_VISIBLE_DEVICES": "void"} if "CUDA_VERSION" in kept else {})
+
+
 def plan_settings(contents: Contents, base: Image, variants: Variants) -> dict[str, Any]:
     """The base's command, health check, ports and stop signal are for its own program, and are left behind."""
     inherited, engine = base.settings, contents.engine
     path = inherited.variables.get("PATH") or _USUAL_PATH
     variables = inherited.variables | {"PATH": f"{ROOT}/bin:{path}", "HOME": HOME}
-    variables |= _gpu_variables(contents.gpus, variants)
+    variables = _without_grants(variables | _gpu_variables(contents.gpus, variants))
     parts = ", ".join(part.name for part in (*contents.levels, *contents.gpus))
     labels = {name: value for name, value in inherited.labels.items() if not name.startswith(STANDARD_NOTES)}
     # The base's name is left out, so that a mirror of it gives the same image.

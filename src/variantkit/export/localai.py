@@ -17,7 +17,7 @@ from variantkit.events import Reporter
 from variantkit.export.localai_files import RUN, backend_files, gallery_entry
 from variantkit.export.localai_folder import must_move_aside, read_metadata, surroundings, write_backend
 from variantkit.export.localai_target import gallery_uri, image_reference
-from variantkit.export.request import Exported, ExportRequest
+from variantkit.export.request import Exported, ExportRequest, Needs
 from variantkit.export.staging import staged
 from variantkit.files import user_path
 from variantkit.install import store
@@ -45,7 +45,8 @@ class Backend:
 
     def exported(self, request: ExportRequest, out: str) -> Exported:
         engine = Exported.of(self.contents, request, out)
-        return replace(engine, size=engine.size + self.bridge.part.installed_bytes)
+        needs = Needs.of(self.contents, [self.bridge.part])
+        return replace(engine, size=engine.size + self.bridge.part.installed_bytes, needs=needs)
 
     def layers(self) -> list[Layer]:
         """The bridge and vendors' libraries lie apart, so that a registry stores them once for all engines."""

@@ -1,7 +1,7 @@
 """What a user asked `export` for, and what came of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from variantkit.config.project import Project
 from variantkit.errors import InputError
 from variantkit.install.options import ALL_LEVELS, InstallOptions, InstallRequest
 from variantkit.model.base import suggest
+from variantkit.model.part import Part, Requirements, with_runtimes
 from variantkit.model.record import Contents
 from variantkit.model.request import GpuChoice
 
@@ -25,6 +26,8 @@ class ExportRequest:
     levels: Sequence[str] = ()
     """The only CPU levels to hold beside the baseline. None means all."""
     is_gpu_required: bool = False
+    follows_install: bool = False
+    """Nothing says which GPUs it is for, so the engine's install does, if there is one."""
 
     def writing_to(self, reference: str) -> "ExportRequest":
         return replace(self, install=replace(self.install, beside=reference))
@@ -68,7 +71,35 @@ class ExportOptions:
             preferences = install.preferences.model_copy(update={"gpu": GpuChoice(runtime="none")})
             install = replace(install, preferences=preferences, whole_gpus=named)
         levels = () if ALL_LEVELS in map(str.lower, self.cpus) else self.cpus
-        return ExportRequest(install, self.format, self.out, self.base, self.force, levels, named == choices)
+        is_open = not self.gpus and not install.hosts and choices == [GpuChoice()]
+        return ExportRequest(install, self.format, self.out, self.base, self.force, levels, named == choices, is_open)
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a machine must have for everything in an export to load, GPUs aside."""
+
+    platform: str
+    cpu_flags: tuple[str, ...] = ()
+    libc: str | None = None
+    glibc: str | None = None
+    libstdcxx: str | None = None
+    macos: str | None = None
+
+    @classmethod
+    def of(cls, contents: Contents, beside: Sequence[Part] = ()) -> "Needs":
+        parts = [held.part for held in contents.parts]
+        cores = [part for part in parts if part.kind == "core"]
+        lowest = min((part for part in parts if part.kind == "cpu"), key=lambda part: len(part.requires.cpu_flags))
+        flags = {flag for part in with_runtimes([*cores, lowest, *beside], parts) for flag in part.requires.cpu_flags}
+        system = Requirements.of_system([part.requires for part in (*parts, *beside)])
+        return cls(lowest.platform, tuple(sorted(flags)), system.libc, system.glibc, system.libstdcxx, system.macos)
+
+    def __str__(self) -> str:
+        versions = {"glibc": self.glibc, "libstdc++": self.libstdcxx, "macOS": self.macos}
+        words = [f"{name} {version} or later" for name, version in versions.items() if version]
+        cpu = f"a CPU with {' '.join(self.cpu_flags)}" if self.cpu_flags else None
+        return ", ".join(filter(None, [self.platform, None if self.glibc else self.libc, *words, cpu]))
 
 
 @dataclass(frozen=True)
@@ -90,6 +121,7 @@ class Exported:
     gallery_entry: dict[str, str] | None = None
     """Of a LocalAI backend's image."""
     notes: tuple[str, ...] = ()
+    needs: Needs | None = None
 
     @classmethod
     def of(cls, contents: Contents, request: ExportRequest, out: str) -> "Exported":
@@ -101,9 +133,10 @@ class Exported:
             cpu_levels=tuple(level.name for level in contents.levels),
             gpu_parts=tuple(gpu.name for gpu in contents.gpus),
             size=sum(file.size for file in contents.files),
+            needs=Needs.of(contents),
         )
 
     def to_json(self) -> dict[str, Any]:
         facts = {name: value for name, value in vars(self).items() if name != "size"}
         paths = {name: str(value) for name, value in facts.items() if isinstance(value, Path)}
-        return facts | paths | {"bytes": self.size}
+        return facts | paths | {"bytes": self.size, "needs": self.needs and asdict(self.needs)}

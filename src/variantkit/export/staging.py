@@ -13,16 +13,16 @@ from variantkit.export.held_parts import keep_only_levels, named_gpus
 from variantkit.export.request import ExportRequest
 from variantkit.files import scratch_directory
 from variantkit.install import store
-from variantkit.install.any_machine import as_launched, for_any_machine
+from variantkit.install.any_machine import for_any_machine
 from variantkit.install.assemble import assembled
-from variantkit.install.gather import module_launch
+from variantkit.install.gather import gpu_launch, module_launch
 from variantkit.install.home import Home
 from variantkit.install.install import choose, prepared, with_fitting_toolchain
 from variantkit.install.part_source import PartSource
 from variantkit.install.prove import failure_in, prove
 from variantkit.install.resolve import Resolved
 from variantkit.model.part import Part, with_runtimes
-from variantkit.model.record import Contents
+from variantkit.model.record import Contents, Launch
 from variantkit.model.request import GpuChoice
 from variantkit.runtimes import rules_for
 
@@ -72,15 +72,26 @@ def _gather(
     return contents.launching(contents.launch.model_copy(update={"table": table})), resolved
 
 
-def _try_named_gpus(root: Path, contents: Contents, resolved: Resolved, reporter: Reporter) -> None:
-    """They may be meant for other machines, so a failure on this one is only a warning."""
-    any_gpu = resolved.request.preferences.model_copy(update={"gpu": GpuChoice()})
-    here = as_launched(contents, resolved.preferring(any_gpu).selectors()[0])
-    if here.gpu and contents.launch.table:
-        with reporter.task(f"Testing {here.gpu.name}"):
-            failure = failure_in(prove(root, here))
-        if failure:
-            reporter.warn(f"{here.gpu.name} does not pass on this machine: {failure}.")
+def _prove_named_gpus(contents: Contents, resolved: Resolved, reporter: Reporter) -> None:
+    """Each that a launch on this machine could take. The others are meant for other machines."""
+    untested = [gpu.name for gpu in contents.gpus]
+    for runtime in dict.fromkeys(gpu.runtime or "auto" for gpu in contents.gpus):
+        # By name, since a launch also uses a device that `auto` would pass over when it has no other.
+        preferences = resolved.request.preferences.model_copy(update={"gpu": GpuChoice(runtime=runtime)})
+        for option in resolved.preferring(preferences).selectors()[0].rank_gpus(contents.gpus)[0]:
+            name = option.part.name
+            alone = Launch(cpus=contents.launch.cpus, gpu=gpu_launch(option, preferences), gpu_required=True)
+            here = contents.launching(alone)
+            with reporter.task(f"Testing {name}"), assembled(here, resolved.source) as directory:
+                failure = failure_in(prove(directory, here))
+            if failure:
+                raise NothingFitsError(
+                    f"{name} does not pass on this machine, so nothing was exported: {failure}.",
+                    "Run `variantkit doctor`, or leave it out of --gpu. To export for others, use --host FILE.",
+                )
+            untested.remove(name)
+    if untested:
+        reporter.note(f"Not tested, as this machine has no device for it: {', '.join(untested)}.")
 
 
 @contextmanager
@@ -90,7 +101,7 @@ def staged(request: ExportRequest, reporter: Reporter, check: Check | None = Non
     with scratch_directory(cache_directory() / "tmp") as scratch:
         gathering = partial(_gather, request, check)
         contents, resolved = with_fitting_toolchain(request.install, Home(scratch), reporter, gathering)
+        if request.install.whole_gpus:
+            _prove_named_gpus(contents, resolved, reporter)
         with assembled(contents, resolved.source, "export") as root:
-            if request.install.whole_gpus:
-                _try_named_gpus(root, contents, resolved, reporter)
             yield Stage(root, contents, resolved.source)
