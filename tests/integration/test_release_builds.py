@@ -101,7 +101,7 @@ def test_the_probe_compiles_for_macos(zig, tmp_path):
     native = REPOSITORY / "build/native"
     cross = ["-DCMAKE_SYSTEM_NAME=Darwin", "-DCMAKE_INSTALL_NAME_TOOL=/bin/false", f"-DCMAKE_C_COMPILER={zig}/cc"]
     run("cmake", "-G", "Ninja", "-S", native / "probe", "-B", tmp_path, "-DCMAKE_BUILD_TYPE=Release", *cross)
-    run("cmake", "--build", tmp_path)
+    run("cmake", "--build", tmp_path, "--target", "variantkit-probe")  # zig cannot link the loader's re-export
     report = vk_json("audit", tmp_path / "variantkit-probe")
     assert (report["macos"], report["cpu_flags"], report["problems"]) == ("13.3", [], [])
 

@@ -26,6 +26,7 @@ add_executable(variantkit-selftest ${selftest_sources})
 target_link_libraries(variantkit-selftest PRIVATE ggml m)
 
 if(APPLE)
+  set_target_properties(variantkit-packed-ggml PROPERTIES INSTALL_NAME_DIR @loader_path BUILD_WITH_INSTALL_NAME_DIR ON)
   add_dependencies(ggml variantkit-packed-ggml)
   # dyld refuses a library that is older than the one that a program was linked with.
   target_link_options(ggml PRIVATE "LINKER:-reexport_library,$<TARGET_FILE:variantkit-packed-ggml>"

@@ -124,6 +124,8 @@ def verify(  # noqa: PLR0913
     has_new_device = gpu is not None and len(proofs) > 1 and not set(proofs[1].devices.values()) <= set(gpu.proven)
     if has_new_device and can_settle:
         record = _settle(record, home, reporter)
+    if not record.has_loader:
+        reporter.warn(f"{engine} still loads modules from the working directory. Run: variantkit upgrade {engine}")
     is_unrecorded = not is_writable and (has_new_device or (bool(record.hosts) and not record.proven))
     if is_unrecorded:
         reporter.warn(
