@@ -108,11 +108,14 @@ def test_ggmls_own_loader_does_run_stray_files(package, strays):
 def test_an_export_and_a_program_that_embeds_it_load_only_what_was_chosen(package, strays, tmp_path):
     exported = api.export("other", "dir", tmp_path / "an export", source=package.ref)
     lib = exported.launcher.with_name("lib")
-    embed = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).ggml_backend_load_all()"
+    source = "void ggml_backend_load_all_from_path(void *); void start(void) { ggml_backend_load_all_from_path(0); }"
+    engine = compile_c(tmp_path / "libengine.so", source, *SHARED, package.tree / GGML)
+    # As bindings do: ggml by its path, and then the library that links it by name.
+    embed = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); ctypes.CDLL(sys.argv[2]).start()"
 
     assert levels_loaded(run(exported.launcher, **strays)) == ["sse42"]
     strays["env"]["LD_LIBRARY_PATH"] = lib
-    assert levels_loaded(run(sys.executable, "-c", embed, lib / GGML, **strays)) == ["sse42"]
+    assert levels_loaded(run(sys.executable, "-c", embed, lib / GGML, engine, **strays)) == ["sse42"]
 
 
 def test_the_loader_is_verified_repaired_and_removed_with_the_rest(package, home):

@@ -13,9 +13,9 @@ from variantkit.archive import EPOCH
 from variantkit.audit.binary import Binary
 from variantkit.audit.needs import requirements
 from variantkit.audit.tree import Tree, read_binaries
-from variantkit.builder import pack_search_paths
+from variantkit.builder import pack_linking
 from variantkit.builder.library_names import REGISTRY, stem
-from variantkit.builder.pack_loader import PrebuiltLoader
+from variantkit.builder.pack_loader import DISPLACED, PrebuiltLoader
 from variantkit.config.project import Project
 from variantkit.errors import IntegrityError, NothingFitsError
 from variantkit.files import file_digest, flush, scratch_directory
@@ -23,6 +23,7 @@ from variantkit.install import store
 from variantkit.install.home import Home
 from variantkit.model.base import digest_of
 from variantkit.model.engine import Engine
+from variantkit.model.pack_policy import FALLBACKS
 from variantkit.model.part import SELFTEST, FileRecord, Part, Requirements
 from variantkit.model.record import HeldPart
 from variantkit.regions import CorruptError
@@ -56,8 +57,10 @@ class LoaderAdder:
     def _binaries(self, files: Mapping[str, Path], platform: str) -> dict[str, Binary]:
         found = {}
         for path, location in files.items():
+            if path.rpartition("/")[0] != "lib" and not path.startswith(f"{FALLBACKS}/"):
+                continue
             try:
-                slices = read_binaries(location, path, disassemble=False) if path.startswith("lib/") else []
+                slices = read_binaries(location, path, disassemble=False)
             except CorruptError as error:
                 raise IntegrityError(f"{path} is damaged: {error}.", "Tell whoever packed it.") from None
             if binary := next((each for each in slices if each.platform == platform), None):
@@ -86,7 +89,9 @@ class LoaderAdder:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, copy)
                 if source in straying:
-                    pack_search_paths.confine(copy, straying[source])
+                    pack_linking.confine(copy, straying[source])
+                if path == f"lib/{DISPLACED}.so":
+                    pack_linking.clear_soname(copy)
                 copy.chmod(0o755 if is_executable else 0o644)
                 os.utime(copy, (EPOCH, EPOCH))  # by which `gc` knows the store's files
                 size = copy.stat().st_size
@@ -104,7 +109,7 @@ class LoaderAdder:
         part = held.part
         files = {file.path: self.locate(layer, file) for layer, file in held.placed}
         binaries = self._binaries(files, part.platform)
-        straying = {files[path]: binary for path, binary in binaries.items() if pack_search_paths.strays(binary)}
+        straying = {files[path]: binary for path, binary in binaries.items() if pack_linking.strays(binary)}
         added = {path: location for path, location in files.items() if location in straying}
         if part.kind == "core":
             added |= self._loader_files(files, binaries)
