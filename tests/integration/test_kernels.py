@@ -1,40 +1,20 @@
-"""variantkit's CPU kernels, in real modules, against answers worked out in double precision."""
+"""variantkit's CPU kernels, in real modules, against answers worked out in double precision and against ggml's own."""
 
 import random
 from pathlib import Path
 
 import cmake
 import pytest
-from support import engines
-from support.tools import BUILD_CACHE, REPOSITORY, compile_c, run, vk
+from support import kernels
+from support.kernels import CAUSAL, MASKS, SINGLE_PRECISION, Module
+from support.tools import BUILD_CACHE, REPOSITORY, run, vk
 
 from variantkit.config.project import Project
 from variantkit.host.detect import detect
 
-CASES = Path(engines.HERE, "native/kernel_cases.c").read_text()
-# ggml's own code rounds F16 products, attention and GELU to halves, and misses this by a factor of a hundred.
-SINGLE_PRECISION = 1e-5
-NO_MASK, CAUSAL, WINDOW, SCATTERED = range(4)
 # Each of these takes another path through the kernels.
-LEVELS = [
-    "x64",
-    "sse42",
-    "sandybridge",
-    "best",
-    *(pytest.param(name, marks=pytest.mark.long) for name in ("haswell", "skylakex")),
-]
-
-
-class Module:
-    def __init__(self, program, flags):
-        self.program, self.flags = program, flags
-
-    def errors(self, cases):
-        printed = run(self.program, input="\n".join(" ".join(map(str, case)) for case in cases)).stdout
-        return dict(zip(cases, map(float, printed.split()), strict=True))
-
-    def inexact(self, cases):
-        return {case: error for case, error in self.errors(cases).items() if not error < SINGLE_PRECISION}
+RARER_LEVELS = ("ivybridge", "haswell", "alderlake", "skylakex", "cascadelake")
+LEVELS = ["x64", "sse42", "sandybridge", "best", *(pytest.param(name, marks=pytest.mark.long) for name in RARER_LEVELS)]
 
 
 @pytest.fixture(scope="module", params=LEVELS)
@@ -42,21 +22,11 @@ def module(request, best_level, tmp_path_factory):
     level, home = best_level if request.param == "best" else request.param, tmp_path_factory.mktemp("home")
     variants = Project.load().variants
     if level not in variants.fitting_levels("linux/x86_64", detect().cpu.flags):
-        level = best_level
-    vk(
-        "install",
-        "whisper",
-        "--from",
-        "source",
-        "--gpu",
-        "none",
-        "--cpu",
-        level,
-        env=BUILD_CACHE | {"VARIANTKIT_HOME": home},
-    )
+        pytest.skip(f"this CPU cannot run {level}")
+    env = BUILD_CACHE | {"VARIANTKIT_HOME": home}
+    vk("install", "whisper", "--from", "source", "--gpu", "none", "--cpu", level, env=env)
     library = home / "engines/whisper/current/lib"
-    links = [f"-I{library}/include", f"-L{library}", f"-Wl,-rpath,{library}", "-lggml", "-lggml-base", "-lm"]
-    return Module(compile_c(home / "cases", CASES, *links), variants.level_flags("linux/x86_64", level))
+    return Module(level, library / "include", library, home)
 
 
 def drawn(count, *choices):
@@ -71,7 +41,7 @@ COLUMNS = (1, 2, 3, 4, 5, 6, 7, 13, 18, 19, 50, 289)
 
 
 def test_every_half_is_converted_exactly(module):
-    assert set(module.errors([("halves", 2, 1), ("halves", 2, 20)]).values()) == {0}
+    assert {error.ours for error in module.errors([("halves", 2, 1), ("halves", 2, 20)]).values()} == {0}
 
 
 def test_products_with_f16_weights(module):
@@ -82,21 +52,40 @@ def test_products_with_f16_weights(module):
 
 def test_products_with_quantised_weights(module):
     cases = drawn(80, ["product"], THREADS, ("q8_0", "q5_0", "q4_0"), ["f32"], [0], (32, 576, 1088), ROWS, COLUMNS)
-    if "avx2" in module.flags:  # below that, ggml repacks nothing
+    if module.has_avx2:  # below that, ggml repacks nothing
         cases += drawn(50, ["product"], THREADS, ("q4_0", "q4_K"), ["f32"], [1], (256, 1280), (8, 64, 136), COLUMNS)
     assert module.inexact(cases) == {}
 
 
 def test_attention(module):
     widths, queries, keys = (16, 64, 80), (1, 2, 5, 31, 32, 70), (1, 15, 48, 129, 301)
-    masks = (NO_MASK, CAUSAL, WINDOW, SCATTERED)
-    cases = drawn(120, ["attention"], THREADS, widths, widths, queries, keys, (1, 2), (1, 3), (1, 2), masks, [0])
-    cases += drawn(8, ["attention"], THREADS, [64], [64], (1, 5), [4500], [2], (1, 4), [1], masks, [0])
+    cases = drawn(120, ["attention"], THREADS, widths, widths, queries, keys, (1, 2), (1, 3), (1, 2), MASKS, [0])
+    cases += drawn(8, ["attention"], THREADS, [64], [64], (1, 5), [4500], [2], (1, 4), [1], MASKS, [0])
     assert module.inexact(cases) == {}
 
 
 def test_gelu(module):
-    assert module.inexact(drawn(4, ["gelu"], THREADS, (16, 4096))) == {}
+    assert module.inexact(drawn(12, ["scale x 1", "scale x 4", "scale x 12"], ["gelu"], THREADS, (16, 4096))) == {}
+
+
+def test_no_float_makes_a_kernel_less_right_than_ggml(module):
+    assert module.less_right_than_ggml(kernels.over_all_floats(module)) == {}
+
+
+def test_what_a_masked_cell_holds_reaches_no_result(module):
+    changes = [
+        f"{how} {cache} {value}"
+        for how in ("litter", "plant")  # the planted cell is masked for some queries only, as another request's is
+        for cache in ("keys", "values")
+        for value in ("nan", "inf", "-inf")
+    ]
+    shapes = [("attention", 2, 32, 32, count, 200, 1, 3, 1, mask, 0) for count in (1, 5, 40) for mask in MASKS[1:]]
+    assert module.inexact([(change, *shape) for change in changes for shape in shapes]) == {}
+
+
+def test_products_are_as_precise_for_activations_of_any_size(module):
+    sizes = [f"scale weights 0x1p-12 scale batch 0x1p{power}" for power in range(-108, 128, 5)]
+    assert module.inexact([(size, *shape) for size in sizes for shape in kernels.products(module)], bound=0.01) == {}
 
 
 @pytest.mark.parametrize(
@@ -104,14 +93,14 @@ def test_gelu(module):
 )
 def test_the_number_of_threads_changes_no_result(module, case):
     kind, *shape = case.split()
-    assert len(set(module.errors([(kind, threads, *shape) for threads in THREADS]).values())) == 1
+    assert len({error.ours for error in module.errors([(kind, threads, *shape) for threads in THREADS]).values()}) == 1
 
 
 def test_what_the_kernels_cannot_do_is_left_to_ggml(module):
     soft_capped = ("attention", 2, 64, 64, 40, 100, 2, 1, 1, CAUSAL, 2)
     odd_width = ("attention", 2, 18, 18, 5, 100, 2, 1, 1, CAUSAL, 0)
     errors = module.errors([soft_capped, odd_width, ("product", 2, "f16", "f32", 0, 387, 7, 2), ("gelu", 2, 1001)])
-    assert all(SINGLE_PRECISION < error < 0.02 for error in errors.values()), errors
+    assert all(SINGLE_PRECISION < error.ours < 0.02 for error in errors.values()), errors
 
 
 def test_a_ggml_that_the_kernels_do_not_fit_stops_the_build_and_names_the_way_out(tmp_path):

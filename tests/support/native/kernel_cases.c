@@ -1,9 +1,17 @@
-// Computes the cases named on stdin with the CPU backend, and prints for each the largest
-// difference from a double-precision answer, as a share of the largest answer.
+// Computes the cases named on stdin with the CPU backend, and measures them against a double-precision answer.
 //   product   THREADS WEIGHT_TYPE BATCH_TYPE IS_REPACKED WIDTH ROWS COLUMNS
 //   attention THREADS KEY_WIDTH VALUE_WIDTH QUERIES KEYS KEY_HEADS SHARING_HEADS SEQUENCES MASK SOFT_CAP
 //   gelu      THREADS COUNT
 //   halves    THREADS COLUMNS
+// Inputs are random numbers near 1. Before a case, these change one: weights, batch, queries, keys, values, mask or x.
+//   scale INPUT FACTOR    multiplies it
+//   plant INPUT VALUE     puts VALUE in one place, just past the middle
+//   litter INPUT VALUE    puts VALUE in each cell of the keys or values that every query masks
+// The first line printed is the module's file. Then each case has three errors: the kernels', the kernels' over only
+// those results that ggml's reference code gets roughly right, and that code's over the same results.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +25,32 @@ enum { NO_MASK, CAUSAL, WINDOW, SCATTERED };
 static ggml_backend_dev_t device;
 static ggml_backend_t backend;
 
-static struct ggml_context *new_context(void) { return ggml_init((struct ggml_init_params){1 << 20, NULL, true}); }
+static struct change {
+    char how[16], input[16];
+    float number;
+} changes[8];
+static int change_count;
+
+static const float *change_to(const char *input, const char *how) {
+    for (const struct change *change = changes; change < changes + change_count; change++)
+        if (!strcmp(change->input, input) && !strcmp(change->how, how)) return &change->number;
+    return NULL;
+}
+
+static double scale_of(const char *input) { return change_to(input, "scale") ? *change_to(input, "scale") : 1; }
+
+struct problem {
+    struct ggml_tensor *result;
+    double *answers;
+    double usual_size;  // of an answer, in case these few happen to be small
+    bool is_quantised;  // an infinity then has no way to be told from NaN
+};
+
+static struct problem problem_for(struct ggml_tensor *result, double usual_size) {
+    return (struct problem){result, calloc(ggml_nelements(result), sizeof(double)), usual_size, false};
+}
+
+static struct ggml_context *new_context(void) { return ggml_init((struct ggml_init_params){1 << 14, NULL, true}); }
 
 static void *proc(const char *name) {
     return ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(device), name);
@@ -53,7 +86,10 @@ static float *whole_values(const struct ggml_tensor *tensor) {
 }
 
 // Leaves in `values` what the tensor then holds.
-static float *upload(struct ggml_tensor *tensor, float *values) {
+static float *upload(const char *input, struct ggml_tensor *tensor, float *values) {
+    const double scale = scale_of(input);
+    for (int64_t i = 0; i < ggml_nelements(tensor); i++) values[i] *= scale;
+    if (change_to(input, "plant")) values[ggml_nelements(tensor) * 51 / 100] = *change_to(input, "plant");
     void *bytes = malloc(ggml_nbytes(tensor));
     ggml_quantize_chunk(tensor->type, values, bytes, 0, ggml_nrows(tensor), tensor->ne[0], NULL);
     ggml_backend_tensor_set(tensor, bytes, 0, ggml_nbytes(tensor));
@@ -63,24 +99,39 @@ static float *upload(struct ggml_tensor *tensor, float *values) {
     return values;
 }
 
-static const float *computed(struct ggml_context *context, struct ggml_tensor *result) {
-    struct ggml_cgraph *graph = ggml_new_graph(context);
+static float *computed(struct ggml_tensor *result, bool by_reference_code) {
+    ((void (*)(ggml_backend_t, bool))proc("ggml_backend_cpu_set_use_ref"))(backend, by_reference_code);
+    struct ggml_cgraph *graph = ggml_new_graph_custom(new_context(), 16, false);
     ggml_build_forward_expand(graph, result);
-    memset(result->data, 0xFF, ggml_nbytes(result));
+    memset(result->data, 0x7F, ggml_nbytes(result));  // huge, so that no result can be left unwritten
     if (ggml_backend_graph_compute(backend, graph) != GGML_STATUS_SUCCESS) exit(1);
-    return result->data;
+    return memcpy(malloc(ggml_nbytes(result)), result->data, ggml_nbytes(result));
 }
 
-struct difference {
-    double worst, largest;
-};
-
-static void compare(struct difference *difference, double got, double expected) {
-    difference->worst = isnan(got) ? INFINITY : fmax(difference->worst, fabs(got - expected));
-    difference->largest = fmax(difference->largest, fabs(expected));
+// Infinite if `got` is the wrong kind of thing, such as a number for NaN, or NaN for a number.
+static double distance(const struct problem *problem, float got, double answer) {
+    if (isfinite((float)answer)) return isfinite(got) ? fabs(got - answer) : INFINITY;
+    if (isnan(answer) || problem->is_quantised) return isfinite(got) ? INFINITY : 0;
+    return got == (float)answer ? 0 : INFINITY;
 }
 
-static double share(struct difference difference) { return difference.worst / fmax(difference.largest, 1); }
+// Each error is the largest distance from an answer, as a share of the largest answer.
+static void print_errors(struct problem problem) {
+    const float *ours = computed(problem.result, false), *ggmls = computed(problem.result, true);
+    double size = problem.usual_size, worst = 0, worst_beside_ggml = 0, ggmls_worst = 0;
+    for (int64_t i = 0; i < ggml_nelements(problem.result); i++) {
+        const double answer = problem.answers[i];
+        const double our_distance = distance(&problem, ours[i], answer);
+        const double ggmls_distance = distance(&problem, ggmls[i], answer);
+        if (isfinite((float)answer)) size = fmax(size, fabs(answer));
+        worst = fmax(worst, our_distance);
+        if (isinf(ggmls_distance)) continue;
+        worst_beside_ggml = fmax(worst_beside_ggml, our_distance);
+        ggmls_worst = fmax(ggmls_worst, ggmls_distance);
+    }
+    size = fmax(size, FLT_MIN);  // below which floats have fewer digits
+    printf("%g %g %g\n", worst / size, worst_beside_ggml / size, ggmls_worst / size);
+}
 
 static double dot(const float *left, const float *right, int count) {
     double sum = 0;
@@ -88,7 +139,7 @@ static double dot(const float *left, const float *right, int count) {
     return sum;
 }
 
-static double product(void) {
+static struct problem product(void) {
     char weight_type[9], batch_type[9];
     int is_repacked, width, rows, columns;
     if (scanf("%8s %8s %d %d %d %d", weight_type, batch_type, &is_repacked, &width, &rows, &columns) != 6) exit(2);
@@ -99,13 +150,15 @@ static double product(void) {
     ggml_backend_alloc_ctx_tensors_from_buft(model,
                                              is_repacked ? repacking_buffer() : ggml_backend_dev_buffer_type(device));
     ggml_backend_alloc_ctx_tensors(context, backend);
-    const float *left = upload(weights, random_values(weights));
-    const float *right = upload(batch, ggml_is_quantized(weights->type) ? whole_values(batch) : random_values(batch));
-    const float *got = computed(context, result);
-    struct difference difference = {0};
+    const bool is_quantised = ggml_is_quantized(weights->type);
+    const float *left = upload("weights", weights, random_values(weights));
+    // A case that changes nothing is about shapes, and an exact answer shows the most there.
+    const float *right = upload("batch", batch, (is_quantised && !change_count ? whole_values : random_values)(batch));
+    struct problem problem = problem_for(result, scale_of("weights") * scale_of("batch"));
+    problem.is_quantised = is_quantised;
     for (int i = 0; i < rows * columns; i++)
-        compare(&difference, got[i], dot(left + i % rows * width, right + i / rows * width, width));
-    return share(difference);
+        problem.answers[i] = dot(left + i % rows * width, right + i / rows * width, width);
+    return problem;
 }
 
 static float *mask_values(const struct ggml_tensor *mask, int kind) {
@@ -119,7 +172,19 @@ static float *mask_values(const struct ggml_tensor *mask, int kind) {
     return values;
 }
 
-static double attention(void) {
+static float *cache_values(const char *input, const struct ggml_tensor *cache, const float *biases, int queries) {
+    float *values = random_values(cache);
+    const int64_t cell_size = cache->ne[0] * cache->ne[1], keys = cache->ne[2];
+    for (int64_t cell = 0; change_to(input, "litter") && cell < keys * cache->ne[3]; cell++) {
+        bool is_seen = false;
+        for (int query = 0; query < queries; query++)
+            is_seen |= biases[(cell / keys * queries + query) * keys + cell % keys] != -INFINITY;
+        for (int i = 0; !is_seen && i < cell_size; i++) values[cell * cell_size + i] = *change_to(input, "litter");
+    }
+    return values;
+}
+
+static struct problem attention(void) {
     int key_width, value_width, queries, keys, key_heads, sharing, sequences, kind, cap;
     if (scanf("%d %d %d %d %d %d %d %d %d", &key_width, &value_width, &queries, &keys, &key_heads, &sharing, &sequences,
               &kind, &cap) != 9)
@@ -131,51 +196,55 @@ static double attention(void) {
     struct ggml_tensor *q = ggml_new_tensor_4d(context, GGML_TYPE_F32, key_width, heads, queries, sequences);
     struct ggml_tensor *k = ggml_new_tensor_4d(context, GGML_TYPE_F16, key_width, key_heads, keys, sequences);
     struct ggml_tensor *v = ggml_new_tensor_4d(context, GGML_TYPE_F16, value_width, key_heads, keys, sequences);
-    struct ggml_tensor *mask = ggml_new_tensor_4d(context, GGML_TYPE_F16, keys, (queries + 63) / 64 * 64, 1, sequences);
+    struct ggml_tensor *mask = ggml_new_tensor_4d(context, GGML_TYPE_F16, keys, queries, 1, sequences);
     struct ggml_tensor *result =
         ggml_flash_attn_ext(context, ggml_permute(context, q, 0, 2, 1, 3), ggml_permute(context, k, 0, 2, 1, 3),
                             ggml_permute(context, v, 0, 2, 1, 3), kind == NO_MASK ? NULL : mask, scale, 0, cap);
     ggml_backend_alloc_ctx_tensors(context, backend);
-    const float *qs = upload(q, random_values(q)), *ks = upload(k, random_values(k)), *vs = upload(v, random_values(v));
-    const float *biases = upload(mask, mask_values(mask, kind)), *got = computed(context, result);
-    struct difference difference = {0};
+    const float *biases = upload("mask", mask, mask_values(mask, kind)), *qs = upload("queries", q, random_values(q));
+    const float *ks = upload("keys", k, cache_values("keys", k, biases, queries));
+    const float *vs = upload("values", v, cache_values("values", v, biases, queries));
+    struct problem problem = problem_for(result, scale_of("values"));
     for (int row = 0; row < sequences * queries * heads; row++) {
         const int head = row % heads, query = row / heads % queries, sequence = row / heads / queries;
-        double sums[value_width], total = 0;
-        memset(sums, 0, sizeof sums);
+        double scores[keys], highest = -INFINITY, total = 0, *const answers = problem.answers + row * value_width;
+        int cells[keys], seen = 0;
         for (int key = 0; key < keys; key++) {
-            const int cached = (sequence * keys + key) * key_heads + head / sharing;
-            const double score = scale * dot(qs + row * key_width, ks + cached * key_width, key_width);
-            const double bias = kind == NO_MASK ? 0 : biases[(sequence * mask->ne[1] + query) * keys + key];
-            const double weight = exp((cap ? cap * tanh(score / cap) : score) + bias);
-            for (int i = 0; i < value_width; i++) sums[i] += weight * vs[cached * value_width + i];
-            total += weight;
+            const double bias = kind == NO_MASK ? 0 : biases[(sequence * queries + query) * keys + key];
+            if (bias == -INFINITY) continue;
+            cells[seen] = (sequence * keys + key) * key_heads + head / sharing;
+            const double score = scale * dot(qs + row * key_width, ks + cells[seen] * key_width, key_width);
+            scores[seen] = (cap ? cap * tanh(score / cap) : score) + bias;
+            highest = fmax(highest, scores[seen++]);
         }
-        for (int i = 0; i < value_width; i++)
-            compare(&difference, got[row * value_width + i], total ? sums[i] / total : 0);
+        // One infinite score takes the whole share. Between two there is no answer.
+        for (int key = 0, infinite = 0; key < seen; key++) {
+            const double share = scores[key] == INFINITY && !infinite++ ? 1 : exp(scores[key] - highest);
+            for (int i = 0; i < value_width; i++) answers[i] += share * vs[cells[key] * value_width + i];
+            total += share;
+        }
+        for (int i = 0; seen && i < value_width; i++) answers[i] /= total;
     }
-    return share(difference);
+    return problem;
 }
 
-static double gelu(void) {
+static struct problem gelu(void) {
     int count;
     if (scanf("%d", &count) != 1) exit(2);
     struct ggml_context *context = new_context();
     struct ggml_tensor *input = ggml_new_tensor_1d(context, GGML_TYPE_F32, count), *result = ggml_gelu(context, input);
     ggml_backend_alloc_ctx_tensors(context, backend);
-    float *xs = input->data;
-    for (int i = 0; i < count; i++) xs[i] = ldexp(2 * drand48() - 1, i % 3 ? 2 : i % 50);
-    const float *got = computed(context, result);
-    struct difference difference = {0};
+    const float *xs = upload("x", input, random_values(input));
+    struct problem problem = problem_for(result, 0);
     for (int i = 0; i < count; i++) {
-        const double x = xs[i], size = fmax(fabs(x), 1);
-        compare(&difference, got[i] / size, x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / size);
+        const double x = xs[i];
+        problem.answers[i] = x == -INFINITY ? 0 : x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
     }
-    return share(difference);
+    return problem;
 }
 
-// How many of the 65,536 halves change when they are multiplied by one.
-static double halves(void) {
+// Each of the 65,536 halves, multiplied by one.
+static struct problem halves(void) {
     enum { COUNT = 1 << 16, WIDTH = 16 };
     int columns;
     if (scanf("%d", &columns) != 1) exit(2);
@@ -186,25 +255,36 @@ static double halves(void) {
     ggml_backend_buffer_clear(ggml_backend_alloc_ctx_tensors(context, backend), 0);
     for (int i = 0; i < COUNT; i++) ((ggml_fp16_t *)weights->data)[i * WIDTH + i % WIDTH] = i;
     for (int i = 0; i < WIDTH * columns; i++) ((float *)batch->data)[i] = 1;
-    const float *got = computed(context, result);
-    int changed = 0;
-    for (int i = 0; i < COUNT; i++)
-        changed += isnan(ggml_fp16_to_fp32(i)) ? !isnan(got[i]) : got[i] != ggml_fp16_to_fp32(i);
-    return changed;
+    struct problem problem = problem_for(result, 0);
+    for (int i = 0; i < COUNT * columns; i++) problem.answers[i] = ggml_fp16_to_fp32(i % COUNT);
+    return problem;
 }
 
 int main(void) {
     ggml_backend_load_all();
     device = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
     backend = ggml_backend_dev_init(device, NULL);
-    char kind[16];
-    for (int threads; scanf("%15s %d", kind, &threads) == 2; fflush(stdout)) {
-        ((ggml_backend_set_n_threads_t)proc("ggml_backend_set_n_threads"))(backend, threads);
+    const ggml_backend_set_n_threads_t set_threads = proc("ggml_backend_set_n_threads");
+    Dl_info module;
+    if (!dladdr(set_threads, &module)) exit(1);
+    puts(module.dli_fname);
+    for (char word[16]; scanf("%15s", word) == 1; fflush(stdout)) {
+        struct problem (*const pose)(void) = !strcmp(word, "product")     ? product
+                                             : !strcmp(word, "attention") ? attention
+                                             : !strcmp(word, "gelu")      ? gelu
+                                             : !strcmp(word, "halves")    ? halves
+                                                                          : NULL;
+        if (!pose) {
+            struct change *const change = &changes[change_count++];
+            strcpy(change->how, word);
+            if (scanf("%15s %f", change->input, &change->number) != 2) exit(2);
+            continue;
+        }
+        int threads;
+        if (scanf("%d", &threads) != 1) exit(2);
+        set_threads(backend, threads);
         srand48(1);
-        double (*const compute)(void) = strcmp(kind, "product") == 0     ? product
-                                        : strcmp(kind, "attention") == 0 ? attention
-                                        : strcmp(kind, "gelu") == 0      ? gelu
-                                                                         : halves;
-        printf("%g\n", compute());
+        print_errors(pose());
+        change_count = 0;
     }
 }

@@ -11,7 +11,8 @@
 namespace variantkit {
 
 constexpr int FEWEST_PANEL_QUERIES = 32;
-// Not -INFINITY, so that a row with every key masked does not subtract one infinity from another.
+constexpr half MASKED = 0xFC00;  // minus infinity
+// Not -INFINITY, so that a row whose first keys are masked does not subtract one infinity from another.
 constexpr float LOWEST_SCORE = -FLT_MAX;
 
 class Attention {
@@ -58,11 +59,46 @@ public:
     HalfRows keys(int64_t bundle, int64_t first, int count) const { return cached(*op.src[1], bundle, first, count); }
     HalfRows values(int64_t bundle, int64_t first, int count) const { return cached(*op.src[2], bundle, first, count); }
 
+    // The kernels give a masked key a share of 0, but 0 times NaN or infinity is NaN, and a masked cell may hold
+    // whatever another request left there. So they pass each finished row here, and one that is not finite is
+    // computed again without those cells. So is a row with every key masked, which they leave as 0 / 0.
+    void redo_unless_finite(int64_t bundle, const Row &row) const {
+        floats zeros = {};
+        for (int i = 0; i < value_width; i += LANES) zeros += load(row.out + i) * 0;
+        if (sum_of(zeros) != 0) attend_key_by_key(bundle, row);
+    }
+
     const int key_width, value_width;
     const int64_t key_count, key_heads, sharing_heads, bundles, rows;
     float scale;
 
 private:
+    __attribute__((noinline)) void attend_key_by_key(int64_t bundle, const Row &row) const {
+        const HalfRows all_keys = keys(bundle, 0, key_count), all_values = values(bundle, 0, key_count);
+        float highest = LOWEST_SCORE, total = 0;
+        bool sees_any = false;
+        std::fill_n(row.out, value_width, 0.0f);
+        for (int64_t key = 0; key < key_count; key++) {
+            if (row.mask && row.mask[key] == MASKED) continue;
+            sees_any = true;
+            floats products = {};
+            for (int i = 0; i < key_width; i += LANES) {
+                products += load(row.query + i) * load(all_keys.data + key * all_keys.step + i);
+            }
+            const float score = sum_of(products) * scale + (row.mask ? load_at_most(row.mask + key, 1)[0] : 0);
+            const float shrink = score > highest ? expf(highest - score) : 1;
+            const float share = score > highest ? 1 : expf(score - highest);
+            for (int i = 0; i < value_width; i += LANES) {
+                const floats value = load(all_values.data + key * all_values.step + i);
+                store(row.out + i, load(row.out + i) * shrink + value * share);
+            }
+            total = total * shrink + share;
+            highest = std::max(highest, score);
+        }
+        if (!sees_any) return;
+        for (int i = 0; i < value_width; i += LANES) store(row.out + i, load(row.out + i) / total);
+    }
+
     HalfRows cached(const ggml_tensor &cache, int64_t bundle, int64_t first, int count) const {
         return {row_of<half>(cache, first, bundle % key_heads, bundle / key_heads), count, int(cache.ne[0]),
                 ptrdiff_t(cache.nb[1] / sizeof(half))};
@@ -73,11 +109,10 @@ private:
 
 // Whether these keys are masked in every one of the rows.
 inline bool are_hidden(const half *const *masks, int rows, int64_t first_key, int keys) {
-    constexpr half MINUS_INFINITY = 0xFC00;
     for (int r = 0; r < rows; r++) {
         if (!masks[r]) return false;
         half differences = 0;
-        for (int key = 0; key < keys; key++) differences |= masks[r][first_key + key] ^ MINUS_INFINITY;
+        for (int key = 0; key < keys; key++) differences |= masks[r][first_key + key] ^ MASKED;
         if (differences) return false;
     }
     return true;

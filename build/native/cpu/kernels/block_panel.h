@@ -10,7 +10,7 @@ constexpr int PANEL_VECTORS = PANEL_ROWS / LANES;
 
 struct PanelBlock {
     bytes words[WORDS][PANEL_VECTORS];
-    floats scales[PANEL_VECTORS], offsets[PANEL_VECTORS];
+    floats scales[PANEL_VECTORS], offsets[PANEL_VECTORS];  // an offset is that of all 32 weights together
 };
 
 // Which of the weights go into a panel, and at which of its vectors.
@@ -90,11 +90,11 @@ inline void fill(RepackedQ4_K, PanelBlock *panel, const Filling &from) {
     const auto *first = from.group<RepackedQ4_K::Block>(0) + from.start / BLOCKS;
     const auto *last = from.group<RepackedQ4_K::Block>(LANES - 1) + from.start / BLOCKS;
     for (PanelBlock *const end = panel + from.blocks; panel < end; panel += BLOCKS, first++, last++) {
+        const floats scale_units = joined(first->scale_units, last->scale_units);
+        const floats offset_units = joined(first->offset_units, last->offset_units) * float(BLOCK_SIZE);
         for (int b = 0; b < BLOCKS; b++) {
-            panel[b].scales[from.v] =
-                joined(first->scales(b), last->scales(b)) * joined(first->scale_units, last->scale_units);
-            panel[b].offsets[from.v] =
-                joined(first->offsets(b), last->offsets(b)) * joined(first->offset_units, last->offset_units);
+            panel[b].scales[from.v] = joined(first->scales(b), last->scales(b)) * scale_units;
+            panel[b].offsets[from.v] = joined(first->offsets(b), last->offsets(b)) * offset_units;
         }
         for (int b = 0; b < BLOCKS; b += 2) {
             UNROLLED for (int part = 0; part < 4; part++) {

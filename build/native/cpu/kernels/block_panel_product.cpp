@@ -30,7 +30,7 @@ INLINE void add_tile(Slice *sums, const PanelBlock &block, int first, const Batc
         UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
             const floats whole = final_sums<Format>(tile[c][v], column.correction);
             float *const out = sums[c] + (first + v) * LANES;
-            const floats before = HAS_OFFSETS<Format> ? load(out) - block.offsets[first + v] * column.sum : load(out);
+            const floats before = HAS_OFFSETS<Format> ? load(out) - block.offsets[first + v] * column.mean : load(out);
             store(out, before + whole * (block.scales[first + v] * column.scale));
         }
     }

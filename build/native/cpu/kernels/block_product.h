@@ -1,8 +1,9 @@
 // What the two kernels for quantised weights share: which weights they take, and the batch as bytes.
 #pragma once
 
+#include <cmath>
+
 #include "blocks.h"
-#include "ggml-cpu.h"
 #include "product.h"
 
 namespace variantkit {
@@ -31,7 +32,7 @@ inline bool is_block_product(const ggml_tensor &op) {
 
 struct BatchBlock {
     int32_t words[WORDS];
-    float scale, sum;
+    float scale, mean;   // the sum could overflow
     int32_t correction;  // for the weights' zero
 };
 
@@ -39,27 +40,46 @@ inline size_t quantised_bytes(const ggml_tensor &batch) {
     return ggml_nelements(&batch) / BLOCK_SIZE * sizeof(BatchBlock);
 }
 
-// Rounded to Q8_0 by ggml's own code. It is ready once all threads have waited.
+// Magnitudes have the same order as their bits, in which NaN is the largest.
+INLINE float largest_magnitude(const float *block) {
+    __m256i eight = {};
+    UNROLLED for (int i = 0; i < BLOCK_SIZE; i += 8) {
+        eight = _mm256_max_epi32(eight, (__m256i)_mm256_loadu_ps(block + i) & _mm256_set1_epi32(INT32_MAX));
+    }
+    const __m128i four = _mm_max_epi32(_mm256_castsi256_si128(eight), _mm256_extracti128_si256(eight, 1));
+    const __m128i two = _mm_max_epi32(four, _mm_unpackhi_epi64(four, four));
+    return _mm_cvtss_f32((__m128)_mm_max_epi32(two, _mm_srli_epi64(two, 32)));
+}
+
+INLINE __m256i nearest_bytes(const float *block, float factor) {
+    __m256i whole[4];
+    UNROLLED for (int i = 0; i < 4; i++) whole[i] = _mm256_cvtps_epi32(_mm256_loadu_ps(block + 8 * i) * factor);
+    const __m256i shuffled =
+        _mm256_packs_epi16(_mm256_packs_epi32(whole[0], whole[1]), _mm256_packs_epi32(whole[2], whole[3]));
+    return _mm256_permutevar8x32_epi32(shuffled, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+// The bytes are those of Q8_0. Its scale is a half, which would lose small activations and overflow on large ones.
+INLINE void round_block(BatchBlock &rounded, const float *block, int zero) {
+    constexpr float NARROWEST_RANGE = 0x1p-121f;  // 127 over anything less overflows
+    const float largest = largest_magnitude(block), range = std::max(largest, NARROWEST_RANGE);
+    const __m256i quants = nearest_bytes(block, 127 / range);
+    const __m256i raised = _mm256_sad_epu8(quants ^ _mm256_set1_epi8(char(128)), __m256i{});
+    const int sum = raised[0] + raised[1] + raised[2] + raised[3] - 128 * BLOCK_SIZE;
+    memcpy(rounded.words, &quants, sizeof quants);
+    // Zeros are common, and a subnormal scale would slow their products.
+    rounded.scale = largest == 0 ? 0 : std::isfinite(largest) ? range / 127 : NAN;
+    rounded.mean = rounded.scale * (float(sum) / BLOCK_SIZE);
+    rounded.correction = -zero * sum;
+}
+
+// It is ready once all threads have waited.
 inline const BatchBlock *quantised(const ggml_tensor &batch, int zero, const Team &team) {
-    constexpr int AT_ONCE = 16;
-    const ggml_from_float_t to_q8_0 = ggml_get_type_traits_cpu(GGML_TYPE_Q8_0)->from_float;
-    const int64_t blocks = ggml_nelements(&batch) / BLOCK_SIZE;
-    team.divide(pieces_in(blocks, AT_ONCE), [&](int64_t piece) {
-        const int64_t first = piece * AT_ONCE, count = std::min<int64_t>(AT_ONCE, blocks - first);
-        block_q8_0 rounded[AT_ONCE];
-        to_q8_0((const float *)batch.data + first * BLOCK_SIZE, rounded, count * BLOCK_SIZE);
-        for (int b = 0; b < count; b++) {
-            const __m256i quants = _mm256_loadu_si256((const __m256i *)rounded[b].qs);
-            const __m256i raised = _mm256_sad_epu8(quants ^ _mm256_set1_epi8(char(128)), __m256i{});
-            BatchBlock &block = team.shared<BatchBlock>()[first + b];
-            memcpy(block.words, &quants, sizeof quants);
-            block.scale = _cvtsh_ss(rounded[b].d);
-            const int sum = raised[0] + raised[1] + raised[2] + raised[3] - 128 * BLOCK_SIZE;
-            block.sum = block.scale * sum;
-            block.correction = -zero * sum;
-        }
-    });
-    return team.shared<BatchBlock>();
+    BatchBlock *const blocks = team.shared<BatchBlock>();
+    const float *const values = (const float *)batch.data;
+    team.divide(ggml_nelements(&batch) / BLOCK_SIZE,
+                [=](int64_t b) { round_block(blocks[b], values + b * BLOCK_SIZE, zero); });
+    return blocks;
 }
 
 }  // namespace variantkit

@@ -124,7 +124,12 @@ void multiply_rows(RepackedQ4_K, float *out, const ggml_tensor &weights, int64_t
     floats sums[REPACKED_VECTORS] = {};
     for (const BatchBlock *const end = column + weights.ne[0] / BLOCK_SIZE; column < end;
          column += Format::BLOCKS, whole++) {
-        floats scaled[REPACKED_VECTORS] = {}, offsets[REPACKED_VECTORS] = {};
+        // The units are applied first. Without them, a sum would overflow long before the result does.
+        floats scale_units[REPACKED_VECTORS], offset_units[REPACKED_VECTORS];
+        UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
+            scale_units[v] = each_twice(whole->scale_units, v);
+            offset_units[v] = each_twice(whole->offset_units, v) * float(BLOCK_SIZE / 2);  // half in each lane
+        }
         UNROLLED for (int b = 0; b < Format::BLOCKS; b++) {
             prefetch<sizeof *whole / Format::BLOCKS>(whole + 2, b);
             UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
@@ -133,14 +138,10 @@ void multiply_rows(RepackedQ4_K, float *out, const ggml_tensor &weights, int64_t
                     const bytes quants = nibbles_at(side_by_side(whole->nibbles[b / 2][part], v), b % 2 * 4);
                     products = add_byte_products<Format>(products, quants, eight_factors(column[b], part));
                 }
-                scaled[v] += final_sums<Format>(products, 0) * (each_twice(whole->scales(b), v) * column[b].scale);
-                offsets[v] += each_twice(whole->offsets(b), v) * column[b].sum;
+                const floats scales = each_twice(whole->scales(b), v) * scale_units[v];
+                sums[v] -= each_twice(whole->offsets(b), v) * offset_units[v] * column[b].mean;
+                sums[v] += final_sums<Format>(products, 0) * (scales * column[b].scale);
             }
-        }
-        UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
-            // Both of a row's lanes hold its offsets.
-            sums[v] +=
-                scaled[v] * each_twice(whole->scale_units, v) - offsets[v] / 2 * each_twice(whole->offset_units, v);
         }
     }
     store_pair_sums(out, sums);

@@ -1,4 +1,6 @@
 // GELU by its formula, a vector at a time. ggml rounds each value to a half and looks that up in a table.
+#include <cfloat>
+
 #include "kernel.h"
 #include "vectors.h"
 
@@ -10,7 +12,7 @@ INLINE floats gelu(floats x) {
     constexpr float ROOT_OF_2_OVER_PI = 0.79788456f, CUBIC = 0.044715f;
     const floats twice_u = (2 * ROOT_OF_2_OVER_PI) * x * (1 + CUBIC * x * x);
     const floats small = exponentials(-larger(twice_u, -twice_u));
-    return (x < 0 ? x * small : x) / (1 + small);
+    return (x < 0 ? larger(broadcast(-FLT_MAX), x) * small : x) / (1 + small);  // infinity times 0 would be NaN
 }
 
 bool is_plain_gelu(const ggml_tensor &op) {

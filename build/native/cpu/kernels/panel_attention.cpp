@@ -20,6 +20,7 @@ public:
     Sweep(const Attention &attention, Slice *memory, int64_t bundle, int64_t first_row)
         : attention(attention),
           bundle(bundle),
+          first_row(first_row),
           scores(memory),
           queries(scores + KEYS_AT_ONCE),
           outputs(queries + attention.key_width),
@@ -28,7 +29,6 @@ public:
             const Attention::Row row = attention.row(bundle, std::min(first_row + r, attention.rows - 1));
             for (int i = 0; i < attention.key_width; i++) queries[i][r] = row.query[i] * attention.scale;
             masks[r] = row.mask;
-            results[r] = row.out;
             highest[r] = LOWEST_SCORE;
         }
         memset(outputs, 0, output_slices(attention) * sizeof(Slice));
@@ -49,9 +49,11 @@ public:
     }
 
     void write_results() const {
-        for (int r = 0; r < PANEL_ROWS; r++) {
-            const float factor = totals[r] == 0 ? 0 : 1 / totals[r];
-            for (int i = 0; i < attention.value_width; i++) results[r][i] = outputs[i][r] * factor;
+        for (int r = 0; r < std::min<int64_t>(PANEL_ROWS, attention.rows - first_row); r++) {
+            const Attention::Row row = attention.row(bundle, first_row + r);
+            const float factor = 1 / totals[r];
+            for (int i = 0; i < attention.value_width; i++) row.out[i] = outputs[i][r] * factor;
+            attention.redo_unless_finite(bundle, row);
         }
     }
 
@@ -86,11 +88,10 @@ private:
     }
 
     const Attention &attention;
-    const int64_t bundle;
+    const int64_t bundle, first_row;
     Slice *const scores, *const queries, *const outputs;
     float *const wide;
     const half *masks[PANEL_ROWS];
-    float *results[PANEL_ROWS];
     Slice highest, totals = {};
 };
 

@@ -92,12 +92,13 @@ private:
             weights[span] = exponentials(broadcast(results[span][width + HIGHEST] - highest))[0];
             total += weights[span] * results[span][width + TOTAL];
         }
-        float *const out = attention.row(bundle, row).out;
+        const Attention::Row finished = attention.row(bundle, row);
         for (int i = 0; i < width; i += LANES) {
             floats sum = {};
             for (int span = 0; span < count; span++) sum += weights[span] * load(results[span] + i);
-            store(out + i, total == 0 ? floats{} : sum / total);
+            store(finished.out + i, sum / total);
         }
+        attention.redo_unless_finite(bundle, finished);
     }
 
     const Attention attention;

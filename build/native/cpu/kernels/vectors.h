@@ -28,6 +28,7 @@ using half = uint16_t;
 using floats = float __attribute__((vector_size(VECTOR_BYTES)));
 
 INLINE floats broadcast(float value) { return WIDEST(set1_ps)(value); }
+// Gives `right` if either is NaN.
 INLINE floats larger(floats left, floats right) { return WIDEST(max_ps)(left, right); }
 INLINE floats load(const float *from) { return WIDEST(loadu_ps)(from); }
 INLINE void store(float *to, floats values) { WIDEST(storeu_ps)(to, values); }
