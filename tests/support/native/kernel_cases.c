@@ -8,7 +8,7 @@
 //   plant INPUT VALUE     puts VALUE in one place, just past the middle
 //   litter INPUT VALUE    puts VALUE in each cell of the keys or values that every query masks
 // The first line printed is the module's file. Then each case has three errors: the kernels', the kernels' over only
-// those results that ggml's reference code gets roughly right, and that code's over the same results.
+// those results that ggml's reference code gets finite when it should, and that code's over the same results.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <float.h>
@@ -42,12 +42,14 @@ static double scale_of(const char *input) { return change_to(input, "scale") ? *
 struct problem {
     struct ggml_tensor *result;
     double *answers;
+    double *slack;      // how far each answer is from being settled by single precision
     double usual_size;  // of an answer, in case these few happen to be small
     bool is_quantised;  // an infinity then has no way to be told from NaN
 };
 
 static struct problem problem_for(struct ggml_tensor *result, double usual_size) {
-    return (struct problem){result, calloc(ggml_nelements(result), sizeof(double)), usual_size, false};
+    const size_t count = ggml_nelements(result);
+    return (struct problem){result, calloc(count, sizeof(double)), calloc(count, sizeof(double)), usual_size, false};
 }
 
 static struct ggml_context *new_context(void) { return ggml_init((struct ggml_init_params){1 << 14, NULL, true}); }
@@ -108,9 +110,10 @@ static float *computed(struct ggml_tensor *result, bool by_reference_code) {
     return memcpy(malloc(ggml_nbytes(result)), result->data, ggml_nbytes(result));
 }
 
-// Infinite if `got` is the wrong kind of thing, such as a number for NaN, or NaN for a number.
-static double distance(const struct problem *problem, float got, double answer) {
-    if (isfinite((float)answer)) return isfinite(got) ? fabs(got - answer) : INFINITY;
+// Infinite if a result is the wrong kind of thing, such as a number for NaN, or NaN for a number.
+static double distance(const struct problem *problem, const float *results, int64_t i) {
+    const double got = results[i], answer = problem->answers[i];
+    if (isfinite((float)answer)) return isfinite(got) ? fmax(fabs(got - answer) - problem->slack[i], 0) : INFINITY;
     if (isnan(answer) || problem->is_quantised) return isfinite(got) ? INFINITY : 0;
     return got == (float)answer ? 0 : INFINITY;
 }
@@ -121,8 +124,7 @@ static void print_errors(struct problem problem) {
     double size = problem.usual_size, worst = 0, worst_beside_ggml = 0, ggmls_worst = 0;
     for (int64_t i = 0; i < ggml_nelements(problem.result); i++) {
         const double answer = problem.answers[i];
-        const double our_distance = distance(&problem, ours[i], answer);
-        const double ggmls_distance = distance(&problem, ggmls[i], answer);
+        const double our_distance = distance(&problem, ours, i), ggmls_distance = distance(&problem, ggmls, i);
         if (isfinite((float)answer)) size = fmax(size, fabs(answer));
         worst = fmax(worst, our_distance);
         if (isinf(ggmls_distance)) continue;
@@ -224,6 +226,10 @@ static struct problem attention(void) {
             total += share;
         }
         for (int i = 0; seen && i < value_width; i++) answers[i] /= total;
+        // When large scores nearly tie, their last bits move the answer, and those depend on the order of a sum.
+        const double slack = sqrt(key_width) * FLT_EPSILON * fabs(highest) * (1 - 1 / total) * problem.usual_size;
+        if (!isfinite(slack) || scale_of("queries") * scale_of("keys") * scale_of("mask") <= 1) continue;
+        for (int i = 0; i < value_width; i++) problem.slack[row * value_width + i] = slack;
     }
     return problem;
 }

@@ -90,6 +90,11 @@ INLINE floats each_twice(uint64_t byte_of_each_row, int v) {
     return WIDEST(cvtepi32_ps)(WIDEST(cvtepu8_epi32)(_mm_unpacklo_epi8(once, once)));
 }
 
+INLINE __m256 each_once(const half (&rows)[ROWS]) { return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)rows)); }
+INLINE __m256 each_once(uint64_t byte_of_each_row) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(byte_of_each_row)));
+}
+
 INLINE void store_pair_sums(float *out, const floats (&sums)[REPACKED_VECTORS]) {
     float lanes[ROWS][2];
     memcpy(lanes, sums, sizeof sums);
@@ -122,14 +127,13 @@ void multiply_rows(RepackedQ4_K, float *out, const ggml_tensor &weights, int64_t
     using Format = RepackedQ4_K;
     const auto *whole = row_of<Format::Block>(weights, first);
     floats sums[REPACKED_VECTORS] = {};
+    __m256 offsets = {};
     for (const BatchBlock *const end = column + weights.ne[0] / BLOCK_SIZE; column < end;
          column += Format::BLOCKS, whole++) {
         // The units are applied first. Without them, a sum would overflow long before the result does.
-        floats scale_units[REPACKED_VECTORS], offset_units[REPACKED_VECTORS];
-        UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
-            scale_units[v] = each_twice(whole->scale_units, v);
-            offset_units[v] = each_twice(whole->offset_units, v) * float(BLOCK_SIZE / 2);  // half in each lane
-        }
+        floats scale_units[REPACKED_VECTORS];
+        UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) scale_units[v] = each_twice(whole->scale_units, v);
+        const __m256 offset_units = each_once(whole->offset_units) * float(BLOCK_SIZE);
         UNROLLED for (int b = 0; b < Format::BLOCKS; b++) {
             prefetch<sizeof *whole / Format::BLOCKS>(whole + 2, b);
             UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
@@ -139,12 +143,13 @@ void multiply_rows(RepackedQ4_K, float *out, const ggml_tensor &weights, int64_t
                     products = add_byte_products<Format>(products, quants, eight_factors(column[b], part));
                 }
                 const floats scales = each_twice(whole->scales(b), v) * scale_units[v];
-                sums[v] -= each_twice(whole->offsets(b), v) * offset_units[v] * column[b].mean;
                 sums[v] += final_sums<Format>(products, 0) * (scales * column[b].scale);
             }
+            offsets += each_once(whole->offsets(b)) * offset_units * column[b].mean;
         }
     }
     store_pair_sums(out, sums);
+    _mm256_storeu_ps(out, _mm256_loadu_ps(out) - offsets);
 }
 
 template <class Format>

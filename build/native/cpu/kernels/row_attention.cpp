@@ -51,6 +51,8 @@ private:
         int64_t first = span * length, end = std::min(first + length, attention.key_count);
         while (first + LANES <= end && are_hidden(masks, rows, first, LANES)) first += LANES;
         while (first + LANES <= end && are_hidden(masks, rows, end - LANES, LANES)) end -= LANES;
+        // The cells just after the newest token hold an earlier request's, which could cost every row a redo.
+        while (first < end && are_hidden(masks, rows, end - 1, 1)) end--;
         const int keys = end - first;
         float *const results = result(team, bundle, span, first_row);
         dot_products(scores[0], length, attention.keys(bundle, first, keys), queries, rows);
