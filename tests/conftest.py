@@ -8,12 +8,16 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-OPT_IN = {"long": "--long", "gpu_compile": "--gpu-compile", "example": "--example"}
+OPT_IN = {"long": "--long", "gpu_compile": "--gpu-compile", "example": "--example", "backend_ops": "--backend-ops"}
 
 
 def pytest_addoption(parser):
     for marker, option in OPT_IN.items():
         parser.addoption(option, action="store_true", help=f"also run the tests marked {marker}")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "backend_ops: builds llama's test-backend-ops; run with --backend-ops")
 
 
 def pytest_collection_modifyitems(config, items):
