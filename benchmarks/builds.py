@@ -68,7 +68,7 @@ def _download(engine, toolchain):
     project = Project.load()
     if project.recipe(engine).tls_option:
         with mock.patch.dict(os.environ, BUILD_CACHE):
-            TlsSource(project.variants.tls).fetch(SILENT)
+            TlsSource(project.variants.tls.package_for(own_platform())).fetch(SILENT)
     if toolchain != HOST_TOOLCHAIN:
         vk("toolchain", toolchain, env=BUILD_CACHE)
 

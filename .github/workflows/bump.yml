@@ -1,4 +1,4 @@
-# Proposes newer engine pins as a pull request, and rehearses them.
+# Proposes newer pins, of the engines and of OpenSSL, as a pull request, and rehearses them.
 name: bump
 
 on:

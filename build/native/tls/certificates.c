@@ -1,6 +1,7 @@
-// Finds the certificates of the host that an engine runs on. BoringSSL itself knows only /etc/ssl.
+// Finds the certificates of the host that an engine runs on. OpenSSL itself would look where it was built.
+#include "certificates.h"
+
 #include <openssl/err.h>
-#include <openssl/x509.h>
 #include <stdlib.h>
 
 #ifdef __APPLE__
@@ -50,7 +51,7 @@ static void load_system_files(X509_STORE *store) {
 }
 
 // As with OpenSSL, having no certificates is no error here: every server is then refused.
-int X509_STORE_set_default_paths(X509_STORE *store) {
+int variantkit_trust_in_store(X509_STORE *store) {
     const char *file = variable("SSL_CERT_FILE"), *directories = variable("SSL_CERT_DIR");
     if (file) X509_STORE_load_locations(store, file, NULL);
     if (directories) X509_STORE_load_locations(store, NULL, directories);
@@ -58,3 +59,5 @@ int X509_STORE_set_default_paths(X509_STORE *store) {
     ERR_clear_error();
     return 1;
 }
+
+int variantkit_trust_in_context(SSL_CTX *context) { return variantkit_trust_in_store(SSL_CTX_get_cert_store(context)); }

@@ -20,7 +20,7 @@ def counted_uses(binary: Binary, variants: Variants) -> dict[str, CpuUse]:
     for use in binary.cpu.uses:
         if use.flag in uses or use.flag in baseline:
             continue
-        if not variants.audit.excuses_code(binary.name, use.function, use.flag):
+        if not variants.audit.excuses_code(binary.path, use.function, use.flag):
             uses[use.flag] = use
     return uses
 
@@ -28,7 +28,7 @@ def counted_uses(binary: Binary, variants: Variants) -> dict[str, CpuUse]:
 def unnamed_use(binary: Binary, variants: Variants) -> CpuUse | None:
     """The first code that the decoder could not judge, unless it is excused whatever it needs."""
     excuses = variants.audit.excuses_code
-    return next((use for use in binary.cpu.unnamed if not excuses(binary.name, use.function, use.flag)), None)
+    return next((use for use in binary.cpu.unnamed if not excuses(binary.path, use.function, use.flag)), None)
 
 
 def cannot_tell(binary: Binary) -> bool:

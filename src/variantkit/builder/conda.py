@@ -22,6 +22,7 @@ from variantkit.events import Reporter
 from variantkit.files import locked, remove_temporaries, scratch_directory
 from variantkit.host.machine import own_platform
 from variantkit.model.base import key_of
+from variantkit.model.toolchain import CONDA_SUBDIRS
 from variantkit.net.parallel import in_parallel
 from variantkit.packages import unpack
 from variantkit.stopping import POLL_SECONDS, check_stopped
@@ -36,14 +37,6 @@ _FAULTS = (
     exceptions.InvalidMatchSpecError,
     exceptions.SolverError,
 )
-
-
-_SUBDIRS = {
-    "linux/x86_64": "linux-64",
-    "linux/aarch64": "linux-aarch64",
-    "darwin/x86_64": "osx-64",
-    "darwin/aarch64": "osx-arm64",
-}
 # What a runner that is not this machine is taken to have.
 _SYSTEMS = {"linux": {"__unix": "0", "__linux": "5.15", "__glibc": "2.35"}, "darwin": {"__unix": "0", "__osx": "14"}}
 
@@ -96,7 +89,7 @@ def _solve(specs: Sequence[str], store: Path, platform: str) -> list[rattler.Rep
             rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
             for name, version in _SYSTEMS[platform.partition("/")[0]].items()
         ]
-    subdirs = [rattler.Platform(name) for name in (_SUBDIRS[platform], "noarch")]
+    subdirs = [rattler.Platform(name) for name in (CONDA_SUBDIRS[platform], "noarch")]
     solving = rattler.solve([_channel()], specs, gateway=gateway, platforms=subdirs, virtual_packages=machine)
     return _wait_for(_unless_stopped(solving))
 
@@ -131,6 +124,14 @@ def solve_for(specs: Sequence[str], platform: str, reporter: Reporter) -> None:
         _solve(specs, store, platform)
 
 
+def published_files(spec: str, platform: str, reporter: Reporter) -> dict[str, str]:
+    """The SHA-256 of each package that matches, by its file's name."""
+    with _locked_store("listed", reporter, "conda-forge's packages") as store:
+        gateway, subdirs = rattler.Gateway(cache_dir=store / "repodata"), [rattler.Platform(CONDA_SUBDIRS[platform])]
+        found = _wait_for(_unless_stopped(gateway.query([_channel()], subdirs, [spec], recursive=False)))
+    return {record.file_name: record.sha256.hex() for records in found for record in records if record.sha256}
+
+
 def _fetched(specs: Sequence[str], store: Path, platform: str, reporter: Reporter) -> list[rattler.RepoDataRecord]:
     remove_temporaries(store / "archives")
     records = _solve(specs, store, platform)
@@ -148,7 +149,7 @@ def install_packages(specs: Sequence[str], prefix: Path, reporter: Reporter) -> 
 
 def install_dependencies(specs: Sequence[str], subdir: str, prefix: Path, reporter: Reporter) -> None:
     """Those of a package for any platform, whose files will be moved elsewhere."""
-    platform = next((name for name, known in _SUBDIRS.items() if known == subdir), None)
+    platform = next((name for name, known in CONDA_SUBDIRS.items() if known == subdir), None)
     if platform is None:
         return
     with _locked_store("fetched", reporter, "The packages") as store:
@@ -169,7 +170,7 @@ def unpack_package(file_name: str, platform: str, sha256: str, tree: Path, repor
     """One pinned `.conda` file, of any platform, into a new directory. Nothing is solved or relocated."""
 
     def url() -> str:
-        return f"{rattler.Channel(_channel()).base_url}{_SUBDIRS[platform]}/{file_name}"
+        return f"{rattler.Channel(_channel()).base_url}{CONDA_SUBDIRS[platform]}/{file_name}"
 
     try:
         with kept_download(sha256, url, reporter) as package:

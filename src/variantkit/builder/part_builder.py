@@ -17,6 +17,7 @@ from variantkit.builder.gate import Gate
 from variantkit.builder.notices import notices_of
 from variantkit.builder.packer import Packer, UnpackedPart
 from variantkit.builder.page import PageBuilder
+from variantkit.builder.servers import check_servers
 from variantkit.builder.sources import Sources
 from variantkit.builder.tls import TlsSource
 from variantkit.builder.toolchain import Toolchain
@@ -152,11 +153,15 @@ class PartBuilder:
         compile_part(planned, recipe, tree, log, self.reporter)
         with scratch_directory(cache_directory() / "tmp") as scratch:
             built = self._collect(planned, tree)
+            tls = TlsSource(planned.tls) if planned.tls else None
+            carried = tls.libraries(tree.output) if tls else {}
             # Audited before they are stripped, so that a fault can be traced to its function.
-            gate = self.gate(part, built, tree.compilers, self._provided(part, tree, scratch / "provided"))
+            gate = self.gate(part, built | carried, tree.compilers, self._provided(part, tree, scratch / "provided"))
             files = {path: Path(shutil.copy(file, scratch / Path(path).name)) for path, file in built.items()}
             for file in files.values():
                 tree.strip(file)
+            if planned.checks_origins:
+                files |= check_servers(recipe, gate.binaries, built | carried, scratch, self.reporter)
             if part.kind == "core":
                 files |= {f"licenses/{recipe.name}/{name}": tree.source / name for name in recipe.licenses}
                 files |= library.package_files(tree)
@@ -165,14 +170,14 @@ class PartBuilder:
             if notices := notices_of(files_read(tree.root, targets, tree.source), tree.source):
                 (scratch / "notices").write_text(notices, encoding="utf-8")
                 files[f"licenses/{recipe.name}/NOTICES-{part.name}.txt"] = scratch / "notices"
-            if planned.tls:
-                tls = TlsSource(planned.tls)
-                files |= tls.licenses(files_read(tree.root, targets, tls.tree), scratch)
-            provenance = {
+            provenance: dict[str, object] = {
                 "recipe": recipe.model_dump(mode="json", exclude_none=True, exclude={"source": {"path"}}),
                 "options": planned.options,
                 "toolchain": [*tree.compilers.versions, *([planned.tls.title] if planned.tls else [])],
             }
+            if tls:
+                files |= carried | tls.licenses()
+                provenance["packages"] = [tls.provenance()] if carried else []
             return self.packer.pack([UnpackedPart(gate, files, provenance)])[0]
 
     def _collect(self, planned: PlannedPart, tree: BuildTree) -> dict[str, Path]:

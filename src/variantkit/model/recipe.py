@@ -24,6 +24,7 @@ from variantkit.model.library import Library
 from variantkit.model.localai import LocalAI
 from variantkit.model.models import NamedModel
 from variantkit.model.page import Page
+from variantkit.model.server import Server
 from variantkit.model.spelled_fields import Lowercase
 from variantkit.model.threads import Threads
 
@@ -142,6 +143,7 @@ class Recipe(StrictModel):
     )
     library: Library | None = None
     threads: Threads | None = None
+    server: Server | None = None
     compile: tuple[CompileHint, ...] | None = Field(default=None, description="Ways to compile the core sooner.")
     page: Page | None = None
     localai: LocalAI | None = None

@@ -60,6 +60,12 @@ class Excuse(StrictModel):
     flags: tuple[str, ...]
     reason: str
 
+    def covers(self, path: str, symbol: str, flag: str) -> bool:
+        """A pattern with a slash is for the end of the path, and any other for the file's name."""
+        names = path.split("/")
+        is_its_file = any(fnmatchcase("/".join(names[-1 - each.count("/") :]), each) for each in self.files)
+        return matches_any(flag, self.flags) and (is_its_file or matches_any(symbol, self.symbols))
+
 
 def matches_any(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
@@ -79,11 +85,8 @@ class AuditPolicy(StrictModel):
     drivers: dict[str, Driver]
     excuses: dict[Name, Excuse]
 
-    def excuses_code(self, file: str, symbol: str, flag: str) -> bool:
-        return any(
-            matches_any(flag, excuse.flags) and (matches_any(file, excuse.files) or matches_any(symbol, excuse.symbols))
-            for excuse in self.excuses.values()
-        )
+    def excuses_code(self, path: str, symbol: str, flag: str) -> bool:
+        return any(excuse.covers(path, symbol, flag) for excuse in self.excuses.values())
 
     def comes_from_host(self, library: str) -> bool:
         return library in self.drivers or matches_any(library, self.system_libraries)

@@ -7,7 +7,8 @@ from variantkit.model.base import Options
 from variantkit.model.compile_hints import HINTS_OPTION
 from variantkit.model.part import Part
 from variantkit.model.recipe import Recipe
-from variantkit.model.tls import TlsLibrary
+from variantkit.model.server import CHECK_OPTION
+from variantkit.model.tls import TlsPackage
 from variantkit.model.toolchain import ToolkitOffer
 
 
@@ -37,15 +38,24 @@ class PlannedPart:
     vendor_parts: tuple["PlannedPart", ...] = ()
     disk: int = 0
     memory: int = 0
-    tls: TlsLibrary | None = None
+    tls: TlsPackage | None = None
     without_tls: "PlannedPart | None" = None
     """The core to build, under a key of its own, if the TLS library cannot be had."""
     has_worker: bool = False
 
     @property
     def has_hints(self) -> bool:
-        """A recipe's, or variantkit's own for the TLS library and the CPU module."""
-        return self.part.kind == "cpu" or self.tls is not None or HINTS_OPTION in self.options
+        """A recipe's, or variantkit's own for the CPU module."""
+        return self.part.kind == "cpu" or HINTS_OPTION in self.options
+
+    @property
+    def checks_origins(self) -> bool:
+        return self.part.kind == "core" and is_on(self.options.get(CHECK_OPTION, True))
+
+
+def is_on(option: object) -> bool:
+    """As CMake reads it."""
+    return str(option).upper() not in ("", "0", "OFF", "NO", "FALSE", "N")
 
 
 def module_file(target: str) -> str:

@@ -14,10 +14,10 @@ from variantkit.model.localai import WORKER_OPTION
 from variantkit.model.part import Kind, Part, Requirements, gpu_part_name
 from variantkit.model.recipe import SAMPLES
 from variantkit.model.request import GpuChoice
-from variantkit.model.tls import TlsLibrary
+from variantkit.model.tls import TlsPackage
 from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolkitOffer
 from variantkit.model.variants import Variants
-from variantkit.plan.planned import Inputs, PlannedPart, flattened, module_file
+from variantkit.plan.planned import Inputs, PlannedPart, flattened, is_on, module_file
 from variantkit.plan.toolkits import published_toolkits, toolkits_for
 from variantkit.runtimes import rules_for
 
@@ -27,7 +27,6 @@ BUILDER_REVISION = 2
 CPU_MODULE = "ggml-cpu"
 _CPU_MINUTES, _LIBRARY_MINUTES, _DATA_MINUTES = 0.6, 2, 0.2
 _CORE_DISK = 300 * MEGABYTE
-_CMAKE_FALSE = ("", "0", "OFF", "NO", "FALSE", "N")
 
 
 @dataclass(frozen=True)
@@ -76,26 +75,26 @@ class Planner:
         recipe, switch = self.inputs.recipe, self.inputs.recipe.tls_option
         hooks = (recipe.library.options if recipe.library else {}) | (recipe.threads.options if recipe.threads else {})
         hooks |= {WORKER_OPTION: True} if recipe.localai and recipe.localai.worker else {}
+        hooks |= recipe.server.options if recipe.server else {}
         hooks |= hint_options(recipe.compile or ())
         options = self._options("core", hooks | recipe.commit_options | ({switch: True} if switch else {}))
         if switch is None:
             return self._core(options, None)
         plain = self._core(options | {switch: False}, None)
-        if str(options[switch]).upper() in _CMAKE_FALSE:
+        if not is_on(options[switch]):
             return plain
-        return replace(self._core(options, self.variants.tls), without_tls=plain)
+        return replace(self._core(options, self.variants.tls.package_for(self.platform)), without_tls=plain)
 
-    def _core(self, options: Options, tls: TlsLibrary | None) -> PlannedPart:
+    def _core(self, options: Options, tls: TlsPackage | None) -> PlannedPart:
         recipe = self.inputs.recipe
         inputs = (options, recipe.programs, recipe.licenses, *map(self.inputs.additions.get, ("core", "probe")))
-        tls_inputs = (tls.key, self.inputs.additions.get("tls")) if tls else ()
+        tls_inputs = (tls.sha256, self.inputs.additions.get("tls")) if tls else ()
         samples = [SAMPLES, recipe.samples] if recipe.samples else []
-        has_worker = str(options.get(WORKER_OPTION, False)).upper() not in _CMAKE_FALSE
+        has_worker = is_on(options.get(WORKER_OPTION, False))
         worker = [self.inputs.worker] if has_worker else []
         part = self._part("core", "core", self.compilers, (*inputs, *tls_inputs, *samples, *worker))
-        minutes = recipe.minutes + (tls.minutes if tls else 0)
         options = self._other_runtimes_off(options)
-        return PlannedPart(part, options, minutes=minutes, disk=_CORE_DISK, tls=tls, has_worker=has_worker)
+        return PlannedPart(part, options, minutes=recipe.minutes, disk=_CORE_DISK, tls=tls, has_worker=has_worker)
 
     def cpu(self, name: str) -> PlannedPart:
         level = self.variants.levels(self.platform)[name]

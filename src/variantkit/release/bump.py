@@ -1,15 +1,18 @@
-"""`variantkit bump`: moves a recipe's pin to the newest source."""
+"""`variantkit bump`: moves a recipe's pin to the newest source, and OpenSSL's to its newest package."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import tomlkit
 
 from variantkit.builder.downloads import download, find_sdist
 from variantkit.builder.git import is_ancestor, remote_refs
 from variantkit.builder.sources import unpack_source
+from variantkit.config.built_in import BUILT_IN
 from variantkit.config.project import Project
 from variantkit.config.reader import read_text
 from variantkit.config.settings import cache_directory
@@ -21,6 +24,7 @@ from variantkit.model.request import GpuChoice
 from variantkit.plan import Inputs, Planner
 from variantkit.release.git_tags import is_step_forward, next_pin, read_refs
 
+ResultT = TypeVar("ResultT")
 _PROJECT_VERSION = re.compile(r"(?i)project\([^)]*VERSION\s+([0-9][0-9.]*)")
 _VERSION_PIECES = re.compile(r"set\(\w+_VERSION_(?:MAJOR|MINOR|PATCH)\s+([0-9]+)\)")
 
@@ -90,15 +94,17 @@ def _stale_rebuilds(project: Project, recipe: Recipe) -> list[str]:
     return [name for name in recipe.rebuilds if name.rpartition("/")[2] in from_source]
 
 
-def _bump(project: Project, recipe: Recipe, reporter: Reporter, *, dry_run: bool) -> Bump:
-    if reason := _why_fixed(recipe):
-        return Bump(recipe.name, changed=False, summary=reason)
-    update = _git_update(recipe) if recipe.source.git else _sdist_update(recipe, reporter)
-    if update is None:
-        return Bump(recipe.name, changed=False, summary="up to date")
+def _source_update(recipe: Recipe, reporter: Reporter) -> _Update | None:
+    if _why_fixed(recipe):
+        return None
+    return _git_update(recipe) if recipe.source.git else _sdist_update(recipe, reporter)
+
+
+def _rewrite(project: Project, recipe: Recipe, update: _Update | None, *, dry_run: bool) -> str:
+    """Returns the recipe's new release. With no update of its source, only its revision rises."""
     path = project.recipe_path(recipe.name)
     document = tomlkit.parse(read_text(path))
-    if update.pin:
+    if update and update.pin:
         table = document.setdefault("source", {})
         table.update(update.pin)
         table.pop("upstream_commit", None)
@@ -106,32 +112,66 @@ def _bump(project: Project, recipe: Recipe, reporter: Reporter, *, dry_run: bool
             document.get("rebuilds", {}).pop(name)
         if not document.get("rebuilds"):
             document.pop("rebuilds", None)
-    if update.version:
+    if update and update.version:
         document.update(version=update.version, revision=1)
     else:
         document.update(revision=recipe.revision + 1)
     if not dry_run:
         rewrite_users_file(path, tomlkit.dumps(document))
-    release = f"{document['version']}-{document['revision']}"
-    return Bump(recipe.name, changed=True, summary=f"source {update.label}, release {release}")
+    return f"{document.get('version', recipe.version)}-{document['revision']}"
+
+
+def _move_tls(project: Project, reporter: Reporter, *, dry_run: bool) -> str | None:
+    """Says what moved. A project that has no pins of its own follows variantkit's."""
+    from variantkit.builder.conda import published_files  # noqa: PLC0415 - rattler is slow to import
+
+    tls, path = project.variants.tls, (project.directory or BUILT_IN) / "variants.toml"
+    if tls.hold or not path.exists():
+        return None
+    document = tomlkit.parse(read_text(path))
+    versions = set()
+    for platform, table in document.get("tls", {}).get("packages", {}).items():
+        if pin := tls.packages[platform].newer_among(published_files("openssl", platform, reporter)):
+            table.update(pin.model_dump())
+            versions.add(pin.version)
+    if versions and not dry_run:
+        rewrite_users_file(path, tomlkit.dumps(document))
+    return f"OpenSSL {' and '.join(sorted(versions))}" if versions else None
+
+
+def _attempt(step: Callable[[], ResultT], failures: list[str]) -> ResultT | None:
+    try:
+        with explaining_os_errors():
+            return step()
+    except VariantkitError as error:
+        failures.append(f"failed: {error.message} {error.hint}".strip())
+        return None
 
 
 def bump_recipes(project: Project, engines: Sequence[str], reporter: Reporter, *, dry_run: bool) -> list[Bump]:
     """Those named, or else the project's own, or else all. A source that fails is reported, and the rest go on."""
     directory = project.directory
     own = [name for name in project.engines() if directory and project.recipe_path(name).is_relative_to(directory)]
-    names = dict.fromkeys(map(project.engine_named, engines or own or project.engines()))
-    recipes = [project.recipe(name) for name in names]
-    for recipe in recipes:
+    names = list(dict.fromkeys(map(project.engine_named, engines or own or project.engines())))
+    for recipe in map(project.recipe, names):
         if not (dry_run or recipe.name in own or _why_fixed(recipe)):
             message = f"The recipe for {recipe.name} is a built-in one."
             raise InputError(message, "Run this in a checkout, with --project .")
-    bumps = []
-    for recipe in recipes:
-        try:
-            with explaining_os_errors():
-                bumps.append(_bump(project, recipe, reporter, dry_run=dry_run))
-        except VariantkitError as error:
-            summary = f"failed: {error.message} {error.hint}".strip()
-            bumps.append(Bump(recipe.name, changed=False, summary=summary, failed=True))
-    return bumps
+    tls_users = [name for name in dict.fromkeys([*own, *(names if dry_run else ())]) if project.recipe(name).tls_option]
+    tls_failures: list[str] = []
+    tls = None
+    if set(tls_users) & set(names):
+        tls = _attempt(partial(_move_tls, project, reporter, dry_run=dry_run), tls_failures)
+
+    def bump(recipe: Recipe) -> Bump:
+        has_tls = recipe.name in tls_users
+        failures = list(tls_failures) if has_tls else []
+        update = _attempt(partial(_source_update, recipe, reporter), failures) if recipe.name in names else None
+        moves = [*([f"source {update.label}"] if update else []), *([tls] if tls and has_tls else [])]
+        release = _attempt(partial(_rewrite, project, recipe, update, dry_run=dry_run), failures) if moves else None
+        changes = [", ".join([*moves, f"release {release}"])] if release else []
+        summary = "; ".join([*changes, *failures]) or _why_fixed(recipe) or "up to date"
+        return Bump(recipe.name, changed=bool(release), summary=summary, failed=bool(failures))
+
+    # A new OpenSSL changes the core of every engine that has it, so each of those needs a new release, named or not.
+    return [bump(project.recipe(name)) for name in dict.fromkeys([*names, *(tls_users if tls else ())])]

@@ -54,6 +54,21 @@ class _Toolchain(Stored):
     toolchain: tuple[str, ...] = ()
 
 
+class BundledPackage(Stored):
+    """One of conda-forge's, whose libraries a part carries."""
+
+    name: Name
+    version: Name
+    build: Name
+    subdir: Name
+    sha256: str
+    license: Name
+
+
+class _Bundled(Stored):
+    packages: tuple[BundledPackage, ...] = ()
+
+
 class CiRun(Stored):
     server: str
     repository: str
@@ -93,12 +108,14 @@ class PartDetails:
     """None for a vendor's part, and for a packed one."""
     tools: tuple[str, ...]
     files: tuple[FileRecord, ...]
+    packages: tuple[BundledPackage, ...] = ()
 
     @classmethod
     def of(cls, config: PartConfig) -> "PartDetails":
         recorded = read_if_sound(_Toolchain, config.provenance) or _Toolchain()
         files = tuple(file for layer in config.files.values() for file in layer)
-        return cls(read_if_sound(Origin, config.provenance.get("recipe")), recorded.toolchain, files)
+        bundled = read_if_sound(_Bundled, config.provenance) or _Bundled()
+        return cls(read_if_sound(Origin, config.provenance.get("recipe")), recorded.toolchain, files, bundled.packages)
 
 
 Details = Mapping[str, PartDetails]

@@ -11,6 +11,7 @@ from cyclonedx.model import ExternalReference, ExternalReferenceType, HashAlgori
 from cyclonedx.model.bom import Bom, BomMetaData
 from cyclonedx.model.component import Component, ComponentScope, ComponentType, Pedigree
 from cyclonedx.model.dependency import Dependency
+from cyclonedx.model.license import LicenseExpression
 from cyclonedx.model.tool import ToolRepository
 from cyclonedx.output.json import JsonV1Dot6
 from packageurl import PackageURL
@@ -20,7 +21,7 @@ from variantkit.model.engine import Engine
 from variantkit.model.part import FileRecord
 from variantkit.oci.documents import Release
 from variantkit.oci.entries import IndexEntry
-from variantkit.release.provenance import CiRun, Details, Origin, PartDetails, Pin, origin_of
+from variantkit.release.provenance import BundledPackage, CiRun, Details, Origin, PartDetails, Pin, origin_of
 from variantkit.release.sbom_claims import CI_PREFIX, PREFIX, TOOL
 
 _GITHUB = re.compile(r"https://github\.com/(?P<owner>[\w.-]+)/(?P<name>[\w.-]+?)(\.git)?/?")
@@ -119,9 +120,24 @@ def _contents(entry: IndexEntry, files: Iterable[FileRecord]) -> list[Component]
     return contents
 
 
+def _package(entry: IndexEntry, package: BundledPackage) -> Component:
+    where = {"build": package.build, "channel": "conda-forge", "subdir": package.subdir, "type": "conda"}
+    return Component(
+        bom_ref=f"{entry.digest}/package:{package.name}",
+        type=ComponentType.LIBRARY,
+        name=package.name,
+        version=package.version,
+        purl=PackageURL("conda", name=package.name, version=package.version, qualifiers=where),
+        hashes=_hashes(package.sha256),
+        licenses=[LicenseExpression(package.license)],
+        properties=_properties({"role": "package"}),
+    )
+
+
 def _part(entry: IndexEntry, details: PartDetails | None, *, is_brief: bool) -> Component:
     fields = {"platform"} if is_brief else {"kind", "platform", "key", "toolchain"}
     facts = entry.part.model_dump(include=fields) if entry.part else {}
+    packages = [_package(entry, package) for package in (details.packages if details else ())]
     details = None if is_brief else details
     tools = [Property(name=f"{PREFIX}built-with", value=tool) for tool in (details.tools if details else ())]
     return Component(
@@ -132,7 +148,7 @@ def _part(entry: IndexEntry, details: PartDetails | None, *, is_brief: bool) -> 
         scope=ComponentScope.REQUIRED if entry.part and entry.part.kind == "core" else ComponentScope.OPTIONAL,
         hashes=_hashes(entry.digest),
         properties=[*_properties(facts), *tools],
-        components=_contents(entry, details.files) if details else (),
+        components=[*packages, *_contents(entry, details.files if details else ())],
     )
 
 

@@ -1,0 +1,37 @@
+// For a server that passes uploads through ffmpeg.
+#ifndef VARIANTKIT_UPLOADS_H
+#define VARIANTKIT_UPLOADS_H
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <string>
+
+namespace variantkit {
+
+// Only formats that hold their own audio. A playlist or a concat script would make ffmpeg read other files.
+constexpr char FFMPEG_INPUT_OPTIONS[] =
+    " -nostdin -protocol_whitelist file -format_whitelist "
+    "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,dts,eac3,flac,flv,gsm,loas,matroska,mov,mp3,mpc,mpc8,mpeg,mpegts,mxf,"
+    "nistsphere,nut,ogg,rm,tta,voc,w64,wav,wv";
+
+// Makes a file that only its owner can read, before the engine writes to it, and removes it however the request ends.
+class PrivateFile {
+public:
+    explicit PrivateFile(const std::string &name) : path(name) {
+        const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        is_made = file >= 0;
+        if (is_made) close(file);
+    }
+    PrivateFile(const PrivateFile &) = delete;
+    ~PrivateFile() {
+        if (is_made) unlink(path.c_str());
+    }
+
+private:
+    std::string path;
+    bool is_made;
+};
+
+} // namespace variantkit
+#endif

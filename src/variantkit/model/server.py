@@ -1,0 +1,28 @@
+"""An engine's HTTP servers, and what a core adds to make them safe."""
+
+import json
+from typing import Literal
+
+from pydantic import Field
+
+from variantkit.model.base import Options, StrictModel
+from variantkit.model.library import SourcePath
+
+CHECK_OPTION = "VARIANTKIT_CHECK_ORIGINS"
+CHECKED_SERVERS = "lib/variantkit-servers.txt"
+"""In a core whose servers all check origins. It lists them."""
+
+
+class ServerHook(StrictModel):
+    file: SourcePath = Field(description="A C++ file of the source.")
+    before: str = Field(min_length=1, description="Text that the file holds exactly once.")
+    statement: str = Field(description="The C++ that goes before it.")
+
+
+class Server(StrictModel):
+    library: Literal["cpp-httplib"] = Field(description="What it serves HTTP with. The check of origins goes there.")
+    hooks: tuple[ServerHook, ...] = ()
+
+    @property
+    def options(self) -> Options:
+        return {"VARIANTKIT_SERVER_HOOKS": json.dumps([hook.model_dump() for hook in self.hooks])}
