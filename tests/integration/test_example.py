@@ -36,6 +36,7 @@ def test_stable_diffusion_is_built_proven_and_computes(home, tmp_path, best_leve
     assert (result["proven"], result["cpu"]) == (True, best_level)
     engine, model = home / "engines/stable-diffusion", tmp_path / "model.gguf"
     assert "--listen-port" in run(engine / "bin/sd-server", "--help").text
+    assert (engine / "current/lib/variantkit-servers.txt").read_text() == "lib/sd-server\n"
 
     # Between them, these reach both places that the patch changes.
     run(engine / "run.sh", "-M", "convert", "-m", upscaler(tmp_path / "model.safetensors"), "-o", model)

@@ -1,6 +1,7 @@
-"""What llama's core has beside its server: HTTPS, its commit and its other programs."""
+"""What llama's core has beside its server: HTTPS, the check of origins, its commit and its other programs."""
 
 import filecmp
+import json
 import re
 import shutil
 import subprocess
@@ -11,7 +12,8 @@ import requests
 from support import engines
 from support.https_hub import FILE, REPOSITORY, https_hub, self_signed
 from support.registry import free_port, wait_for
-from support.tools import BUILD_CACHE, KEPT, in_mount, need, run, vk
+from support.servers import FOREIGN, serving, status_of
+from support.tools import BUILD_CACHE, KEPT, in_mount, need, run, vk, vk_json
 from support.tools import REPOSITORY as CHECKOUT
 
 from variantkit.config.project import Project
@@ -123,11 +125,37 @@ def test_the_tls_library_is_private_and_carries_its_licence(llama):
     need("nm")
     for file in (llama / "current/lib").glob("*llama*"):
         symbols = run("nm", "--dynamic", file).stdout
-        # OPENSSL_memory_alloc and its kin are optional hooks, which no libssl defines.
-        assert not re.search(r" (SSL|X509|EVP|OPENSSL(?!_memory)|CRYPTO|BIO)_| _ZN4bssl", symbols), file
+        assert not re.search(r" (SSL|X509|EVP|OPENSSL|CRYPTO|BIO)_", symbols), file
         assert bytes(KEPT) not in file.read_bytes(), file
-    assert "Apache License" in (llama / "current/licenses/boringssl/LICENSE").read_text()
-    assert "The OpenSSL Project Authors" in (llama / "current/licenses/boringssl/NOTICES.txt").read_text()
+    assert "Apache License" in (llama / "current/licenses/openssl/LICENSE.txt").read_text()
+    assert vk_json("audit", llama / "current")["cpu_flags"] == []
+
+
+def test_no_other_site_can_use_the_router_and_its_own_page_can_under_any_name(llama, tmp_path):
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models/small.gguf").symlink_to(engines.model("llama"))
+    router = [llama / "run.sh", "--models-dir", tmp_path / "models", "-c", "256", "-t", "1"]
+    question = {"model": "small", "prompt": "Hello", "n_predict": 1}
+    own_page = {"Origin": "http://box.example:8080", "Host": "box.example:8080"}
+
+    with serving(*router, env={"LLAMA_CACHE": tmp_path / "cache"}) as address:
+        assert status_of(address, FOREIGN, "DELETE", "/models?model=small") == 403
+        assert status_of(address, FOREIGN, "POST", "/completion", data=json.dumps(question)) == 403
+        for headers in ({}, own_page, {"Origin": "http://localhost:3000"}):
+            assert status_of(address, headers, "POST", "/completion", json=question) == 200
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env", "statuses"),
+    [
+        (["--cors-origins", FOREIGN["Origin"]], {}, [200, 403]),
+        ([], {"LLAMA_ARG_CORS_ORIGINS": "*"}, [200, 200]),
+        ([], {"VARIANTKIT_ORIGINS": FOREIGN["Origin"]}, [200, 403]),
+    ],
+)
+def test_the_users_own_origins_win(llama, tmp_path, arguments, env, statuses):
+    with serving(llama / "run.sh", *arguments, env=env | {"LLAMA_CACHE": tmp_path}) as address:
+        assert [status_of(address, each) for each in (FOREIGN, {"Origin": "https://third.example"})] == statuses
 
 
 def test_the_version_names_upstreams_commit(llama):

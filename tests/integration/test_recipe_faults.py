@@ -93,10 +93,8 @@ def test_another_undefined_symbol_is_not_blamed_on_a_backend(standin, tmp_path):
 def test_without_its_tls_library_an_install_warns_and_a_build_fails(standin, tmp_path):
     cmake = 'option(OWN_TLS "" ON)\nif(OWN_TLS)\n  message(FATAL_ERROR "it was left on")\nendif()'
     project_with(tmp_path, cmake, 'tls_option = "OWN_TLS"')
-    (tmp_path / "variants.toml").write_text(f'[tls]\nsha256 = "{"0" * 64}"\n')
-    (tmp_path / "index").mkdir()
-    no_index = dict.fromkeys(("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS"), (tmp_path / "index").as_uri())
-    env = standin[1] | no_index
+    (tmp_path / "variants.toml").write_text(f'[tls.packages."linux/x86_64"]\nsha256 = "{"0" * 64}"\n')
+    env = standin[1] | {"VARIANTKIT_CONDA_CHANNEL": (tmp_path / "no-channel").as_uri()}
     install = ["install", "qwentts", "--project", tmp_path, "--cpu", "x64", "--gpu", "none"]
 
     unreachable = vk(*install, env=env).stderr
@@ -106,3 +104,18 @@ def test_without_its_tls_library_an_install_warns_and_a_build_fails(standin, tmp
     assert "qwentts will lack HTTPS. The TLS library is not in the cache" in offline
     assert vk_json("verify", "qwentts")["tests"]
     assert "TLS library could not be fetched" in failure((None, env), tmp_path)
+
+
+def test_a_hook_that_no_longer_fits_the_source_fails_the_build(standin, tmp_path):
+    recipe = project_with(tmp_path)
+    hook = '[[server.hooks]]\nfile = "src/qwen.cpp"\nbefore = "gone();"\nstatement = ";"\n'
+    recipe.write_text(recipe.read_text() + hook)
+
+    assert "src/qwen.cpp must hold `gone();` exactly once" in " ".join(failure(standin, tmp_path).split())
+
+
+def test_a_server_that_the_check_of_origins_did_not_reach_fails_the_build(standin, tmp_path):
+    (tmp_path / "own.c").write_text("int listen(int, int); int serve(void) { return listen(3, 1); }")
+    project_with(tmp_path, f'cmake_language(DEFER CALL target_sources tts-server PRIVATE "{tmp_path}/own.c")')
+
+    assert "lib/tts-server can listen for requests, and would not refuse" in failure(standin, tmp_path)

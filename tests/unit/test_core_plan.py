@@ -6,6 +6,7 @@ from pydantic import ValidationError
 from variantkit.config.project import Project
 from variantkit.model.compile_hints import CompileHint
 from variantkit.model.recipe import Source
+from variantkit.model.tls import TlsLibrary, TlsPin
 from variantkit.plan import Inputs, Planner
 
 PROJECT = Project.load()
@@ -38,11 +39,20 @@ def test_a_core_without_tls_has_another_key_and_the_same_modules():
 
 
 def test_a_new_tls_pin_rebuilds_only_the_core_that_has_it():
-    tls = PROJECT.variants.tls.model_copy(update={"sha256": "0" * 64})
+    pin = TlsPin(file="openssl-3.9.9-h1_0.conda", sha256="0" * 64)
+    tls = TlsLibrary(packages={"linux/x86_64": pin})
     old, new = planner(), planner(PROJECT.variants.model_copy(update={"tls": tls}))
     assert old.core().part.key != new.core().part.key
     assert old.core().without_tls.part == new.core().without_tls.part
     assert old.cpu("x64").part == new.cpu("x64").part
+
+
+def test_a_stored_pin_of_boringssl_gives_way_to_openssl(tmp_path):
+    (tmp_path / "variants.toml").write_text(
+        f'[tls]\npypi = "grpcio"\nversion = "1.86.1"\nsha256 = "{"4" * 64}"\nlicense = "LICENSE"\n'
+        'subdirectory = "third_party/boringssl-with-bazel"\nmegabytes = 14\nminutes = 1\n'
+    )
+    assert Project.load(tmp_path).variants == PROJECT.variants
 
 
 @pytest.mark.parametrize("value", [False, 0, "OFF", "no"])

@@ -8,7 +8,9 @@ from cyclonedx.validation.json import JsonStrictValidator
 from support.shown import GIT, cpus, gpu, provenance, put, vendor
 from support.small_releases import MemoryRegistry, later_entry, with_entries
 
+from variantkit.builder.tls import TlsSource
 from variantkit.model.base import digest_of
+from variantkit.model.tls import TlsPackage
 from variantkit.oci.documents import Release
 from variantkit.release import sbom
 from variantkit.release.provenance import CiRun, read_details
@@ -52,6 +54,18 @@ def test_it_lists_the_source_parts_vendor_libraries_licences_and_tools():
     needs = {each["ref"]: each.get("dependsOn") for each in document["dependencies"]}
     assert needs[digests["rocm-gfx1030"]] == [digests["rocm-runtime"]]
     assert set(needs["whisper-1.0-1"]) == set(digests.values())
+
+
+def test_it_names_a_cores_openssl_as_a_scanner_needs_it():
+    tls = TlsSource(TlsPackage(file="openssl-3.6.5-h1_0.conda", sha256=SHA256, platform="linux/x86_64"))
+    repository = MemoryRegistry()
+    release = put(repository, cpus(), recorded=provenance() | {"packages": [tls.provenance()]})
+
+    [core] = json.loads(made(repository, release))["components"]
+
+    [openssl] = (each for each in core["components"] if each["name"] == "openssl")
+    assert openssl["purl"] == "pkg:conda/openssl@3.6.5?build=h1_0&channel=conda-forge&subdir=linux-64&type=conda"
+    assert (openssl["hashes"][0]["content"], openssl["licenses"]) == (SHA256, [{"expression": "Apache-2.0"}])
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,8 @@ function(variantkit_hook_line file line statement)
   if(first EQUAL -1 OR NOT first EQUAL last)
     file(RELATIVE_PATH shown "${CMAKE_SOURCE_DIR}" "${file}")
     message(FATAL_ERROR "${shown} must hold `${line}` exactly once, for variantkit to hook it. "
-      "If the recipe names it under [server], correct it there.")
+      "If the recipe names it under [server], correct it there. If it is cpp-httplib's, "
+      "-D VARIANTKIT_CHECK_ORIGINS=OFF builds servers that answer every web site.")
   endif()
   string(REPLACE "${line}" "${statement} ${line}" text "${text}")
   set_property(GLOBAL PROPERTY "variantkit_text_${file}" "${text}")

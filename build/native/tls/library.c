@@ -19,7 +19,9 @@
 static void *library;
 
 static _Noreturn void give_up(void) {
-    fprintf(stderr, "variantkit: HTTPS needs OpenSSL: %s\nInstall the engine again, or the system's " LIBSSL ".\n", dlerror());
+    const char *reason = dlerror();
+    fprintf(stderr, "variantkit: HTTPS needs OpenSSL: %s\n", reason ? reason : "it did not start");
+    fputs("Install the engine again, or the system's " LIBSSL ".\n", stderr);
     _Exit(EXIT_UNAVAILABLE);
 }
 

@@ -49,6 +49,7 @@ class Binary:
     macos: str | None = None
     imports: set[str] = field(default_factory=set)
     """Symbols that it cannot start without, less the versioned ones of system libraries."""
+    versioned_imports: set[str] = field(default_factory=set)
     exports: set[str] = field(default_factory=set)
     cpu: CpuScan = field(default_factory=CpuScan)
     code: dict[str, DeviceCode] = field(default_factory=dict)

@@ -118,8 +118,8 @@ class _Reader:
             dispatches |= kind == _INDIRECT_FUNCTION if defined else name in _DISPATCH_IMPORTS
             if defined and binding != _LOCAL:
                 binary.exports.add(name)
-            elif not defined and name and binding != _WEAK and not versioned:
-                binary.imports.add(name)
+            elif not defined and name and binding != _WEAK:
+                (binary.versioned_imports if versioned else binary.imports).add(name)
         return dispatches
 
 

@@ -161,7 +161,7 @@ class PartBuilder:
             for file in files.values():
                 tree.strip(file)
             if planned.checks_origins:
-                files |= check_servers(recipe, gate.binaries, built | carried, scratch, self.reporter)
+                files |= check_servers(recipe, gate.binaries, built, scratch, self.reporter)
             if part.kind == "core":
                 files |= {f"licenses/{recipe.name}/{name}": tree.source / name for name in recipe.licenses}
                 files |= library.package_files(tree)

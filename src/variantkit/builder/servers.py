@@ -16,9 +16,9 @@ _REFUSAL = b"This server refuses other web sites."  # of origins.h, and in a bin
 def check_servers(
     recipe: Recipe, binaries: Iterable[Binary], files: Mapping[str, Path], scratch: Path, reporter: Reporter
 ) -> dict[str, Path]:
-    """The file that tells a launcher so, by its path in the part, if there are servers and all have the check."""
-    # The worker speaks no HTTP, and only on a Unix socket.
-    servers = sorted(each.path for each in binaries if "listen" in each.imports and each.name != WORKER)
+    """Judges the compiled `files`. If they hold servers and all have the check, returns the file that says so."""
+    listeners = (each for each in binaries if each.path in files and "listen" in each.imports | each.versioned_imports)
+    servers = sorted(each.path for each in listeners if each.name != WORKER)  # which has only a Unix socket
     if unchecked := [path for path in servers if _REFUSAL not in files[path].read_bytes()]:
         message = f"{', '.join(unchecked)} can listen for requests, and would not refuse those of other web sites."
         if recipe.server:

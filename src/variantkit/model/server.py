@@ -11,6 +11,8 @@ from variantkit.model.library import SourcePath
 CHECK_OPTION = "VARIANTKIT_CHECK_ORIGINS"
 CHECKED_SERVERS = "lib/variantkit-servers.txt"
 """In a core whose servers all check origins. It lists them."""
+OWN_ORIGIN_SETTINGS = {"llama-server": ("LLAMA_ARG_CORS_ORIGINS", "localhost")}
+"""For any other core: a program's own variable, and the value that shuts other sites out. Its release names none."""
 
 
 class ServerHook(StrictModel):
