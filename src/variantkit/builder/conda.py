@@ -178,5 +178,7 @@ def unpack_package(file_name: str, platform: str, sha256: str, tree: Path, repor
             unpack(package, tree)
     except BuildError as error:
         raise BuildError(error.message, _NETWORK_HINT) from None
+    except FileNotFoundError as error:  # a mirror may be a directory
+        raise BuildError(f"There is no {error.filename}.", _NETWORK_HINT) from None
     except exceptions.InvalidChannelError:
         raise BuildError("VARIANTKIT_CONDA_CHANNEL cannot be read.", "Write it as https://HOST/PATH.") from None

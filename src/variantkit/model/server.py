@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from variantkit.model.base import Options, StrictModel
+from variantkit.model.base import Options, StrictModel, Variable
 from variantkit.model.library import SourcePath
 
 CHECK_OPTION = "VARIANTKIT_CHECK_ORIGINS"
@@ -17,6 +17,7 @@ OWN_ORIGIN_SETTINGS = {"llama-server": ("LLAMA_ARG_CORS_ORIGINS", "localhost")}
 
 class ServerHook(StrictModel):
     file: SourcePath = Field(description="A C++ file of the source.")
+    option: Variable | None = Field(default=None, description="The CMake option without which it is not compiled.")
     before: str = Field(min_length=1, description="Text that the file holds exactly once.")
     statement: str = Field(description="The C++ that goes before it.")
 
