@@ -56,6 +56,9 @@ jobs:
           if [ -n "$COSIGN_PRIVATE_KEY" ]; then
             cosign public-key --key env://COSIGN_PRIVATE_KEY ||
               { echo "::error::COSIGN_PASSWORD does not open COSIGN_PRIVATE_KEY. Set both secrets again."; exit 1; }
+          elif [ -n "$COSIGN_PASSWORD" ]; then
+            echo "::error::COSIGN_PASSWORD is set, but COSIGN_PRIVATE_KEY is empty. Set it, or delete both to sign keylessly."
+            exit 1
           elif [ "$WORKFLOW_REPOSITORY" != "$GITHUB_REPOSITORY" ]; then
             echo "::error::A keyless signature would name $WORKFLOW_REPOSITORY. Pass the secret COSIGN_PRIVATE_KEY."
             exit 1

@@ -114,12 +114,15 @@ def test_a_registry_cannot_promote_or_yank_on_its_own(small, repository, keys):
     assert "is really whisper.yanked.1.9-1" in selected()
 
 
-def test_a_release_that_the_configured_key_would_refuse_is_a_warning(small, keys, tmp_path):
+def test_the_projects_key_is_required_of_each_command(small, keys, tmp_path):
     source, destination = small("1.8"), f"oci:{tmp_path / 'repository'}"
     (tmp_path / "variants.toml").write_text(f'registry = "{destination}"\npublic_key = "{keys}/right.pub"\n')
-    for key, is_refused in (("wrong", True), ("right", False)):
-        said = publish(source, destination, "--project", tmp_path, "--sign-key", keys / f"{key}.key").stderr
-        assert ("Installs will refuse it" in said) == is_refused
+    wrong = ["--project", tmp_path, "--sign-key", keys / "wrong.key"]
+    assert "Installs would refuse" in publish(source, destination, *wrong, status=2).stderr
+    publish(source, destination, "--sign-key", keys / "wrong.key", "--no-promote")
+    for command in (["promote"], ["yank", "--reason", "it hangs"]):
+        assert "Installs would refuse" in vk(*command, "whisper@1.8", destination, *wrong, status=2).stderr
+    publish(small("1.9"), destination, "--sign-key", keys / "right.key", "--new-signer")
 
 
 def test_a_mirror_takes_the_yank_of_the_only_release(small, tmp_path):

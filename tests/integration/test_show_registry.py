@@ -6,7 +6,7 @@ import sys
 import pytest
 from support.registry import quay_like
 from support.shown import cpus, put
-from support.small_releases import run_publish
+from support.small_releases import run_publish, run_yank
 from support.tools import need, run, vk, vk_json
 
 from variantkit.model.settings import Settings
@@ -17,7 +17,6 @@ from variantkit.oci.signatures import PREDICATE, Signer
 from variantkit.oci.statements import Statement, write_statement
 from variantkit.oci.tags import sbom_tag
 from variantkit.release.sbom import SBOM, copy_sbom, find_sbom, lacks_sbom
-from variantkit.release.standing import yank
 
 RUN = {"SERVER_URL": "https://ci.example", "REPOSITORY": "o/r", "RUN_ID": "7", "RUN_ATTEMPT": "1", "SHA": "c" * 40}
 
@@ -73,7 +72,7 @@ def test_a_yanks_reason_is_shown_only_if_it_is_signed(signed, repository, keys):
     destination = open_repository(repository, Settings())
     post(destination, Notice.about(signed, kind="yank", reason="get it elsewhere"), None)
     assert vk_json(*show)["yanked"] == {"reason": None}
-    yank(destination, "whisper", "1.0", "it hangs", Signer(str(keys / "right.key")))
+    run_yank(destination, "1.0", "it hangs", Signer(str(keys / "right.key")))
     assert vk_json(*show)["yanked"] == {"reason": "it hangs"}
 
 

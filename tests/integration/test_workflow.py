@@ -154,7 +154,9 @@ def test_a_missing_setting_is_named_before_anything_is_built(github, tmp_path):
     assert f"A keyless signature would name {HOME}" in complaint()
     github.secrets = LOGIN | signing_secrets(tmp_path) | {"COSIGN_PASSWORD": "wrong"}
     assert "does not open COSIGN_PRIVATE_KEY" in complaint()
-    github.secrets, github.repository = LOGIN, HOME
+    github.secrets, github.repository = LOGIN | {"COSIGN_PRIVATE_KEY": "", "COSIGN_PASSWORD": "secret"}, HOME
+    assert "COSIGN_PRIVATE_KEY is empty" in complaint()
+    github.secrets = LOGIN
     assert "cannot name a channel" in complaint(channel="v2")
 
 

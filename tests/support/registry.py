@@ -95,9 +95,14 @@ class Fault:
 
     pattern: str
     action: str | int
-    """A status, an OCI error code, or cut, flip or expire."""
+    """A status, an OCI error code, or cut, flip or expire; `shorten` cuts a body and hides that.
+
+    A page of tags may also be `empty`, lose its first tag (`thin`) or lose its link (`unlink`).
+    """
     times: int = 1
     retry_after: str | None = None
+    after: int = 0
+    """How many such requests pass first."""
 
 
 @dataclass
@@ -122,6 +127,9 @@ class Quay:
     def take_fault(self, request):
         for fault in self.faults:
             if fault.times and re.search(fault.pattern, request):
+                if fault.after:
+                    fault.after -= 1
+                    continue
                 fault.times -= 1
                 return fault
         return Fault("", "")
@@ -160,15 +168,19 @@ class _Handler(BaseHTTPRequestHandler):
         passed = ("Content-Type", "Content-Length", "Content-Range", "Location", "Docker-Content-Digest")
         headers = {name: answer.headers[name] for name in passed if name in answer.headers}
         if path.endswith("/tags/list") and answer.ok:
-            self.page_of_tags(path, answer.json()["tags"] or [])
+            self.page_of_tags(path, answer.json()["tags"] or [], fault.action)
+        elif fault.action == "shorten":
+            self.reply(answer.status_code, body[: len(body) // 2])
         else:
             self.reply(answer.status_code, body, headers, cut=fault.action == "cut")
 
-    def page_of_tags(self, path, tags):
+    def page_of_tags(self, path, tags, action):
         last = parse_qs(urlsplit(self.path).query).get("last", [""])[0]
         rest = sorted(tag for tag in tags if tag > last)
         link = {"Link": f'<{path}?last={rest[TAGS_PER_PAGE - 1]}>; rel="next"'} if len(rest) > TAGS_PER_PAGE else {}
-        self.reply(200, json.dumps({"tags": rest[:TAGS_PER_PAGE]}).encode(), link)
+        shown = {"empty": [], "thin": rest[1:TAGS_PER_PAGE]}.get(action, rest[:TAGS_PER_PAGE])
+        body = json.dumps({"tags": shown}).encode()
+        self.reply(200, body[:-3] if action == "shorten" else body, {} if action == "unlink" else link, action == "cut")
 
     def grant_token(self):
         quay, scope = self.server.quay, parse_qs(urlsplit(self.path).query)["scope"][0]

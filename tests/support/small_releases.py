@@ -18,8 +18,10 @@ from variantkit.oci.packing import QUICKEST, pack_part
 from variantkit.oci.repository import Repository
 from variantkit.oci.resolve import resolve
 from variantkit.oci.spec import EMPTY, INDEX, MANIFEST, Descriptor, Manifest
+from variantkit.release.audience import Audience
 from variantkit.release.mirror import mirror
 from variantkit.release.publish import Publication, publish
+from variantkit.release.standing import Order, promote, yank
 
 PROJECT = Project.load()
 FAMILY = "f" * 32
@@ -126,12 +128,20 @@ def with_entries(repository, release, *entries):
 def run_mirror(source, destination, *names, version=None):
     found = resolve(source, "whisper", version, Trust(), or_prerelease=True)
     entries = [entry for entry in found.available.entries if not names or entry.name in names]
-    return mirror(found, entries, source, destination, SILENT)
+    return mirror(found, entries, source, Audience(destination, Trust(), has_one_publisher=False), SILENT)
 
 
 def run_publish(source, destination, reporter=SILENT, **options):
     order = Publication("whisper", "portable", allow_partial=True, **options)
     return publish(order, PROJECT, source, destination, reporter)
+
+
+def run_promote(repository, version, channel="stable", signer=None, reporter=SILENT):
+    return promote(Audience(repository, Trust()), Order("whisper", version, signer), channel, reporter)
+
+
+def run_yank(repository, version, reason="it crashes", signer=None, reporter=SILENT):
+    return yank(Audience(repository, Trust()), Order("whisper", version, signer), reason, reporter)
 
 
 def default_release(repository, trust=None, seen=None):

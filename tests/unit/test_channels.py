@@ -3,7 +3,16 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.small_releases import PROJECT, MemoryRegistry, Recorder, built, run_mirror, run_publish
+from support.small_releases import (
+    PROJECT,
+    MemoryRegistry,
+    Recorder,
+    built,
+    run_mirror,
+    run_promote,
+    run_publish,
+    run_yank,
+)
 
 from variantkit.errors import InputError, IntegrityError, NotFoundError
 from variantkit.model.channels import channel_named
@@ -12,7 +21,6 @@ from variantkit.oci.catalog import Catalog, catalogs
 from variantkit.oci.lookup import default_releases
 from variantkit.oci.resolve import engine_and_wanted, resolve
 from variantkit.oci.tags import hold_tag, promotion_tag, yank_tag
-from variantkit.release.standing import promote, yank
 
 
 def holding(*versions, held=()):
@@ -27,7 +35,7 @@ def offered(repository, wanted=None):
 
 
 def withdraw(repository, version, reason="it crashes"):
-    return yank(repository, "whisper", version, reason, None)
+    return run_yank(repository, version, reason)
 
 
 def test_an_unpromoted_release_is_had_only_by_its_name():
@@ -36,9 +44,9 @@ def test_an_unpromoted_release_is_had_only_by_its_name():
     assert [offered(repository, each) for each in (None, "1.8", "1.8-2", "1.9")] == ["1.8-1", "1.8-1", "1.8-2", "1.9-1"]
     assert [each.engine.release for each in default_releases(repository)] == ["1.8-1"]
 
-    assert promote(repository, "whisper", "1.9", "stable", None).changed
-    assert not promote(repository, "whisper", "1.9", "stable", None).changed
-    assert promote(repository, "whisper", "1.8", "stable", None).channels == {"stable": "1.9-1"}
+    assert run_promote(repository, "1.9", "stable").changed
+    assert not run_promote(repository, "1.9", "stable").changed
+    assert run_promote(repository, "1.8", "stable").channels == {"stable": "1.9-1"}
     assert [offered(repository, each) for each in (None, "1.8")] == ["1.9-1", "1.8-2"]
 
 
@@ -59,7 +67,7 @@ def test_a_release_that_users_have_is_not_held_back_again():
 def test_a_channel_is_its_followers_alone():
     repository = holding("1.8", held=["1.9", "2.0.dev1"])
     for version in ("2.0.dev1", "1.9"):
-        promote(repository, "whisper", version, "nightly", None)
+        run_promote(repository, version, "nightly")
     assert (offered(repository), offered(repository, "nightly")) == ("1.8-1", "2.0.dev1-1")
     assert withdraw(repository, "2.0.dev1").channels == {"nightly": "1.9-1"}
     assert (offered(repository), offered(repository, "nightly")) == ("1.8-1", "1.9-1")
@@ -93,7 +101,7 @@ def test_a_yank_is_not_undone_by_a_repeated_publish_or_promotion():
     run_publish(built("1.9"), repository, reporter)
     assert "is yanked" in reporter.messages[0]
     with pytest.raises(InputError, match="is yanked: it crashes"):
-        promote(repository, "whisper", "1.9", "stable", None)
+        run_promote(repository, "1.9", "stable")
     assert repository.find_release("whisper").engine.release == "1.8-1"
 
 
@@ -101,12 +109,12 @@ def test_a_release_that_has_lost_a_part_is_not_promoted():
     repository = holding(held=["1.8"])
     del repository.blobs[repository.find_release("whisper-1.8-1").entries[0].digest]
     with pytest.raises(IntegrityError, match="has lost some of core"):
-        promote(repository, "whisper", "1.8", "stable", None)
+        run_promote(repository, "1.8", "stable")
 
 
 def test_a_mirror_keeps_each_release_where_it_stands():
     source, copy = holding("1.8", "1.9", held=["2.0", "2.1"]), MemoryRegistry()
-    promote(source, "whisper", "2.0", "nightly", None)
+    run_promote(source, "2.0", "nightly")
     for wanted in (None, "nightly", "2.1"):
         run_mirror(source, copy, version=wanted)
     assert (offered(copy), offered(copy, "nightly")) == ("1.9-1", "2.0-1")
@@ -121,7 +129,7 @@ class KilledError(Exception):
 
 STEPS = {
     "hold": (lambda repository: run_publish(built("2.1"), repository, promote=False), "1.9-1"),
-    "promote": (lambda repository: promote(repository, "whisper", "2.0", "stable", None), "2.0-1"),
+    "promote": (lambda repository: run_promote(repository, "2.0", "stable"), "2.0-1"),
     "yank": (lambda repository: withdraw(repository, "1.9"), "1.8-1"),
 }
 

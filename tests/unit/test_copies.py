@@ -37,6 +37,8 @@ PARTIAL, OTHER_PARTIAL, WHOLE = ("core", "x64", "sse42"), ("core", "x64", "haswe
 
 
 class StandInSigner:
+    key = "a key"
+
     def has_signed(self, _index, bundles):
         return SIGNATURE in bundles
 
@@ -81,7 +83,7 @@ def test_a_mirror_that_is_overtaken_at_any_write_loses_nothing(source, own, riva
 def test_a_partial_mirror_does_not_list_what_another_release_brought(source):
     destination = MemoryRegistry()
     run_mirror(source, destination)
-    put_release(source, "1.1", LEVELS[:4])
+    write_bundles(source, put_release(source, "1.1", LEVELS[:4]).content, [SIGNATURE])
     assert names_in(run_mirror(source, destination, *PARTIAL)) == set(PARTIAL)
 
 
@@ -94,7 +96,7 @@ def test_a_mirror_never_moves_a_parts_tag(source, layout):
 
 @pytest.mark.parametrize("frozen", ["whisper", "whisper.newest", "whisper-1.0-1", "sha256-"])
 def test_a_tag_that_does_not_keep_what_is_written_fails(source, frozen, monkeypatch):
-    monkeypatch.setattr("variantkit.oci.tagging.sleep", lambda _: None)
+    monkeypatch.setattr("variantkit.oci.repository.sleep", lambda _: None)
 
     class Forgetful(MemoryRegistry):
         def write_manifest(self, content, media_type, tag):

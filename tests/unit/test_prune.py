@@ -13,6 +13,7 @@ from support.small_releases import (
     put_release,
     run_mirror,
     run_publish,
+    run_yank,
     with_entries,
 )
 
@@ -27,7 +28,6 @@ from variantkit.oci.spec import EMPTY, MANIFEST, Manifest
 from variantkit.release import claims
 from variantkit.release.prune import prune
 from variantkit.release.retention import Retention
-from variantkit.release.standing import yank
 
 DAY = 24 * 60 * 60
 
@@ -117,7 +117,7 @@ def test_other_tools_images_stay_with_all_that_they_use(repository):
 
 
 def test_a_yanked_release_stays_for_lock_files_and_its_notice_for_good(repository):
-    yank(repository, "whisper", "1.9", "it crashes", None)
+    run_yank(repository, "1.9", "it crashes")
     assert pruned(repository).releases == ["whisper-1.7-1"]
     assert pruned(repository, drops_yanked=True).releases == ["whisper-1.9-1"]
     assert Catalog.read(repository, "whisper").yanked == {"1.9-1"}
@@ -197,6 +197,8 @@ class KilledError(BaseException):
 @pytest.mark.parametrize("deletions", range(1, 4))
 def test_a_killed_prune_leaves_whole_releases_and_holds_up_a_publish_briefly(repository, clock, deletions):
     delete, left, reporter = repository.delete_manifests, iter(range(deletions)), Recorder()
+    if repository.is_local:
+        next(left)  # it takes no lease, and so does not begin by trying a deletion
 
     def delete_until_killed(digests):
         if next(left, None) is None:
@@ -210,7 +212,7 @@ def test_a_killed_prune_leaves_whole_releases_and_holds_up_a_publish_briefly(rep
     assert_whole(repository)
 
     run_publish(built("2.0"), repository, reporter)
-    assert any("Waiting for a prune" in message for message in reporter.messages)
+    assert any("Waiting for a prune" in message for message in reporter.messages) != repository.is_local
     assert sum(clock) <= 70
     pruned(repository)
     fresh = MemoryRegistry()
@@ -218,6 +220,7 @@ def test_a_killed_prune_leaves_whole_releases_and_holds_up_a_publish_briefly(rep
     assert sorted(repository.tags()) == fresh.tags()
 
 
+@pytest.mark.parametrize("repository", ["registry"], indirect=True)
 def test_a_prune_that_outlasts_its_lease_stops(repository, clock):
     delete = repository.delete_manifests
     repository.delete_manifests = lambda digests: (delete(digests), clock.append(100))

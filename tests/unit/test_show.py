@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from support.shown import GIT, cpus, cubins, gpu, provenance, put
-from support.small_releases import later_entry, part_named, run_mirror, run_publish, with_entries
+from support.small_releases import later_entry, part_named, run_mirror, run_promote, run_publish, run_yank, with_entries
 from typer.testing import CliRunner  # noqa: TID251
 
 from variantkit.cli.app import app
@@ -14,7 +14,6 @@ from variantkit.oci.layout import Layout
 from variantkit.oci.spec import INDEX
 from variantkit.oci.tags import referrers_tag
 from variantkit.release.sbom import attach_sbom, copy_sbom
-from variantkit.release.standing import promote, yank
 
 
 @pytest.fixture
@@ -140,13 +139,13 @@ def test_its_standing_from_unpromoted_to_yanked(layout, tmp_path):
     assert "standing current in stable" in lines(layout)
     assert "standing unpromoted, so installed only by its version" in lines(layout, engine="whisper@2.0")
 
-    promote(layout, "whisper", "2.0", "nightly", None)
+    run_promote(layout, "2.0", "nightly")
     nightly = shown(layout, "--against", "stable", engine="whisper@nightly")
     assert (nightly["channels"], nightly["changes"]["against"]) == ({"nightly": "2.0-1"}, "1.0-1")
-    promote(layout, "whisper", "2.0", "stable", None)
+    run_promote(layout, "2.0", "stable")
     assert "standing in stable, which offers 2.0-1" in lines(layout, engine="whisper@1.0")
 
-    yank(layout, "whisper", "2.0", "it hangs", None)
+    run_yank(layout, "2.0", "it hangs")
     assert "standing YANKED: it hangs" in lines(layout, engine="whisper@2.0")
     assert shown(layout, "--against", "2.0")["changes"]["parts"][0]["change"] == "dropped"
     assert (

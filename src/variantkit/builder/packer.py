@@ -27,11 +27,14 @@ class Packer:
     reporter: Reporter
 
     def existing(self, part: Part) -> Artifact | None:
+        if self.out.tags():
+            self.out.keep_parts()
         return find_complete_part(self.out, part.key)
 
     def pack(self, unpacked: Sequence[UnpackedPart]) -> list[Artifact]:
         """Nothing is written unless all of them pass."""
         parts = [each.gate.measured() for each in unpacked]
+        self.out.keep_parts()
         artifacts = []
         for part, each in zip(parts, unpacked, strict=True):
             with self.reporter.task(f"Packing {part.name}"):

@@ -7,11 +7,14 @@ import typer
 
 from variantkit.cli import options
 from variantkit.cli.output import Terminal, show, show_json
+from variantkit.cli.releasing import NewSigner
 from variantkit.model.channels import STABLE, channel_named
 from variantkit.model.cost import size
 
 if TYPE_CHECKING:
+    from variantkit.config.project import Project
     from variantkit.oci.repository import Repository
+    from variantkit.release.audience import Audience
 
 _TAGS_SHOWN = 5
 _Release = Annotated[str, typer.Argument(metavar="ENGINE@VERSION", help="Such as whisper@1.8.5 or whisper@1.8.5-2.")]
@@ -25,6 +28,14 @@ def _opened(reference: str, username: str | None, password_stdin: bool) -> "Repo
     return open_for_changing(reference, load_settings(), options.login(username, password_stdin), Terminal())
 
 
+def _audience(repository: "Repository", project: "Project", new_signer: bool) -> "Audience":
+    from variantkit.config.settings import load_settings
+    from variantkit.oci.reference import trust_for
+    from variantkit.release.audience import Audience
+
+    return Audience(repository, trust_for(repository.reference, load_settings(), project.variants), new_signer)
+
+
 def promote(
     release: _Release,
     reference: _Repository,
@@ -33,6 +44,7 @@ def promote(
     ] = STABLE,
     sign_key: options.SignKey = None,
     keyless: options.Keyless = False,
+    new_signer: NewSigner = False,
     project: options.ProjectDirectory = None,
     username: options.Username = None,
     password_stdin: options.PasswordStdin = False,
@@ -42,9 +54,10 @@ def promote(
     from variantkit.config.project import Project
     from variantkit.release import standing
 
-    engine, version = Project.load(project).engine_and_version(release)
-    channel, signer = channel_named(channel), options.signer(sign_key, keyless)
-    done = standing.promote(_opened(reference, username, password_stdin), engine, version, channel, signer)
+    loaded, channel = Project.load(project), channel_named(channel)
+    order = standing.Order(*loaded.engine_and_version(release), options.signer(sign_key, keyless))
+    audience = _audience(_opened(reference, username, password_stdin), loaded, new_signer)
+    done = standing.promote(audience, order, channel, Terminal())
     if as_json:
         show_json(asdict(done))
         return
@@ -62,6 +75,7 @@ def yank(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Shown to everyone who has the release.")],
     sign_key: options.SignKey = None,
     keyless: options.Keyless = False,
+    new_signer: NewSigner = False,
     project: options.ProjectDirectory = None,
     username: options.Username = None,
     password_stdin: options.PasswordStdin = False,
@@ -71,9 +85,10 @@ def yank(
     from variantkit.config.project import Project
     from variantkit.release import standing
 
-    engine, version = Project.load(project).engine_and_version(release)
-    signer = options.signer(sign_key, keyless)
-    done = standing.yank(_opened(reference, username, password_stdin), engine, version, reason, signer)
+    loaded = Project.load(project)
+    order = standing.Order(*loaded.engine_and_version(release), options.signer(sign_key, keyless))
+    audience = _audience(_opened(reference, username, password_stdin), loaded, new_signer)
+    done = standing.yank(audience, order, reason, Terminal())
     if as_json:
         show_json(asdict(done))
         return
@@ -109,7 +124,7 @@ def prune(
     for release in pruned.releases:
         show(f"{verb} {release}")
     for release in pruned.in_flight:
-        show(f"Keeping the parts of {release}, which is being published")
+        show(f"Keeping what {release} may need, since another command is changing it")
     if pruned.tags:
         named = f": {', '.join(pruned.tags)}" if len(pruned.tags) <= _TAGS_SHOWN else "; --json names them"
         show(f"{verb} {len(pruned.parts)} parts ({size(pruned.bytes)}), and {len(pruned.tags)} of its tags{named}")

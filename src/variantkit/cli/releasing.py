@@ -11,6 +11,13 @@ from variantkit.cli.output import Terminal, show, show_json, show_table
 from variantkit.errors import InputError
 from variantkit.model.cost import size
 
+NewSigner = Annotated[
+    bool,
+    typer.Option(
+        "--new-signer", help="Go on although the releases there have another signer: their users have the new key."
+    ),
+]
+
 
 def publish(
     engine: options.VersionedEngine,
@@ -30,6 +37,7 @@ def publish(
     ] = False,
     sign_key: options.SignKey = None,
     keyless: options.Keyless = False,
+    new_signer: NewSigner = False,
     toolchain: options.ToolchainName = "portable",
     project: options.ProjectDirectory = None,
     dry_run: options.DryRun = False,
@@ -59,6 +67,7 @@ def publish(
         signer=signer,
         version=version,
         promote=not no_promote,
+        allows_new_signer=new_signer,
     )
     done = publishing.publish(publication, loaded, origin, target, terminal)
     if as_json:
@@ -76,6 +85,7 @@ def publish(
             show(f"Moved {', '.join(done.moved)}")
         if no_promote:
             signing = ["--sign-key", sign_key] if sign_key else ["--keyless"] * keyless
+            signing += ["--new-signer"] * new_signer
             words = ["variantkit", "promote", f"{name}@{done.release}", target.reference, *signing]
             show(f"When it is verified: {shlex.join(words)}")
 
@@ -88,6 +98,7 @@ def mirror(
     ] = None,
     hosts: options.HostFiles = None,
     gpu: options.Gpu = None,
+    new_signer: NewSigner = False,
     username: options.Username = None,
     password_stdin: options.PasswordStdin = False,
     as_json: options.Json = False,
@@ -95,7 +106,8 @@ def mirror(
     """Copy releases with their signatures, or only the parts that some hosts need."""
     from variantkit.release.mirror import MirrorOptions, mirror_releases
 
-    wanted = MirrorOptions(engines or [], hosts or [], gpu or "auto", options.login(username, password_stdin))
+    login = options.login(username, password_stdin)
+    wanted = MirrorOptions(engines or [], hosts or [], gpu or "auto", login, allows_new_signer=new_signer)
     copied = mirror_releases(wanted, source, destination, Terminal())
     if as_json:
         show_json(

@@ -14,7 +14,7 @@ from variantkit.oci.repository import Repository, checked
 from variantkit.oci.spec import Descriptor
 from variantkit.stopping import POLL_SECONDS, check_stopped, sleep
 
-__all__ = ["cached_path", "drain", "in_parallel", "use_blob"]
+__all__ = ["cached_path", "counted", "drain", "in_parallel", "use_blob"]
 
 
 def cached_path(blob: Descriptor) -> Path:
@@ -33,7 +33,7 @@ def _through_cache(source: Repository, blob: Descriptor) -> Iterator[bytes]:
             yield chunk
 
 
-def _counted(chunks: Iterable[bytes], blob: Descriptor, progress: Progress) -> Iterator[bytes]:
+def counted(chunks: Iterable[bytes], blob: Descriptor, progress: Progress) -> Iterator[bytes]:
     done = 0
     for chunk in chunks:
         check_stopped()
@@ -58,13 +58,13 @@ def _sole_use(path: Path) -> Iterator[None]:
 def use_blob(source: Repository, blob: Descriptor, progress: Progress, use: Callable[[Iterator[bytes]], None]) -> None:
     """`use` must read to the end, where a wrong digest raises; it may be called again after one."""
     if source.blob_file(blob):
-        use(_counted(checked(source.stream_blob(blob), blob), blob, progress))
+        use(counted(checked(source.stream_blob(blob), blob), blob, progress))
         return
     path = cached_path(blob)
     with _sole_use(path):
         for is_last_try in (False, True):
             try:
-                use(_counted(checked(_through_cache(source, blob), blob), blob, progress))
+                use(counted(checked(_through_cache(source, blob), blob), blob, progress))
             except IntegrityError:
                 path.unlink(missing_ok=True)
                 if is_last_try:

@@ -1,13 +1,20 @@
 """Which of an engine's releases each channel offers, by the names of a repository's tags alone."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from variantkit.model.channels import STABLE
 from variantkit.model.versions import is_older_release, is_prerelease
-from variantkit.oci.repository import Repository
-from variantkit.oci.tags import NOTICE_TAG, releases_by_engine
+from variantkit.oci.documents import Release, is_release_index
+from variantkit.oci.repository import Repository, partial_list, until_caught_up
+from variantkit.oci.tags import NOTICE_TAG, hold_tag, moving_tags, promotion_tag, releases_by_engine, yank_tag
+
+
+def release_under(repository: Repository, tag: str) -> Release | None:
+    """None also if the tag is damaged, or holds another tool's image."""
+    content = repository.find_sound_manifest(tag)
+    return Release.decode(content) if content and is_release_index(content) else None
 
 
 @dataclass(frozen=True)
@@ -25,8 +32,36 @@ class Catalog:
 
     @classmethod
     def read(cls, repository: Repository, engine: str) -> "Catalog":
-        own = [tag for tag in repository.tags() if tag.startswith(engine)]
-        return catalogs(own).get(engine, cls(engine))
+        return cls.of(repository.tags(), engine)
+
+    @classmethod
+    def of(cls, tags: Iterable[str], engine: str) -> "Catalog":
+        return catalogs(tag for tag in tags if tag.startswith(engine)).get(engine, cls(engine))
+
+    @classmethod
+    def confirmed(cls, repository: Repository, engine: str, *releases: str) -> "Catalog":
+        """For a writer. What it says of these releases, and of each channel's present and next one, is checked."""
+        for _ in until_caught_up():
+            tags = set(repository.tags())
+            catalog = cls.of(tags, engine)
+            channels = {STABLE, *catalog.channels}
+            moving = [tag for channel in channels for tag in moving_tags(engine, channel)]
+            present = (each.engine.release for each in (release_under(repository, tag) for tag in moving) if each)
+            heads = (
+                head for channel in channels for head in catalog.members(channel)[-1:] + catalog.offered(channel)[-1:]
+            )
+            unlisted = repository.first_unlisted(catalog.tags_about({*releases, *present, *heads}), tags)
+            if unlisted is None:
+                return catalog
+        raise partial_list(repository, f"it lacks {unlisted}")
+
+    def tags_about(self, releases: Iterable[str]) -> Iterator[str]:
+        """Those that would say where these releases stand, whether they exist or not."""
+        engine, channels = self.engine, self.channels
+        for release in releases:
+            yield from (f"{engine}-{release}", hold_tag(engine, release), yank_tag(engine, release))
+            further = {*channels, STABLE} - set(self.channels_of(release))
+            yield from (promotion_tag(engine, release, channel) for channel in further)
 
     def channels_of(self, release: str) -> list[str]:
         """Also of a yanked release, which they no longer offer."""

@@ -50,13 +50,17 @@ class _Contents:
         self.manifests[descriptor.digest] = TaggedManifest(content, descriptor.media_type, tag)
 
 
+def blobs_below(repository: Repository, manifest: Descriptor) -> list[Descriptor]:
+    return list(_Contents.read(repository, manifest).blobs.values())
+
+
 def is_complete(repository: Repository, manifest: Descriptor) -> bool:
     """Whether the repository has the manifest and all that it refers to."""
     try:
-        contents = _Contents.read(repository, manifest)
+        blobs = blobs_below(repository, manifest)
     except (NotFoundError, IntegrityError):
         return False
-    return all(map(repository.has_blob, contents.blobs.values()))
+    return all(map(repository.has_blob, blobs))
 
 
 def find_complete_part(repository: Repository, key: str) -> Artifact | None:

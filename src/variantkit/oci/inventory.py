@@ -7,7 +7,7 @@ from typing import Any
 from variantkit.model.base import digest_of
 from variantkit.net.parallel import in_parallel
 from variantkit.oci.repository import Repository
-from variantkit.oci.spec import as_written
+from variantkit.oci.spec import INDEX_TYPES, as_written
 
 _WORKERS = 8
 
@@ -40,6 +40,14 @@ class Node:
     @property
     def children(self) -> list[str]:
         return list(_sizes(self.fields.get("manifests")))
+
+    @property
+    def child_indexes(self) -> list[str]:
+        listed = self.fields.get("manifests")
+        entries = listed if isinstance(listed, list) else []
+        return list(
+            _sizes([each for each in entries if isinstance(each, dict) and each.get("mediaType") in INDEX_TYPES])
+        )
 
     @property
     def blobs(self) -> dict[str, int]:

@@ -1,10 +1,12 @@
 """An OCI image layout directory."""
 
 import fcntl
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import IO
 
 from variantkit.errors import InputError, NotFoundError
 from variantkit.events import SILENT, Progress, Reporter
@@ -12,7 +14,7 @@ from variantkit.files import CHUNK, file_digest, flush, is_temporary, locked, re
 from variantkit.oci.layout_index import MAX_INDEX_BYTES, LayoutIndex
 from variantkit.oci.repository import Repository, TaggedManifest
 from variantkit.oci.spec import MAX_DOCUMENT_BYTES, Descriptor, too_large
-from variantkit.stopping import check_stopped
+from variantkit.stopping import POLL_SECONDS, check_stopped, sleep
 
 _MARKER = "oci-layout"
 _INDEX_FILE = "index.json"
@@ -92,6 +94,41 @@ class Layout(Repository):
             yield
         self.remove_leftovers()
 
+    @cached_property
+    def _parts_lock(self) -> IO[bytes]:
+        file = (self.root / ".parts.lock").open("a+b")
+        weakref.finalize(self, file.close)
+        return file
+
+    def _try_parts_lock(self, operation: int) -> bool:
+        try:
+            fcntl.flock(self._parts_lock, operation | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def _lock_parts(self, operation: int, holder: str) -> None:
+        # First through `locked`, which explains a file system that has no locks.
+        with locked(self.root / ".lock"):
+            is_free = self._try_parts_lock(operation)
+        if not is_free:
+            self._reporter.note(f"Waiting for {holder} in {self.root}")
+            while not self._try_parts_lock(operation):
+                sleep(POLL_SECONDS)
+
+    def keep_parts(self) -> None:
+        """Keeps `prune` waiting for as long as this object lives: a build's parts are in no release until it ends."""
+        self._lock_parts(fcntl.LOCK_SH, "a prune")
+
+    @contextmanager
+    def deleting_parts(self) -> Iterator[None]:
+        self._lock_parts(fcntl.LOCK_EX, "a build, or another prune,")
+        try:
+            with self.changing_releases():
+                yield
+        finally:
+            fcntl.flock(self._parts_lock, fcntl.LOCK_UN)
+
     def _path(self, digest: str) -> Path:
         return self.root / "blobs" / "sha256" / Path(digest.removeprefix("sha256:")).name
 
@@ -129,11 +166,18 @@ class Layout(Repository):
             before = self._index(is_stamp_trusted=False)
             after = before.tagging({each.tag: each.descriptor for each in manifests})
             content = None if after is before else after.encode()
-            for each in manifests:
-                if not self.has_blob(each.descriptor):
-                    write_atomically(self._path(each.descriptor.digest), each.content)
+            new = [each.descriptor.digest for each in manifests if not self._path(each.descriptor.digest).exists()]
+            try:
+                for each in manifests:
+                    if not self.has_blob(each.descriptor):
+                        write_atomically(self._path(each.descriptor.digest), each.content)
+                if content:
+                    write_atomically(self._index_path, content)
+            except OSError:
+                # With no tag on them, nothing would ever delete them.
+                self.delete_blobs(new)
+                raise
             if content:
-                write_atomically(self._index_path, content)
                 self._last_index = _stamp(self._index_path), content, after
 
     def delete_manifests(self, digests: Sequence[str]) -> None:

@@ -69,16 +69,33 @@ def _find_sound(repository: Repository, tag: str) -> Statement | None:
     return None
 
 
-def post(repository: Repository, notice: Notice, signer: Signer | None) -> bool:
-    """Returns whether that changed anything. Others' signatures of the same notice stay."""
+def drafted(repository: Repository, notice: Notice, signer: Signer | None) -> Statement:
+    """The notice as it would be posted. Others' signatures of the same notice stay."""
     content, before = as_note(notice).encode(), _find_sound(repository, notice.tag)
-    statement = (before if before and before.content == content else Statement(NOTICE, content)).signed(signer)
-    if statement != before:
-        write_statement(repository, statement, notice.tag)
-    return statement != before
+    return (before if before and before.content == content else Statement(NOTICE, content)).signed(signer)
 
 
-def copy_notices(source: Repository, destination: Repository, tags: Iterable[str]) -> None:
+def write_notice(repository: Repository, statement: Statement, tag: str) -> bool:
+    """Returns whether that changed anything."""
+    is_new = statement != _find_sound(repository, tag)
+    if is_new:
+        write_statement(repository, statement, tag)
+    return is_new
+
+
+def post(repository: Repository, notice: Notice, signer: Signer | None) -> bool:
+    return write_notice(repository, drafted(repository, notice, signer), notice.tag)
+
+
+def read_notices(repository: Repository, tags: Iterable[str]) -> dict[str, Statement]:
+    """By tag. Each was listed, and to pass over one would offer a release that is held back or yanked."""
+    found = {}
     for tag in tags:
-        if statement := find_statement(source, tag, NOTICE):
-            write_statement(destination, statement, tag)
+        statement = find_statement(repository, tag, NOTICE)
+        if statement is None:
+            raise IntegrityError(
+                f"{repository.reference} lists {tag} and cannot show it.",
+                "Run this again. If it is lost, repeat the publish, promote or yank that wrote it.",
+            )
+        found[tag] = statement
+    return found

@@ -1,15 +1,19 @@
 """A repository in a registry."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Set as AbstractSet
 from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
 
 import requests
 from oras.container import Container
 
-from variantkit.errors import InputError, IntegrityError, NotFoundError, RegistryError
+from variantkit.errors import IntegrityError, NotFoundError, RegistryError
 from variantkit.events import SILENT, Progress, Reporter
 from variantkit.model.base import digest_of
 from variantkit.net import http
@@ -17,13 +21,26 @@ from variantkit.net.parallel import in_parallel
 from variantkit.net.retries import Retries, TransientError
 from variantkit.oci.credentials import Credentials
 from variantkit.oci.registry_name import RegistryName
-from variantkit.oci.repository import Repository
-from variantkit.oci.spec import INDEX_TYPES, MANIFEST_TYPES, Descriptor, Index, decode
+from variantkit.oci.repository import Repository, partial_list, until_caught_up
+from variantkit.oci.spec import INDEX_TYPES, MANIFEST_TYPES, MAX_ENTRIES, Descriptor, Index, decode
 from variantkit.oci.tags import MAX_TAGS, too_many_tags
 from variantkit.oci.transport import Transport, json_object
 
 # Some registries list every tag on one page, and a tag has up to 128 characters.
 _MAX_TAG_PAGE_BYTES = 128 << 20
+_AnswerT = TypeVar("_AnswerT")
+
+
+def _asking_twice(ask: Callable[[], _AnswerT]) -> _AnswerT:
+    """For what should be there. One 404 may be a proxy's or a replica's, and writers act on what they find lost."""
+    with suppress(NotFoundError):
+        return ask()
+    return ask()
+
+
+def _stated_digest(response: requests.Response) -> str | None:
+    stated = response.headers.get("Docker-Content-Digest", "")
+    return stated if stated.startswith("sha256:") else None
 
 
 class _Upload(io.FileIO):
@@ -51,6 +68,7 @@ class Registry(Repository):
     ) -> None:
         # A replica may not yet have a tag that was just written, so what this command wrote is remembered.
         self._written: dict[str, bytes] = {}
+        self._listed: set[str] = set()
         self.reference = str(name)
         self._host, self._reporter = name.host, reporter
         self._client = Transport(name, ca_file, login, reporter)
@@ -60,17 +78,26 @@ class Registry(Repository):
     def _url(self, address: str) -> str:
         return f"{self._client.prefix}://{address}"
 
+    def _document(self, url: str, key: str, **arguments: Any) -> requests.Response:  # noqa: ANN401 - the transport's
+        """An answer with no length may be cut unnoticed, so one with no digest must be a JSON object with this key."""
+        for attempt in Retries(self._reporter):
+            with attempt:
+                response = self._client.request_once(url, **arguments)
+                if not _stated_digest(response) and key not in json_object(response.content):
+                    raise TransientError(f"{self.reference} sent an answer that is cut or garbled.")
+        return response
+
     def _read_manifest(self, name: str) -> bytes:
         # Quay answers 404 unless Accept names the exact type.
-        url = self._url(self._container.manifest_url(name))
+        headers = {"Accept": ", ".join((*INDEX_TYPES, *MANIFEST_TYPES))}
+        ask = partial(self._document, self._url(self._container.manifest_url(name)), "schemaVersion", headers=headers)
         try:
-            response = self._client.do_request(url, headers={"Accept": ", ".join((*INDEX_TYPES, *MANIFEST_TYPES))})
+            response = _asking_twice(ask) if name in self._listed or name.startswith("sha256:") else ask()
         except NotFoundError:
             if name in self._written:
                 return self._written[name]
             raise
-        stated = response.headers.get("Docker-Content-Digest", "")
-        if stated.startswith("sha256:") and stated != digest_of(response.content):
+        if _stated_digest(response) not in (None, digest_of(response.content)):
             raise IntegrityError(f"The manifest {name} from {self.reference} does not match its digest.", "Try again.")
         return response.content
 
@@ -92,7 +119,7 @@ class Registry(Repository):
 
     def has_blob(self, blob: Descriptor) -> bool:
         try:
-            self._client.get_blob(self._container, blob.digest, head=True)
+            _asking_twice(lambda: self._client.get_blob(self._container, blob.digest, head=True))
         except NotFoundError:
             return False
         return True
@@ -146,27 +173,81 @@ class Registry(Repository):
         link = page.links.get("next")
         return http.checked_url(link["url"], self._host, "Link", page.url) if link else None
 
-    def tags(self) -> list[str]:
-        found: set[str] = set()
-        url: str | None = self._url(self._container.tags_url())
-        with suppress(NotFoundError):
-            while url:
-                page = self._client.do_request(url, limit=_MAX_TAG_PAGE_BYTES)
-                listed = json_object(page.content).get("tags")
-                count_before = len(found)
-                if isinstance(listed, list):
-                    found.update(tag for tag in listed if isinstance(tag, str))
-                if len(found) > MAX_TAGS:
-                    raise too_many_tags(self.reference)
-                url = self._next_page(page) if len(found) > count_before else None
-        return sorted({*found, *self._written})
+    def _page(self, url: str, found: AbstractSet[str]) -> tuple[list[str], str | None]:
+        """Its tags, and the address of the next page."""
+        for attempt in Retries(self._reporter):
+            with attempt:
+                page = self._client.request_once(url, limit=_MAX_TAG_PAGE_BYTES)
+                written = json_object(page.content).get("tags", "absent")
+                tags, following = [] if written is None else written, self._next_page(page)
+                is_sound = isinstance(tags, list) and all(isinstance(tag, str) for tag in tags)
+                if not is_sound or (following and found >= set(tags)):
+                    raise TransientError(f"{self.reference} sent a page of its tags that is cut, garbled or empty.")
+        return tags, following
 
-    def referrers(self, digest: str) -> list[Descriptor]:
-        url = self._url(f"{self._container.registry}/v2/{self._container.api_prefix}/referrers/{digest}")
+    def _pages(self) -> set[str]:
+        """Every page, or an error."""
+        first, found = self._url(self._container.tags_url()), set[str]()
         try:
-            return list(decode(self._client.do_request(url).content, Index, "The list of referrers").manifests)
+            tags, following = _asking_twice(partial(self._page, first, found))
+        except NotFoundError:
+            return found  # nothing has been pushed yet
+        last = None
+        while True:
+            found.update(tags)
+            last = tags[-1] if tags else last
+            if len(found) > MAX_TAGS:
+                raise too_many_tags(self.reference)
+            if following:
+                try:
+                    tags, following = _asking_twice(partial(self._page, following, found))
+                except NotFoundError:
+                    raise partial_list(self, "a page is missing") from None
+                continue
+            tags, following = self._page_after(last, first) if last else ([], None)
+            if found.issuperset(tags):
+                return found
+
+    def _page_after(self, tag: str, first: str) -> tuple[list[str], str | None]:
+        """A page that has lost its link looks like the last one. Some registries refuse to start at a tag."""
+        try:
+            return self._page(f"{first}{'&' if '?' in first else '?'}last={quote(tag)}", frozenset())
         except TransientError:
             raise
-        except (RegistryError, InputError):
-            # There is no such API, or, on Quay, no such subject.
-            return []
+        except RegistryError:
+            return [], None
+
+    def _list(self) -> set[str]:
+        """A tag that an earlier list had is gone only if it is not served either."""
+        found = self._pages()
+        missed = sorted(self._listed - found)
+        served = in_parallel(self.tagged_digest, missed, workers=8)
+        self._listed = found | {tag for tag, digest in zip(missed, served, strict=True) if digest}
+        return self._listed
+
+    def tags(self) -> list[str]:
+        return sorted({*self._list(), *self._written})
+
+    def tags_after(self, written: str) -> list[str]:
+        for _ in until_caught_up():
+            if written in (found := self._list()):
+                return sorted(found)
+        raise partial_list(self, f"it lacks {written}")
+
+    def referrers(self, digest: str) -> list[Descriptor]:
+        url: str | None = self._url(f"{self._container.registry}/v2/{self._container.api_prefix}/referrers/{digest}")
+        found: dict[str, Descriptor] = {}
+        while url and len(found) <= MAX_ENTRIES:
+            try:
+                page = self._document(url, "manifests")
+            except RegistryError as error:
+                if found or isinstance(error, TransientError):
+                    raise
+                return []  # there is no such API, or, on Quay, no such subject
+            is_empty = json_object(page.content).get("manifests") is None  # as Go writes an empty list
+            listed = () if is_empty else decode(page.content, Index, "The list of referrers").manifests
+            url = self._next_page(page)
+            if url and found.keys() >= {each.digest for each in listed}:
+                raise http.malformed(self._host, "list of referrers")
+            found |= {each.digest: each for each in listed}
+        return list(found.values())

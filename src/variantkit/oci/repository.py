@@ -3,12 +3,12 @@
 import hashlib
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from variantkit.errors import InputError, IntegrityError, NotFoundError
+from variantkit.errors import InputError, IntegrityError, NotFoundError, RegistryError
 from variantkit.events import Progress
 from variantkit.model.base import digest_of
 from variantkit.model.part import Part
@@ -16,6 +16,24 @@ from variantkit.oci.documents import MAX_CONFIG_BYTES, PartConfig, Release
 from variantkit.oci.entries import Artifact, IndexEntry
 from variantkit.oci.spec import MAX_DOCUMENT_BYTES, Descriptor, Manifest, decode, too_large
 from variantkit.oci.tags import part_tag, releases_by_engine
+from variantkit.stopping import sleep
+
+_ROUNDS = 20
+_FIRST_WAIT, _LONGEST_WAIT = 0.1, 5
+
+
+def until_caught_up() -> Iterator[None]:
+    """Rounds that take a minute in all, since a registry's replica may show an old value for a while."""
+    for number in range(_ROUNDS):
+        sleep(min(_LONGEST_WAIT, _FIRST_WAIT * max(0, number - 1) ** 2))
+        yield
+
+
+def partial_list(repository: "Repository", sign: str) -> RegistryError:
+    return RegistryError(
+        f"The list of tags from {repository.reference} is incomplete: {sign}.",
+        "Run this again. If it persists, check any proxy, or tell the registry's operator.",
+    )
 
 
 def checked(chunks: Iterable[bytes], expected: Descriptor) -> Iterator[bytes]:
@@ -70,6 +88,14 @@ class Repository(ABC):
     def delete_manifests(self, digests: Sequence[str]) -> None:
         """With every tag on them. Those that are not there are no fault."""
 
+    def tags_after(self, written: str) -> list[str]:  # noqa: ARG002
+        """From a replica that has this command's tag `written`, and so every tag that was written before it."""
+        return self.tags()
+
+    def first_unlisted(self, names: Iterable[str], tags: Container[str]) -> str | None:
+        """A list can be wrong with no sign of it, so the tags that a decision rests on are also asked for by name."""
+        return next((name for name in sorted(set(names)) if name not in tags and self.tagged_digest(name)), None)
+
     def referrers(self, digest: str) -> list[Descriptor]:  # noqa: ARG002
         """What the referrers API lists, where there is one."""
         return []
@@ -83,6 +109,10 @@ class Repository(ABC):
 
     def changing_releases(self) -> AbstractContextManager[None]:
         """Keeps other writers of releases out, where that is possible."""
+        return nullcontext()
+
+    def deleting_parts(self) -> AbstractContextManager[None]:
+        """Keeps builds and all writers of releases out, where that is possible."""
         return nullcontext()
 
     def remove_leftovers(self) -> None:  # noqa: B027 - a registry clears up by itself

@@ -112,9 +112,12 @@ def resolve(  # noqa: PLR0913
     return replace(found, yanked_past=tuple(dict.fromkeys(yanked)))
 
 
-def resolve_latest_build(repository: Repository, engine: str) -> ResolvedRelease:
-    """What the moving tag holds, pre-release or not: in a build directory, what was built last."""
-    moving = read_tag(repository, engine)
+def resolve_latest_build(repository: Repository, engine: str, trust: Trust) -> ResolvedRelease:
+    """What the moving tag holds, pre-release or not: in a build directory, what was built last.
+
+    Where a signature is required, it is what an install would take.
+    """
+    moving = None if trust.is_set else read_tag(repository, engine)
     if moving and moving.published.engine.name == engine:
         return moving
-    return resolve(repository, engine, None, Trust(), or_prerelease=True)
+    return resolve(repository, engine, None, trust, or_prerelease=True)

@@ -14,6 +14,7 @@ from variantkit.model.settings import Trust
 from variantkit.processes import Outcome, run
 
 PREDICATE = "https://sigstore.dev/cosign/sign/v1"
+KEYLESS = "keyless"
 _HELD = "io.variantkit.held"
 _GET_COSIGN = "Install cosign 3 and put it on PATH."
 _SECONDS = 300
@@ -37,10 +38,21 @@ def _verifies(index: bytes, bundle: bytes, trust: Trust) -> Outcome:
     return _cosign(["verify-blob-attestation", "--bundle", "bundle", "--type", PREDICATE, *who, "index"], files)[0]
 
 
-def check_signed(index: bytes, bundles: Sequence[bytes], trust: Trust, what: str) -> bytes:
-    """Returns the bundle that vouches for it."""
+def _require_cosign(what: str) -> None:
     if not shutil.which("cosign"):
         raise IntegrityError(f"The signature of {what} cannot be checked without cosign.", _GET_COSIGN)
+
+
+def trusted_bundle(index: bytes, bundles: Sequence[bytes], trust: Trust, what: str) -> bytes | None:
+    """The first that vouches for it."""
+    if bundles:
+        _require_cosign(what)
+    return next((bundle for bundle in bundles if _verifies(index, bundle, trust).ok), None)
+
+
+def check_signed(index: bytes, bundles: Sequence[bytes], trust: Trust, what: str) -> bytes:
+    """Returns the bundle that vouches for it."""
+    _require_cosign(what)
     hint = "Nothing was unpacked. Check the configured key, or ask the publisher."
     if not bundles:
         raise IntegrityError(f"{what} is not signed, and a signature is required.", hint)
@@ -57,6 +69,15 @@ def awaits_promotion(bundle: bytes) -> bool:
         return _HELD in (statement.get("predicate") or {})
     except (ValueError, KeyError, TypeError):
         return True
+
+
+def signer_of(bundle: bytes) -> str:
+    """KEYLESS, or the fingerprint of the key that it names; empty if it does not say. Nothing is checked."""
+    try:
+        material = json.loads(bundle)["verificationMaterial"]
+        return str(material["publicKey"]["hint"]) if "publicKey" in material else KEYLESS
+    except (ValueError, KeyError, TypeError):
+        return ""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,9 @@ _RELEASE = r"(?P<release>[0-9][A-Za-z0-9._]{0,39}-[0-9]{1,9})"
 VERSION_TAG = re.compile(f"{_ENGINE}-{_RELEASE}")
 NOTICE_TAG = re.compile(rf"{_ENGINE}\.(?:(?P<state>held|yanked)|in\.(?P<channel>{CHANNEL_PATTERN}))\.{_RELEASE}")
 PART_TAG = re.compile(r"part-[0-9a-f]{32}")
-_OWN_TAG = re.compile(r"(?:part|entry|release|sbom|original|subset|signature|sha256|claim|pruning)-[0-9a-f]{10}.*")
+_OWN_TAG = re.compile(
+    r"(?:part|entry|release|sbom|original|subset|signature|sha256|claim|changing|pruning)-[0-9a-f]{10}.*"
+)
 
 
 def too_many_tags(reference: str) -> InputError:
@@ -41,6 +43,10 @@ def channel_tag(engine: str, channel: str = STABLE) -> str:
 def newest_tag(engine: str, channel: str = STABLE) -> str:
     """Moved just after the channel's own tag, so that setting that one back shows."""
     return f"{channel_tag(engine, channel)}.newest"
+
+
+def moving_tags(engine: str, channel: str = STABLE) -> tuple[str, str]:
+    return channel_tag(engine, channel), newest_tag(engine, channel)
 
 
 def hold_tag(engine: str, release: str) -> str:

@@ -1,7 +1,8 @@
 """Gathers the parts that matrix jobs have uploaded into one release."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from variantkit.errors import IntegrityError
 from variantkit.model.engine import Engine
 from variantkit.model.page import ANY_PLATFORM
 from variantkit.model.part import Part
@@ -16,8 +17,21 @@ def _find_entries(repository: Repository, keys: Sequence[str]) -> list[IndexEntr
     return list(filter(None, in_parallel(repository.find_entry, keys, workers=8)))
 
 
-def assembled(engine: Engine, source: Repository, planned: list[Part]) -> Release:
-    found = _find_entries(source, [part.key for part in planned])
+def _require_planned(entries: Sequence[IndexEntry], planned: Sequence[Part], source: Repository) -> None:
+    by_key = {part.key: part for part in planned}
+    for found in (entry.part for entry in entries if isinstance(entry.part, Part)):
+        part = by_key[found.key]
+        if (found.label, found.kind, found.family) != (part.label, part.kind, part.family):
+            raise IntegrityError(
+                f"The tag {part_tag(part.key)} in {source.reference} does not hold the recipe's {part.label}.",
+                "Find out who wrote it there. Then delete that tag, and build the part again.",
+            )
+
+
+def assembled(engine: Engine, source: Repository, planned: list[Part], signed: Mapping[str, IndexEntry]) -> Release:
+    """A part that is `signed` already is taken as it was signed, whatever its tag holds now."""
+    found = [*signed.values(), *_find_entries(source, [part.key for part in planned if part.key not in signed])]
+    _require_planned(found, planned, source)
     unplanned = {key for entry in found for key in entry.uses} - {part.key for part in planned}
     found += [entry for entry in _find_entries(source, sorted(unplanned)) if entry.is_skipped]
     # Under --allow-partial, a module goes only with its core and runtime, and a runtime only with a module.
@@ -29,6 +43,13 @@ def assembled(engine: Engine, source: Repository, planned: list[Part]) -> Releas
     kept = {part.key for part in usable if part.kind != "runtime" or part.key in used}
     entries = [entry for entry in found if entry.key in kept or (entry.is_skipped and entry.key in used)]
     return Release.assemble(engine, ()).listing(sorted(entries, key=lambda entry: entry.order))
+
+
+def as_signed(offered: Release, destination: Repository, signed: Mapping[str, IndexEntry]) -> Release:
+    """For a release that will be signed, the destination's copy of a part stands only if it is `signed` already."""
+    if offered.subset_of is None and destination.tagged_digest(offered.engine.tag) == offered.digest:
+        return offered
+    return offered.listing([entry.pointing_at(signed.get(entry.key or "", entry)) for entry in offered.entries])
 
 
 def as_published(offered: Release, destination: Repository) -> Release:

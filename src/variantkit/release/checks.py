@@ -2,11 +2,8 @@
 
 from collections.abc import Sequence
 
-from variantkit.config.project import Project
-from variantkit.config.settings import load_settings
 from variantkit.errors import InputError, IntegrityError
 from variantkit.events import Reporter
-from variantkit.model.engine import Engine
 from variantkit.model.part import Part
 from variantkit.model.recipe import Recipe
 from variantkit.model.settings import Trust
@@ -14,9 +11,7 @@ from variantkit.model.toolchain import HOST_TOOLCHAIN
 from variantkit.oci.copying import Copy
 from variantkit.oci.documents import Release
 from variantkit.oci.notices import find_yank
-from variantkit.oci.reference import trust_for
 from variantkit.oci.repository import Repository
-from variantkit.oci.resolve import resolve
 from variantkit.oci.tagging import require_own_tags, require_unpublished
 from variantkit.release.completeness import absent_parts, check_whole, is_of_recipe
 
@@ -81,13 +76,3 @@ def check_copies(copies: Sequence[Copy], offered: Release, destination: Reposito
             reporter.warn(
                 f"{part.label} was not built with a portable toolchain{f'; hosts need {needs}' if needs else ''}."
             )
-
-
-def warn_if_untrusted(destination: Repository, engine: Engine, project: Project, reporter: Reporter) -> None:
-    """Checks the release as the users of this project, or of this config, will."""
-    trust = trust_for(destination.reference, load_settings(), project.variants)
-    try:
-        if trust.is_set:
-            resolve(destination, engine.name, engine.release, trust)
-    except IntegrityError as error:
-        reporter.warn(f"Installs will refuse it: {error.message} Run this again with the right --sign-key.")

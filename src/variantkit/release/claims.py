@@ -1,31 +1,43 @@
-"""How `prune` and a publish in flight keep out of each other's way, in a repository that has no locks.
+"""How `prune` and the commands that write releases keep out of each other's way, in a repository that has no locks.
 
 Each writes a tag and then looks for the other's, so at least one of them sees the other. The tags say when they lapse.
 """
 
+import math
 import os
+import random
 import re
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from typing import Self
 
 from variantkit.errors import InputError, IntegrityError, RegistryError
 from variantkit.events import Reporter
 from variantkit.model.base import Digest, Format, Key, Stored, digest_of, key_of
 from variantkit.model.engine import Engine
+from variantkit.net.retries import TransientError
 from variantkit.oci.documents import Release
 from variantkit.oci.repository import Repository
 from variantkit.oci.spec import EMPTY, MANIFEST, TITLE_NOTE, Manifest, as_note, decode
+from variantkit.oci.tags import short_digest
 from variantkit.stopping import sleep
 
 CLAIM = "application/vnd.variantkit.claim.v1"
 _CLAIM_NOTE = "io.variantkit.claim"
-MARK_TAG = re.compile(r"(?P<kind>claim|pruning)-(?P<until>[0-9]{10,12})-[0-9a-f]{32}")
+MARK_TAG = re.compile(
+    r"(?P<kind>claim|changing|pruning)-(?P<until>[0-9]{10,12})-"
+    r"(?:(?P<version>[0-9a-f]{16})-(?P<build>[0-9a-f]{16})-)?[0-9a-f]{32}"
+)
 _DAY = 24 * 60 * 60
 _CLAIM_DAYS = 7
 """Longer than any matrix takes, with its failed jobs run again."""
 _LEASE_SECONDS = 60
+_CHANGE_MINUTES = 15
+_REQUEST_SECONDS = 300
+"""Longer than one request takes, with all its tries."""
+_CONTESTS = 5
 
 
 class Claim(Stored):
@@ -68,13 +80,19 @@ def _wait_for_prune(repository: Repository, reporter: Reporter) -> None:
             sleep(1)
 
 
+def _withdraw(repository: Repository, digest: str) -> None:
+    with suppress(RegistryError):  # some registries delete nothing, and there it lapses
+        repository.delete_manifests([digest])
+
+
 def _stake(repository: Repository, wanted: Claim, reporter: Reporter) -> str | None:
     """Returns the claim's digest, or None if the release already lists its parts."""
     with suppress(InputError, IntegrityError):  # whoever goes on to write that tag deals with what it holds
         if wanted.is_met_by(repository.find_release(wanted.release)):
             return None
     until = (int(time.time()) // _DAY + 1 + _CLAIM_DAYS) * _DAY
-    digest = wanted.write(repository, f"claim-{until}-{key_of(as_note(wanted))}")
+    with repository.changing_releases():
+        digest = wanted.write(repository, f"claim-{until}-{key_of(as_note(wanted))}")
     _wait_for_prune(repository, reporter)
     return digest
 
@@ -92,16 +110,78 @@ def claiming(repository: Repository, release: Release, reporter: Reporter) -> It
     digest = _stake(repository, wanted, reporter)
     yield
     if digest:
-        with suppress(RegistryError):  # some registries delete nothing, and a claim that is met does no harm
-            repository.delete_manifests([digest])
+        _withdraw(repository, digest)
+
+
+@dataclass(frozen=True)
+class Turn:
+    """While it lasts, `prune` spares the engine's releases, and no other build can take the version."""
+
+    repository: Repository
+    until: float = math.inf
+
+    def require_time(self) -> None:
+        """Called before a write that must not arrive after the turn has lapsed."""
+        if time.time() + _REQUEST_SECONDS > self.until:
+            raise RegistryError(f"{self.repository.reference} is too slow to change safely.", "Run this again.")
+
+
+def _has_rival(own: str, tags: Iterable[str]) -> bool:
+    """Whether another build of the same version has its turn, or asks for it."""
+    marks = [MARK_TAG.fullmatch(tag) for tag in (own, *(tag for tag in tags if is_in_force(tag, "changing")))]
+    (version, build), *others = [(mark["version"], mark["build"]) for mark in marks if mark]
+    return any(other[0] == version and other[1] != build for other in others)
+
+
+def _take_turn(repository: Repository, release: Release, reporter: Reporter) -> tuple[Turn, str]:
+    """Returns its mark's digest too."""
+    version, contests = release.engine.tag, 0
+    while contests < _CONTESTS:
+        until = int(time.time()) + 60 * _CHANGE_MINUTES
+        tag = f"changing-{until}-{key_of(version)[:16]}-{short_digest(release.digest)[:16]}-{os.urandom(16).hex()}"
+        digest = Claim(release=version, keys=()).write(repository, tag)
+        with ExitStack() as withdrawal:
+            withdrawal.callback(_withdraw, repository, digest)
+            tags = repository.tags_after(tag)
+            is_contested = _has_rival(tag, tags)
+            if not is_contested and not any(is_in_force(each, "pruning") for each in tags):
+                withdrawal.pop_all()
+                return Turn(repository, until), digest
+        if is_contested:
+            # Both may have stepped back, so each comes again at a time of its own.
+            contests += 1
+            sleep(random.uniform(0, contests))  # noqa: S311
+        _wait_for_prune(repository, reporter)
+    raise InputError(
+        f"Another build of {version} is being published to {repository.reference}, and a version tag never moves.",
+        f"Raise `revision` in the recipe. If that publish was killed, run this again in {_CHANGE_MINUTES} minutes.",
+    )
+
+
+@contextmanager
+def changing(repository: Repository, release: Release, reporter: Reporter) -> Iterator[Turn]:
+    """For the writes that users can see. Whatever was read before it may be out of date."""
+    if repository.is_local:
+        with repository.changing_releases():
+            yield Turn(repository)
+        return
+    turn, digest = _take_turn(repository, release, reporter)
+    with ExitStack() as withdrawal:
+        withdrawal.callback(_withdraw, repository, digest)
+        try:
+            yield turn
+        except TransientError:
+            withdrawal.pop_all()  # a write that got no answer may yet arrive
+            raise
 
 
 class Lease:
-    """Keeps new publishes waiting. It is short and renewed, so that a killed `prune` holds them up only briefly."""
+    """Keeps other writers waiting. It is short and renewed, so that a killed `prune` holds them up only briefly."""
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._until = 0.0
+        self.tag = ""
         self._digests: list[str] = []
 
     def __enter__(self) -> Self:
@@ -115,8 +195,8 @@ class Lease:
 
     def _write(self) -> None:
         self._until = time.time() + _LEASE_SECONDS
-        tag = f"pruning-{int(self._until)}-{os.urandom(16).hex()}"
-        self._digests.append(Claim(release="", keys=()).write(self._repository, tag))
+        self.tag = f"pruning-{int(self._until)}-{os.urandom(16).hex()}"
+        self._digests.append(Claim(release="", keys=()).write(self._repository, self.tag))
 
     def renew(self) -> None:
         before = self._until

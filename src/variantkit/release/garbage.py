@@ -67,7 +67,7 @@ class Garbage:
         if node is None or tag in self._claimed_tags:
             return False
         if MARK_TAG.fullmatch(tag):
-            return node.kind == CLAIM and not is_in_force(tag, "pruning")
+            return node.kind == CLAIM and not is_in_force(tag, "pruning") and not is_in_force(tag, "changing")
         if PART_TAG.fullmatch(tag):
             return node.kind == PART
         if _ENTRY_TAG.fullmatch(tag):

@@ -7,28 +7,30 @@ from pathlib import Path
 from variantkit.config.project import Project
 from variantkit.config.reader import read_json
 from variantkit.config.settings import load_settings
-from variantkit.errors import InputError
+from variantkit.errors import InputError, IntegrityError
 from variantkit.events import Reporter
 from variantkit.model.host import Host
 from variantkit.model.page import ANY_PLATFORM
 from variantkit.model.part import with_runtimes
 from variantkit.model.request import GpuChoice, Request
 from variantkit.model.variants import Variants
-from variantkit.oci.bundles import write_bundles, write_original
-from variantkit.oci.catalog import Catalog, catalogs
+from variantkit.oci.bundles import sound_bundles, write_bundles, write_original
+from variantkit.oci.catalog import Catalog, catalogs, release_under
 from variantkit.oci.copying import is_complete, make_copies, needed_copies
 from variantkit.oci.credentials import Credentials
 from variantkit.oci.documents import Release
 from variantkit.oci.entries import IndexEntry
 from variantkit.oci.lookup import default_releases
-from variantkit.oci.notices import copy_notices
+from variantkit.oci.notices import read_notices
 from variantkit.oci.reference import open_for_copying, trust_for
 from variantkit.oci.repository import Repository
 from variantkit.oci.resolve import ResolvedRelease, engine_and_wanted, resolve
 from variantkit.oci.spec import INDEX
-from variantkit.oci.tagging import move_tags, require_own_tags, until_settled
-from variantkit.oci.tags import hold_tag, original_tag, promotion_tag, release_tag, subset_tag, yank_tag
-from variantkit.release.claims import claiming
+from variantkit.oci.statements import Statement, write_statement
+from variantkit.oci.tagging import move_tags, require_own_tags, until_settled, version_digest
+from variantkit.oci.tags import hold_tag, original_tag, promotion_tag, referrers_tag, release_tag, subset_tag, yank_tag
+from variantkit.release.audience import Audience
+from variantkit.release.claims import changing, claiming
 from variantkit.release.sbom import copy_sbom
 from variantkit.select import Selector
 
@@ -40,6 +42,7 @@ class MirrorOptions:
     hosts: Sequence[Path] = ()
     gpu: str = "auto"
     login: Credentials | None = None
+    allows_new_signer: bool = False
 
 
 def _may_serve(entry: IndexEntry, platforms: set[str]) -> bool:
@@ -64,7 +67,7 @@ def needed_by(hosts: Sequence[Host], release: Release, variants: Variants, reque
 def _listed_in(destination: Repository, published: Release) -> set[str]:
     """The release's manifests that the destination's version tag lists."""
     tag = published.engine.tag
-    tagged = destination.tagged_digest(tag)
+    tagged = version_digest(destination, published)
     if tagged is None:
         return set()
     if tagged == published.digest:
@@ -117,44 +120,92 @@ def _notice_tags(catalog: Catalog, release: str) -> list[str]:
     return [*hold, *promotions, *_yank_tags(catalog)]
 
 
-def _pass_on_yanks(source: Repository, destination: Repository, engines: Sequence[str], reporter: Reporter) -> bool:
+def _write_notices(destination: Repository, notices: dict[str, Statement]) -> None:
+    for tag, statement in notices.items():
+        write_statement(destination, statement, tag)
+
+
+def _require_yanks_accepted(audience: Audience, catalog: Catalog, notices: dict[str, Statement]) -> None:
+    """Installs obey a yank before any tag moves, and fail on one whose signature they refuse."""
+    mirrored = Catalog.read(audience.repository, catalog.engine)
+    for name in sorted((catalog.yanked - mirrored.yanked) & set(mirrored.releases)):
+        if release := release_under(audience.repository, f"{catalog.engine}-{name}"):
+            audience.require_notice(release, None, notices[yank_tag(catalog.engine, name)])
+
+
+def _pass_on_yanks(source: Repository, audience: Audience, engines: Sequence[str], reporter: Reporter) -> bool:
     """For what the destination has already, even if the source now has nothing to put in its place."""
+    destination = audience.repository
     mirrored, has_any = catalogs(destination.tags()), False
     for catalog in catalogs(source.tags()).values():
         if catalog.yanked and catalog.engine in mirrored and (catalog.engine in engines or not engines):
-            copy_notices(source, destination, _yank_tags(catalog))
+            notices = read_notices(source, _yank_tags(catalog))
+            _require_yanks_accepted(audience, catalog, notices)
+            _write_notices(destination, notices)
             has_any = True
             for release in sorted(catalog.yanked - mirrored[catalog.engine].yanked):
                 reporter.note(f"{catalog.engine} {release} is now yanked in {destination.reference} too.")
     return has_any
 
 
+def _bundles(found: ResolvedRelease, source: Repository) -> list[bytes]:
+    """A list of signatures that the source cannot show must not make an unsigned copy."""
+    tags, tag = source.tags(), referrers_tag(found.published.digest)
+    bundles = found.bundles(source)
+    if not bundles and tag in tags and source.find_manifest(tag) is None:
+        raise IntegrityError(
+            f"{source.reference} cannot show the signatures of {found.published.engine.tag}.",
+            "Run this again. If they are lost, publish the release there again, with its key.",
+        )
+    return bundles
+
+
+def _accepted_notices(
+    source: Repository, audience: Audience, published: Release, bundles: list[bytes]
+) -> dict[str, Statement]:
+    """The notices that go with the release, if the destination's users would take it in each of its channels."""
+    engine = published.engine
+    catalog = Catalog.confirmed(source, engine.name, engine.release)
+    notices = read_notices(source, _notice_tags(catalog, engine.release))
+    _require_yanks_accepted(audience, catalog, notices)
+    bundles = [*sound_bundles(audience.repository, published.digest), *bundles]
+    if engine.release not in catalog.yanked:
+        for channel in catalog.channels_of(engine.release):
+            promotion = notices.get(promotion_tag(engine.name, engine.release, channel))
+            audience.require_offer(published, channel, bundles, promotion)
+    return notices
+
+
 def mirror(
     found: ResolvedRelease,
     entries: Sequence[IndexEntry],
     source: Repository,
-    destination: Repository,
+    audience: Audience,
     reporter: Reporter,
 ) -> Release:
     """Adds `entries` to what the destination has of the release, and restores what it has lost."""
-    published, engine = found.published, found.published.engine
+    published, engine, destination = found.published, found.published.engine, audience.repository
     require_own_tags(destination, engine)
     digests = _listed_in(destination, published) | {entry.digest for entry in entries}
-    release, bundles = _index_of(published, digests), found.bundles(source)
+    release, bundles = _index_of(published, digests), _bundles(found, source)
+    notices = _accepted_notices(source, audience, published, bundles)
     obtainable = [entry for entry in found.available.entries if entry.digest in digests]
     with claiming(destination, release, reporter):
         make_copies(source, destination, needed_copies(destination, obtainable), reporter)
-        copy_notices(source, destination, _notice_tags(Catalog.read(source, engine.name), engine.release))
-        with destination.changing_releases():
+        with changing(destination, published, reporter) as turn:
+            # A prune may have taken an old release meanwhile, since no claim is made for one that is there.
+            make_copies(source, destination, needed_copies(destination, obtainable), reporter)
             for _ in until_settled(destination, engine.tag):
                 digests |= _listed_in(destination, published) | _announced_in(destination, published)
                 release = _index_of(published, digests)
+                _write_notices(destination, notices)
                 _announce(destination, published, release, bundles)
                 if destination.find_sound_manifest(engine.tag) == release.content:
                     break
+                turn.require_time()
                 destination.write_manifest(release.content, INDEX, engine.tag)
             copy_sbom(source, destination, published)
-            move_tags(destination, engine.name)
+            move_tags(destination, engine.name, audience.require_move)
     return release
 
 
@@ -164,8 +215,10 @@ def mirror_releases(options: MirrorOptions, source: str, destination: str, repor
     request = Request(gpu=GpuChoice.parse(options.gpu, project.variants))
     origin, target = open_for_copying(source, destination, settings, options.login, reporter)
     trust = trust_for(origin.reference, settings, project.variants)
+    required = trust_for(target.reference, settings, project.variants)
+    audience = Audience(target, required, options.allows_new_signer, has_one_publisher=False)
     named = [engine_and_wanted(text, project) for text in options.engines]
-    has_yanks = _pass_on_yanks(origin, target, [name for name, _ in named], reporter)
+    has_yanks = _pass_on_yanks(origin, audience, [name for name, _ in named], reporter)
     named = named or [(release.engine.name, None) for release in default_releases(origin)]
     if not named and not has_yanks:
         hint = "Check the repository's name. --engine names a release that is not in the stable channel."
@@ -176,4 +229,4 @@ def mirror_releases(options: MirrorOptions, source: str, destination: str, repor
         release = resolve(origin, name, version, trust, or_prerelease=True)
         available = release.available
         copies.append((release, needed_by(hosts, available, project.variants, request) if hosts else available.entries))
-    return [mirror(release, entries, origin, target, reporter) for release, entries in copies]
+    return [mirror(release, entries, origin, audience, reporter) for release, entries in copies]

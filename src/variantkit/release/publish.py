@@ -1,23 +1,30 @@
 """`variantkit publish`: parts, then the index and its signature, then the tags that users follow."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from variantkit.config.project import Project
-from variantkit.errors import InputError
+from variantkit.config.settings import load_settings
+from variantkit.errors import InputError, IntegrityError
 from variantkit.events import Reporter
+from variantkit.model.channels import STABLE
 from variantkit.model.engine import Engine
 from variantkit.model.part import Part
 from variantkit.model.settings import Trust
 from variantkit.oci.copying import Copy, make_copies, needed_copies
 from variantkit.oci.documents import Release
+from variantkit.oci.entries import IndexEntry
+from variantkit.oci.reference import trust_for
 from variantkit.oci.repository import Repository
 from variantkit.oci.resolve import resolve, resolve_latest_build
-from variantkit.oci.signatures import Signer
-from variantkit.release.assembly import as_published, assembled
-from variantkit.release.checks import check_copies, check_release, require_rebuilt, warn_if_untrusted
+from variantkit.oci.signatures import Signer, trusted_bundle
+from variantkit.release.assembly import as_published, as_signed, assembled
+from variantkit.release.audience import Audience
+from variantkit.release.checks import check_copies, check_release, require_rebuilt
 from variantkit.release.claims import claim, claiming
 from variantkit.release.completeness import absent_parts
 from variantkit.release.matrix import release_parts
+from variantkit.release.vouching import check_contents, signed_entries
 from variantkit.release.writer import ReleaseWriter
 
 
@@ -35,6 +42,7 @@ class Publication:
     version: str | None = None
     """Which of the source's releases; by default the one under its moving tag."""
     promote: bool = True
+    allows_new_signer: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,17 +57,51 @@ class Published:
     """The moving tags that were set, or set right again."""
 
 
-def _offered(publication: Publication, project: Project, source: Repository, planned: list[Part]) -> Release:
-    if publication.assemble:
-        engine = Engine.of(project.recipe(publication.engine))
-        if publication.version not in (None, engine.version, engine.release):
-            raise InputError(
-                f"The recipe's parts make {engine.tag}, not {publication.version}.", "Leave the version out."
-            )
-        return assembled(engine, source, planned)
-    if publication.version:
-        return resolve(source, publication.engine, publication.version, Trust()).available
-    return resolve_latest_build(source, publication.engine).available
+def _signed_parts(
+    publication: Publication, repository: Repository, trust: Trust, keys: Collection[str]
+) -> dict[str, IndexEntry]:
+    """Those in a release there that has the configured signature, or else one by this publisher's key."""
+    signer = publication.signer
+
+    def is_signed(index: bytes, bundles: Sequence[bytes]) -> bool:
+        if trust.is_set:
+            return trusted_bundle(index, bundles, trust, f"a release in {repository.reference}") is not None
+        return bool(signer and signer.key and bundles and signer.has_signed(index, bundles))
+
+    return signed_entries(repository, publication.engine, keys, is_signed) if signer or trust.is_set else {}
+
+
+def _require_signed(offered: Release, signed: Collection[str], source: Repository) -> None:
+    if unsigned := [entry.label for entry in offered.entries if entry.key not in signed]:
+        raise IntegrityError(
+            f"A signature is required of {source.reference}, and no signed release there has {', '.join(unsigned)}.",
+            "Publish the release there first, or upload the parts to the destination.",
+        )
+
+
+def _assembled_engine(publication: Publication, project: Project) -> Engine:
+    engine = Engine.of(project.recipe(publication.engine))
+    if publication.version not in (None, engine.version, engine.release):
+        raise InputError(f"The recipe's parts make {engine.tag}, not {publication.version}.", "Leave the version out.")
+    return engine
+
+
+def _offered(
+    publication: Publication, project: Project, source: Repository, destination: Repository, planned: list[Part]
+) -> tuple[Release, dict[str, IndexEntry]]:
+    """The source's release, checked as the config requires; and of an assembled one, the parts that are signed."""
+    trust = trust_for(source.reference, load_settings(), project.variants)
+    if not publication.assemble:
+        if publication.version:
+            return resolve(source, publication.engine, publication.version, trust).available, {}
+        return resolve_latest_build(source, publication.engine, trust).available, {}
+    engine = _assembled_engine(publication, project)
+    signed = _signed_parts(publication, source, trust, {part.key for part in planned})
+    offered = assembled(engine, source, planned, signed)
+    # In the destination itself, new parts are what matrix jobs have uploaded for this signature.
+    if trust.is_set and source.reference != destination.reference:
+        _require_signed(offered, signed, source)
+    return offered, signed
 
 
 def _planned(publication: Publication, project: Project) -> list[Part]:
@@ -93,26 +135,38 @@ def publish(
     if source.reference == destination.reference:
         publication = replace(publication, assemble=True)
     planned = _planned(publication, project)
-    offered = _offered(publication, project, source, planned)
+    offered, signed = _offered(publication, project, source, destination, planned)
     if publication.parts_only:
         published = _publish_parts(publication, offered, source, destination, reporter)
         return replace(published, absent=absent_parts(offered, planned))
 
-    release = as_published(offered, destination)
+    trust, signer = trust_for(destination.reference, load_settings(), project.variants), publication.signer
+    if source.reference != destination.reference:
+        signed = _signed_parts(publication, destination, trust, offered.keys)
+    release = as_signed(offered, destination, signed) if signer or signed else as_published(offered, destination)
     check_release(release, planned, destination, reporter, allow_partial=publication.allow_partial)
     if planned and (recipe := project.recipe(publication.engine)).revision == release.engine.revision:
         require_rebuilt(offered, source, recipe)
-    writer = ReleaseWriter(release, source, destination, publication.signer, publication.promote)
+    audience = Audience(destination, trust, publication.allows_new_signer)
+    writer = ReleaseWriter(release, source, audience, signer, publication.promote)
     has_work, moved = writer.has_work(reporter), []
+    audience.require_no_keyless(release, STABLE, signer)
     if publication.dry_run:
+        if not signer or signer.key:  # a keyless signature is public, so it cannot be tried out
+            writer.signatures()
         copies = _copies(offered, release, destination, reporter)
     else:
+        if writer.must_sign:
+            vouched = {entry.digest for entry in signed.values()}
+            check_contents(source, [entry for entry in release.entries if entry.digest not in vouched], reporter)
         signatures = writer.signatures()
         with claiming(destination, release, reporter):
             copies = _copies(offered, release, destination, reporter)
             make_copies(source, destination, copies, reporter)
-            moved = writer.write(signatures)
-        warn_if_untrusted(destination, release.engine, project, reporter)
+            if has_work or copies:
+                moved = writer.write(signatures, reporter)
+            else:
+                writer.repeat()
     copied, engine = [copy.entry.label for copy in copies], release.engine
     absent = absent_parts(release, planned)
     return Published(engine.tag, release.digest, copied, absent, has_work or bool(copies), engine.release, moved)

@@ -1,20 +1,24 @@
 """`variantkit promote` and `yank`: which users a published release is offered to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from variantkit.errors import InputError, IntegrityError
+from variantkit.events import SILENT, Reporter
 from variantkit.model.channels import STABLE
 from variantkit.model.settings import Trust
 from variantkit.oci.catalog import Catalog
 from variantkit.oci.copying import needed_copies
 from variantkit.oci.documents import Release
 from variantkit.oci.lookup import ResolvedRelease, absent
-from variantkit.oci.notices import MAX_REASON, Notice, find_yank, post
+from variantkit.oci.notices import MAX_REASON, Notice, drafted, find_yank, write_notice
 from variantkit.oci.repository import Repository
 from variantkit.oci.resolve import resolve
 from variantkit.oci.signatures import Signer
 from variantkit.oci.tagging import move_tags, require_own_tags
+from variantkit.release.audience import Audience
+from variantkit.release.claims import changing
 
 
 @dataclass(frozen=True)
@@ -27,79 +31,102 @@ class Standing:
     """The channels that are concerned, each with the release that it offers now."""
 
 
-def require_signer(release: Release, bundles: Sequence[bytes], signer: Signer | None) -> None:
-    """Users who check a release's signature believe nothing about it that the same signer has not said."""
-    if not bundles:
-        return
-    hint = "Give the --sign-key, or --keyless, that it was published with."
-    if signer is None:
-        raise InputError(f"{release.engine.tag} is signed, so this must be signed too.", hint)
-    if not signer.has_signed(release.content, bundles):
-        raise InputError(f"{release.engine.tag} was not signed by this key or identity.", hint)
+@dataclass(frozen=True)
+class Order:
+    """Which release a promotion or a yank is for, and who signs it."""
+
+    engine: str
+    version: str | None
+    signer: Signer | None = None
 
 
-def _revisions(repository: Repository, catalog: Catalog, version: str | None) -> list[str]:
-    if version is None:
+def _revisions(repository: Repository, order: Order) -> list[str]:
+    catalog = Catalog.confirmed(repository, order.engine)
+    if order.version is None:
         example = f"{catalog.engine}@{catalog.releases[-1] if catalog.releases else 'VERSION'}"
         raise InputError("This command needs a version.", f"Name it, as in {example}.")
-    if revisions := catalog.revisions(version):
+    if revisions := catalog.revisions(order.version):
         return revisions
-    raise absent(repository, catalog.engine, version)
+    raise absent(repository, catalog.engine, order.version)
 
 
-def _settle(repository: Repository, release: Release, channels: Sequence[str], *, is_posted: bool) -> Standing:
-    engine = release.engine
-    moved = move_tags(repository, engine.name)
+@contextmanager
+def _changing(
+    repository: Repository, engine: str, name: str, reporter: Reporter
+) -> Iterator[tuple[ResolvedRelease, Catalog]]:
+    """The release, and where all stand, once any prune has ended."""
+    with changing(repository, resolve(repository, engine, name, Trust()).published, reporter):
+        yield resolve(repository, engine, name, Trust()), Catalog.confirmed(repository, engine, name)
+
+
+def _settle(audience: Audience, release: Release, channels: Sequence[str], *, is_posted: bool) -> Standing:
+    engine, repository = release.engine, audience.repository
+    moved = move_tags(repository, engine.name, audience.require_move)
     catalog = Catalog.read(repository, engine.name)
     heads = {channel: catalog.head(channel) for channel in channels}
     return Standing(engine.tag, engine.release, release.digest, is_posted or bool(moved), heads)
 
 
-def _require_complete(repository: Repository, found: ResolvedRelease) -> None:
-    if lost := needed_copies(repository, found.available.entries):
+def require_complete(repository: Repository, release: Release) -> None:
+    if lost := needed_copies(repository, release.entries):
         raise IntegrityError(
             f"{repository.reference} has lost some of {', '.join(copy.entry.label for copy in lost)}.",
             "Publish the release again, which restores it.",
         )
 
 
-def promote(repository: Repository, engine: str, version: str | None, channel: str, signer: Signer | None) -> Standing:
+def promote(audience: Audience, order: Order, channel: str, reporter: Reporter = SILENT) -> Standing:
     """A version without a revision means its newest one."""
-    with repository.changing_releases():
-        catalog = Catalog.read(repository, engine)
-        name = _revisions(repository, catalog, version)[-1]
-        if notice := find_yank(repository, engine, name, Trust()):
-            raise InputError(
-                f"{engine} {name} is yanked: {notice.reason}", "Publish it again with a higher `revision`."
-            )
-        found = resolve(repository, engine, name, Trust())
-        release = found.published
+    repository, engine = audience.repository, order.engine
+    name = _revisions(repository, order)[-1]
+    with _changing(repository, engine, name, reporter) as (found, catalog):
+        if name in catalog.yanked:
+            yanked = find_yank(repository, engine, name, Trust())
+            message = f"{engine} {name} is yanked: {yanked.reason if yanked else 'its reason is lost'}"
+            raise InputError(message, "Publish it again with a higher `revision`.")
+        release, is_posted = found.published, False
         require_own_tags(repository, release.engine, channel)
-        _require_complete(repository, found)
-        is_posted = False
+        require_complete(repository, found.available)
         if channel != STABLE or name in catalog.held:
-            require_signer(release, found.bundles(repository), signer)
-            is_posted = post(repository, Notice.about(release, kind="promotion", channel=channel), signer)
-        return _settle(repository, release, [channel], is_posted=is_posted)
+            audience.require_no_keyless(found.available, channel, order.signer)
+            notice = Notice.about(release, kind="promotion", channel=channel)
+            statement = drafted(repository, notice, order.signer)
+            audience.require_notice(found.available, channel, statement)
+            audience.require_stored_offer(found.available, channel, statement)
+            is_posted = write_notice(repository, statement, notice.tag)
+        return _settle(audience, release, [channel], is_posted=is_posted)
 
 
-def yank(repository: Repository, engine: str, version: str | None, reason: str, signer: Signer | None) -> Standing:
-    reason = " ".join(reason.split())
+def yank(audience: Audience, order: Order, reason: str, reporter: Reporter = SILENT) -> Standing:
+    repository, engine, reason = audience.repository, order.engine, " ".join(reason.split())
     if not reason or len(reason) > MAX_REASON or not reason.isprintable():
         raise InputError(f"A reason is printable text of 1 to {MAX_REASON} characters.", "Users will read it.")
-    with repository.changing_releases():
-        catalog = Catalog.read(repository, engine)
-        name, *later = _revisions(repository, catalog, version)
-        if later:
-            message = f"{engine} {version} has several revisions: {', '.join([name, *later])}."
-            raise InputError(message, f"Name one, as in {engine}@{later[-1]}.")
-        found = resolve(repository, engine, name, Trust())
+    name, *later = _revisions(repository, order)
+    if later:
+        message = f"{engine} {order.version} has several revisions: {', '.join([name, *later])}."
+        raise InputError(message, f"Name one, as in {engine}@{later[-1]}.")
+    with _changing(repository, engine, name, reporter) as (found, catalog):
         release, channels = found.published, catalog.channels_of(name)
-        require_signer(release, found.bundles(repository), signer)
         for channel in channels:
             require_own_tags(repository, release.engine, channel)
         earlier = {channel: catalog.before(name, channel) for channel in channels}
         fallbacks = {channel: each for channel, each in earlier.items() if each}
+        audience.require_no_keyless(found.available, None, order.signer)
+        notice = Notice.about(release, kind="yank", reason=reason, fallbacks=fallbacks)
+        statement = drafted(repository, notice, order.signer)
+        audience.require_notice(found.available, None, statement)
+        for channel, fallback in fallbacks.items():
+            if catalog.head(channel) == name:
+                _require_way_back(audience, resolve(repository, engine, fallback, Trust()).available, channel)
         # The notice comes first: installs obey it even if the tags are never moved.
-        is_posted = post(repository, Notice.about(release, kind="yank", reason=reason, fallbacks=fallbacks), signer)
-        return _settle(repository, release, channels, is_posted=is_posted)
+        return _settle(audience, release, channels, is_posted=write_notice(repository, statement, notice.tag))
+
+
+def _require_way_back(audience: Audience, fallback: Release, channel: str) -> None:
+    try:
+        audience.require_stored_offer(fallback, channel)
+    except InputError as error:
+        raise InputError(
+            f"This would send the users of {channel} back to {fallback.engine.tag}. {error.message}",
+            "First publish a newer release; or publish and promote that one again, signed as its users require.",
+        ) from None

@@ -8,32 +8,50 @@ from variantkit.model.channels import STABLE
 from variantkit.oci.bundles import has_lost_bundles, sound_bundles, write_bundles
 from variantkit.oci.catalog import Catalog
 from variantkit.oci.documents import Release
-from variantkit.oci.notices import Notice, post
+from variantkit.oci.notices import Notice, drafted, post, write_notice
 from variantkit.oci.repository import Repository
-from variantkit.oci.signatures import Signer
+from variantkit.oci.signatures import Signer, trusted_bundle
 from variantkit.oci.spec import INDEX
-from variantkit.oci.tagging import move_tags, stale_moving_tags, write_version_tag
-from variantkit.oci.tags import release_tag
+from variantkit.oci.statements import Statement
+from variantkit.oci.tagging import due_moves, move_tags, require_unpublished, write_version_tag
+from variantkit.oci.tags import promotion_tag, release_tag
+from variantkit.release.audience import Audience
+from variantkit.release.claims import changing
 from variantkit.release.sbom import attach_sbom, lacks_sbom
-from variantkit.release.standing import require_signer
+from variantkit.release.standing import require_complete
+
+
+@dataclass(frozen=True)
+class Signatures:
+    bundles: list[bytes]
+    """The new ones of the index."""
+    promotion: Statement | None
 
 
 @dataclass(frozen=True)
 class ReleaseWriter:
     release: Release
     source: Repository
-    destination: Repository
+    audience: Audience
     signer: Signer | None
     promotes: bool
 
+    @property
+    def destination(self) -> Repository:
+        return self.audience.repository
+
     @cached_property
     def _catalog(self) -> Catalog:
-        return Catalog.read(self.destination, self.release.engine.name)
+        return Catalog.confirmed(self.destination, self.release.engine.name, self.release.engine.release)
+
+    @property
+    def _is_new(self) -> bool:
+        return self.release.engine.release not in self._catalog.releases
 
     @property
     def _must_hold(self) -> bool:
         """A release that users already have cannot be held back again."""
-        return not self.promotes and self.release.engine.release not in self._catalog.releases
+        return not self.promotes and self._is_new
 
     @property
     def _is_unpromoted(self) -> bool:
@@ -44,9 +62,16 @@ class ReleaseWriter:
         return self.promotes and self._is_unpromoted
 
     @cached_property
-    def _must_sign(self) -> bool:
-        signer, release = self.signer, self.release
-        return bool(signer and not signer.has_signed(release.content, sound_bundles(self.destination, release.digest)))
+    def _bundles(self) -> list[bytes]:
+        return sound_bundles(self.destination, self.release.digest)
+
+    @cached_property
+    def must_sign(self) -> bool:
+        signer, index, trust = self.signer, self.release.content, self.audience.trust
+        if signer and not signer.key and trust.is_set:
+            # Only the configured identity tells one keyless signer from another.
+            return trusted_bundle(index, self._bundles, trust, self.release.engine.tag) is None
+        return bool(signer and not signer.has_signed(index, self._bundles))
 
     def has_work(self, reporter: Reporter) -> bool:
         release, destination, signer = self.release, self.destination, self.signer
@@ -57,34 +82,47 @@ class ReleaseWriter:
             )
         own_tags = (release.engine.tag, release_tag(release.digest))
         return (
-            self._must_sign
+            self.must_sign
             or self._must_promote
             or (has_lost_signature and signer is not None)
             or any(destination.find_sound_manifest(tag) != release.content for tag in own_tags)
             or lacks_sbom(destination, release, signer)
-            or bool(stale_moving_tags(destination, release.engine.name))
+            or bool(due_moves(destination, release.engine.name))
         )
 
-    def signatures(self) -> list[bytes]:
-        """Made before anything is copied, so that a wrong key costs no upload."""
-        signer = self.signer
-        if self._must_promote and not signer:
-            require_signer(self.release, sound_bundles(self.destination, self.release.digest), signer)
+    def signatures(self) -> Signatures:
+        """Made and checked before anything is written, so that a wrong key costs no upload and no version."""
+        release, signer, audience = self.release, self.signer, self.audience
         is_held = self._must_hold or (self._is_unpromoted and not self.promotes)
-        return [signer.sign(self.release.content, is_held=is_held)] if signer and self._must_sign else []
+        bundles = [signer.sign(release.content, is_held=is_held)] if signer and self.must_sign else []
+        if self._is_new or self._must_promote or audience.trust.is_set:
+            audience.require_release(release, STABLE, [*self._bundles, *bundles])
+        if not self._must_promote:
+            return Signatures(bundles, None)
+        promotion = drafted(self.destination, Notice.about(release, kind="promotion", channel=STABLE), signer)
+        audience.require_notice(release, STABLE, promotion)
+        return Signatures(bundles, promotion)
 
-    def write(self, signatures: list[bytes]) -> list[str]:
+    def repeat(self) -> None:
+        """With no other work: a signature may still have lost its own tag, which users do not follow."""
+        with self.destination.changing_releases():
+            if self.signer:
+                write_bundles(self.destination, self.release.content, [])
+
+    def write(self, signatures: Signatures, reporter: Reporter) -> list[str]:
         """Returns the tags that it moved."""
-        release, destination, signer = self.release, self.destination, self.signer
-        with destination.changing_releases():
+        release, engine, destination = self.release, self.release.engine, self.destination
+        with changing(destination, release, reporter) as turn:
+            require_unpublished(destination, release)
+            require_complete(destination, release)
             # Under a tag of its own first, so that it is signed, or held, before any user can find it.
             destination.ensure_manifest(release.content, INDEX, release_tag(release.digest))
-            if signer:
-                write_bundles(destination, release.content, signatures)
-            attach_sbom(self.source, destination, release, signer)
-            if self._must_hold:
+            if self.signer:
+                write_bundles(destination, release.content, signatures.bundles)
+            attach_sbom(self.source, destination, release, self.signer)
+            if self._must_hold and destination.tagged_digest(engine.tag) is None:
                 post(destination, Notice.about(release, kind="hold"), signer=None)
-            write_version_tag(destination, release)
-            if self._must_promote:
-                post(destination, Notice.about(release, kind="promotion", channel=STABLE), signer)
-            return move_tags(destination, release.engine.name)
+            write_version_tag(destination, release, turn.require_time)
+            if signatures.promotion:
+                write_notice(destination, signatures.promotion, promotion_tag(engine.name, engine.release, STABLE))
+            return move_tags(destination, engine.name, self.audience.require_move)
