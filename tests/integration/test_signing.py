@@ -152,6 +152,12 @@ def test_a_yank_does_not_send_users_to_a_release_that_they_refuse(signed, right,
     assert default_release(signed, trust, seen="1.8-1").engine.version == "1.7"
 
 
+def test_users_follow_a_channel_from_its_only_release_to_an_older_one(signed, right, trust):
+    run_yank(signed, "1.8", signer=right)
+    run_publish(built("1.7"), signed, signer=right)
+    assert default_release(signed, trust, seen="1.8-1").engine.version == "1.7"
+
+
 def test_a_mirror_offers_no_release_or_yank_that_its_users_refuse(signed, wrong):
     for signer in (None, wrong):
         source = MemoryRegistry()

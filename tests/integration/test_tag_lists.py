@@ -1,12 +1,16 @@
-"""A registry's list of tags is read whole or not at all, behind a proxy that spoils its pages."""
+"""A registry's list of tags is read whole or not at all, and tells rival publishers of each other."""
+
+import threading
+from contextlib import suppress
 
 import pytest
 from support.registry import Fault
-from support.small_releases import built, run_publish
+from support.small_releases import MemoryRegistry, built, put_release, run_publish
 
-from variantkit.errors import RegistryError
+from variantkit.errors import InputError, RegistryError
 from variantkit.events import SILENT
 from variantkit.model.settings import Settings
+from variantkit.net.parallel import in_parallel
 from variantkit.oci.reference import open_destination
 from variantkit.oci.spec import INDEX, Index
 from variantkit.release.prune import prune
@@ -67,6 +71,28 @@ def test_a_list_of_referrers_that_is_cut_is_not_taken_for_an_empty_one(quay):
     quay.faults = [Fault("GET .*/referrers/", 200, 100)]
     with pytest.raises(RegistryError, match="cut or garbled"):
         opened(quay.ref).referrers(f"sha256:{'0' * 64}")
+
+
+def test_of_two_builds_that_reach_a_version_together_one_at_most_takes_it(repository):
+    sources, barrier = [MemoryRegistry(), MemoryRegistry()], threading.Barrier(2, timeout=120)
+    builds = [put_release(source, levels=[level]) for source, level in zip(sources, ("x64", "zen4"), strict=True)]
+
+    def attempt(source):
+        registry = opened(repository)
+        has_waited, write = threading.Event(), registry.write_manifest
+
+        def write_together(content, media_type, tag):
+            if not tag.startswith(("claim-", "part-")) and not has_waited.is_set():
+                has_waited.set()
+                barrier.wait()
+            write(content, media_type, tag)
+
+        registry.write_manifest = write_together
+        with suppress(InputError):
+            return run_publish(source, registry).digest
+
+    winners = list(filter(None, in_parallel(attempt, sources)))
+    assert winners == list(filter(None, [opened(repository).tagged_digest(builds[0].engine.tag)]))
 
 
 def test_a_missing_page_stops_prune_and_publish(quay, repository):

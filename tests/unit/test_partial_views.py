@@ -204,7 +204,7 @@ def test_a_write_that_got_no_answer_keeps_another_build_out_for_a_while(monkeypa
     with pytest.raises(TransientError):
         run_publish(built("1.0"), destination)
     destination.before_write = lambda _tag: None
-    with pytest.raises(InputError, match="Another build of whisper-1.0-1"):
+    with pytest.raises(InputError, match="Another build of whisper"):
         run_publish(other, destination)
     monkeypatch.setattr(claims.time, "time", lambda: now + 20 * 60)
     assert run_publish(other, destination).changed

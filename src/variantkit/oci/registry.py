@@ -239,7 +239,7 @@ class Registry(Repository):
         found: dict[str, Descriptor] = {}
         while url and len(found) <= MAX_ENTRIES:
             try:
-                page = self._document(url, "manifests")
+                page = _asking_twice(partial(self._document, url, "manifests"))
             except RegistryError as error:
                 if found or isinstance(error, TransientError):
                     raise

@@ -9,11 +9,11 @@ import random
 import re
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Self
 
-from variantkit.errors import InputError, IntegrityError, RegistryError
+from variantkit.errors import InputError, IntegrityError, RegistryError, VariantkitError
 from variantkit.events import Reporter
 from variantkit.model.base import Digest, Format, Key, Stored, digest_of, key_of
 from variantkit.model.engine import Engine
@@ -140,13 +140,11 @@ def _take_turn(repository: Repository, release: Release, reporter: Reporter) -> 
         until = int(time.time()) + 60 * _CHANGE_MINUTES
         tag = f"changing-{until}-{key_of(version)[:16]}-{short_digest(release.digest)[:16]}-{os.urandom(16).hex()}"
         digest = Claim(release=version, keys=()).write(repository, tag)
-        with ExitStack() as withdrawal:
-            withdrawal.callback(_withdraw, repository, digest)
-            tags = repository.tags_after(tag)
-            is_contested = _has_rival(tag, tags)
-            if not is_contested and not any(is_in_force(each, "pruning") for each in tags):
-                withdrawal.pop_all()
-                return Turn(repository, until), digest
+        tags = repository.tags_after(tag)
+        is_contested = _has_rival(tag, tags)
+        if not is_contested and not any(is_in_force(each, "pruning") for each in tags):
+            return Turn(repository, until), digest
+        _withdraw(repository, digest)
         if is_contested:
             # Both may have stepped back, so each comes again at a time of its own.
             contests += 1
@@ -166,13 +164,14 @@ def changing(repository: Repository, release: Release, reporter: Reporter) -> It
             yield Turn(repository)
         return
     turn, digest = _take_turn(repository, release, reporter)
-    with ExitStack() as withdrawal:
-        withdrawal.callback(_withdraw, repository, digest)
-        try:
-            yield turn
-        except TransientError:
-            withdrawal.pop_all()  # a write that got no answer may yet arrive
-            raise
+    try:
+        yield turn
+    except VariantkitError as error:
+        # A write that got no answer may yet arrive, so then the mark stays, as it does after a kill.
+        if not isinstance(error, TransientError):
+            _withdraw(repository, digest)
+        raise
+    _withdraw(repository, digest)
 
 
 class Lease:

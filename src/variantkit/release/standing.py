@@ -8,15 +8,18 @@ from variantkit.errors import InputError, IntegrityError
 from variantkit.events import SILENT, Reporter
 from variantkit.model.channels import STABLE
 from variantkit.model.settings import Trust
+from variantkit.model.versions import is_older_release, is_prerelease
 from variantkit.oci.catalog import Catalog
 from variantkit.oci.copying import needed_copies
 from variantkit.oci.documents import Release
 from variantkit.oci.lookup import ResolvedRelease, absent
-from variantkit.oci.notices import MAX_REASON, Notice, drafted, find_yank, write_notice
+from variantkit.oci.notices import MAX_REASON, Notice, drafted, find_yank, read_notices, write_notice
 from variantkit.oci.repository import Repository
 from variantkit.oci.resolve import resolve
-from variantkit.oci.signatures import Signer
+from variantkit.oci.signatures import Signer, trusted_bundle
+from variantkit.oci.spec import decode
 from variantkit.oci.tagging import move_tags, require_own_tags
+from variantkit.oci.tags import yank_tag
 from variantkit.release.audience import Audience
 from variantkit.release.claims import changing
 
@@ -75,6 +78,32 @@ def require_complete(repository: Repository, release: Release) -> None:
         )
 
 
+def lead_back_to(audience: Audience, release: Release, channel: str, signer: Signer | None) -> None:
+    """A yank that left the channel empty names no way back, and users who check it would refuse an older release."""
+    repository, trust, engine = audience.repository, audience.trust, release.engine
+    if signer is None or (channel == STABLE and is_prerelease(engine.version)):
+        return
+    catalog = Catalog.read(repository, engine.name)
+    if engine.release in catalog.yanked or any(
+        is_older_release(engine.release, each) for each in catalog.offered(channel)
+    ):
+        return
+    newer = [
+        each
+        for each in catalog.yanked
+        if is_older_release(engine.release, each) and channel in catalog.channels_of(each)
+    ]
+    for tag, statement in read_notices(repository, (yank_tag(engine.name, each) for each in sorted(newer))).items():
+        content, bundles, notice = statement.content, statement.bundles, decode(statement.content, Notice, tag)
+        if notice.tag != tag or channel in (notice.fallbacks or {}):
+            continue
+        if trusted_bundle(content, bundles, trust, tag) if trust.is_set else signer.has_signed(content, bundles):
+            fallbacks = {**(notice.fallbacks or {}), channel: engine.release}
+            amended = drafted(repository, notice.model_copy(update={"fallbacks": fallbacks}), signer)
+            amended.check(trust, f"The notice {tag}")
+            write_notice(repository, amended, tag)
+
+
 def promote(audience: Audience, order: Order, channel: str, reporter: Reporter = SILENT) -> Standing:
     """A version without a revision means its newest one."""
     repository, engine = audience.repository, order.engine
@@ -93,6 +122,7 @@ def promote(audience: Audience, order: Order, channel: str, reporter: Reporter =
             statement = drafted(repository, notice, order.signer)
             audience.require_notice(found.available, channel, statement)
             audience.require_stored_offer(found.available, channel, statement)
+            lead_back_to(audience, release, channel, order.signer)
             is_posted = write_notice(repository, statement, notice.tag)
         return _settle(audience, release, [channel], is_posted=is_posted)
 

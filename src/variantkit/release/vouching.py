@@ -57,7 +57,7 @@ def _holds(chunks: Iterator[bytes], files: Sequence[FileRecord]) -> bool:
     unseen = {file.path: file for file in files}
     stream = zstandard.ZstdDecompressor().stream_reader(cast("IO[bytes]", _Chunks(chunks)), read_across_frames=True)
     try:
-        for entry in tar_entries(stream):
+        for entry in (each for each in tar_entries(stream) if each.kind != "directory"):
             file = unseen.pop(entry.name, None)
             if file is None or entry.content is None or entry.size != file.size:
                 return False

@@ -18,7 +18,7 @@ from variantkit.oci.tags import promotion_tag, release_tag
 from variantkit.release.audience import Audience
 from variantkit.release.claims import changing
 from variantkit.release.sbom import attach_sbom, lacks_sbom
-from variantkit.release.standing import require_complete
+from variantkit.release.standing import lead_back_to, require_complete
 
 
 @dataclass(frozen=True)
@@ -122,6 +122,8 @@ class ReleaseWriter:
             attach_sbom(self.source, destination, release, self.signer)
             if self._must_hold and destination.tagged_digest(engine.tag) is None:
                 post(destination, Notice.about(release, kind="hold"), signer=None)
+            if self.promotes:
+                lead_back_to(self.audience, release, STABLE, self.signer)
             write_version_tag(destination, release, turn.require_time)
             if signatures.promotion:
                 write_notice(destination, signatures.promotion, promotion_tag(engine.name, engine.release, STABLE))
