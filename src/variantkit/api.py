@@ -88,6 +88,7 @@ def select(
     engine_source: str | None = None,
     defines: Mapping[str, str | int | bool] | None = None,
     with_page: bool = True,
+    reset: bool = False,
     offline: bool = False,
     home: PathName | None = None,
     cancel: Event | None = None,
@@ -110,8 +111,10 @@ def select(
             defines=given.defines(defines),
             with_page=with_page,
             is_offline=offline,
+            reset=reset,
         )
-        return installing.select(options.request(), given.home(home), SILENT)
+        place = given.home(home)
+        return installing.select(options.request(place), place, SILENT)
 
 
 def install(
@@ -132,6 +135,7 @@ def install(
     engine_source: str | None = None,
     defines: Mapping[str, str | int | bool] | None = None,
     with_page: bool = True,
+    reset: bool = False,
     offline: bool = False,
     home: PathName | None = None,
     reporter: Reporter = SILENT,
@@ -157,8 +161,10 @@ def install(
             defines=given.defines(defines),
             with_page=with_page,
             is_offline=offline,
+            reset=reset,
         )
-        return installing.install(options.request(), given.home(home), reporting)
+        place = given.home(home)
+        return installing.install(options.request(place), place, reporting)
 
 
 def export(

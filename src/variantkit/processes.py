@@ -45,6 +45,12 @@ class Outcome:
         return f"{self.ending} ({self.last_error_line})" if self.last_error_line else self.ending
 
 
+def _without_password(env: Mapping[str, str] | None) -> dict[str, str]:
+    """No child logs in to a registry, and some are programs that another registry supplied."""
+    given = os.environ if env is None else env
+    return {name: value for name, value in given.items() if name != "VARIANTKIT_PASSWORD"}
+
+
 def _end_group(child: subprocess.Popen[Any]) -> None:
     """Asks first: ninja keeps each compiler in a group of its own, and ends them only if it has the chance."""
     deadline = time.monotonic() + _GRACE_SECONDS
@@ -58,12 +64,16 @@ def _end_group(child: subprocess.Popen[Any]) -> None:
 
 
 @contextmanager
-def started(command: Command, **options: Any) -> Iterator[subprocess.Popen[str]]:  # noqa: ANN401 - those of Popen
+def started(
+    command: Command,
+    env: Mapping[str, str] | None = None,
+    **options: Any,  # noqa: ANN401 - those of Popen
+) -> Iterator[subprocess.Popen[str]]:
     """A program whose text is read as it comes. It ends, with all that it started, if the work is stopped."""
     check_stopped()
     # Otherwise it stays in the terminal's group, where Ctrl-C and Ctrl-Z reach it.
     has_group = bool(stop_signals())
-    with subprocess.Popen(command, start_new_session=has_group, **options) as child:
+    with subprocess.Popen(command, env=_without_password(env), start_new_session=has_group, **options) as child:
         try:
             with interrupted_by(lambda: _end_group(child)):
                 yield child
@@ -90,7 +100,13 @@ def run(
     has_group = timeout is not None or bool(stop_signals())
     try:
         child = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, start_new_session=has_group
+            command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env=_without_password(env),
+            cwd=cwd,
+            start_new_session=has_group,
         )
     except OSError as error:
         return Outcome(_NOT_FOUND, "", f"cannot run {command[0]}: {error.strerror}")

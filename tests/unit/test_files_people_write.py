@@ -16,7 +16,7 @@ from variantkit.errors import InputError
 from variantkit.model.host import Host
 from variantkit.model.request import GpuChoice
 from variantkit.model.settings import Settings
-from variantkit.oci.reference import RegistryName, trust_for
+from variantkit.oci.reference import RegistryName
 
 WHISPER = (REPOSITORY / "recipes/whisper.toml").read_text()
 
@@ -144,15 +144,6 @@ def test_the_built_in_files_satisfy_their_schemas():
         for path in REPOSITORY.glob(pattern):
             jsonschema.validate(tomllib.loads(path.read_text()), schema(name))
     assert {path.stem for path in (REPOSITORY / "docs/schemas").iterdir()} == MODELS.keys()
-
-
-@pytest.mark.parametrize("reference", ["quay.io/org/engines", "http://Quay.io/org/engines", "quay.io:443/org/engines/"])
-def test_another_spelling_of_a_registry_does_not_escape_its_key(variants, reference):
-    settings = Settings(
-        registries={"quay.io/org": {"identity": "me", "issuer": "it"}, "quay.io/org/engines": {"ca_file": "x"}}
-    )
-    assert trust_for(reference, settings, variants).identity == "me"
-    assert not trust_for("quay.io/organisation/engines", settings, variants).is_set
 
 
 JSON = st.recursive(

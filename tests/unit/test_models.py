@@ -12,7 +12,8 @@ from variantkit.events import SILENT
 from variantkit.install.example import example_command
 from variantkit.install.models import pull
 from variantkit.model.engine import Engine
-from variantkit.model.record import Launch, Origin, Record
+from variantkit.model.origin import Origin
+from variantkit.model.record import Launch, Record
 from variantkit.model.request import Request
 from variantkit.oci.spec import as_note
 

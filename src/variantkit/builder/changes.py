@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from variantkit.builder.git import commit_of
+from variantkit.builder.git import commit_of, is_local
 from variantkit.config.project import Project
 from variantkit.errors import InputError, recordable
 from variantkit.model.base import Options
@@ -20,7 +20,7 @@ _SOURCE_FORMS = (
 _SWITCH_VALUES = {"ON": True, "OFF": False}
 
 
-def other_source(recipe: Recipe, text: str) -> Source:
+def other_source(recipe: Recipe, text: str, *, is_offline: bool = False) -> Source:
     repository, _, revision = recordable(text).rpartition("@")
     if text and Path(text).is_dir():
         return Source(path=recordable(str(Path(text).resolve())))
@@ -31,6 +31,9 @@ def other_source(recipe: Recipe, text: str) -> Source:
         raise InputError(f"--source {text} is not a pinned source.", _SOURCE_FORMS)
     if Path(url).is_dir():
         url = recordable(str(Path(url).resolve()))
+    if is_offline and not is_local(url) and not _COMMIT.fullmatch(revision):
+        message = f"--offline fetches nothing, and only {url} knows which commit '{revision}' is."
+        raise InputError(message, "Give the full commit hash of a source that is in the cache, or a directory.")
     commit = revision if _COMMIT.fullmatch(revision) else commit_of(url, revision)
     if commit is None:
         raise InputError(f"{url} has no tag or branch '{revision}'.", _SOURCE_FORMS)
@@ -62,8 +65,9 @@ def defined_options(definitions: Sequence[str], variants: Variants) -> Options:
     return options
 
 
-def recipe_changes(project: Project, engine: str, source: str | None, definitions: Sequence[str]) -> RecipeChanges:
+def recipe_changes(
+    project: Project, engine: str, source: str | None, definitions: Sequence[str], *, is_offline: bool = False
+) -> RecipeChanges:
     options = defined_options(definitions, project.variants)
-    return RecipeChanges(
-        source=None if source is None else other_source(project.recipe(engine), source), options=options
-    )
+    other = None if source is None else other_source(project.recipe(engine), source, is_offline=is_offline)
+    return RecipeChanges(source=other, options=options)

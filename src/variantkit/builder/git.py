@@ -1,6 +1,7 @@
 """Asks a git source for its refs, its history and its files."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from variantkit.config.settings import cache_directory
@@ -10,6 +11,11 @@ from variantkit.model.recipe import Source
 from variantkit.processes import run
 
 _LISTING_SECONDS, _HISTORY_SECONDS = 120, 600
+_LOCAL_ONLY = tuple(f"protocol.{name}.allow=never" for name in ("http", "https", "ssh", "git", "ftp", "ftps"))
+
+
+def is_local(url: str) -> bool:
+    return url.startswith(("/", "file:"))
 
 
 def git_environment() -> dict[str, str]:
@@ -18,8 +24,11 @@ def git_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in local} | {"GIT_TERMINAL_PROMPT": "0"}
 
 
-def _git(url: str, clone: Path | None, *arguments: str, seconds: int | None = None) -> str:
-    outcome = run(["git", "-c", "core.autocrlf=false", *arguments], cwd=clone, env=git_environment(), timeout=seconds)
+def _git(
+    url: str, clone: Path | None, *arguments: str, settings: Sequence[str] = (), seconds: int | None = None
+) -> str:
+    options = [word for setting in ("core.autocrlf=false", *settings) for word in ("-c", setting)]
+    outcome = run(["git", *options, *arguments], cwd=clone, env=git_environment(), timeout=seconds)
     if not outcome.ok:
         # git ends with general advice, and states the cause before that.
         causes = [line[:400] for line in outcome.stderr.splitlines() if line.startswith("fatal: ")]
@@ -33,14 +42,22 @@ def _start_clone(url: str, clone: Path) -> None:
     _git(url, clone, "remote", "add", "--", "origin", url)
 
 
-def check_out(source: Source, clone: Path) -> None:
+def check_out(source: Source, clone: Path, *, is_offline: bool) -> None:
     url, commit = source.git or "", source.commit or ""
     clone.mkdir()
     _start_clone(url, clone)
     _git(url, clone, "fetch", "--quiet", "--depth=1", "origin", commit)
     _git(url, clone, "checkout", "--quiet", commit)
-    if source.submodules:
-        _git(url, clone, "submodule", "update", "--quiet", "--init", "--recursive")
+    if not source.submodules:
+        return
+    # A repository on this machine may have submodules that are not.
+    local_only = _LOCAL_ONLY if is_offline else ()
+    try:
+        _git(url, clone, "submodule", "update", "--quiet", "--init", "--recursive", settings=local_only)
+    except BuildError as error:
+        if is_offline:
+            error.hint = "--offline fetches no submodule from elsewhere. Leave it out once, or give --source DIR."
+        raise
 
 
 def remote_refs(url: str) -> str:

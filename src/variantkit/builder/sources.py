@@ -7,7 +7,7 @@ from pathlib import Path
 
 from variantkit.archive import EPOCH
 from variantkit.builder.downloads import download, find_sdist
-from variantkit.builder.git import check_out, git_environment
+from variantkit.builder.git import check_out, git_environment, is_local
 from variantkit.builder.native import NATIVE_ADDITIONS, NATIVE_SOURCES, additions_for
 from variantkit.config.project import Project
 from variantkit.config.settings import cache_directory
@@ -42,8 +42,9 @@ def tree_key(root: Path) -> str:
 class Sources:
     """One recipe's source and patches."""
 
-    def __init__(self, project: Project, engine: str) -> None:
+    def __init__(self, project: Project, engine: str, *, is_offline: bool = False) -> None:
         recipe = project.recipe(engine)
+        self._is_offline = is_offline
         beside = project.recipe_path(engine).resolve().parent
         self._source = source = recipe.source
         self._directory = (beside / user_path(source.path)).resolve() if source.path is not None else None
@@ -69,7 +70,7 @@ class Sources:
 
     def cost(self) -> Cost:
         address, recipe = self._source.url or self._source.git or "", self.inputs.recipe
-        if self._directory or address.startswith(("/", "file:")) or self._cached.exists():
+        if self._directory or is_local(address) or self._cached.exists():
             return Cost()
         return Cost({f"{recipe.name}'s source": (recipe.megabytes or 0) * MEGABYTE})
 
@@ -95,7 +96,7 @@ class Sources:
             return tree
         if source.git:
             with reporter.task(f"Fetching {source.git}"):
-                check_out(source, scratch / "clone")
+                check_out(source, scratch / "clone", is_offline=self._is_offline)
             _copy(scratch / "clone", tree)
             return tree
         archive = scratch / "archive"

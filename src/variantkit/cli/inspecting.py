@@ -52,6 +52,7 @@ def select(
     defines: options.Defines = None,
     no_page: options.NoPage = False,
     allow_software: options.AllowSoftware = False,
+    reset: options.Reset = False,
     offline: options.Offline = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Give the reason for every part.")] = False,
     as_json: options.Json = False,
@@ -76,8 +77,10 @@ def select(
         engine_source=engine_source,
         defines=defines or [],
         with_page=not no_page,
+        reset=reset,
     )
-    preview = installing.preview(given.request(), Home.default(), terminal)
+    home = Home.default()
+    preview = installing.preview(given.request(home), home, terminal)
     chosen, cost = preview.selection.to_json(), preview.cost
     for warning in chosen["warnings"]:
         terminal.warn(f"{warning}.")

@@ -32,6 +32,7 @@ def install(
     key: options.Key = None,
     identity: options.Identity = None,
     issuer: options.Issuer = None,
+    reset: options.Reset = False,
     username: options.Username = None,
     password_stdin: options.PasswordStdin = False,
     yes: options.Yes = False,
@@ -61,8 +62,10 @@ def install(
         engine_source=engine_source,
         defines=defines or [],
         with_page=not no_page,
+        reset=reset,
     )
-    installed = installing.install(given.request(), Home.default(), Terminal(asks=not yes))
+    home = Home.default()
+    installed = installing.install(given.request(home), home, Terminal(asks=not yes))
     if as_json:
         show_json(outcome_json(installed))
     else:

@@ -123,6 +123,9 @@ Identity = Annotated[
 Issuer = Annotated[
     str | None, typer.Option("--issuer", metavar="URL", help="The OIDC issuer that goes with --identity.")
 ]
+Reset = Annotated[
+    bool, typer.Option("--reset", help="Drop the registry, key and lock that the engine was last installed with.")
+]
 SignKey = Annotated[
     str | None, typer.Option("--sign-key", metavar="KEY", help="Sign with this cosign key: a file, or env://NAME.")
 ]
@@ -151,6 +154,8 @@ def login(username: str | None, password_stdin: bool) -> "Credentials | None":
 def signer(sign_key: str | None, keyless: bool) -> "Signer | None":
     from variantkit.oci.signatures import Signer
 
+    if sign_key is not None and not sign_key.strip():
+        raise InputError("--sign-key is empty.", "Check the variable that should hold the key's name.")
     if sign_key and keyless:
         raise InputError("--sign-key and --keyless exclude each other.", "Give one of them.")
     return Signer(sign_key) if sign_key or keyless else None

@@ -9,6 +9,7 @@ from typing import Any
 from variantkit.config.built_in import BUILT_IN
 from variantkit.config.extending import extended_recipe, merged, without_options
 from variantkit.config.reader import Location, faults_in, parse, read_text, read_toml, validate
+from variantkit.config.settings import read_public_key
 from variantkit.errors import InputError
 from variantkit.model.base import suggest
 from variantkit.model.recipe import Recipe, RecipeChanges
@@ -20,6 +21,10 @@ def _fields_of(path: Path) -> dict[str, Any]:
     return parse(read_text(path), path, "TOML")
 
 
+def is_project(directory: Path) -> bool:
+    return any((directory / name).exists() for name in ("recipes", "variants.toml"))
+
+
 @dataclass(frozen=True)
 class Project:
     variants: Variants
@@ -29,15 +34,15 @@ class Project:
 
     @classmethod
     def load(cls, directory: Path | None = None) -> "Project":
-        if directory and not any((directory / name).exists() for name in ("recipes", "variants.toml")):
+        if directory and not is_project(directory):
             raise InputError(f"{directory} has neither recipes/ nor variants.toml.", "Check --project.")
         fields: dict[str, Any] = {}
         for path in (root / "variants.toml" for root in (BUILT_IN, directory) if root):
             if path.exists():
                 text = read_text(path)
                 own = parse(text, path, "TOML")
-                if isinstance(key := own.get("public_key"), str) and "BEGIN PUBLIC KEY" not in key:
-                    own["public_key"] = read_text(path.resolve().parent / key)
+                if isinstance(key := own.get("public_key"), str):
+                    own["public_key"] = read_public_key(key, path.resolve().parent)
                 elif "registry" in own:
                     # A key vouches for the registry beside it, not for a project's other one.
                     fields.pop("public_key", None)

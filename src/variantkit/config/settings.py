@@ -5,10 +5,13 @@ from pathlib import Path
 
 import platformdirs
 
-from variantkit.config.reader import read_toml
+from variantkit.config.reader import read_text, read_toml
 from variantkit.config.usual_home import usual_home
+from variantkit.errors import InputError
 from variantkit.files import user_path
 from variantkit.model.settings import Settings
+
+_PEM = "BEGIN PUBLIC KEY"
 
 
 def _path(variable: str, default: Path) -> Path:
@@ -27,6 +30,19 @@ def cache_directory() -> Path:
 
 def settings_file() -> Path:
     return _path("VARIANTKIT_CONFIG", platformdirs.user_config_path("variantkit") / "config.toml")
+
+
+def read_public_key(key: str, beside: Path) -> str:
+    """`key` is PEM text, or a file that holds it."""
+    if _PEM in key:
+        return key
+    if not key.strip():
+        raise InputError("public_key is empty.", "Fill it in, or delete the line.")
+    path = beside / user_path(key)
+    if _PEM not in (text := read_text(path)):
+        fault = "holds no public key" if text.strip() else "is empty"
+        raise InputError(f"{path} {fault}.", "Give the cosign.pub that the publisher made with cosign.")
+    return text
 
 
 def load_settings() -> Settings:

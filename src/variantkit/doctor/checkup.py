@@ -110,7 +110,7 @@ def install_check(engine: str, home: Home) -> Check:
 
 
 def yank_checks(home: Home, reporter: Reporter) -> Iterator[Check]:
-    yanks = YankFinder(reporter)
+    yanks = YankFinder(home, reporter)
     for record in filter(None, map(home.find_live, home.engines())):
         if reason := yanks.reason(record):
             name, detail = record.engine.name, f"{record.engine.release} is yanked: {reason}"

@@ -26,11 +26,11 @@ from variantkit.oci.packing import QUICKEST
 from variantkit.plan import PlannedPart
 
 
-def cache_builders(
-    project: Project, engine: str, toolchain: str, platform: str, reporter: Reporter
+def cache_builders(  # noqa: PLR0913
+    project: Project, engine: str, toolchain: str, platform: str, reporter: Reporter, *, is_offline: bool = False
 ) -> list[PartBuilder]:
     packer = Packer(Layout(cache_directory() / "parts", reporter), QUICKEST, reporter)
-    sources = Sources(project, engine)
+    sources = Sources(project, engine, is_offline=is_offline)
     return [
         PartBuilder(sources, each, project.variants, packer, is_for_this_machine=True)
         for each in toolchains_named(project, toolchain, platform)

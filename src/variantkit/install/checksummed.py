@@ -7,17 +7,20 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from variantkit.errors import IntegrityError
-from variantkit.files import write_atomically
+from variantkit.files import flush, replacing
 from variantkit.model.base import Stored, canonical_json, digest_of
 
 StoredT = TypeVar("StoredT", bound=Stored)
 _CHECKSUM = "checksum"
 
 
-def write_checksummed(path: Path, value: Stored) -> None:
+def write_checksummed(path: Path, value: Stored, mode: int = 0o666) -> None:
     fields = value.model_dump(mode="json", exclude_none=True)
     fields[_CHECKSUM] = digest_of(canonical_json(fields))
-    write_atomically(path, json.dumps(fields, indent=1).encode())
+    with replacing(path) as temporary:
+        temporary.touch(mode)
+        temporary.write_bytes(json.dumps(fields, indent=1).encode())
+        flush(temporary)
 
 
 def read_checksummed(path: Path, model: type[StoredT], way_out: str) -> StoredT:

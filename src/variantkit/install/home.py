@@ -20,6 +20,7 @@ from variantkit.install.checksummed import read_checksummed, write_checksummed
 from variantkit.install.launcher import CONF
 from variantkit.install.ownership import PENDING, RECORD, delete_files, entries, files_of_install, remove_if_empty
 from variantkit.model.base import Format, Stored, nearest
+from variantkit.model.origin import Origin
 from variantkit.model.record import Record
 
 _RELEASE = r"[0-9][A-Za-z0-9._]*-[0-9]+"
@@ -138,6 +139,11 @@ class Home:
         install = self.live_id(engine)
         return self.find(self.directory(engine, install)) if install else None
 
+    def latest(self, engine: str) -> Record | None:
+        """The live install or, if its record is damaged, the newest that can be read."""
+        installs = self.installs(engine) if self._is_installed(engine) else []
+        return self.find_live(engine) or next(filter(None, map(self.find, reversed(installs))), None)
+
     def earlier(self, engine: str) -> Path | None:
         """What `rollback` goes to: the install that the live one replaced or, where that is lost, the one below."""
         live, install = self.find_live(engine), self.live_id(engine)
@@ -156,9 +162,11 @@ class Home:
     def changing(self, reporter: Reporter) -> Iterator[None]:
         """One command changes a home at a time, and first clears up after any that was killed."""
         with locked(self.root / "lock", reporter):
-            for directory in (self.root, self.temporary, *map(self.engine_directory, self.folders())):
+            for directory in (self.root, self.temporary):
                 remove_temporaries(directory)
             for engine in self.folders():
+                for directory in (self.engine_directory(engine), *self.installs(engine)):
+                    remove_temporaries(directory)
                 self._settle_pending(engine)
             yield
 
@@ -187,6 +195,13 @@ class Home:
         flush(final.parent)
         self.switch(record.engine.name, record.id, reporter)
         (final / PENDING).unlink()
+
+    def amend(self, record: Record, origin: Origin) -> Record:
+        """Changes what is required of an install's successors, and none of its files. The home must be locked."""
+        amended = record.model_copy(update={"origin": origin})
+        if amended != record:
+            write_checksummed(self.directory(record.engine.name, record.id) / RECORD, amended)
+        return amended
 
     def delete(self, install: Path) -> int:
         """Returns the bytes freed. A user's files in it stay."""

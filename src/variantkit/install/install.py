@@ -15,6 +15,7 @@ from variantkit.install.candidates import CandidateTester
 from variantkit.install.fleet import BuiltUnfitError, FleetAssembler
 from variantkit.install.home import Home
 from variantkit.install.lock_file import write_lock
+from variantkit.install.logins import remember_login
 from variantkit.install.models import pull_for_test
 from variantkit.install.options import InstallRequest
 from variantkit.install.resolve import Resolved, resolve
@@ -92,6 +93,8 @@ def install(request: InstallRequest, home: Home, reporter: Reporter) -> Installe
         raise InputError(
             "--model runs the engine here, and --host installs for elsewhere.", "Use `verify --model` there."
         )
+    if request.is_remembered:
+        reporter.note(f"Installing from {request.origin.reference}, as before. --from names another place.")
     installed = with_fitting_toolchain(request, home, reporter, install_resolved)
     if request.write_lock:
         write_lock(request.write_lock, installed.record)
@@ -132,6 +135,10 @@ def choose(resolved: Resolved, selections: Sequence[Selection], reporter: Report
     return Chosen(tester.best_passing(), tester.failures, tester.notes)
 
 
+def _is_same_release(live: Record, resolved: Resolved) -> bool:
+    return (live.origin.reference, live.digest) == (resolved.request.origin.reference, resolved.source.digest)
+
+
 def install_resolved(resolved: Resolved, reporter: Reporter) -> Installed:
     selections: Sequence[Selection] = resolved.select()
     resolved = _with_model_files(resolved, reporter)
@@ -144,5 +151,10 @@ def install_resolved(resolved: Resolved, reporter: Reporter) -> Installed:
             contents = for_any_machine(contents, resolved, failed=[each.part for each in chosen.failures])
         if resolved.seen_as:
             home.remember(resolved.seen_as, source.engine.release, resolved.yanked_past)
+        if resolved.repository and (login := resolved.repository.accepted_login):
+            remember_login(home, request.origin.reference, login)
+        if (live := home.find_live(request.engine)) and _is_same_release(live, resolved):
+            # So that a new requirement alone does not make a new install, and push the earlier one out.
+            home.amend(live, live.origin.with_requirements_of(request.origin))
         record, changed = activate(record_of(contents, resolved, request.hosts), source, reporter)
     return Installed(record, home.launcher(request.engine), changed, chosen.failures, chosen.notes)

@@ -5,48 +5,51 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from variantkit.config.settings import load_settings
 from variantkit.errors import IntegrityError, NotFoundError, VariantkitError
 from variantkit.events import SILENT, Reporter
 from variantkit.install import store
 from variantkit.install.home import Home
 from variantkit.install.install import Installed, install_resolved
+from variantkit.install.logins import open_origin
 from variantkit.install.options import InstallRequest
+from variantkit.install.requirements import after_rollback, build_id, pin_of
 from variantkit.install.resolve import Resolved, resolve
 from variantkit.install.yanks import YankFinder
 from variantkit.model.channels import STABLE
 from variantkit.model.record import Record
 from variantkit.model.versions import is_older_release, is_prerelease
-from variantkit.oci.reference import open_source
 from variantkit.oci.tags import hold_tag, promotion_tag
 
 ResultT = TypeVar("ResultT")
 
 
-def _is_ahead_by_choice(live: Record, reporter: Reporter) -> bool:
+def _is_ahead_by_choice(live: Record, home: Home, reporter: Reporter) -> bool:
     """Whether it is a pre-release or an unpromoted release, which can be had only by name."""
     if live.digest is None or live.origin.channel:
         return False
-    repository = open_source(live.origin.reference, load_settings(), reporter=reporter)
+    repository = open_origin(live.origin.reference, home, reporter=reporter)
     name, release = live.engine.name, live.engine.release
     is_held = repository.tagged_digest(hold_tag(name, release))
     is_unpromoted = is_held and not repository.tagged_digest(promotion_tag(name, release, STABLE))
     return bool(is_prerelease(release) or is_unpromoted)
 
 
-def yank_of(live: Record) -> str | None:
-    return YankFinder(SILENT).reason(live)
+def yank_of(live: Record, home: Home) -> str | None:
+    return YankFinder(home, SILENT).reason(live)
 
 
-def _warn_if_yanked(record: Record, reporter: Reporter) -> bool:
-    if reason := yank_of(record):
+def _warn_if_yanked(record: Record, home: Home, reporter: Reporter) -> bool:
+    if reason := yank_of(record, home):
         reporter.warn(f"{record.engine.name} {record.engine.release} is yanked: {reason}")
     return bool(reason)
 
 
-def resolve_newest(live: Record, home: Home, reporter: Reporter, *, is_yanked: bool) -> Resolved:
+def _resolve_newest(live: Record, home: Home, reporter: Reporter, *, is_yanked: bool) -> Resolved:
     request = InstallRequest.like(live)
-    if is_yanked or not _is_ahead_by_choice(live, reporter):
+    if pin := pin_of(live):
+        reporter.note(f"{live.engine.name} is locked to {pin.release} by {live.origin.lock}.")
+        return resolve(replace(request, version=pin.release, digest=pin.digest), home, reporter)
+    if is_yanked or not _is_ahead_by_choice(live, home, reporter):
         return resolve(request, home, reporter)
     # It was asked for, so it stays until the stable channel has passed it.
     with suppress(NotFoundError):
@@ -57,10 +60,22 @@ def resolve_newest(live: Record, home: Home, reporter: Reporter, *, is_yanked: b
     return resolve(replace(request, version=version), home, reporter)
 
 
+def resolve_upgrade(live: Record, home: Home, reporter: Reporter, *, is_yanked: bool) -> Resolved | None:
+    """None if all that is offered was rolled back. A yank overrules that: it is the publisher's word."""
+    resolved = _resolve_newest(live, home, reporter, is_yanked=is_yanked)
+    offered = resolved.source
+    names = {offered.engine.release, build_id(offered.digest, offered.candidates)}
+    if is_yanked or names.isdisjoint(live.origin.rolled_back or ()):
+        return resolved
+    name, release = offered.engine.name, offered.engine.release
+    reporter.note(f"Skipping {name} {release}, which was rolled back. To take it: variantkit install {name}@{release}")
+    return None
+
+
 def upgrade(engine: str, home: Home, reporter: Reporter) -> Installed:
     live = home.live(engine)
-    is_yanked = _warn_if_yanked(live, reporter)
-    return install_resolved(resolve_newest(live, home, reporter, is_yanked=is_yanked), reporter)
+    resolved = resolve_upgrade(live, home, reporter, is_yanked=_warn_if_yanked(live, home, reporter))
+    return install_resolved(resolved, reporter) if resolved else Installed(live, home.launcher(engine), changed=False)
 
 
 def for_each(
@@ -88,6 +103,8 @@ def rollback(engine: str, home: Home, reporter: Reporter) -> Record:
         if damaged := store.damaged(directory, record.files):
             message = f"The earlier install is damaged ({directory / damaged[0]}), so the current one stays."
             raise IntegrityError(message, hint)
+        if left := home.latest(engine):
+            record = home.amend(record, after_rollback(record, left))
         home.switch(engine, record.id, reporter)
-    _warn_if_yanked(record, reporter)
+    _warn_if_yanked(record, home, reporter)
     return record

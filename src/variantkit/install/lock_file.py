@@ -12,14 +12,12 @@ from variantkit.model.settings import LockFile, Pin
 from variantkit.oci.reference import SOURCE
 
 
-def read_pin(path: Path, engine: str, version: str | None) -> Pin:
+def read_pin(path: Path, engine: str) -> Pin:
     pin = read_toml(path, LockFile).engines.get(engine)
     if pin is None:
         raise InputError(
             f"{path} does not pin {engine}.", f"Add it with: variantkit install {engine} --write-lock {path}"
         )
-    if version not in (None, pin.release, pin.release.rpartition("-")[0]):
-        raise InputError(f"{path} pins {engine}@{pin.release}, not {version}.", "Leave the version out.")
     return pin
 
 

@@ -7,19 +7,23 @@ from pathlib import Path
 
 from variantkit.config.project import Project
 from variantkit.config.reader import read_json
-from variantkit.config.settings import load_settings
+from variantkit.config.settings import load_settings, read_public_key
 from variantkit.errors import InputError, recordable
+from variantkit.install.home import Home
 from variantkit.install.lock_file import check_lockable, read_pin
+from variantkit.install.requirements import kept_reference, pin_of, with_earlier_trust
 from variantkit.model.base import NAME_PATTERN
 from variantkit.model.channels import is_channel
 from variantkit.model.host import Host
+from variantkit.model.origin import Origin
 from variantkit.model.recipe import RecipeChanges
-from variantkit.model.record import Origin, Record
+from variantkit.model.record import Record
 from variantkit.model.request import GpuChoice, Request
-from variantkit.model.settings import Pin, Trust
+from variantkit.model.settings import Pin, Settings, Trust
 from variantkit.model.toolchain import AUTO_TOOLCHAIN
+from variantkit.model.variants import Variants
 from variantkit.oci.credentials import Credentials
-from variantkit.oci.reference import SOURCE, canonical, default_reference, with_key_text
+from variantkit.oci.reference import SOURCE, canonical, default_reference
 from variantkit.oci.resolve import engine_and_wanted
 
 ALL_LEVELS = "all"
@@ -34,7 +38,8 @@ class InstallRequest:
     """If one is named, it stands in for the origin's channel."""
     digest: str | None = None
     """The index that a lock file, or an install that is being mended, demands."""
-    is_locked: bool = False
+    is_remembered: bool = False
+    """An install names its repository, and the command does not, so a password may be meant for another."""
     hosts: Sequence[Host] = ()
     """Other machines to install for; none means this one."""
     wanted_models: Sequence[str | Path] = ()
@@ -52,7 +57,8 @@ class InstallRequest:
     def like(cls, record: Record) -> "InstallRequest":
         """An install prepared for other machines is this machine's own once proven here, unless it has a table."""
         is_own = record.proven and not record.launch.table
-        return cls(record.engine.name, record.origin, record.request, hosts=() if is_own else record.hosts)
+        hosts = () if is_own else record.hosts
+        return cls(record.engine.name, record.origin, record.request, is_remembered=True, hosts=hosts)
 
     @classmethod
     def same_as(cls, record: Record) -> "InstallRequest":
@@ -60,19 +66,18 @@ class InstallRequest:
         return replace(cls.like(record), version=record.engine.release, digest=record.digest)
 
 
-def project_of(record: Record) -> Project:
-    """The built-in one, if the install's own has stayed where it was prepared."""
-    directory = Path(record.origin.project) if record.origin.project else None
-    return Project.load(directory if directory and directory.is_dir() else None)
-
-
 def given_trust(key: Path | None, identity: str | None, issuer: str | None) -> Trust | None:
-    if (identity is None) != (issuer is None) or (key and identity):
+    if (identity is None) != (issuer is None) or (key and identity is not None):
         raise InputError(
             "Give either --key, or both --identity and --issuer.", "docs/repositories.md explains signing."
         )
-    trust = Trust(public_key=str(key) if key else None, identity=identity, issuer=issuer)
-    return with_key_text(trust, Path.cwd()) if trust.is_set else None
+    if key:
+        return Trust(public_key=read_public_key(str(key), Path.cwd()))
+    if identity is None or issuer is None:
+        return None
+    if not identity.strip() or not issuer.strip():
+        raise InputError("--identity and --issuer cannot be empty.", "Check the variable that should hold it.")
+    return Trust(identity=identity, issuer=issuer)
 
 
 @dataclass(frozen=True)
@@ -97,58 +102,94 @@ class InstallOptions:
     defines: Sequence[str] = ()
     """Each `NAME=VALUE`."""
     with_page: bool = True
+    reset: bool = False
+    """Keep nothing that was required of the earlier install."""
 
-    def _reference(self, pin: Pin | None, default: str) -> str:
-        if self.engine_source is None and not self.defines:
-            return canonical(self.source or (pin.registry if pin else default))
-        if canonical(self.source or SOURCE) != SOURCE:
+    @property
+    def _changes_recipe(self) -> bool:
+        return self.engine_source is not None or bool(self.defines)
+
+    def _named_reference(self, pin: Pin | None) -> str | None:
+        if self._changes_recipe and self.source not in (None, SOURCE):
             raise InputError("--source and -D change a build, and published parts are built.", "Leave --from out.")
-        return SOURCE
+        if self._changes_recipe:
+            return SOURCE
+        if self.source is not None:
+            return canonical(self.source)
+        return canonical(pin.registry) if pin else None
 
     def _changes(self, project: Project, engine: str) -> RecipeChanges | None:
-        if self.engine_source is None and not self.defines:
+        if not self._changes_recipe:
             return None
         from variantkit.builder.changes import recipe_changes  # noqa: PLC0415 - a download needs no builder
 
-        return recipe_changes(project, engine, self.engine_source, self.defines)
+        return recipe_changes(project, engine, self.engine_source, self.defines, is_offline=self.is_offline)
 
-    def request(self) -> InstallRequest:
+    def _lock(self, engine: str, earlier: Record | None) -> tuple[str | None, Pin | None]:
+        if self.locked:
+            return recordable(str(self.locked.absolute())), read_pin(self.locked, engine)
+        if earlier is None or self.write_lock:  # to write a lock is to move it
+            return None, None
+        return earlier.origin.lock, pin_of(earlier)
+
+    def _check_lock(self, engine: str, wanted: str | None, origin: Origin, pin: Pin) -> None:
+        way_out = "" if self.locked else " --reset drops the lock, and with it the registry and the key."
+        if origin.reference == SOURCE:
+            message = f"{origin.lock} pins {engine} to published parts, which a build from source does not use."
+            raise InputError(message, f"Leave out --from, --source and -D.{way_out}")
+        if wanted not in (None, pin.release, pin.release.rpartition("-")[0]):
+            message = f"{origin.lock} pins {engine}@{pin.release}, not {wanted}."
+            raise InputError(message, f"Leave @{wanted} out.{way_out}")
+
+    def _check_origin(self, engine: str, origin: Origin) -> None:
+        if origin.channel and origin.reference == SOURCE:
+            message = f"'{origin.channel}' is not a version, and a build from source has no channels."
+            raise InputError(message, f"Add --from REF, or write a version as in {engine}@1.8.5.")
+        if self.trust and origin.reference == SOURCE:
+            raise InputError("A build from source has no signature to check.", "Add --from REF.")
+        if self.write_lock:
+            check_lockable(self.write_lock, origin.reference)
+
+    def _preferences(self, settings: Settings, variants: Variants) -> Request:
+        if self.cpu is not None and not re.fullmatch(NAME_PATTERN, self.cpu):
+            raise InputError(f"'{self.cpu}' is not a CPU level.", f"Name one level, such as haswell, or {ALL_LEVELS}.")
+        gpu = GpuChoice.parse(settings.gpu if self.gpu is None else self.gpu, variants)
+        level, all_levels = (None, True) if (self.cpu or "").lower() == ALL_LEVELS else (self.cpu, None)
+        return Request(gpu=gpu, cpu=level, all_levels=all_levels, allow_software=self.allow_software)
+
+    def request(self, home: Home | None = None) -> InstallRequest:
+        """With a `home`, what was required of the engine's install there still holds."""
         project, settings = Project.load(self.project), load_settings()
         engine, wanted = engine_and_wanted(self.engine, project)
         channel, version = (wanted, None) if wanted and is_channel(wanted) else (None, wanted)
-        pin = read_pin(self.locked, engine, version) if self.locked else None
-        reference = self._reference(pin, default_reference(settings, project.variants))
-        if pin and reference == SOURCE:
-            message = "--locked pins published parts, which a build from source does not use."
-            raise InputError(message, "Leave out --from, --source and -D.")
-        if channel and reference == SOURCE:
-            message = f"'{channel}' is not a version, and a build from source has no channels."
-            raise InputError(message, f"Add --from REF, or write a version as in {engine}@1.8.5.")
-        if self.write_lock:
-            check_lockable(self.write_lock, reference)
-        if self.cpu is not None and not re.fullmatch(NAME_PATTERN, self.cpu):
-            raise InputError(f"'{self.cpu}' is not a CPU level.", f"Name one level, such as haswell, or {ALL_LEVELS}.")
         if self.toolchain != AUTO_TOOLCHAIN:
             project.toolchain(self.toolchain)
-        directory = recordable(str(project.directory)) if project.directory else None
-        gpu = GpuChoice.parse(self.gpu or settings.gpu, project.variants)
-        level, all_levels = (None, True) if (self.cpu or "").lower() == ALL_LEVELS else (self.cpu, None)
+        earlier = home.latest(engine) if home and not self.reset else None
+        lock, pin = self._lock(engine, earlier)
+        named = self._named_reference(pin if self.locked else None)
+        default = default_reference(settings, project.variants)
+        kept = None if named else kept_reference(earlier, default)
         origin = Origin(
-            reference=recordable(reference),
-            project=directory,
+            reference=recordable(named or kept or canonical(default)),
+            is_default=None if named else (earlier.origin.is_default if earlier and kept else True),
+            project=recordable(str(project.directory)) if project.directory else None,
             toolchain=self.toolchain,
             channel=channel,
             changes=self._changes(project, engine),
             without_page=None if self.with_page else True,
             trust=self.trust,
+            lock=lock,
         )
+        if pin:
+            self._check_lock(engine, wanted, origin, pin)
+        self._check_origin(engine, origin)
         return InstallRequest(
             engine,
-            origin,
-            Request(gpu=gpu, cpu=level, all_levels=all_levels, allow_software=self.allow_software),
+            with_earlier_trust(origin, earlier) if earlier else origin,
+            self._preferences(settings, project.variants),
             version=pin.release if pin else version,
             digest=pin.digest if pin else None,
-            is_locked=pin is not None,
+            is_remembered=kept not in (None, default),
             hosts=[host if isinstance(host, Host) else read_json(host, Host) for host in self.hosts],
             wanted_models=self.models,
             login=self.login,

@@ -10,17 +10,21 @@ from variantkit.errors import InputError, IntegrityError
 from variantkit.events import Reporter
 from variantkit.host.detect import detect
 from variantkit.install.home import Home, Seen
-from variantkit.install.options import InstallRequest, project_of
+from variantkit.install.logins import open_origin
+from variantkit.install.options import InstallRequest
 from variantkit.install.part_source import InstalledParts, PartSource, PublishedParts
+from variantkit.install.requirements import configured_trust, project_of, required_trust
 from variantkit.install.yanks import warn_if_yanked
 from variantkit.model.host import Host
 from variantkit.model.part import Part, with_runtimes
 from variantkit.model.record import Record
 from variantkit.model.request import Request
+from variantkit.model.settings import Trust
 from variantkit.model.variants import Variants
 from variantkit.oci import resolve as releases
 from variantkit.oci.bundles import TAMPERED
-from variantkit.oci.reference import SOURCE, open_source, trust_for
+from variantkit.oci.reference import SOURCE, open_source
+from variantkit.oci.repository import Repository
 from variantkit.select import Selection, Selector
 from variantkit.select.fleet import common_gpu
 
@@ -34,6 +38,7 @@ class Resolved:
     seen_as: str | None = None
     """The name to remember it under, if it is the signed and newest release of a repository."""
     yanked_past: Sequence[str] = ()
+    repository: Repository | None = None
 
     def selectors(self) -> list[Selector]:
         request, source = self.request, self.source
@@ -80,10 +85,10 @@ def _from_recipe(request: InstallRequest, project: Project, home: Home, reporter
     from variantkit.install.built_parts import BuiltParts, cache_builders  # noqa: PLC0415
     from variantkit.install.source_plan import SourcePlanner  # noqa: PLC0415
 
-    if request.origin.trust:
-        raise InputError("A build from source has no signature to check.", "Add --from REF.")
     hosts = _hosts(request, project.variants)
-    builders = cache_builders(project, request.engine, request.origin.toolchain, hosts[0].platform, reporter)
+    builders = cache_builders(
+        project, request.engine, request.origin.toolchain, hosts[0].platform, reporter, is_offline=request.is_offline
+    )
     planner = SourcePlanner(
         builders, hosts, request.preferences, bool(request.hosts), request.is_offline, request.whole_gpus
     )
@@ -96,14 +101,25 @@ def _from_recipe(request: InstallRequest, project: Project, home: Home, reporter
     return Resolved(request, project.variants, hosts, source)
 
 
-def _from_repository(request: InstallRequest, variants: Variants, home: Home, reporter: Reporter) -> Resolved:
-    hosts, settings, reference = _hosts(request, variants), load_settings(), request.origin.reference
+def _open(request: InstallRequest, trust: Trust, home: Home, reporter: Reporter) -> Repository:
+    reference = request.origin.reference
     if request.is_offline and not reference.startswith("oci:"):
         message = f"--offline fetches nothing, and {reference} is a registry."
         raise InputError(message, "Use --from oci:DIR, which `variantkit mirror` fills, or --from source.")
-    repository = open_source(reference, settings, request.login, beside=request.beside, reporter=reporter)
-    trust = request.origin.trust or trust_for(reference, settings, variants)
-    channel, seen_as = request.origin.channel, None
+    if request.is_offline and trust.identity:
+        message = "--offline fetches nothing, and a keyless signature is checked against roots that cosign fetches."
+        raise InputError(message, "Leave --offline out, or require a key with --key.")
+    if request.is_remembered:
+        return open_origin(reference, home, request.login, reporter)
+    return open_source(reference, load_settings(), request.login, beside=request.beside, reporter=reporter)
+
+
+def _from_repository(request: InstallRequest, variants: Variants, home: Home, reporter: Reporter) -> Resolved:
+    origin = request.origin.model_copy(update={"configured_trust": configured_trust(request.origin, variants)})
+    request, hosts, reference = replace(request, origin=origin), _hosts(request, variants), origin.reference
+    trust = required_trust(origin, variants)
+    repository = _open(request, trust, home, reporter)
+    channel, seen_as = origin.channel, None
     if request.version:
         release = releases.resolve(repository, request.engine, request.version, trust)
         warn_if_yanked(repository, release.published.engine, trust, reporter)
@@ -116,13 +132,13 @@ def _from_repository(request: InstallRequest, variants: Variants, home: Home, re
             raise IntegrityError(message, TAMPERED)
     published = release.published
     if request.digest not in (None, published.digest):
-        pinned_by = "the lock says" if request.is_locked else "the install was made from"
+        pinned_by = "the lock says" if origin.lock else "the install was made from"
         raise IntegrityError(
             f"{published.engine.tag} in {repository.reference} is {published.digest}; {pinned_by} {request.digest}.",
             "Nothing was unpacked. Use a repository that has the pinned release, or install the new one.",
         )
     source = PublishedParts(home, repository, release, reporter)
-    return Resolved(request, variants, hosts, source, seen_as, release.yanked_past)
+    return Resolved(request, variants, hosts, source, seen_as, release.yanked_past, repository)
 
 
 def resolve(request: InstallRequest, home: Home, reporter: Reporter, *, dry: bool = False) -> Resolved:

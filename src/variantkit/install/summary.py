@@ -68,7 +68,7 @@ def _warning_of_damage(reporter: Reporter) -> Iterator[None]:
 
 
 def installed(home: Home, reporter: Reporter) -> list[dict[str, Any]]:
-    listed, yanks = [], YankFinder(reporter)
+    listed, yanks = [], YankFinder(home, reporter)
     for engine in home.engines():
         if home.live_id(engine) is None:
             with _warning_of_damage(reporter):

@@ -1,11 +1,11 @@
 """`variantkit upgrade --dry-run`: what an upgrade would bring, and at what cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from variantkit.events import Reporter
 from variantkit.install.home import Home
-from variantkit.install.lifecycle import resolve_newest, yank_of
+from variantkit.install.lifecycle import resolve_upgrade, yank_of
 from variantkit.model.cost import Cost
 
 
@@ -17,13 +17,13 @@ class UpgradePlan:
     is_current: bool
     yanked: str | None
     """Why the installed release was withdrawn."""
-    new_parts: tuple[str, ...]
+    new_parts: tuple[str, ...] = ()
     """If each best candidate passes its test."""
-    dropped_parts: tuple[str, ...]
-    new_programs: tuple[str, ...]
-    dropped_programs: tuple[str, ...]
-    cost: Cost
-    cores: int
+    dropped_parts: tuple[str, ...] = ()
+    new_programs: tuple[str, ...] = ()
+    dropped_programs: tuple[str, ...] = ()
+    cost: Cost = field(default_factory=Cost)
+    cores: int = 1
 
     def to_json(self) -> dict[str, Any]:
         facts = {name: value for name, value in vars(self).items() if name not in ("is_current", "cores")}
@@ -32,8 +32,10 @@ class UpgradePlan:
 
 def plan_upgrade(engine: str, home: Home, reporter: Reporter) -> UpgradePlan:
     live = home.live(engine)
-    yanked = yank_of(live)
-    resolved = resolve_newest(live, home, reporter, is_yanked=bool(yanked))
+    yanked, release = yank_of(live, home), live.engine.release
+    resolved = resolve_upgrade(live, home, reporter, is_yanked=bool(yanked))
+    if resolved is None:
+        return UpgradePlan(engine, release, release, is_current=True, yanked=None)
     source, wanted = resolved.source, resolved.first_choice(resolved.select())
     cost = source.cost(wanted)
     source.check(cost)
@@ -44,7 +46,7 @@ def plan_upgrade(engine: str, home: Home, reporter: Reporter) -> UpgradePlan:
     is_same_release = (source.engine, source.digest) == (live.engine, live.digest)
     return UpgradePlan(
         engine=engine,
-        installed=live.engine.release,
+        installed=release,
         offered=source.engine.release,
         is_current=is_same_release and not new_parts and not dropped_parts,
         yanked=yanked,

@@ -1,15 +1,15 @@
 """Tells users that a release which they have, or ask for, is yanked."""
 
-from variantkit.config.settings import load_settings
 from variantkit.errors import VariantkitError
 from variantkit.events import Reporter
-from variantkit.install.options import project_of
+from variantkit.install.home import Home
+from variantkit.install.logins import open_origin
+from variantkit.install.requirements import project_of, required_trust
 from variantkit.model.engine import Engine
 from variantkit.model.record import Record
 from variantkit.model.settings import Trust
 from variantkit.net.parallel import giving_up_after
 from variantkit.oci.notices import find_yank
-from variantkit.oci.reference import open_source, trust_for
 from variantkit.oci.repository import Repository
 
 _PATIENCE_SECONDS = 5
@@ -27,8 +27,8 @@ def warn_if_yanked(repository: Repository, engine: Engine, trust: Trust, reporte
 class YankFinder:
     """Asks where installs came from. A place that does not answer soon is reported once, and not asked again."""
 
-    def __init__(self, reporter: Reporter) -> None:
-        self._reporter = reporter
+    def __init__(self, home: Home, reporter: Reporter) -> None:
+        self._home, self._reporter = home, reporter
         self._silent: set[str] = set()
 
     def reason(self, record: Record) -> str | None:
@@ -37,9 +37,8 @@ class YankFinder:
             return None
         fault = "It did not answer."
         try:
-            settings = load_settings()
-            trust = record.origin.trust or trust_for(reference, settings, project_of(record).variants)
-            repository = open_source(reference, settings)
+            trust = required_trust(record.origin, project_of(record).variants)
+            repository = open_origin(reference, self._home)
             with giving_up_after(_PATIENCE_SECONDS):
                 notice = find_yank(repository, engine.name, engine.release, trust)
                 return notice.reason if notice else None

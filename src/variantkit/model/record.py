@@ -6,23 +6,9 @@ from variantkit.model.base import Digest, Format, Key, Name, RelativePath, Store
 from variantkit.model.engine import Engine
 from variantkit.model.gpu_table import RuntimeTable
 from variantkit.model.host import Host
+from variantkit.model.origin import Origin
 from variantkit.model.part import PROBE, SELFTEST, FileRecord, Part
-from variantkit.model.recipe import RecipeChanges
 from variantkit.model.request import Request
-from variantkit.model.settings import Trust
-from variantkit.model.toolchain import HOST_TOOLCHAIN
-
-
-class Origin(Stored):
-    """All that `upgrade` needs to ask again."""
-
-    reference: str = "source"
-    project: str | None = None
-    toolchain: Name = HOST_TOOLCHAIN
-    changes: RecipeChanges | None = Field(default=None, description="Of a build from source: --source and -D.")
-    without_page: bool | None = None
-    channel: Name | None = Field(default=None, description="The one that it follows, if not the stable one.")
-    trust: Trust | None = Field(default=None, description="Given on the command line, so no config file remembers it.")
 
 
 class HeldPart(Stored):

@@ -1,10 +1,11 @@
 """The user's config file and lock files."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from variantkit.model.base import Digest, EngineName, Format, Name, StrictModel
+from variantkit.model.registry_patterns import DIRECTORY, is_directory, registry_pattern
 
 
 class Trust(StrictModel):
@@ -30,12 +31,40 @@ class Trust(StrictModel):
 class RegistrySettings(Trust):
     ca_file: str | None = Field(default=None, description="Certificate authorities to trust for this registry.")
 
+    @field_validator("public_key", "identity", "issuer")
+    @classmethod
+    def _not_empty(cls, text: str | None) -> str | None:
+        if text is not None and not text.strip():
+            raise ValueError("is empty, and would check nothing; fill it in or delete the line")
+        return text
+
+
+def _meaning(name: str) -> str:
+    return name if is_directory(name) and name != DIRECTORY else registry_pattern(name)
+
+
+def _names_repositories(name: str) -> str:
+    _meaning(name)
+    return name
+
 
 class Settings(StrictModel):
     format: Format = 1
     registry: str | None = Field(default=None, description="The default for --from.")
     gpu: str = Field(default="auto", description="The default for --gpu.")
-    registries: dict[str, RegistrySettings] = Field(default={}, description="By REF, or by its leading part.")
+    registries: dict[Annotated[str, AfterValidator(_names_repositories)], RegistrySettings] = Field(
+        default={}, description="By REF, or by its leading part. A `*` stands for any text."
+    )
+
+    @field_validator("registries")
+    @classmethod
+    def _one_signer_each(cls, registries: dict[str, RegistrySettings]) -> dict[str, RegistrySettings]:
+        signers = {name: (own.public_key, own.identity, own.issuer) for name, own in registries.items() if own.is_set}
+        first_names: dict[str, str] = {}
+        for name, signer in signers.items():
+            if signers[first := first_names.setdefault(_meaning(name), name)] != signer:
+                raise ValueError(f"'{first}' and '{name}' cover the same repositories with different keys; keep one")
+        return registries
 
 
 class Pin(StrictModel):

@@ -1,20 +1,19 @@
-"""What a REF names, and the settings that apply to it."""
+"""What a REF names, and how it is opened."""
 
 import os
-import re
 from pathlib import Path
 
-from variantkit.config.reader import read_text
-from variantkit.config.settings import settings_file
 from variantkit.errors import InputError
 from variantkit.events import SILENT, Reporter
 from variantkit.files import user_path
-from variantkit.model.settings import RegistrySettings, Settings, Trust
+from variantkit.model.settings import Settings
 from variantkit.model.variants import Variants
 from variantkit.oci.credentials import Credentials, from_environment
 from variantkit.oci.layout import Layout
 from variantkit.oci.registry_name import RegistryName
 from variantkit.oci.repository import Repository
+from variantkit.oci.trust import ca_file_for
+from variantkit.oci.trust import trust_for as trust_for
 
 SOURCE = "source"
 
@@ -32,42 +31,11 @@ def default_reference(settings: Settings, variants: Variants) -> str:
     return os.environ.get("VARIANTKIT_REGISTRY") or settings.registry or variants.registry or SOURCE
 
 
-def _identity(reference: str) -> str:
-    """For matching settings, where another spelling of a registry must not escape its key."""
-    if reference.startswith("oci:"):
-        return canonical(reference)
-    host, _, path = re.sub(r"^https?://", "", reference).partition("/")
-    return f"{host.lower().removesuffix(':443').removesuffix(':80')}/{path}".rstrip("/")
-
-
-def _applicable(reference: str, settings: Settings) -> list[RegistrySettings]:
-    """The most specific first."""
-    own = f"{_identity(reference)}/"
-    keys = sorted(settings.registries, key=lambda key: len(_identity(key)), reverse=True)
-    return [settings.registries[key] for key in keys if own.startswith(f"{_identity(key)}/")]
-
-
-def with_key_text(trust: Trust, beside: Path) -> Trust:
-    key = trust.public_key
-    if key and "BEGIN PUBLIC KEY" not in key:
-        key = read_text(beside / user_path(key))
-    return Trust(public_key=key, identity=trust.identity, issuer=trust.issuer)
-
-
-def trust_for(reference: str, settings: Settings, variants: Variants) -> Trust:
-    if configured := next((each for each in _applicable(reference, settings) if each.is_set), None):
-        return with_key_text(configured, settings_file().parent)
-    is_forks = variants.registry is not None and _identity(variants.registry) == _identity(reference)
-    return Trust(public_key=variants.public_key if is_forks else None)
-
-
 def open_registry(name: RegistryName, settings: Settings, login: Credentials | None, reporter: Reporter) -> Repository:
     """With no `login`, only the one that Docker or Podman has stored for it."""
     from variantkit.oci.registry import Registry  # noqa: PLC0415 - oras takes half a second to import
 
-    ca_file = next((each.ca_file for each in _applicable(str(name), settings) if each.ca_file), None)
-    ca_file = str(settings_file().parent / user_path(ca_file)) if ca_file else None
-    return Registry(name, ca_file, login, reporter)
+    return Registry(name, ca_file_for(str(name), settings), login, reporter)
 
 
 def open_repository(

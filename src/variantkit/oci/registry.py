@@ -75,6 +75,10 @@ class Registry(Repository):
         self._container = Container(name.path, registry=name.api_host)
         self._container.registry, self._container.namespace, self._container.repository = name.api_host, None, name.path
 
+    @property
+    def accepted_login(self) -> Credentials | None:
+        return self._client.accepted_login
+
     def _url(self, address: str) -> str:
         return f"{self._client.prefix}://{address}"
 

@@ -12,6 +12,7 @@ from variantkit.errors import InputError, IntegrityError, NotFoundError, Registr
 from variantkit.events import Progress
 from variantkit.model.base import digest_of
 from variantkit.model.part import Part
+from variantkit.oci.credentials import Credentials
 from variantkit.oci.documents import MAX_CONFIG_BYTES, PartConfig, Release
 from variantkit.oci.entries import Artifact, IndexEntry
 from variantkit.oci.spec import MAX_DOCUMENT_BYTES, Descriptor, Manifest, decode, too_large
@@ -63,6 +64,11 @@ class Repository(ABC):
     reference: str
     is_local = False
     """Whether writers can lock it, and nothing in it expires."""
+
+    @property
+    def accepted_login(self) -> Credentials | None:
+        """The login from the command or its environment, if this repository has asked for it."""
+        return None
 
     @abstractmethod
     def _read_manifest(self, name: str) -> bytes:

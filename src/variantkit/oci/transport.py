@@ -27,7 +27,8 @@ _RETRIED_CODES = ("DIGEST_INVALID", "MANIFEST_BLOB_UNKNOWN")
 _REFUSED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 _LOG_IN = (
     "Check the repository's name. If it is private, log in with docker or podman, "
-    "or set VARIANTKIT_USERNAME and VARIANTKIT_PASSWORD."
+    "or set VARIANTKIT_USERNAME and VARIANTKIT_PASSWORD. "
+    "A new password goes only to a registry that the command or VARIANTKIT_REGISTRY names."
 )
 
 
@@ -51,6 +52,11 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
         self._login_fault: VariantkitError | None = None
         self._authorization: str | None = None
         self._logging_in = threading.Lock()
+
+    @property
+    def accepted_login(self) -> credentials.Credentials | None:
+        """The one that was given, once the registry has asked for it."""
+        return self._login if self._is_login_given and self._authorization else None
 
     def ask_for_push(self) -> None:
         """Quay makes a repository on the first request for such a token, and refuses even reads until then."""

@@ -1,0 +1,82 @@
+"""What a user required of an engine holds for its later installs: the registry, the signature and the lock."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from variantkit.config.project import Project, is_project
+from variantkit.config.settings import load_settings
+from variantkit.errors import InputError
+from variantkit.install.lock_file import read_pin
+from variantkit.model.origin import Origin
+from variantkit.model.part import Part
+from variantkit.model.record import Record
+from variantkit.model.settings import Pin, Trust
+from variantkit.model.variants import Variants
+from variantkit.oci.reference import SOURCE
+from variantkit.oci.trust import trust_for
+
+
+def project_of(record: Record) -> Project:
+    """The built-in one, if the install's own has stayed where it was prepared."""
+    directory = Path(record.origin.project) if record.origin.project else None
+    return Project.load(directory if directory and is_project(directory) else None)
+
+
+def configured_trust(origin: Origin, variants: Variants) -> Trust | None:
+    """Today's, or else the one that it was installed under: a config file that is not found lifts nothing."""
+    trust = trust_for(origin.reference, load_settings(), variants)
+    return trust if trust.is_set else origin.configured_trust
+
+
+def required_trust(origin: Origin, variants: Variants) -> Trust:
+    if origin.trust and not origin.trust.is_set:
+        message = f"The key that was given for {origin.reference} was an empty file, so nothing has been checked."
+        raise InputError(message, "Install the engine again, with the right --key or with --reset.")
+    return origin.trust or configured_trust(origin, variants) or Trust()
+
+
+def pin_of(record: Record) -> Pin | None:
+    """What its lock file pins now. If that file is gone, the install stays as it is."""
+    origin = record.origin
+    if origin.lock is None or record.digest is None:
+        return None
+    if Path(origin.lock).exists():
+        # Its password was for the registry that it came from, whichever the file names since.
+        return read_pin(Path(origin.lock), record.engine.name).model_copy(update={"registry": origin.reference})
+    return Pin(registry=origin.reference, release=record.engine.release, digest=record.digest)
+
+
+def kept_reference(earlier: Record | None, default: str) -> str | None:
+    """The earlier install's repository, unless it was only the default and another has been set."""
+    if earlier is None or earlier.origin.reference == SOURCE:
+        return None
+    return None if earlier.origin.is_default and default != SOURCE else earlier.origin.reference
+
+
+def with_earlier_trust(origin: Origin, earlier: Record) -> Origin:
+    """A key from the command line holds for every repository; a configured one for its own."""
+    is_same_place = origin.reference == earlier.origin.reference != SOURCE
+    configured = configured_trust(earlier.origin, project_of(earlier).variants) if is_same_place else None
+    return origin.model_copy(update={"trust": origin.trust or earlier.origin.trust, "configured_trust": configured})
+
+
+def build_id(digest: str | None, parts: Iterable[Part]) -> str:
+    """Tells two builds of one release apart."""
+    return digest or next(part.key for part in parts if part.kind == "core")
+
+
+def _build_of(record: Record) -> str:
+    return build_id(record.digest, (held.part for held in record.parts))
+
+
+def after_rollback(earlier: Record, left: Record) -> Origin:
+    """The earlier install's origin, with what has been required since, and a mark on what was left."""
+    old, new = earlier.origin, left.origin
+    if old.reference != new.reference:
+        return old.model_copy(update={"trust": new.trust or old.trust})
+    is_same_release = left.engine.release == earlier.engine.release
+    marks = {*(old.rolled_back or ()), *(new.rolled_back or ())}
+    marks.add(_build_of(left) if is_same_release else left.engine.release)
+    marks -= {earlier.engine.release, _build_of(earlier)}
+    since = {field: getattr(new, field) or getattr(old, field) for field in ("trust", "configured_trust", "lock")}
+    return old.model_copy(update=since | {"rolled_back": tuple(sorted(marks)) or None})
