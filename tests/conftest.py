@@ -16,10 +16,6 @@ def pytest_addoption(parser):
         parser.addoption(option, action="store_true", help=f"also run the tests marked {marker}")
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "backend_ops: builds llama's test-backend-ops; run with --backend-ops")
-
-
 def pytest_collection_modifyitems(config, items):
     for item in items:
         for marker, option in OPT_IN.items():

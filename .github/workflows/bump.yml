@@ -56,7 +56,8 @@ jobs:
           git -c user.name='github-actions[bot]' -c user.email='41898282+github-actions[bot]@users.noreply.github.com' \
             commit --all --message 'Move the engine pins to their newest sources'
           git push --force origin new-pins
-          jq -r '.[] | "- \(.engine): \(.summary)"' "$RUNNER_TEMP/bumps.json" > "$RUNNER_TEMP/body"
+          # Indented as code, since a summary may quote a server's error.
+          jq -r '.[] | "\(.engine): \(.summary)" | "    " + gsub("[\r\n]+"; " ")' "$RUNNER_TEMP/bumps.json" > "$RUNNER_TEMP/body"
           if [ -z "$(gh pr list --head new-pins)" ]; then
             gh pr create --head new-pins --title 'New engine pins' --body-file "$RUNNER_TEMP/body"
           else

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,7 +47,8 @@ def _unpack_image(name: ImageName, tree: Path, platform: str | None, reporter: R
         image = read_image(repository, name, None)  # whoever reads its files says which platform they are for
     except NotAnImageError as error:
         if repository.is_local and any(map(PART_TAG.fullmatch, repository.tags())):
-            error.hint = f"It holds variantkit's own parts. Run: variantkit show ENGINE --from {name.repository}"
+            reference = shlex.quote(name.repository)
+            error.hint = f"It holds variantkit's own parts. Run: variantkit show ENGINE --from {reference}"
         raise
     tree.mkdir()
     ImageFiles(repository, image, reporter).unpack(tree)

@@ -30,7 +30,7 @@ def _opened(reference: str, username: str | None, password_stdin: bool) -> "Repo
 
 def _audience(repository: "Repository", project: "Project", new_signer: bool) -> "Audience":
     from variantkit.config.settings import load_settings
-    from variantkit.oci.reference import trust_for
+    from variantkit.oci.trust import trust_for
     from variantkit.release.audience import Audience
 
     return Audience(repository, trust_for(repository.reference, load_settings(), project.variants), new_signer)

@@ -160,15 +160,23 @@ class Home:
 
     @contextmanager
     def changing(self, reporter: Reporter) -> Iterator[None]:
-        """One command changes a home at a time, and first clears up after any that was killed."""
+        """One command changes a home at a time. It clears up after any that was killed, and after its own failure."""
         with locked(self.root / "lock", reporter):
-            for directory in (self.root, self.temporary):
+            self._clear_up()
+            try:
+                yield
+            except BaseException:
+                with suppress(OSError):
+                    self._clear_up()
+                raise
+
+    def _clear_up(self) -> None:
+        for directory in (self.root, self.temporary):
+            remove_temporaries(directory)
+        for engine in self.folders():
+            for directory in (self.engine_directory(engine), *self.installs(engine)):
                 remove_temporaries(directory)
-            for engine in self.folders():
-                for directory in (self.engine_directory(engine), *self.installs(engine)):
-                    remove_temporaries(directory)
-                self._settle_pending(engine)
-            yield
+            self._settle_pending(engine)
 
     def _settle_pending(self, engine: str) -> None:
         for directory in (path for path in self.installs(engine) if (path / PENDING).exists()):

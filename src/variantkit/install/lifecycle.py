@@ -69,7 +69,9 @@ def resolve_upgrade(live: Record, home: Home, reporter: Reporter, *, is_yanked: 
         return resolved
     name, release = offered.engine.name, offered.engine.release
     reporter.note(f"Skipping {name} {release}, which was rolled back. To take it: variantkit install {name}@{release}")
-    return None
+    if live.has_loader:
+        return None
+    return resolve(replace(InstallRequest.like(live), version=live.engine.release, digest=live.digest), home, reporter)
 
 
 def upgrade(engine: str, home: Home, reporter: Reporter) -> Installed:

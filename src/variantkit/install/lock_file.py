@@ -1,5 +1,6 @@
 """Lock files, which pin each engine to the digest of one release."""
 
+import shlex
 from pathlib import Path
 
 import tomlkit
@@ -15,9 +16,8 @@ from variantkit.oci.reference import SOURCE
 def read_pin(path: Path, engine: str) -> Pin:
     pin = read_toml(path, LockFile).engines.get(engine)
     if pin is None:
-        raise InputError(
-            f"{path} does not pin {engine}.", f"Add it with: variantkit install {engine} --write-lock {path}"
-        )
+        hint = f"Add it with: variantkit install {engine} --write-lock {shlex.quote(str(path))}"
+        raise InputError(f"{path} does not pin {engine}.", hint)
     return pin
 
 

@@ -48,7 +48,7 @@ def plan_upgrade(engine: str, home: Home, reporter: Reporter) -> UpgradePlan:
         engine=engine,
         installed=release,
         offered=source.engine.release,
-        is_current=is_same_release and not new_parts and not dropped_parts,
+        is_current=is_same_release and live.has_loader and not new_parts and not dropped_parts,
         yanked=yanked,
         new_parts=new_parts,
         dropped_parts=dropped_parts,

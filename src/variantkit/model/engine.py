@@ -26,7 +26,7 @@ class Engine(Stored):
     model_flags: tuple[Line, ...] | None = None
     model_flags_by_program: dict[Name, tuple[Line, ...]] | None = None
     samples: tuple[Name, ...] | None = Field(default=None, description="Words in the example that are input files.")
-    foreign: bool = Field(default=False, description="Built elsewhere, so it has ggml's own loader.")
+    foreign: bool = Field(default=False, description="Built elsewhere, so an install adds variantkit's loader.")
     localai: LocalAI | None = None
 
     @field_validator("example", "inference", mode="before")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints
 
 from variantkit.errors import IntegrityError, NotFoundError
 from variantkit.model.base import Digest, EngineName, Format, Name, Stored
@@ -22,6 +22,11 @@ NOTICE = "application/vnd.variantkit.notice.v1+json"
 MAX_REASON = 1000
 
 
+def _one_line(text: str) -> str:
+    """A repository's words must not pass for lines of variantkit's own."""
+    return " ".join(text.split())
+
+
 class Notice(Stored):
     format: Format = 1
     kind: Literal["hold", "promotion", "yank"]
@@ -29,7 +34,7 @@ class Notice(Stored):
     release: Name
     digest: Digest = Field(description="Of the release's whole index.")
     channel: Name | None = Field(default=None, description="Of a promotion.")
-    reason: Annotated[str, StringConstraints(max_length=MAX_REASON)] | None = None
+    reason: Annotated[str, StringConstraints(max_length=MAX_REASON), AfterValidator(_one_line)] | None = None
     fallbacks: dict[Name, Name] | None = Field(
         default=None, description="Of a yank: by channel, the oldest release that its users may be moved to."
     )

@@ -13,7 +13,6 @@ from variantkit.oci.layout import Layout
 from variantkit.oci.registry_name import RegistryName
 from variantkit.oci.repository import Repository
 from variantkit.oci.trust import ca_file_for
-from variantkit.oci.trust import trust_for as trust_for
 
 SOURCE = "source"
 

@@ -22,13 +22,14 @@ from variantkit.oci.documents import Release
 from variantkit.oci.entries import IndexEntry
 from variantkit.oci.lookup import default_releases
 from variantkit.oci.notices import read_notices
-from variantkit.oci.reference import open_for_copying, trust_for
+from variantkit.oci.reference import open_for_copying
 from variantkit.oci.repository import Repository
 from variantkit.oci.resolve import ResolvedRelease, engine_and_wanted, resolve
 from variantkit.oci.spec import INDEX
 from variantkit.oci.statements import Statement, write_statement
 from variantkit.oci.tagging import move_tags, require_own_tags, until_settled, version_digest
 from variantkit.oci.tags import hold_tag, original_tag, promotion_tag, referrers_tag, release_tag, subset_tag, yank_tag
+from variantkit.oci.trust import trust_for
 from variantkit.release.audience import Audience
 from variantkit.release.claims import changing, claiming
 from variantkit.release.sbom import copy_sbom

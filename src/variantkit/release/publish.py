@@ -14,10 +14,10 @@ from variantkit.model.settings import Trust
 from variantkit.oci.copying import Copy, make_copies, needed_copies
 from variantkit.oci.documents import Release
 from variantkit.oci.entries import IndexEntry
-from variantkit.oci.reference import trust_for
 from variantkit.oci.repository import Repository
 from variantkit.oci.resolve import resolve, resolve_latest_build
 from variantkit.oci.signatures import Signer, trusted_bundle
+from variantkit.oci.trust import trust_for
 from variantkit.release.assembly import as_published, as_signed, assembled
 from variantkit.release.audience import Audience
 from variantkit.release.checks import check_copies, check_release, require_rebuilt

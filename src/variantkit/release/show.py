@@ -13,9 +13,10 @@ from variantkit.model.variants import Variants
 from variantkit.oci.catalog import Catalog
 from variantkit.oci.credentials import Credentials
 from variantkit.oci.notices import find_yank
-from variantkit.oci.reference import SOURCE, canonical, default_reference, open_source, trust_for
+from variantkit.oci.reference import SOURCE, canonical, default_reference, open_source
 from variantkit.oci.repository import Repository
 from variantkit.oci.resolve import ResolvedRelease, engine_and_wanted, resolve
+from variantkit.oci.trust import trust_for
 from variantkit.release.changes import Changes, changes_between
 from variantkit.release.coverage import Support, coverage
 from variantkit.release.provenance import CiRun, Details, read_details
