@@ -16,7 +16,7 @@ from harness import VARIANTKIT, WORK, interleaved, limit, measure, row
 from support import engines
 from support.registry import free_port, wait_for
 
-from variantkit.files import locked
+from variantkit.system.files import locked
 
 ONE_MORE = {"whisper": "whisper-vad-speech-segments", "llama": "llama-imatrix"}
 CHAT = {

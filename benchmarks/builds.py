@@ -11,14 +11,14 @@ from harness import VARIANTKIT, WORK, measure
 from support import engines
 from support.tools import BUILD_CACHE, vk
 
-from variantkit.builder.sources import Sources
-from variantkit.builder.tls import TlsSource
-from variantkit.builder.toolchain import Toolchain
 from variantkit.config.project import Project
-from variantkit.events import SILENT
-from variantkit.files import locked
-from variantkit.host.machine import own_platform
-from variantkit.model.toolchain import HOST_TOOLCHAIN
+from variantkit.model.policy.toolchain import HOST_TOOLCHAIN
+from variantkit.reporter import SILENT
+from variantkit.sources.sources import Sources
+from variantkit.system.files import locked
+from variantkit.system.machine import own_platform
+from variantkit.toolchains.openssl import TlsSource
+from variantkit.toolchains.toolchain import Toolchain
 
 NATIVE = "upstream's defaults"
 TOOLCHAINS = ("portable", "host")

@@ -12,23 +12,23 @@ from pathlib import Path
 from harness import WORK, row
 from support import hosts, small_releases
 
-from variantkit.archive import extract, tar_entries
+from variantkit.archives.extraction import extract, tar_entries
+from variantkit.archives.unzip import zip_entries
 from variantkit.config.project import Project
 from variantkit.config.reader import read_toml
 from variantkit.errors import InputError
-from variantkit.events import SILENT
-from variantkit.install import store
-from variantkit.install.home import Home
-from variantkit.install.summary import available
-from variantkit.model.request import Request
-from variantkit.model.settings import Settings
-from variantkit.oci.documents import Release
-from variantkit.oci.entries import Artifact
+from variantkit.home import store
+from variantkit.home.home import Home
+from variantkit.manage.summary import available
+from variantkit.model.install.preferences import Preferences
+from variantkit.model.install.settings import Settings
 from variantkit.oci.layout import Layout
-from variantkit.oci.packing import QUICKEST, pack_part
 from variantkit.oci.spec import MANIFEST, TAG_NOTE, Descriptor
+from variantkit.parts.layers import QUICKEST, pack_part
+from variantkit.repo.documents import Release
+from variantkit.repo.entries import Artifact
+from variantkit.reporter import SILENT
 from variantkit.select import Selector
-from variantkit.unzip import zip_entries
 
 
 def fresh(scratch):
@@ -66,7 +66,7 @@ def parts(count, _scratch):
     names = ["core", *(f"level{number}" for number in range(count - 1))]
     artifacts = [Artifact(small_releases.part_named(name), Descriptor.of(name.encode(), MANIFEST)) for name in names]
     index, variants = Release.assemble(small_releases.engine_of(), artifacts).content, Project.load().variants
-    return lambda: Selector("whisper", hosts.host(), Release.decode(index).parts, variants, Request()).select()
+    return lambda: Selector("whisper", hosts.host(), Release.decode(index).parts, variants, Preferences()).select()
 
 
 def files(count, scratch):

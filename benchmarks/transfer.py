@@ -11,9 +11,9 @@ from support.registry import docker_registry
 from support.releases import Variation
 from support.tools import KEPT, run, vk, vk_json
 
-from variantkit.model.part import Part
+from variantkit.model.release.part import Part
 from variantkit.oci.layout import Layout
-from variantkit.oci.packing import QUICKEST, pack_part
+from variantkit.parts.layers import QUICKEST, pack_part
 
 PARTS = KEPT / "gpu"
 

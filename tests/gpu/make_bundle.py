@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from support import engines
 from support.tools import BUILD_CACHE, REPOSITORY, run, vk
 
-from variantkit.files import replacing
+from variantkit.system.files import replacing
 
 LIMIT_BYTES = 60_000_000
 TOP = "gpu-proof"

@@ -73,8 +73,8 @@ class Proving:
             return subprocess.CompletedProcess(command, child.returncode, output.read(), "".join(errors[-ERROR_LINES:]))
 
     def quote(self, title, text):
-        from variantkit.install.report import private_names  # noqa: PLC0415 - only once main() has found the bundle
-        from variantkit.install.report_text import code_block  # noqa: PLC0415
+        from variantkit.manage.report import private_names  # noqa: PLC0415 - only once main() has found the bundle
+        from variantkit.manage.report_text import code_block  # noqa: PLC0415
 
         self.sections.append(f"{title}\n\n{code_block(private_names([HERE]).removed_from(text))}")
 
@@ -89,8 +89,8 @@ class Proving:
         self.require_success(self.variantkit("install", "whisper", *choices), "`variantkit install`")
 
     def verify(self):
-        from variantkit.install.report import Report  # noqa: PLC0415 - as above
-        from variantkit.install.report_text import markdown  # noqa: PLC0415
+        from variantkit.manage.report import Report  # noqa: PLC0415 - as above
+        from variantkit.manage.report_text import markdown  # noqa: PLC0415
 
         done = self.variantkit("verify", "whisper", "--model", str(HERE / MODEL), "--report", "--json")
         report = Report.model_validate_json(done.stdout) if done.stdout else None

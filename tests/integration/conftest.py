@@ -6,7 +6,7 @@ from support.tools import BUILD_CACHE, KEPT, need, run, unavailable, vk, vk_json
 
 from variantkit.config.project import Project
 from variantkit.host.detect import detect
-from variantkit.host.machine import own_platform
+from variantkit.system.machine import own_platform
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,10 +6,10 @@ from promises.artifacts import NO_PASSWORD
 from promises.homes import launch
 from support.registry import docker_registry
 
-from variantkit.model.settings import Settings
+from variantkit.model.install.settings import Settings
+from variantkit.oci.cosign import Signer
 from variantkit.oci.reference import open_repository
-from variantkit.oci.signatures import Signer
-from variantkit.release.sbom import attach_sbom
+from variantkit.release.sbom.storage import attach_sbom
 
 
 def test_what_it_published_and_packed_is_shown(new, stored):

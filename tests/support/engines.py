@@ -8,11 +8,11 @@ from pathlib import Path
 from unittest import mock
 
 from support.tools import BUILD_CACHE, KEPT, need, run, unavailable
-from variantkit.builder.sources import Sources, tree_key
 from variantkit.config.project import Project
-from variantkit.events import SILENT
-from variantkit.files import file_digest, locked, scratch_directory
 from variantkit.model.base import key_of
+from variantkit.reporter import SILENT
+from variantkit.sources.sources import Sources, tree_key
+from variantkit.system.files import file_digest, locked, scratch_directory
 
 JFK = "ask not what your country can do for you"
 HERE = Path(__file__).parent

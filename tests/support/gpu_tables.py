@@ -2,10 +2,10 @@
 
 from variantkit.config.project import Project
 from variantkit.install.gather import module_launch
-from variantkit.install.loader_settings import conf
-from variantkit.model.engine import Engine
-from variantkit.model.record import Contents, HeldPart, Launch, LaunchTable
-from variantkit.model.request import GpuChoice, Request
+from variantkit.launcher.loader_settings import conf
+from variantkit.model.install.preferences import GpuChoice, Preferences
+from variantkit.model.install.record import HeldPart, InstallPlan, Launch, LaunchTable
+from variantkit.model.release.engine import Engine
 from variantkit.plan import Inputs, Planner
 from variantkit.select.table import runtime_tables
 
@@ -22,8 +22,8 @@ def table_conf(parts):
     levels = tuple(part.key for part in reversed(parts) if part.kind == "cpu")
     table = LaunchTable(
         levels=levels,
-        gpus=[module_launch(part, part.launch, Request()) for part in parts if part.kind == "gpu"],
+        gpus=[module_launch(part, part.launch, Preferences()) for part in parts if part.kind == "gpu"],
         runtimes=runtime_tables(RECIPE.name, parts, PROJECT.variants, allow_software=False, is_required=False),
     )
     held = [HeldPart(part=part, layers={}) for part in parts]
-    return conf(Contents(engine=Engine.of(RECIPE), parts=held, launch=Launch(cpus=levels, table=table)))
+    return conf(InstallPlan(engine=Engine.of(RECIPE), parts=held, launch=Launch(cpus=levels, table=table)))

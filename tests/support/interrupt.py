@@ -13,9 +13,9 @@ import sys
 from pathlib import Path
 
 from variantkit import api
-from variantkit.events import SILENT
-from variantkit.install.home import Home
-from variantkit.install.store import damaged
+from variantkit.home.home import Home
+from variantkit.home.store import damaged
+from variantkit.reporter import SILENT
 
 CHANGES = {"os.rename", "os.link", "os.symlink", "os.mkdir", "os.remove", "os.rmdir", "open"}
 NEED_SPACE = CHANGES - {"os.remove", "os.rmdir"}

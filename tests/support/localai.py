@@ -18,7 +18,7 @@ from google.protobuf.message_factory import GetMessageClass
 from support.registry import free_port
 from support.tools import REPOSITORY
 from variantkit.bridge.messages import SERVICE
-from variantkit.install.home import Home
+from variantkit.home.home import Home
 
 MESSAGE_BYTES = 50 << 20
 LOAD_DEFAULTS = {"ContextSize": 1024, "NBatch": 512, "NGPULayers": 99999999, "Threads": 2, "FlashAttention": "auto"}

@@ -8,9 +8,9 @@ import rattler
 
 from support.engines import USUAL_TRUST
 from support.tools import KEPT, need, run
-from variantkit.builder.downloads import download
-from variantkit.events import SILENT
-from variantkit.files import locked, scratch_directory
+from variantkit.net.downloads import download
+from variantkit.reporter import SILENT
+from variantkit.system.files import locked, scratch_directory
 
 
 def _kept(name, fetch):

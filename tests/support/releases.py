@@ -6,20 +6,20 @@ from pathlib import Path
 
 from support.engines import source_tree
 from support.tools import compile_c, need, run
-from variantkit.audit.links import Linker
+from variantkit.audit.linker import Linker
 from variantkit.audit.tree import read_files
-from variantkit.builder.gate import Gate
-from variantkit.builder.packer import Packer, UnpackedPart
 from variantkit.config.project import Project
-from variantkit.events import SILENT
-from variantkit.files import file_digest
-from variantkit.install import store
-from variantkit.install.home import Home
+from variantkit.home import store
+from variantkit.home.home import Home
 from variantkit.model.base import key_of
-from variantkit.model.part import Part
-from variantkit.oci.documents import INDEX, Release
+from variantkit.model.release.part import Part
 from variantkit.oci.layout import Layout
-from variantkit.oci.packing import QUICKEST
+from variantkit.parts.checks import PartChecks
+from variantkit.parts.layers import QUICKEST
+from variantkit.parts.packer import Packer, UnpackedPart
+from variantkit.repo.documents import INDEX, Release
+from variantkit.reporter import SILENT
+from variantkit.system.files import file_digest
 
 NATIVE = Path(__file__).with_name("native")
 KERNEL = 'extern "C" __attribute__((global)) void kernel(int *out) { *out = 1; }'
@@ -97,7 +97,7 @@ class Variation:
             "launch": runtime and variants.runtimes[runtime].launch(has_vendor_libraries="uses" in fields),
         }
         own = [binary for binary in tree.binaries if binary.path in files]
-        gate = Gate(Part(**planned | fields), own, tree, Linker(tree, [], variants.audit), variants)
+        gate = PartChecks(Part(**planned | fields), own, tree, Linker(tree, [], variants.audit), variants)
         (self.artifacts[name],) = Packer(self.layout, QUICKEST, SILENT).pack([UnpackedPart(gate, files)])
         if kind == "runtime":
             self._beside |= files

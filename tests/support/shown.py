@@ -5,8 +5,8 @@ from pathlib import Path
 
 from support.small_releases import engine_of, part_named, tag_as_newest
 from variantkit.model.base import key_of
-from variantkit.oci.documents import Release
-from variantkit.oci.packing import QUICKEST, pack_part
+from variantkit.parts.layers import QUICKEST, pack_part
+from variantkit.repo.documents import Release
 
 GIT = {"git": "https://github.com/ggml-org/whisper.cpp.git", "commit": "a" * 40}
 

@@ -6,22 +6,22 @@ from pathlib import Path
 
 from variantkit.config.project import Project
 from variantkit.errors import NotFoundError
-from variantkit.events import SILENT, Reporter
 from variantkit.model.base import digest_of, key_of
-from variantkit.model.engine import Engine
-from variantkit.model.part import Part
-from variantkit.model.settings import Trust
-from variantkit.oci.documents import Release
-from variantkit.oci.entries import PART_NOTE
+from variantkit.model.install.settings import Trust
+from variantkit.model.release.engine import Engine
+from variantkit.model.release.part import Part
 from variantkit.oci.layout import Layout
-from variantkit.oci.packing import QUICKEST, pack_part
 from variantkit.oci.repository import Repository
-from variantkit.oci.resolve import resolve
 from variantkit.oci.spec import EMPTY, INDEX, MANIFEST, Descriptor, Manifest
-from variantkit.release.audience import Audience
-from variantkit.release.mirror import mirror
-from variantkit.release.publish import Publication, publish
-from variantkit.release.standing import Order, promote, yank
+from variantkit.parts.layers import QUICKEST, pack_part
+from variantkit.release.publish.mirror import mirror
+from variantkit.release.publish.promote_yank import Order, promote, yank
+from variantkit.release.publish.publish import Publication, publish
+from variantkit.repo.documents import Release
+from variantkit.repo.entries import PART_NOTE
+from variantkit.repo.required_signers import RequiredSigners
+from variantkit.repo.verification import resolve
+from variantkit.reporter import SILENT, Reporter
 
 PROJECT = Project.load()
 FAMILY = "f" * 32
@@ -128,7 +128,7 @@ def with_entries(repository, release, *entries):
 def run_mirror(source, destination, *names, version=None):
     found = resolve(source, "whisper", version, Trust(), or_prerelease=True)
     entries = [entry for entry in found.available.entries if not names or entry.name in names]
-    return mirror(found, entries, source, Audience(destination, Trust(), has_one_publisher=False), SILENT)
+    return mirror(found, entries, source, RequiredSigners(destination, Trust(), has_one_publisher=False), SILENT)
 
 
 def run_publish(source, destination, reporter=SILENT, **options):
@@ -137,11 +137,11 @@ def run_publish(source, destination, reporter=SILENT, **options):
 
 
 def run_promote(repository, version, channel="stable", signer=None, reporter=SILENT):
-    return promote(Audience(repository, Trust()), Order("whisper", version, signer), channel, reporter)
+    return promote(RequiredSigners(repository, Trust()), Order("whisper", version, signer), channel, reporter)
 
 
 def run_yank(repository, version, reason="it crashes", signer=None, reporter=SILENT):
-    return yank(Audience(repository, Trust()), Order("whisper", version, signer), reason, reporter)
+    return yank(RequiredSigners(repository, Trust()), Order("whisper", version, signer), reason, reporter)
 
 
 def default_release(repository, trust=None, seen=None):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from variantkit.audit import needs
-from variantkit.audit.binary import Binary
 from variantkit.audit.tree import Tree
-from variantkit.model.variants import AuditPolicy, Variants, matches_any
+from variantkit.binaries.binary import Binary
+from variantkit.model.policy.variants import AuditPolicy, Variants, matches_any
 
 _AUDITWHEEL_HASH = re.compile(r"-[0-9a-f]{8}(?=\.)")
 

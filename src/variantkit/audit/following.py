@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from variantkit.audit import needs
-from variantkit.audit.binary import Binary
 from variantkit.audit.loading import load_order, searched_paths
 from variantkit.audit.tree import Tree, read_binaries
-from variantkit.libraries import system_directories
-from variantkit.model.variants import Variants
-from variantkit.regions import CorruptError
+from variantkit.binaries.binary import Binary
+from variantkit.model.policy.variants import Variants
+from variantkit.system.machine import system_directories
+from variantkit.system.regions import CorruptError
 
 _MODULES = "libggml-*.so"
 _MODULE_LOADER = "ggml_backend_load_all"

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from variantkit.audit import needs
 from variantkit.audit.alternatives import unlinked
-from variantkit.audit.binary import Binary
 from variantkit.audit.faults import Fault, Findings
-from variantkit.audit.links import Linker
+from variantkit.audit.linker import Linker
 from variantkit.audit.tree import Tree
+from variantkit.binaries.binary import Binary
 from variantkit.model.host import Device, Host
-from variantkit.model.request import GpuChoice, Request
-from variantkit.model.variants import Variants
+from variantkit.model.install.preferences import GpuChoice, Preferences
+from variantkit.model.policy.variants import Variants
 from variantkit.model.verdict import Cause, Fit, Refusal
 from variantkit.runtimes import all_rules, rules_for
 from variantkit.runtimes.rules import Measured, RuntimeRules
@@ -133,7 +133,7 @@ class GpuFit:
 
     def _on_devices(self, rules: RuntimeRules, host: Host) -> Findings:
         """No refusal if some module can use the host's best GPUs. The warnings are then about the other GPUs."""
-        selector = GpuSelector("", host, (), self.variants, Request(gpu=GpuChoice(runtime=rules.name)))
+        selector = GpuSelector("", host, (), self.variants, Preferences(gpu=GpuChoice(runtime=rules.name)))
         refusals: list[Fault] = []
         for module in self._modules(rules):
             required = needs.requirements([module], self.tree, self.variants, cautious=False)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from variantkit.audit.binary import Binary, CpuUse
-from variantkit.audit.symbol_versions import newest_needs
 from variantkit.audit.tree import Tree
+from variantkit.binaries.binary import Binary, CpuUse
+from variantkit.binaries.symbol_versions import newest_needs
 from variantkit.model.base import newest
-from variantkit.model.part import Requirements
-from variantkit.model.variants import Variants, matches_any
+from variantkit.model.policy.variants import Variants, matches_any
+from variantkit.model.release.part import Requirements
 from variantkit.runtimes import all_rules
 from variantkit.runtimes.rules import Measured, RuntimeRules
 

@@ -8,20 +8,20 @@ from typing import Any
 
 from variantkit.audit import needs
 from variantkit.audit.alternatives import Alternatives
-from variantkit.audit.binary import Binary
 from variantkit.audit.faults import Fault, Findings, said_once
-from variantkit.audit.fit import HostFit
 from variantkit.audit.following import add_own_libraries
 from variantkit.audit.gpu_fit import GpuFit
-from variantkit.audit.links import Linker, search_path_faults
-from variantkit.audit.symbol_versions import newest_by_library
+from variantkit.audit.host_fit import HostFit
+from variantkit.audit.linker import Linker, search_path_faults
 from variantkit.audit.tree import Tree, read_tree
+from variantkit.binaries.binary import Binary
+from variantkit.binaries.symbol_versions import newest_by_library
 from variantkit.errors import InputError
-from variantkit.events import SILENT, Reporter
 from variantkit.model.host import Host
-from variantkit.model.part import Requirements
-from variantkit.model.request import GpuChoice
-from variantkit.model.variants import Variants, matches_any
+from variantkit.model.install.preferences import GpuChoice
+from variantkit.model.policy.variants import Variants, matches_any
+from variantkit.model.release.part import Requirements
+from variantkit.reporter import SILENT, Reporter
 from variantkit.runtimes import all_rules
 
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 
-from variantkit.audit import elf, macho
-from variantkit.audit.binary import Binary
 from variantkit.audit.loading import Places, load_order
+from variantkit.binaries import elf, macho
+from variantkit.binaries.binary import Binary
 from variantkit.errors import InputError
-from variantkit.events import SILENT, Reporter
-from variantkit.regions import CorruptError
+from variantkit.reporter import SILENT, Reporter
 from variantkit.runtimes.rules import RuntimeRules
+from variantkit.system.regions import CorruptError
 
 _MAX_UNIVERSAL_SLICES = 20  # Java classes share the magic, with a larger number here
 _DOS_HEADER_BYTES = 64

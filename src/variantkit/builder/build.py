@@ -5,27 +5,27 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from variantkit.builder.changes import recipe_changes
-from variantkit.builder.packer import Packer
 from variantkit.builder.part_builder import Built, PartBuilder
-from variantkit.builder.releases import add_to_release
 from variantkit.builder.resources import job_count, shortage
-from variantkit.builder.sources import Sources
-from variantkit.builder.toolchain import Toolchain
 from variantkit.config.project import Project
 from variantkit.errors import BuildError, InputError, MissingToolchainError, VariantkitError, explaining_os_errors
-from variantkit.events import Reporter
 from variantkit.host.detect import detect
-from variantkit.host.machine import own_platform
 from variantkit.model.base import suggest
-from variantkit.model.engine import Engine
-from variantkit.model.request import GpuChoice
-from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolkitOffer
-from variantkit.model.variants import Variants
+from variantkit.model.install.preferences import GpuChoice
+from variantkit.model.policy.toolchain import HOST_TOOLCHAIN, ToolkitOffer
+from variantkit.model.policy.variants import Variants
+from variantkit.model.release.engine import Engine
 from variantkit.oci.layout import Layout
-from variantkit.oci.packing import QUICKEST, SMALLEST
-from variantkit.oci.tagging import require_own_tags
+from variantkit.parts.build_release import add_to_release
+from variantkit.parts.layers import QUICKEST, SMALLEST
+from variantkit.parts.packer import Packer
 from variantkit.plan import PlannedPart, Planner, flattened, plan_page, toolkits_for
+from variantkit.repo.tagging import require_own_tags
+from variantkit.reporter import Reporter
+from variantkit.sources.overrides import recipe_changes
+from variantkit.sources.sources import Sources
+from variantkit.system.machine import own_platform
+from variantkit.toolchains.toolchain import Toolchain
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 import ninja
 
 from variantkit.errors import BuildError
-from variantkit.processes import run
+from variantkit.system.processes import run
 
 _DEPENDENCY_FILE = re.compile(r" -MD -MT \S+ -MF \S+")
 _OWNER = re.compile(r"CMakeFiles/([^/]+)\.dir/")

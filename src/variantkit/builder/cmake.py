@@ -1,5 +1,6 @@
 """Configures and compiles one part in an engine's own CMake project."""
 
+import json
 import os
 import re
 import shlex
@@ -11,23 +12,51 @@ from pathlib import Path
 import cmake
 import ninja
 
-from variantkit.archive import EPOCH
+from variantkit.archives.extraction import EPOCH
 from variantkit.builder.build_graph import keeping_dependencies
-from variantkit.builder.compilers import Compilers
 from variantkit.builder.excerpts import error_excerpt
-from variantkit.builder.native import NATIVE_SOURCES, RUNTIME_SOURCES, additions_for
-from variantkit.builder.programs import ask_for_targets, check_programs
 from variantkit.builder.resources import job_count
-from variantkit.builder.tls import TlsSource
 from variantkit.errors import BuildError
-from variantkit.events import Progress
-from variantkit.host.machine import own_platform
 from variantkit.model.base import Options, as_cmake, nearest, suggest
-from variantkit.model.localai import WORKER
-from variantkit.model.part import OWN_PROGRAMS
-from variantkit.model.recipe import Recipe
+from variantkit.model.recipe.localai import WORKER
+from variantkit.model.recipe.recipe import Recipe
+from variantkit.model.release.part import OWN_PROGRAMS
 from variantkit.plan import PlannedPart
-from variantkit.processes import Command, run, started
+from variantkit.reporter import Progress
+from variantkit.sources.native import NATIVE_SOURCES, RUNTIME_SOURCES, additions_for
+from variantkit.system.machine import own_platform
+from variantkit.system.processes import Command, run, started
+from variantkit.toolchains.compilers import Compilers
+from variantkit.toolchains.openssl import TlsSource
+
+_FILE_API = Path(".cmake/api/v1")
+
+
+def ask_for_targets(build_root: Path) -> None:
+    """CMake answers when it next configures."""
+    query = build_root / _FILE_API / "query/codemodel-v2"
+    query.parent.mkdir(parents=True, exist_ok=True)
+    query.touch()
+
+
+def _executables(build_root: Path) -> list[str]:
+    replies = (build_root / _FILE_API / "reply").glob("target-*.json")
+    targets = (json.loads(reply.read_text(errors="replace")) for reply in replies)
+    names = {target["name"] for target in targets if target["type"] == "EXECUTABLE" and not target.get("imported")}
+    return sorted(names - {*OWN_PROGRAMS, WORKER})
+
+
+def check_programs(recipe: Recipe, build_root: Path) -> None:
+    executables = _executables(build_root)
+    faults = []
+    for program in recipe.programs:
+        if program not in executables:
+            near = nearest(program, executables)
+            faults.append(f"{recipe.name} has no program '{program}'." + (f" Did you mean '{near}'?" if near else ""))
+    if faults:
+        choices = f"Its executable targets are: {', '.join(executables)}." if executables else "It has no executables."
+        raise BuildError("\n".join(faults), f"{choices} Correct `programs`, or turn on the option that adds one.")
+
 
 # Nothing else reaches a build: CFLAGS and its kin could change what a part needs.
 _INHERITED = re.compile(r"PATH|HOME|TMPDIR|SDKROOT|DEVELOPER_DIR|XDG_CACHE_HOME|S?CCACHE_\w+|ACTIONS_\w+")
@@ -205,3 +234,18 @@ class BuildTree:
             how = "-x" if self.platform.startswith("darwin/") else "--strip-unneeded"
             if not (outcome := run([found[1], how, file])).ok:
                 raise BuildError(f"strip {outcome}.", "Check the toolchain's binutils.")
+
+
+def built_libraries(recipe: Recipe, tree: BuildTree) -> list[Path]:
+    suffix = ".dylib" if tree.platform.startswith("darwin/") else ".so"
+    libraries = [tree.output / f"lib{target}{suffix}" for target in (recipe.library.targets if recipe.library else ())]
+    if missing := [file.name for file in libraries if not file.is_file()]:
+        raise BuildError(f"The build made no {', '.join(missing)}.", "A library must be named as its target is.")
+    return libraries
+
+
+def package_files(tree: BuildTree) -> dict[str, Path]:
+    """Even the headers go under lib/, since release 0.1 refuses a part with another folder."""
+    package = tree.root / "variantkit-package"
+    files = sorted(path for path in package.rglob("*") if path.is_file())
+    return {f"lib/{file.relative_to(package).as_posix()}": file for file in files}

@@ -1,14 +1,14 @@
-"""Finds a vendor library's licence by asking whichever installed it."""
+"""Finds licences that are not plain files of a source: a vendor library's, and those kept in comments."""
 
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from variantkit.builder.wheels import WHEEL_RECORDS
-from variantkit.processes import run
 from variantkit.runtimes.toolkit import Toolkit
+from variantkit.system.processes import run
+from variantkit.toolchains.wheels import WHEEL_RECORDS
 
 _LICENSE_PATH = re.compile(r"/share/licenses/|/(LICEN[CS]E|COPYING|EULA)[^/]*$")
 
@@ -61,3 +61,29 @@ def licenses_of(library: Path, toolkit: Toolkit) -> list[Path]:
         if files := {file for file in source if os.access(file, os.R_OK) and file.is_file()}:
             return sorted(files)
     return []
+
+
+# Literals are matched too, so that a "/*" inside one starts no comment.
+_COMMENT_OR_LITERAL = re.compile(
+    r"""(?P<comment>/\*.*?\*/|//[^\n]*(?:\n[ \t]*//[^\n]*)*)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL
+)
+_NOTICE = re.compile(
+    r"copyright:? +(?:\(c\)|©|[0-9]{4})|SPDX-\w|public domain|MIT licen[cs]e|permission is hereby granted",
+    re.IGNORECASE,
+)
+
+
+def notices_in(code: str) -> list[str]:
+    if not _NOTICE.search(code):
+        return []
+    comments = (found["comment"] for found in _COMMENT_OR_LITERAL.finditer(code))
+    return list(dict.fromkeys(comment for comment in comments if comment and _NOTICE.search(comment)))
+
+
+def notices_of(files: Iterable[Path], source: Path) -> str:
+    """Each under the name of its file. Empty if there is none."""
+    sections = []
+    for file in sorted(files):
+        if notices := notices_in(file.read_text(encoding="utf-8", errors="replace")):
+            sections.append("\n\n".join([f"==== {file.relative_to(source).as_posix()} ====", *notices]) + "\n")
+    return "\n".join(sections)

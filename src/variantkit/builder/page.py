@@ -8,24 +8,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from variantkit.archive import EPOCH
-from variantkit.audit.links import Linker
+from variantkit.archives.extraction import EPOCH
+from variantkit.audit.linker import Linker
 from variantkit.audit.tree import read_files
 from variantkit.builder.excerpts import error_excerpt
-from variantkit.builder.gate import Gate
-from variantkit.builder.packer import Packer, UnpackedPart
-from variantkit.builder.provision import has_base, provision
-from variantkit.builder.sources import Sources
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError
-from variantkit.files import scratch_directory
-from variantkit.model.cost import MEGABYTE, Cost
-from variantkit.model.page import PAGE_FOLDER, Page
-from variantkit.model.toolchain import Packages
-from variantkit.model.variants import Variants
-from variantkit.oci.entries import Artifact
+from variantkit.model.install.cost import MEGABYTE, Cost
+from variantkit.model.policy.toolchain import Packages
+from variantkit.model.policy.variants import Variants
+from variantkit.model.recipe.tables import PAGE_FOLDER, Page
+from variantkit.parts.checks import PartChecks
+from variantkit.parts.packer import Packer, UnpackedPart
 from variantkit.plan import PlannedPart
-from variantkit.processes import run
+from variantkit.repo.entries import Artifact
+from variantkit.sources.sources import Sources
+from variantkit.system.files import scratch_directory
+from variantkit.system.processes import run
+from variantkit.toolchains.provision import has_base, provision
 
 # What npm needs to reach its registry. The page's own build script sees no other variable.
 _INHERITED = re.compile(r"(?i)PATH|HOME|TMPDIR|npm_config_\w+|\w+_proxy|NODE_EXTRA_CA_CERTS|SSL_CERT_\w+")
@@ -106,5 +106,5 @@ class PageBuilder:
             files |= {f"licenses/page/{name}": source / name for name in page.licenses}
             files["licenses/page/THIRD-PARTY"] = scratch / "third-party"
             tree = read_files((file, path) for path, file in files.items())
-            gate = Gate(planned.part, tree.binaries, tree, Linker(tree, [], self.variants.audit), self.variants)
+            gate = PartChecks(planned.part, tree.binaries, tree, Linker(tree, [], self.variants.audit), self.variants)
             return self.packer.pack([UnpackedPart(gate, files, {"toolchain": [f"Node.js {page.node}"]})])[0]

@@ -6,33 +6,33 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from variantkit.audit.links import Linker
+from variantkit.audit.linker import Linker
 from variantkit.audit.tree import read_files
-from variantkit.builder import library, vendor
+from variantkit.builder import cmake, vendor
 from variantkit.builder.build_graph import files_read
 from variantkit.builder.cmake import BuildTree, targets_of
-from variantkit.builder.compilers import Compilers
 from variantkit.builder.compiling import compile_part
-from variantkit.builder.gate import Gate
-from variantkit.builder.notices import notices_of
-from variantkit.builder.packer import Packer, UnpackedPart
+from variantkit.builder.licenses import notices_of
 from variantkit.builder.page import PageBuilder
 from variantkit.builder.servers import check_servers
-from variantkit.builder.sources import Sources
-from variantkit.builder.tls import TlsSource
-from variantkit.builder.toolchain import Toolchain
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, InputError
-from variantkit.events import Reporter
-from variantkit.files import locked, scratch_directory
 from variantkit.model.base import key_of
-from variantkit.model.cost import Cost
-from variantkit.model.page import PAGE
-from variantkit.model.part import Part
-from variantkit.model.recipe import SAMPLES
-from variantkit.model.variants import Variants
-from variantkit.oci.entries import Artifact
+from variantkit.model.install.cost import Cost
+from variantkit.model.policy.variants import Variants
+from variantkit.model.recipe.recipe import SAMPLES
+from variantkit.model.recipe.tables import PAGE
+from variantkit.model.release.part import Part
+from variantkit.parts.checks import PartChecks
+from variantkit.parts.packer import Packer, UnpackedPart
 from variantkit.plan import PlannedPart, module_file
+from variantkit.repo.entries import Artifact
+from variantkit.reporter import Reporter
+from variantkit.sources.sources import Sources
+from variantkit.system.files import locked, scratch_directory
+from variantkit.toolchains.compilers import Compilers
+from variantkit.toolchains.openssl import TlsSource
+from variantkit.toolchains.toolchain import Toolchain
 
 
 @dataclass(frozen=True)
@@ -164,7 +164,7 @@ class PartBuilder:
                 files |= check_servers(recipe, gate.binaries, built, scratch, self.reporter)
             if part.kind == "core":
                 files |= {f"licenses/{recipe.name}/{name}": tree.source / name for name in recipe.licenses}
-                files |= library.package_files(tree)
+                files |= cmake.package_files(tree)
                 samples = {f"{SAMPLES}/{word}": tree.source / path for word, path in (recipe.samples or {}).items()}
                 files |= {path: file for path, file in samples.items() if file.is_file()}  # a fork may lack one
             if notices := notices_of(files_read(tree.root, targets, tree.source), tree.source):
@@ -187,7 +187,7 @@ class PartBuilder:
             raise BuildError(f"The build made no {', '.join(missing)}.", "A program must be named as its target is.")
         if planned.module_target:
             return {f"lib/{planned.part.module}": tree.output / names[0]}
-        roots = [*(tree.output / name for name in names), *library.built_libraries(self.sources.inputs.recipe, tree)]
+        roots = [*(tree.output / name for name in names), *cmake.built_libraries(self.sources.inputs.recipe, tree)]
         linked = vendor.linked_files(roots, [tree.output], self.variants.audit)
         return {f"lib/{name}": file for name, file in linked.items()}
 
@@ -204,7 +204,7 @@ class PartBuilder:
             (directory / name).symlink_to(file)
         return [directory]
 
-    def gate(self, part: Part, files: dict[str, Path], compilers: Compilers, provided: list[Path]) -> Gate:
+    def gate(self, part: Part, files: dict[str, Path], compilers: Compilers, provided: list[Path]) -> PartChecks:
         tree = read_files((file, path) for path, file in files.items())
         linker = Linker(tree, provided, self.variants.audit)
-        return Gate(part, tree.binaries, tree, linker, self.variants, compilers.floor)
+        return PartChecks(part, tree.binaries, tree, linker, self.variants, compilers.floor)

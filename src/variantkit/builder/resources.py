@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from variantkit.config.settings import cache_directory
-from variantkit.model.cost import Cost, rough_size
+from variantkit.model.install.cost import Cost, rough_size
 
 BYTES_PER_JOB = 2 << 30
 # As a container sees its own limit, under cgroup v2 and v1.

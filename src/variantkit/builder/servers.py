@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from variantkit.audit.binary import Binary
+from variantkit.binaries.binary import Binary
 from variantkit.errors import BuildError
-from variantkit.events import Reporter
-from variantkit.model.localai import WORKER
-from variantkit.model.recipe import Recipe
-from variantkit.model.server import CHECK_OPTION, CHECKED_SERVERS
+from variantkit.model.recipe.localai import WORKER
+from variantkit.model.recipe.recipe import Recipe
+from variantkit.model.recipe.tables import CHECK_OPTION, CHECKED_SERVERS
+from variantkit.reporter import Reporter
 
 _REFUSAL = b"This server refuses other web sites."  # of origins.h, and in a binary only if that calls the check
 

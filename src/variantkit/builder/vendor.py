@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from variantkit.audit.binary import Binary
 from variantkit.audit.tree import read_binaries
+from variantkit.binaries.binary import Binary
 from variantkit.builder.licenses import licenses_of
 from variantkit.errors import BuildError
-from variantkit.libraries import find_library
-from variantkit.model.runtime_policy import Runtime
-from variantkit.model.variants import AuditPolicy
+from variantkit.model.policy.runtimes import Runtime
+from variantkit.model.policy.variants import AuditPolicy
 from variantkit.runtimes.toolkit import Toolkit
+from variantkit.system.machine import find_library
 
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 

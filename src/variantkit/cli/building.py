@@ -7,10 +7,10 @@ import typer
 
 from variantkit.cli import options
 from variantkit.cli.output import Terminal, show, show_json, show_table
-from variantkit.model.cost import size
+from variantkit.model.install.cost import size
 
 if TYPE_CHECKING:
-    from variantkit.model.part import Part
+    from variantkit.model.release.part import Part
 
 
 def _show_parts(
@@ -18,7 +18,7 @@ def _show_parts(
 ) -> None:
     import shlex
 
-    from variantkit.model.versions import is_prerelease
+    from variantkit.model.release.versions import is_prerelease
 
     if as_json:
         show_json(
@@ -108,11 +108,11 @@ def pack(
     as_json: options.Json = False,
 ) -> None:
     """Turn binaries built elsewhere into installable parts, with measured requirements."""
-    from variantkit.builder import prebuilt
     from variantkit.config.project import Project
     from variantkit.oci.layout import Layout
+    from variantkit.pack import pack
 
-    wanted = prebuilt.PackOptions(
+    wanted = pack.PackOptions(
         engine,
         paths,
         host_libraries=tuple(options.words(host_library)),
@@ -120,7 +120,7 @@ def pack(
         exclude=tuple(options.words(exclude)),
         with_dependencies=not no_deps,
     )
-    packed = prebuilt.pack(wanted, Project.load(project), Layout(out), Terminal())
+    packed = pack.pack(wanted, Project.load(project), Layout(out), Terminal())
     made, parts = packed.release.engine, packed.release.parts
     _show_parts([(part, None) for part in parts], made.name, made.version, out, as_json, left_out=packed.left_out)
 
@@ -157,8 +157,8 @@ def rehearse(
 
     from variantkit.config.project import Project
     from variantkit.errors import BuildError
-    from variantkit.release import rehearse as rehearsing
-    from variantkit.release.rehearse_kinds import job_kinds
+    from variantkit.release.ci import rehearse as rehearsing
+    from variantkit.release.ci.rehearse import job_kinds
 
     loaded = Project.load(project)
     kinds = job_kinds(loaded, engines or (), toolchain, platform, gpu)

@@ -8,13 +8,13 @@ import typer
 from variantkit.cli import options
 from variantkit.cli.output import Terminal, show, show_json
 from variantkit.cli.releasing import NewSigner
-from variantkit.model.channels import STABLE, channel_named
-from variantkit.model.cost import size
+from variantkit.model.install.cost import size
+from variantkit.model.release.versions import STABLE, channel_named
 
 if TYPE_CHECKING:
     from variantkit.config.project import Project
     from variantkit.oci.repository import Repository
-    from variantkit.release.audience import Audience
+    from variantkit.repo.required_signers import RequiredSigners
 
 _TAGS_SHOWN = 5
 _Release = Annotated[str, typer.Argument(metavar="ENGINE@VERSION", help="Such as whisper@1.8.5 or whisper@1.8.5-2.")]
@@ -28,12 +28,12 @@ def _opened(reference: str, username: str | None, password_stdin: bool) -> "Repo
     return open_for_changing(reference, load_settings(), options.login(username, password_stdin), Terminal())
 
 
-def _audience(repository: "Repository", project: "Project", new_signer: bool) -> "Audience":
+def _audience(repository: "Repository", project: "Project", new_signer: bool) -> "RequiredSigners":
     from variantkit.config.settings import load_settings
     from variantkit.oci.trust import trust_for
-    from variantkit.release.audience import Audience
+    from variantkit.repo.required_signers import RequiredSigners
 
-    return Audience(repository, trust_for(repository.reference, load_settings(), project.variants), new_signer)
+    return RequiredSigners(repository, trust_for(repository.reference, load_settings(), project.variants), new_signer)
 
 
 def promote(
@@ -52,12 +52,12 @@ def promote(
 ) -> None:
     """Offer a published release to a channel's users."""
     from variantkit.config.project import Project
-    from variantkit.release import standing
+    from variantkit.release.publish import promote_yank
 
     loaded, channel = Project.load(project), channel_named(channel)
-    order = standing.Order(*loaded.engine_and_version(release), options.signer(sign_key, keyless))
+    order = promote_yank.Order(*loaded.engine_and_version(release), options.signer(sign_key, keyless))
     audience = _audience(_opened(reference, username, password_stdin), loaded, new_signer)
-    done = standing.promote(audience, order, channel, Terminal())
+    done = promote_yank.promote(audience, order, channel, Terminal())
     if as_json:
         show_json(asdict(done))
         return
@@ -83,12 +83,12 @@ def yank(
 ) -> None:
     """Withdraw a release for good. New installs avoid it, and upgrades leave it."""
     from variantkit.config.project import Project
-    from variantkit.release import standing
+    from variantkit.release.publish import promote_yank
 
     loaded = Project.load(project)
-    order = standing.Order(*loaded.engine_and_version(release), options.signer(sign_key, keyless))
+    order = promote_yank.Order(*loaded.engine_and_version(release), options.signer(sign_key, keyless))
     audience = _audience(_opened(reference, username, password_stdin), loaded, new_signer)
-    done = standing.yank(audience, order, reason, Terminal())
+    done = promote_yank.yank(audience, order, reason, Terminal())
     if as_json:
         show_json(asdict(done))
         return
@@ -112,8 +112,8 @@ def prune(
     as_json: options.Json = False,
 ) -> None:
     """Delete what no kept release uses, and no publish in flight needs."""
-    from variantkit.release import prune as pruning
-    from variantkit.release.retention import Retention
+    from variantkit.release.publish import prune as pruning
+    from variantkit.release.publish.prune import Retention
 
     repository = _opened(reference, username, password_stdin)
     pruned = pruning.prune(repository, Retention(keep, drops_yanked=yanked), Terminal(), dry_run=dry_run)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def _show_report(report: "AuditReport", has_host: bool) -> None:
-    from variantkit.audit import x86
+    from variantkit.binaries import x86
 
     rows = [
         ("platform", f"{report.platform} ({report.files} {'binary' if report.files == 1 else 'binaries'})"),
@@ -116,7 +116,7 @@ def doctor(
 ) -> None:
     """Check this machine and its installs, another tool's backends, or a crash log."""
     from variantkit.doctor.checkup import examine
-    from variantkit.install.home import Home
+    from variantkit.home.home import Home
 
     if log and (backends or host):
         raise InputError("A log is read by itself.", "Leave out --backends and --host.")

@@ -9,10 +9,10 @@ import typer
 
 from variantkit.cli import options
 from variantkit.cli.output import Terminal, show, show_json, show_table
-from variantkit.model.cost import size
+from variantkit.model.install.cost import size
 
 if TYPE_CHECKING:
-    from variantkit.export.request import Exported
+    from variantkit.export.options import Exported
 
 _GPUS = (
     "Runtimes or parts to hold. One must then work at launch, unless `none` is among them. "
@@ -66,7 +66,7 @@ def export(
 ) -> None:
     """Write a copy that stands alone and fits any machine: a directory, a container image or a LocalAI backend."""
     from variantkit.export import export as exporting
-    from variantkit.export.request import ExportOptions
+    from variantkit.export.options import ExportOptions
     from variantkit.install.options import InstallOptions, given_trust
 
     install = InstallOptions(
@@ -89,7 +89,7 @@ def export(
     if as_json:
         show_json(exported.to_json())
     elif exported.gallery_entry:
-        from variantkit.export.localai_files import as_gallery
+        from variantkit.export.localai.files import as_gallery
 
         with redirect_stdout(sys.stderr):
             _show(exported)

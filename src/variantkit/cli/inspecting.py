@@ -58,8 +58,8 @@ def select(
     as_json: options.Json = False,
 ) -> None:
     """Say what would be installed, and why not the rest."""
+    from variantkit.home.home import Home
     from variantkit.install import install as installing
-    from variantkit.install.home import Home
     from variantkit.install.options import InstallOptions
     from variantkit.select import rejections
 
@@ -112,8 +112,8 @@ def recipe(
     """Print a recipe as it is built: with what it extends, and with --source and -D."""
     import tomlkit
 
-    from variantkit.builder.changes import recipe_changes
     from variantkit.config.project import Project
+    from variantkit.sources.overrides import recipe_changes
 
     loaded = Project.load(project)
     name = loaded.engine_named(engine)

@@ -40,8 +40,8 @@ def install(
     as_json: options.Json = False,
 ) -> None:
     """Choose the parts for this machine, fetch or build them, prove them on the device, and switch."""
+    from variantkit.home.home import Home
     from variantkit.install import install as installing
-    from variantkit.install.home import Home
     from variantkit.install.options import InstallOptions, given_trust
 
     given = InstallOptions(

@@ -9,11 +9,11 @@ import typer
 from variantkit.cli import options
 from variantkit.cli.output import Terminal, one_line, show, show_json, show_table
 from variantkit.errors import IntegrityError, NothingFitsError
-from variantkit.model.channels import STABLE
-from variantkit.model.cost import size
+from variantkit.model.install.cost import size
+from variantkit.model.release.versions import STABLE
 
 if TYPE_CHECKING:
-    from variantkit.install.cleanup import Freed
+    from variantkit.manage.cleanup import Freed
 
 _LEFT_SHOWN = 10
 
@@ -23,8 +23,8 @@ def list_engines(
 ) -> None:
     """List the engines that are installed and those that are available."""
     from variantkit.config.project import Project
-    from variantkit.install import summary
-    from variantkit.install.home import Home
+    from variantkit.home.home import Home
+    from variantkit.manage import summary
 
     terminal = Terminal()
     installed = summary.installed(Home.default(), terminal)
@@ -65,10 +65,10 @@ def list_engines(
 
 def _verify_with_report(name: str, models: list[Path], repair: bool, offline: bool, as_json: bool) -> None:
     """An install that fails is reported too, before the usual error."""
-    from variantkit.install import verify as verifying
-    from variantkit.install.home import Home
-    from variantkit.install.report import Report, gather
-    from variantkit.install.report_text import markdown
+    from variantkit.home.home import Home
+    from variantkit.manage import verify as verifying
+    from variantkit.manage.report import Report, gather
+    from variantkit.manage.report_text import markdown
 
     def show_report(report: Report) -> None:
         if as_json:
@@ -98,9 +98,9 @@ def verify(
     as_json: options.Json = False,
 ) -> None:
     """Check an install's files against their digests, then test it on this machine's devices."""
-    from variantkit.install import verify as verifying
-    from variantkit.install.home import Home
-    from variantkit.install.summary import describe
+    from variantkit.home.home import Home
+    from variantkit.manage import verify as verifying
+    from variantkit.manage.summary import describe
 
     home, terminal = Home.default(), Terminal()
     name = home.engine_named(engine)
@@ -131,12 +131,12 @@ def verify(
 
 def rollback(engine: options.Engine, as_json: options.Json = False) -> None:
     """Go back to the install before this one."""
-    from variantkit.install import lifecycle
-    from variantkit.install.home import Home
-    from variantkit.install.summary import describe
+    from variantkit.home.home import Home
+    from variantkit.manage import upgrade
+    from variantkit.manage.summary import describe
 
     home = Home.default()
-    record = lifecycle.rollback(home.engine_named(engine), home, Terminal())
+    record = upgrade.rollback(home.engine_named(engine), home, Terminal())
     if as_json:
         show_json(describe(record, home))
     else:
@@ -165,8 +165,8 @@ def _show_freed(freed: "Freed", as_json: bool) -> None:
 
 def remove(engine: options.Engine, as_json: options.Json = False) -> None:
     """Remove every install of an engine, and its links."""
-    from variantkit.install import cleanup
-    from variantkit.install.home import Home
+    from variantkit.home.home import Home
+    from variantkit.manage import cleanup
 
     home = Home.default()
     _show_freed(cleanup.remove(home.engine_named(engine), home, Terminal()), as_json)
@@ -179,7 +179,7 @@ def gc(
     as_json: options.Json = False,
 ) -> None:
     """Delete downloads and old installs. The live install, the one before it and running ones stay."""
-    from variantkit.install import cleanup
-    from variantkit.install.home import Home
+    from variantkit.home.home import Home
+    from variantkit.manage import cleanup
 
     _show_freed(cleanup.collect_garbage(Home.default(), Terminal(), whole_cache=cache), as_json)

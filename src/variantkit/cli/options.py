@@ -9,8 +9,8 @@ import typer
 from variantkit.errors import InputError
 
 if TYPE_CHECKING:
+    from variantkit.oci.cosign import Signer
     from variantkit.oci.credentials import Credentials
-    from variantkit.oci.signatures import Signer
 
 
 def _engines(incomplete: str) -> list[str]:
@@ -20,8 +20,8 @@ def _engines(incomplete: str) -> list[str]:
 
 
 def installed_programs(incomplete: str) -> list[str]:
-    from variantkit.install.home import Home
-    from variantkit.install.starting import names_to_run
+    from variantkit.home.home import Home
+    from variantkit.manage.run import names_to_run
 
     return [name for name in names_to_run(Home.default()) if name.startswith(incomplete)]
 
@@ -152,7 +152,7 @@ def login(username: str | None, password_stdin: bool) -> "Credentials | None":
 
 
 def signer(sign_key: str | None, keyless: bool) -> "Signer | None":
-    from variantkit.oci.signatures import Signer
+    from variantkit.oci.cosign import Signer
 
     if sign_key is not None and not sign_key.strip():
         raise InputError("--sign-key is empty.", "Check the variable that should hold the key's name.")

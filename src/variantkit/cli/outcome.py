@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from variantkit.cli.output import show, show_table
-from variantkit.model.cost import size
+from variantkit.model.install.cost import size
 
 if TYPE_CHECKING:
     from variantkit.install.install import Installed
 
 
 def outcome_json(installed: "Installed") -> dict[str, Any]:
-    from variantkit.install.home import Home
-    from variantkit.install.summary import describe_outcome
+    from variantkit.home.home import Home
+    from variantkit.manage.summary import describe_outcome
 
     return describe_outcome(installed, Home.default())
 
@@ -35,9 +35,9 @@ def _own_command() -> str:
 
 
 def show_outcome(installed: "Installed") -> None:
-    from variantkit.install import path_links
-    from variantkit.install.example import example_command
-    from variantkit.install.models import with_models
+    from variantkit.home import path_links
+    from variantkit.manage.example import example_command
+    from variantkit.weights.models import with_models
 
     record, facts = installed.record, outcome_json(installed)
     verb = "Installed" if installed.changed else "Already installed:"

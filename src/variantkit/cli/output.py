@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal, TextIO
 
 from variantkit.cli.wrapping import wrapped
 from variantkit.errors import VariantkitError
-from variantkit.events import Progress, Reporter
+from variantkit.reporter import Progress, Reporter
 
 if TYPE_CHECKING:
     import rich.progress
@@ -139,7 +139,7 @@ class Terminal(Reporter):
 
     @contextmanager
     def task(self, label: str, unit: Literal["steps", "bytes"] = "steps") -> Iterator[Progress]:
-        from variantkit.model.cost import size
+        from variantkit.model.install.cost import size
 
         if self._bars is None and not sys.stderr.isatty():
             if label != self._last_label:

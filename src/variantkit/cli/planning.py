@@ -36,7 +36,7 @@ def matrix(
 ) -> None:
     """Print the CI jobs that build what a full release still lacks."""
     from variantkit.config.project import Project
-    from variantkit.release.planning import PlanOptions, plan_releases
+    from variantkit.release.ci.planning import PlanOptions, plan_releases
 
     one_matrix = output is MatrixFormat.GITHUB
     wanted = PlanOptions(engines or [], toolchain, registry, one_matrix=one_matrix, claim=claim, channel=channel)
@@ -59,7 +59,7 @@ def bump(
 ) -> None:
     """Move recipes' pins to the newest sources."""
     from variantkit.config.project import Project
-    from variantkit.release import bump as bumping
+    from variantkit.release.ci import bump as bumping
 
     bumps = bumping.bump_recipes(Project.load(project), engines or [], Terminal(), dry_run=dry_run)
     if as_json:

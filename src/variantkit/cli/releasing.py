@@ -9,7 +9,7 @@ import typer
 from variantkit.cli import options
 from variantkit.cli.output import Terminal, show, show_json, show_table
 from variantkit.errors import InputError
-from variantkit.model.cost import size
+from variantkit.model.install.cost import size
 
 NewSigner = Annotated[
     bool,
@@ -49,7 +49,7 @@ def publish(
     from variantkit.config.project import Project
     from variantkit.config.settings import load_settings
     from variantkit.oci.reference import open_for_copying
-    from variantkit.release import publish as publishing
+    from variantkit.release.publish import publish as publishing
 
     signer = options.signer(sign_key, keyless)
     if parts_only and (signer or no_promote):
@@ -104,7 +104,7 @@ def mirror(
     as_json: options.Json = False,
 ) -> None:
     """Copy releases with their signatures, or only the parts that some hosts need."""
-    from variantkit.release.mirror import MirrorOptions, mirror_releases
+    from variantkit.release.publish.mirror import MirrorOptions, mirror_releases
 
     login = options.login(username, password_stdin)
     wanted = MirrorOptions(engines or [], hosts or [], gpu or "auto", login, allows_new_signer=new_signer)

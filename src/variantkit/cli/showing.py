@@ -29,8 +29,8 @@ def show(
     """Describe a release: its parts, the CPUs and GPUs that they serve, and where they came from."""
     from variantkit.install.options import given_trust
     from variantkit.oci.spec import as_written
-    from variantkit.release import show_json, show_text
-    from variantkit.release.show import ShowOptions, overview, sbom_of
+    from variantkit.release.show import document, tables
+    from variantkit.release.show.overview import ShowOptions, overview, sbom_of
 
     trust, login = given_trust(key, identity, issuer), options.login(username, password_stdin)
     asked = ShowOptions(engine, source, against, project, trust, login)
@@ -38,10 +38,10 @@ def show(
         output.show_json(as_written(sbom_of(asked, output.Terminal())))
         return
     found = overview(asked, output.Terminal())
-    shown = show_json.as_json(found)
+    shown = document.as_json(found)
     if as_json:
         output.show_json(shown)
         return
-    for number, (heading, rows) in enumerate(show_text.sections(shown, found.variants)):
+    for number, (heading, rows) in enumerate(tables.sections(shown, found.variants)):
         output.show(f"\n{heading}" if number else heading)
         output.show_table(rows, indent="  ")

@@ -12,7 +12,7 @@ from variantkit.cli.output import Terminal, say, show, show_json, show_table
 from variantkit.errors import VariantkitError
 
 if TYPE_CHECKING:
-    from variantkit.install.upgrade_plan import UpgradePlan
+    from variantkit.manage.upgrade import UpgradePlan
 
 ResultT = TypeVar("ResultT")
 
@@ -59,16 +59,16 @@ def upgrade(
     as_json: options.Json = False,
 ) -> None:
     """Install the newest release with the same options, fetching only the parts that changed."""
-    from variantkit.install import lifecycle
-    from variantkit.install.home import Home
-    from variantkit.install.upgrade_plan import UpgradePlan, plan_upgrade
+    from variantkit.home.home import Home
+    from variantkit.manage import upgrade
+    from variantkit.manage.upgrade import UpgradePlan, plan_upgrade
 
     home, terminal = Home.default(), Terminal(asks=not yes)
     if dry_run:
-        plans = lifecycle.for_each(plan_upgrade, engines or [], home, terminal)
+        plans = upgrade.for_each(plan_upgrade, engines or [], home, terminal)
         _report(plans, _show_plan, UpgradePlan.to_json if as_json else None)
     else:
-        upgrades = lifecycle.for_each(lifecycle.upgrade, engines or [], home, terminal)
+        upgrades = upgrade.for_each(upgrade.upgrade, engines or [], home, terminal)
         _report(upgrades, show_outcome, outcome_json if as_json else None)
 
 
@@ -81,9 +81,9 @@ def tune(
     as_json: options.Json = False,
 ) -> None:
     """Time the candidates that pass here, and switch if one is clearly faster."""
-    from variantkit.install import tune as tuning
-    from variantkit.install.home import Home
-    from variantkit.install.verify import model_files
+    from variantkit.home.home import Home
+    from variantkit.manage import tune as tuning
+    from variantkit.manage.verify import model_files
 
     home = Home.default()
     name, terminal = home.engine_named(engine), Terminal()

@@ -26,17 +26,17 @@ def run(
     offline: options.Offline = False,
 ) -> None:
     """Start an engine, as its run.sh does, or any installed program."""
-    from variantkit.install import starting
-    from variantkit.install.home import Home
+    from variantkit.home.home import Home
+    from variantkit.manage import run
 
     home, given = Home.default(), RunWords.read(arguments or [])
     if given.lacks_model:
         raise InputError("--model needs a value.", "Give a file, a listed name or hf:OWNER/REPO/FILE.")
-    program = starting.program_named(engine, home)
+    program = run.program_named(engine, home)
     words, wanted = given.passed_on, [*(models or []), *given.models]
     if wanted:
         is_offline = offline or given.is_offline
-        words = [*starting.model_arguments(program, wanted, home, Terminal(), is_offline=is_offline), *words]
+        words = [*run.model_arguments(program, wanted, home, Terminal(), is_offline=is_offline), *words]
     launcher = str(program.launcher)
     try:
         become(launcher, words)
@@ -55,8 +55,8 @@ def pull(
     as_json: options.Json = False,
 ) -> None:
     """Download a model and print its path, or list the models that an engine knows by name."""
-    from variantkit.install import models
-    from variantkit.install.home import Home
+    from variantkit.home.home import Home
+    from variantkit.weights import models
 
     described = models.described_engine(engine, Home.default(), project)
     if model is not None:
@@ -86,11 +86,11 @@ def link(
     as_json: options.Json = False,
 ) -> None:
     """Put an engine's programs on PATH. The links follow upgrades, and replace nothing."""
-    from variantkit.install import linking
-    from variantkit.install.home import Home
+    from variantkit.home.home import Home
+    from variantkit.manage import link
 
     home = Home.default()
-    linked = linking.link(home.engine_named(engine), directory, home, Terminal())
+    linked = link.link(home.engine_named(engine), directory, home, Terminal())
     if as_json:
         show_json({"directory": str(linked.directory), "linked": linked.programs, "taken": linked.taken})
     else:
@@ -99,12 +99,12 @@ def link(
 
 def unlink(engine: options.Engine, as_json: options.Json = False) -> None:
     """Take away the links that `link` made, wherever they are."""
-    from variantkit.install import linking
-    from variantkit.install.home import Home
+    from variantkit.home.home import Home
+    from variantkit.manage import link
 
     home = Home.default()
     name = home.engine_named(engine)
-    removed = linking.unlink(name, home, Terminal())
+    removed = link.unlink(name, home, Terminal())
     if as_json:
         show_json({"unlinked": list(map(str, removed))})
         return

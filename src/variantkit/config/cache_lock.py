@@ -8,9 +8,9 @@ from itertools import count
 from pathlib import Path
 
 from variantkit.config.settings import cache_directory
-from variantkit.events import Reporter
-from variantkit.files import BusyError, directory_if_used
-from variantkit.stopping import POLL_SECONDS, sleep
+from variantkit.reporter import Reporter
+from variantkit.system.files import BusyError, directory_if_used
+from variantkit.system.stopping import POLL_SECONDS, sleep
 
 LOCK = ".variantkit.lock"
 _SILENT_TRIES = 10

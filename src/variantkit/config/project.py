@@ -12,9 +12,9 @@ from variantkit.config.reader import Location, faults_in, parse, read_text, read
 from variantkit.config.settings import read_public_key
 from variantkit.errors import InputError
 from variantkit.model.base import suggest
-from variantkit.model.recipe import Recipe, RecipeChanges
-from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolchainDefinition
-from variantkit.model.variants import Variants
+from variantkit.model.policy.toolchain import HOST_TOOLCHAIN, ToolchainDefinition
+from variantkit.model.policy.variants import Variants
+from variantkit.model.recipe.recipe import Recipe, RecipeChanges
 
 
 def _fields_of(path: Path) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from variantkit.model.host import Host
-from variantkit.model.recipe import Recipe
-from variantkit.model.settings import LockFile, Settings
-from variantkit.model.toolchain import ToolchainDefinition
-from variantkit.model.variants import Variants
+from variantkit.model.install.settings import LockFile, Settings
+from variantkit.model.policy.toolchain import ToolchainDefinition
+from variantkit.model.policy.variants import Variants
+from variantkit.model.recipe.recipe import Recipe
 
 MODELS: dict[str, type[BaseModel]] = {
     "config": Settings,

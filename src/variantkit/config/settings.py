@@ -8,8 +8,8 @@ import platformdirs
 from variantkit.config.reader import read_text, read_toml
 from variantkit.config.usual_home import usual_home
 from variantkit.errors import InputError
-from variantkit.files import user_path
-from variantkit.model.settings import Settings
+from variantkit.model.install.settings import Settings
+from variantkit.system.files import user_path
 
 _PEM = "BEGIN PUBLIC KEY"
 

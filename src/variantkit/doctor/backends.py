@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from shlex import quote
 
-from variantkit.audit import x86
 from variantkit.audit.report import AuditReport, audit
 from variantkit.audit.tree import NoBinariesError
+from variantkit.binaries import x86
 from variantkit.doctor.checks import Check
 from variantkit.doctor.other_tools import BESIDE_OLLAMA, engine_for, export_command, no_replacement
 from variantkit.errors import InputError
-from variantkit.events import Reporter
-from variantkit.export.localai_folder import KEPT, is_backend, read_metadata
-from variantkit.install.ownership import is_launcher
+from variantkit.export.localai.folder import KEPT, is_backend, read_metadata
+from variantkit.home.ownership import is_launcher
 from variantkit.model.host import Host
-from variantkit.model.request import GpuChoice
-from variantkit.model.variants import Variants
+from variantkit.model.install.preferences import GpuChoice
+from variantkit.model.policy.variants import Variants
+from variantkit.reporter import Reporter
 
 _UNCERTAIN_SHOWN = 3
 # In a folder's name these more often mean the CPU, as in amd64.

@@ -11,20 +11,20 @@ from variantkit.config.settings import load_settings
 from variantkit.doctor.backends import backend_checks
 from variantkit.doctor.checks import Check
 from variantkit.errors import VariantkitError
-from variantkit.events import SILENT, Reporter
+from variantkit.home.home import Home
 from variantkit.host.detect import detect
 from variantkit.install.built_parts import cache_builders
-from variantkit.install.home import Home
 from variantkit.install.prove import failure_in, prove
-from variantkit.install.repair import damaged_paths
 from variantkit.install.source_plan import SourcePlanner
 from variantkit.install.yanks import YankFinder
+from variantkit.manage.repair import damaged_paths
 from variantkit.model.host import Device, Host
-from variantkit.model.request import GpuChoice, Request
-from variantkit.model.toolchain import AUTO_TOOLCHAIN
-from variantkit.model.variants import Variants
+from variantkit.model.install.preferences import GpuChoice, Preferences
+from variantkit.model.policy.toolchain import AUTO_TOOLCHAIN
+from variantkit.model.policy.variants import Variants
 from variantkit.model.verdict import Cause, Refusal
 from variantkit.oci.reference import SOURCE, default_reference
+from variantkit.reporter import SILENT, Reporter
 from variantkit.select import GpuSelector, closest_reasons
 
 _VIRTUAL_CPU = re.compile(r"(?i)qemu|kvm|virtual")
@@ -53,10 +53,10 @@ def _device(device: Device, host: Host, runtime: str, planner: SourcePlanner, *,
     """What the selector says of a host that has this device alone."""
     found = host.runtime(runtime)
     alone = host.model_copy(update={runtime: found and found.model_copy(update={"devices": (device,)})})
-    planner = replace(planner, hosts=[alone], request=Request(gpu=GpuChoice(runtime=runtime)))
+    planner = replace(planner, hosts=[alone], request=Preferences(gpu=GpuChoice(runtime=runtime)))
     plan = planner.gpu_parts() if builds_here else planner.for_any_machine()
     candidates, variants = [each.part for each in plan.parts], planner.builders[0].variants
-    selector = GpuSelector(_ENGINE, alone, candidates, variants, Request(), plan.unavailable)
+    selector = GpuSelector(_ENGINE, alone, candidates, variants, Preferences(), plan.unavailable)
     modules = [part for part in candidates if (part.kind, part.runtime) == ("gpu", runtime)]
     options, rejected = selector.rank_gpus(modules)
     subject = f"{variants.runtimes[runtime].title} {device.index}"
@@ -72,7 +72,9 @@ def host_checks(host: Host, project: Project, description: str, *, builds_here: 
     libraries += [f"libstdc++ {host.libstdcxx}"] if host.libstdcxx else []
     yield Check("System", ok=True, detail=", ".join([f"{host.platform} {host.os_version or ''}".strip(), *libraries]))
     yield _cpu(host, variants, description)
-    planner = SourcePlanner(cache_builders(project, _ENGINE, AUTO_TOOLCHAIN, host.platform, SILENT), [host], Request())
+    planner = SourcePlanner(
+        cache_builders(project, _ENGINE, AUTO_TOOLCHAIN, host.platform, SILENT), [host], Preferences()
+    )
     for name, runtime in variants.runtimes.items():
         found = host.runtime(name)
         if found and found.error:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from shlex import quote
 
-from variantkit.archive import Readable
+from variantkit.archives.extraction import Readable
 from variantkit.doctor.checks import anonymous
 from variantkit.doctor.crashes.clues import Sighting
 from variantkit.doctor.crashes.faults import Fault, find_faults
 from variantkit.doctor.crashes.fixes import fix_for, project
 from variantkit.doctor.crashes.hardware import LoggedDevice, hardware_at
 from variantkit.doctor.crashes.localai import backends_directory, container_note
-from variantkit.doctor.crashes.signatures import facts
+from variantkit.doctor.crashes.patterns import facts
 from variantkit.doctor.crashes.text import pieces
 from variantkit.doctor.crashes.timeline import Timeline, read_timeline
 from variantkit.errors import InputError

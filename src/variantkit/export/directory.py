@@ -3,31 +3,25 @@
 import os
 import shutil
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from variantkit.config.settings import cache_directory
 from variantkit.errors import InputError, VariantkitError
-from variantkit.events import Reporter
-from variantkit.export.localai_files import METADATA
-from variantkit.export.localai_target import image_reference
-from variantkit.export.request import Exported, ExportRequest
-from variantkit.export.staging import staged
-from variantkit.files import (
+from variantkit.home.ownership import entries, remove_if_empty
+from variantkit.model.base import EngineName, Format, RelativePath, Stored, key_of
+from variantkit.model.install.cost import size
+from variantkit.model.release.engine import Engine
+from variantkit.reporter import Reporter
+from variantkit.system.files import (
     is_temporary,
     locked,
     remove_temporaries,
     scratch_directory,
     tree_size,
-    user_path,
     write_atomically,
 )
-from variantkit.install.ownership import entries, remove_if_empty
-from variantkit.model.base import EngineName, Format, RelativePath, Stored, key_of
-from variantkit.model.cost import size
-from variantkit.model.engine import Engine
 
 LISTING = "export.json"
 _ELSEWHERE = "Give --out a new or empty directory."
@@ -113,18 +107,3 @@ def write_directory(root: Path, out: Path, engine: Engine, reporter: Reporter) -
         with reporter.task(f"Writing {out}"), scratch_directory(out) as scratch:
             shutil.copytree(root, scratch / "copy")
             _swap(scratch / "copy", out, Listing(engine=engine.name, release=engine.release, files=tuple(paths)), old)
-
-
-def export_directory(request: ExportRequest, reporter: Reporter) -> Exported:
-    if image_reference(request.out):
-        hint = "Use --format image, or start a directory's name with ./"
-        raise InputError(f"--format dir writes a directory, and {request.out} names a place for images.", hint)
-    out = user_path(request.out).absolute()
-    earlier = earlier_export(out, request.install.engine)
-    if earlier and METADATA in earlier.files:
-        raise InputError(
-            f"{out} is a LocalAI backend, which this would break.", "Use --format localai, or another --out."
-        )
-    with staged(request, reporter) as stage:
-        write_directory(stage.root, out, stage.contents.engine, reporter)
-    return replace(Exported.of(stage.contents, request, str(out)), launcher=out / "run.sh")

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from variantkit.errors import NothingFitsError
-from variantkit.events import Reporter
-from variantkit.export.request import ExportRequest
-from variantkit.host.machine import own_platform
-from variantkit.install.home import Home
+from variantkit.export.options import ExportRequest
+from variantkit.home.home import Home
 from variantkit.install.options import InstallRequest
 from variantkit.install.resolve import Resolved
-from variantkit.model.part import Part, with_runtimes
-from variantkit.model.request import GpuChoice
+from variantkit.model.install.preferences import GpuChoice
+from variantkit.model.release.part import Part, with_runtimes
+from variantkit.reporter import Reporter
 from variantkit.runtimes import rules_for
+from variantkit.system.machine import own_platform
 
 
 def like_install(request: ExportRequest, home: Home, reporter: Reporter) -> ExportRequest:

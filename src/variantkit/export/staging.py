@@ -8,23 +8,23 @@ from pathlib import Path
 
 from variantkit.config.settings import cache_directory
 from variantkit.errors import NothingFitsError
-from variantkit.events import Reporter
 from variantkit.export.held_parts import keep_only_levels, named_gpus
-from variantkit.export.request import ExportRequest
-from variantkit.files import scratch_directory
-from variantkit.install import store
-from variantkit.install.any_machine import for_any_machine
+from variantkit.export.options import ExportRequest
+from variantkit.home import store
+from variantkit.home.home import Home
 from variantkit.install.assemble import assembled
 from variantkit.install.gather import gpu_launch, module_launch
-from variantkit.install.home import Home
 from variantkit.install.install import choose, prepared, with_fitting_toolchain
+from variantkit.install.launch_table import for_any_machine
 from variantkit.install.part_source import PartSource
 from variantkit.install.prove import failure_in, prove
 from variantkit.install.resolve import Resolved
-from variantkit.model.part import Part, with_runtimes
-from variantkit.model.record import Contents, Launch
-from variantkit.model.request import GpuChoice
+from variantkit.model.install.preferences import GpuChoice
+from variantkit.model.install.record import InstallPlan, Launch
+from variantkit.model.release.part import Part, with_runtimes
+from variantkit.reporter import Reporter
 from variantkit.runtimes import rules_for
+from variantkit.system.files import scratch_directory
 
 Check = Callable[[Resolved, Sequence[Part]], None]
 """May refuse the parts that are about to be fetched or built."""
@@ -34,11 +34,11 @@ Check = Callable[[Resolved, Sequence[Part]], None]
 class Stage:
     root: Path
     """Its files may be hard links, so none may be written into."""
-    contents: Contents
+    contents: InstallPlan
     source: PartSource
 
 
-def _for_older_core(contents: Contents, resolved: Resolved) -> Contents:
+def _for_older_core(contents: InstallPlan, resolved: Resolved) -> InstallPlan:
     """Its loader has no table, and takes the one GPU part that it is given."""
     gpus = [held.part for held in contents.parts if held.part.kind == "gpu"]
     if len(gpus) > 1:
@@ -53,7 +53,7 @@ def _for_older_core(contents: Contents, resolved: Resolved) -> Contents:
 
 def _gather(
     request: ExportRequest, check: Check | None, resolved: Resolved, reporter: Reporter
-) -> tuple[Contents, Resolved]:
+) -> tuple[InstallPlan, Resolved]:
     keep_only_levels(resolved, request.levels)
     selections, gpus = resolved.select(), named_gpus(resolved)
     wanted = with_runtimes([*resolved.first_choice(selections), *gpus], resolved.source.candidates)
@@ -72,7 +72,7 @@ def _gather(
     return contents.launching(contents.launch.model_copy(update={"table": table})), resolved
 
 
-def _prove_named_gpus(contents: Contents, resolved: Resolved, reporter: Reporter) -> None:
+def _prove_named_gpus(contents: InstallPlan, resolved: Resolved, reporter: Reporter) -> None:
     """Each that a launch on this machine could take. The others are meant for other machines."""
     untested = [gpu.name for gpu in contents.gpus]
     for runtime in dict.fromkeys(gpu.runtime or "auto" for gpu in contents.gpus):

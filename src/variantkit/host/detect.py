@@ -10,7 +10,7 @@ from variantkit.config.reader import read_text
 from variantkit.errors import InputError, VariantkitError
 from variantkit.host import facts
 from variantkit.model.host import Host
-from variantkit.model.variants import Variants
+from variantkit.model.policy.variants import Variants
 
 
 def _captured(root: Path, variants: facts.Fields) -> dict[str, Any]:

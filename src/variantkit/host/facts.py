@@ -10,13 +10,13 @@ from typing import Any
 
 from variantkit.errors import VariantkitError
 from variantkit.host import cpu, probe
-from variantkit.host.machine import own_platform
 from variantkit.model.spelling import gfx_name, names_wsl
 from variantkit.model.version_order import newest
 from variantkit.net.parallel import in_parallel
-from variantkit.processes import run
 from variantkit.runtimes import RUNTIMES, detector_for
 from variantkit.runtimes.detection import DevicePolicy, Findings, Machine
+from variantkit.system.machine import own_platform
+from variantkit.system.processes import run
 
 Fields = Mapping[str, Any]
 """Those of variants.toml."""

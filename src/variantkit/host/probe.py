@@ -7,7 +7,7 @@ from typing import Any
 
 from variantkit.config.native_programs import runner, timeout_seconds
 from variantkit.errors import VariantkitError
-from variantkit.processes import run
+from variantkit.system.processes import run
 
 _DEFAULT_TIMEOUT = 20.0
 

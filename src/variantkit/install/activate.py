@@ -2,23 +2,22 @@
 
 from collections.abc import Sequence
 
-from variantkit.events import Reporter
-from variantkit.install import store
-from variantkit.install.aliases import aliases
-from variantkit.install.assemble import assembled
-from variantkit.install.launcher import CONF, generated_files
-from variantkit.install.loader_settings import conf
+from variantkit.home import store
+from variantkit.install.assemble import aliases, assembled
 from variantkit.install.part_source import PartSource
 from variantkit.install.resolve import Resolved
+from variantkit.launcher.loader_settings import conf
+from variantkit.launcher.script import CONF, generated_files
 from variantkit.model.base import digest_of
 from variantkit.model.host import Host
-from variantkit.model.part import FileRecord
-from variantkit.model.record import Contents, Record
+from variantkit.model.install.record import InstallPlan, InstallRecord
+from variantkit.model.release.part import FileRecord
+from variantkit.reporter import Reporter
 
 
-def record_of(contents: Contents, resolved: Resolved, prepared_for: Sequence[Host] = ()) -> Record:
+def record_of(contents: InstallPlan, resolved: Resolved, prepared_for: Sequence[Host] = ()) -> InstallRecord:
     request, source = resolved.request, resolved.source
-    return Record(
+    return InstallRecord(
         id=source.home.next_id(request.engine, source.engine.release),
         engine=contents.engine,
         parts=contents.parts,
@@ -31,7 +30,7 @@ def record_of(contents: Contents, resolved: Resolved, prepared_for: Sequence[Hos
     )
 
 
-def _placed(record: Record, install: str, previous: str | None) -> Record:
+def _placed(record: InstallRecord, install: str, previous: str | None) -> InstallRecord:
     generated = tuple(
         FileRecord(path=path, size=len(text.encode()), digest=digest_of(text.encode()), executable=path != CONF)
         for path, text in generated_files(record, install).items()
@@ -40,7 +39,7 @@ def _placed(record: Record, install: str, previous: str | None) -> Record:
     return record.model_copy(update={"id": install, "previous": previous, "generated": generated})
 
 
-def _is_prepared_again(record: Record, live: Record) -> bool:
+def _is_prepared_again(record: InstallRecord, live: InstallRecord) -> bool:
     """With a table, `verify` changes nothing that a launch reads, so its proof holds for an equal install."""
     tested = {"launch": live.launch, "proven": live.proven, "parts": live.parts}
     has_same_files = set(record.files) <= set(live.files)
@@ -51,7 +50,7 @@ def _is_prepared_again(record: Record, live: Record) -> bool:
     return is_same and not record.proven
 
 
-def activate(record: Record, source: PartSource, reporter: Reporter) -> tuple[Record, bool]:
+def activate(record: InstallRecord, source: PartSource, reporter: Reporter) -> tuple[InstallRecord, bool]:
     """Returns the live install and whether it is new: an equal, intact one stays. The home must be locked."""
     home, engine = source.home, record.engine.name
     live, earlier = home.find_live(engine), home.earlier(engine)

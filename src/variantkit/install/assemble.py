@@ -1,17 +1,43 @@
 """Step three: parts and a launch, laid out as a directory that runs under any name and path."""
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from variantkit.errors import IntegrityError
-from variantkit.files import scratch_directory
-from variantkit.install.aliases import aliases
-from variantkit.install.launcher import CONF, generated_files
 from variantkit.install.part_source import PartSource
-from variantkit.model.record import Contents
+from variantkit.launcher.script import CONF, generated_files
+from variantkit.model.install.record import InstallPlan
+from variantkit.model.release.part import FileRecord
 from variantkit.runtimes import RUNTIMES, support_for
+from variantkit.system.files import scratch_directory
+
+_HEADERS = "lib/include/"
+_VERSIONED = re.compile(r"lib/lib(?P<name>[^/.]+)(?:\.so(?:\.[0-9]+)+|(?:\.[0-9]+)+(?P<dylib>\.dylib))")
+_GGML = {"ggml", "ggml-base"}
+
+
+def _usual_path(path: str, libraries: set[str]) -> str:
+    if path.startswith(_HEADERS):
+        return path.removeprefix("lib/")
+    found = _VERSIONED.fullmatch(path)
+    if found and found["name"] in libraries:
+        return f"lib/lib{found['name']}{found['dylib'] or '.so'}"
+    return path
+
+
+def aliases(contents: InstallPlan) -> dict[str, FileRecord]:
+    """Each second name, with the part's file that it is for."""
+    files = {file.path: file for held in contents.parts if held.part.kind == "core" for file in held.files}
+    offered = {PurePosixPath(path).stem for path in files if path.startswith("lib/pkgconfig/")}
+    if not offered:
+        return {}
+    named = {_usual_path(path, offered | _GGML): file for path, file in files.items()}
+    taken = {file.path for held in contents.parts for file in held.files}
+    return {path: file for path, file in named.items() if path not in taken}
+
 
 _FOLDERS = (
     "lib/",
@@ -40,7 +66,7 @@ def _place(source: Path, path: str, root: Path) -> None:
 
 
 @contextmanager
-def assembled(contents: Contents, source: PartSource, name: str = "candidate") -> Iterator[Path]:
+def assembled(contents: InstallPlan, source: PartSource, name: str = "candidate") -> Iterator[Path]:
     """The directory is deleted afterwards, unless it was moved. `name` is the one that it would have in a home."""
     with scratch_directory(source.home.temporary) as scratch:
         root = scratch / name

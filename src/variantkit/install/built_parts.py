@@ -2,28 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 
-from variantkit.builder.packer import Packer
 from variantkit.builder.part_builder import PartBuilder
 from variantkit.builder.resources import job_count, shortage
-from variantkit.builder.sources import Sources
-from variantkit.builder.tls import TlsSource
-from variantkit.builder.toolchain import toolchains_named
 from variantkit.config.project import Project
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, RegistryError, VariantkitError
-from variantkit.events import Reporter
-from variantkit.install import store
-from variantkit.install.home import Home
+from variantkit.home import store
+from variantkit.home.home import Home
 from variantkit.install.part_source import PartSource
 from variantkit.install.source_plan import SourcePlan
-from variantkit.model.cost import Cost
-from variantkit.model.engine import Engine
-from variantkit.model.page import PAGE_TOOLCHAIN
-from variantkit.model.part import Part
-from variantkit.model.record import HeldPart
+from variantkit.model.install.cost import Cost
+from variantkit.model.install.record import HeldPart
+from variantkit.model.recipe.tables import PAGE_TOOLCHAIN
+from variantkit.model.release.engine import Engine
+from variantkit.model.release.part import Part
 from variantkit.oci.layout import Layout
-from variantkit.oci.packing import QUICKEST
+from variantkit.parts.layers import QUICKEST
+from variantkit.parts.packer import Packer
 from variantkit.plan import PlannedPart
+from variantkit.reporter import Reporter
+from variantkit.sources.sources import Sources
+from variantkit.toolchains.openssl import TlsSource
+from variantkit.toolchains.toolchain import toolchains_named
 
 
 def cache_builders(  # noqa: PLR0913

@@ -5,21 +5,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from variantkit.errors import BuildError, NothingFitsError
-from variantkit.events import Reporter
 from variantkit.install.assemble import assembled
 from variantkit.install.gather import gather, gpu_launch
 from variantkit.install.prove import failure_in, prove, rule_out_bad_model, times_slower_than_cpu
 from variantkit.install.resolve import Resolved
-from variantkit.install.self_test import Proof
 from variantkit.model.host import Host
-from variantkit.model.part import Part
-from variantkit.model.record import Contents, GpuLaunch, Launch
-from variantkit.model.request import GpuChoice
+from variantkit.model.install.preferences import GpuChoice
+from variantkit.model.install.record import GpuLaunch, InstallPlan, Launch
+from variantkit.model.release.part import Part
 from variantkit.model.verdict import Cause, Refusal
+from variantkit.reporter import Reporter
 from variantkit.select import GpuOption, Rejection, Selection, Selector, UnfitError
+from variantkit.selftest.operators import Proof
 
 
-def measured_refusal(contents: Contents, host: Host, resolved: Resolved) -> Refusal | None:
+def measured_refusal(contents: InstallPlan, host: Host, resolved: Resolved) -> Refusal | None:
     """A part built here was chosen by its plan; its bytes, or its vendor's, may ask for more."""
     gpu = GpuChoice(runtime=contents.gpu.runtime or "auto") if contents.gpu else GpuChoice()
     preferences = resolved.request.preferences.model_copy(update={"gpu": gpu, "cpu": contents.cpu.name})
@@ -40,10 +40,10 @@ class CandidateTester:
     notes: list[str] = field(default_factory=list)
     """Of the candidate that passed."""
 
-    def gather(self, launch: Launch, extra: Sequence[Part] = ()) -> Contents:
+    def gather(self, launch: Launch, extra: Sequence[Part] = ()) -> InstallPlan:
         return gather(self.resolved.source, self.selection.core, launch, extra)
 
-    def test(self, contents: Contents, models: Sequence[Path]) -> list[Proof]:
+    def test(self, contents: InstallPlan, models: Sequence[Path]) -> list[Proof]:
         source = self.resolved.source
         if refusal := measured_refusal(contents, self.resolved.hosts[0], self.resolved):
             return [Proof(failure=refusal.reason)]
@@ -76,7 +76,7 @@ class CandidateTester:
                 return level
         raise self._none_passed("CPU level")
 
-    def _is_too_slow(self, option: GpuOption, contents: Contents) -> bool:
+    def _is_too_slow(self, option: GpuOption, contents: InstallPlan) -> bool:
         """Only an integrated GPU is timed, and only if neither the user nor `tune` chose it."""
         preferences, runtime = self.resolved.request.preferences, option.part.runtime
         is_chosen = preferences.gpu.is_named or preferences.fastest_gpu == runtime
@@ -125,7 +125,7 @@ class CandidateTester:
         proofs = self.test(self.gather(Launch(cpus=(baseline.key,))), models=())
         return baseline.key if self._accept(baseline, proofs) else None
 
-    def best_passing(self, keep: Sequence[Part] = ()) -> Contents:
+    def best_passing(self, keep: Sequence[Part] = ()) -> InstallPlan:
         """`keep` are parts to hold on to, though this machine does not use them."""
         level = self._best_level()
         gpu = self._best_gpu(level)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from variantkit.errors import BuildError, NothingFitsError
-from variantkit.events import Reporter
 from variantkit.install.candidates import measured_refusal
 from variantkit.install.gather import gather, gpu_launch
 from variantkit.install.resolve import Resolved
-from variantkit.model.part import with_runtimes
-from variantkit.model.record import Contents, Launch
+from variantkit.model.install.record import InstallPlan, Launch
+from variantkit.model.release.part import with_runtimes
 from variantkit.model.verdict import Cause, Refusal
+from variantkit.reporter import Reporter
 from variantkit.select import GpuOption, Rejection, Selection
 from variantkit.select.fleet import common_gpu
 
@@ -39,7 +39,7 @@ class FleetAssembler:
     reporter: Reporter
     failures: list[Rejection] = field(default_factory=list)
 
-    def _checked(self, contents: Contents) -> Contents:
+    def _checked(self, contents: InstallPlan) -> InstallPlan:
         for host, selection in zip(self.resolved.hosts, self.selections, strict=True):
             level = next(level for level in selection.cpus if level.key in contents.launch.cpus)
             own = Launch(cpus=(level.key,), gpu=contents.launch.gpu if selection.gpus else None)
@@ -78,7 +78,7 @@ class FleetAssembler:
             if all(map(self._is_obtained, [common] if common else choices)):
                 return common, choices
 
-    def contents(self) -> Contents:
+    def contents(self) -> InstallPlan:
         source, preferences, core = self.resolved.source, self.resolved.request.preferences, self.selections[0].core
         cpus = self._cpu_launch()
         self._checked(gather(source, core, cpus))  # before the far longer build of a GPU part

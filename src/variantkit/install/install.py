@@ -6,32 +6,32 @@ from pathlib import Path
 from typing import TypeVar
 
 from variantkit.errors import InputError, VariantkitError
-from variantkit.events import Reporter
-from variantkit.host.machine import own_platform
-from variantkit.install import store
+from variantkit.home import store
+from variantkit.home.home import Home
+from variantkit.home.logins import remember_login
 from variantkit.install.activate import activate, record_of
-from variantkit.install.any_machine import for_any_machine
 from variantkit.install.candidates import CandidateTester
 from variantkit.install.fleet import BuiltUnfitError, FleetAssembler
-from variantkit.install.home import Home
-from variantkit.install.lock_file import write_lock
-from variantkit.install.logins import remember_login
-from variantkit.install.models import pull_for_test
+from variantkit.install.launch_table import for_any_machine
 from variantkit.install.options import InstallRequest
+from variantkit.install.requirements import write_lock
 from variantkit.install.resolve import Resolved, resolve
-from variantkit.model.cost import Cost
-from variantkit.model.record import Contents, Record
-from variantkit.model.toolchain import PORTABLE_TOOLCHAIN
+from variantkit.model.install.cost import Cost
+from variantkit.model.install.record import InstallPlan, InstallRecord
+from variantkit.model.policy.toolchain import PORTABLE_TOOLCHAIN
 from variantkit.model.verdict import Cause
 from variantkit.oci.reference import SOURCE
+from variantkit.reporter import Reporter
 from variantkit.select import Rejection, Selection
+from variantkit.system.machine import own_platform
+from variantkit.weights.models import pull_for_test
 
 _Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
 class Installed:
-    record: Record
+    record: InstallRecord
     launcher: Path
     changed: bool
     failures: Sequence[Rejection] = ()
@@ -111,7 +111,7 @@ def _with_model_files(resolved: Resolved, reporter: Reporter) -> Resolved:
 
 @dataclass(frozen=True)
 class Chosen:
-    contents: Contents
+    contents: InstallPlan
     failures: Sequence[Rejection]
     notes: Sequence[str]
 
@@ -135,7 +135,7 @@ def choose(resolved: Resolved, selections: Sequence[Selection], reporter: Report
     return Chosen(tester.best_passing(), tester.failures, tester.notes)
 
 
-def _is_same_release(live: Record, resolved: Resolved) -> bool:
+def _is_same_release(live: InstallRecord, resolved: Resolved) -> bool:
     return (live.origin.reference, live.digest) == (resolved.request.origin.reference, resolved.source.digest)
 
 

@@ -9,22 +9,20 @@ from variantkit.config.project import Project
 from variantkit.config.reader import read_json
 from variantkit.config.settings import load_settings, read_public_key
 from variantkit.errors import InputError, recordable
-from variantkit.install.home import Home
-from variantkit.install.lock_file import check_lockable, read_pin
-from variantkit.install.requirements import kept_reference, pin_of, with_earlier_trust
+from variantkit.home.home import Home
+from variantkit.install.requirements import check_lockable, kept_reference, pin_of, read_pin, with_earlier_trust
 from variantkit.model.base import NAME_PATTERN
-from variantkit.model.channels import is_channel
 from variantkit.model.host import Host
-from variantkit.model.origin import Origin
-from variantkit.model.recipe import RecipeChanges
-from variantkit.model.record import Record
-from variantkit.model.request import GpuChoice, Request
-from variantkit.model.settings import Pin, Settings, Trust
-from variantkit.model.toolchain import AUTO_TOOLCHAIN
-from variantkit.model.variants import Variants
+from variantkit.model.install.preferences import GpuChoice, Preferences
+from variantkit.model.install.record import InstallRecord, Origin
+from variantkit.model.install.settings import Pin, Settings, Trust
+from variantkit.model.policy.toolchain import AUTO_TOOLCHAIN
+from variantkit.model.policy.variants import Variants
+from variantkit.model.recipe.recipe import RecipeChanges
+from variantkit.model.release.versions import is_channel
 from variantkit.oci.credentials import Credentials
 from variantkit.oci.reference import SOURCE, canonical, default_reference
-from variantkit.oci.resolve import engine_and_wanted
+from variantkit.repo.verification import engine_and_wanted
 
 ALL_LEVELS = "all"
 
@@ -33,7 +31,7 @@ ALL_LEVELS = "all"
 class InstallRequest:
     engine: str
     origin: Origin
-    preferences: Request
+    preferences: Preferences
     version: str | None = None
     """If one is named, it stands in for the origin's channel."""
     digest: str | None = None
@@ -54,14 +52,14 @@ class InstallRequest:
     """Parts to offer though no host has a device for them. A runtime stands for all its targets."""
 
     @classmethod
-    def like(cls, record: Record) -> "InstallRequest":
+    def like(cls, record: InstallRecord) -> "InstallRequest":
         """An install prepared for other machines is this machine's own once proven here, unless it has a table."""
         is_own = record.proven and not record.launch.table
         hosts = () if is_own else record.hosts
         return cls(record.engine.name, record.origin, record.request, is_remembered=True, hosts=hosts)
 
     @classmethod
-    def same_as(cls, record: Record) -> "InstallRequest":
+    def same_as(cls, record: InstallRecord) -> "InstallRequest":
         """For the very bytes that were installed, and not whatever their tag holds now."""
         return replace(cls.like(record), version=record.engine.release, digest=record.digest)
 
@@ -121,11 +119,11 @@ class InstallOptions:
     def _changes(self, project: Project, engine: str) -> RecipeChanges | None:
         if not self._changes_recipe:
             return None
-        from variantkit.builder.changes import recipe_changes  # noqa: PLC0415 - a download needs no builder
+        from variantkit.sources.overrides import recipe_changes  # noqa: PLC0415 - a download needs no builder
 
         return recipe_changes(project, engine, self.engine_source, self.defines, is_offline=self.is_offline)
 
-    def _lock(self, engine: str, earlier: Record | None) -> tuple[str | None, Pin | None]:
+    def _lock(self, engine: str, earlier: InstallRecord | None) -> tuple[str | None, Pin | None]:
         if self.locked:
             return recordable(str(self.locked.absolute())), read_pin(self.locked, engine)
         if earlier is None or self.write_lock:  # to write a lock is to move it
@@ -150,12 +148,12 @@ class InstallOptions:
         if self.write_lock:
             check_lockable(self.write_lock, origin.reference)
 
-    def _preferences(self, settings: Settings, variants: Variants) -> Request:
+    def _preferences(self, settings: Settings, variants: Variants) -> Preferences:
         if self.cpu is not None and not re.fullmatch(NAME_PATTERN, self.cpu):
             raise InputError(f"'{self.cpu}' is not a CPU level.", f"Name one level, such as haswell, or {ALL_LEVELS}.")
         gpu = GpuChoice.parse(settings.gpu if self.gpu is None else self.gpu, variants)
         level, all_levels = (None, True) if (self.cpu or "").lower() == ALL_LEVELS else (self.cpu, None)
-        return Request(gpu=gpu, cpu=level, all_levels=all_levels, allow_software=self.allow_software)
+        return Preferences(gpu=gpu, cpu=level, all_levels=all_levels, allow_software=self.allow_software)
 
     def request(self, home: Home | None = None) -> InstallRequest:
         """With a `home`, what was required of the engine's install there still holds."""

@@ -9,24 +9,24 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from variantkit.archive import EPOCH
-from variantkit.audit.binary import Binary
+from variantkit.archives.extraction import EPOCH
 from variantkit.audit.needs import requirements
 from variantkit.audit.tree import Tree, read_binaries
-from variantkit.builder import pack_linking
-from variantkit.builder.library_names import REGISTRY, stem
-from variantkit.builder.pack_loader import DISPLACED, PrebuiltLoader
+from variantkit.binaries import elf_editing
+from variantkit.binaries.binary import Binary
+from variantkit.binaries.library_names import REGISTRY, stem
 from variantkit.config.project import Project
 from variantkit.errors import IntegrityError, NothingFitsError
-from variantkit.files import file_digest, flush, scratch_directory
-from variantkit.install import store
-from variantkit.install.home import Home
+from variantkit.home import store
+from variantkit.home.home import Home
 from variantkit.model.base import digest_of
-from variantkit.model.engine import Engine
-from variantkit.model.pack_policy import FALLBACKS
-from variantkit.model.part import SELFTEST, FileRecord, Part, Requirements
-from variantkit.model.record import HeldPart
-from variantkit.regions import CorruptError
+from variantkit.model.install.record import HeldPart
+from variantkit.model.policy.variants import FALLBACKS
+from variantkit.model.release.engine import Engine
+from variantkit.model.release.part import SELFTEST, FileRecord, Part, Requirements
+from variantkit.pack.loader import DISPLACED, PrebuiltLoader
+from variantkit.system.files import file_digest, flush, scratch_directory
+from variantkit.system.regions import CorruptError
 
 
 def _system(platform: str, libc: str | None) -> str:
@@ -89,9 +89,9 @@ class LoaderAdder:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, copy)
                 if source in straying:
-                    pack_linking.confine(copy, straying[source])
+                    elf_editing.confine(copy, straying[source])
                 if path == f"lib/{DISPLACED}.so":
-                    pack_linking.clear_soname(copy)
+                    elf_editing.clear_soname(copy)
                 copy.chmod(0o755 if is_executable else 0o644)
                 os.utime(copy, (EPOCH, EPOCH))  # by which `gc` knows the store's files
                 size = copy.stat().st_size
@@ -109,7 +109,7 @@ class LoaderAdder:
         part = held.part
         files = {file.path: self.locate(layer, file) for layer, file in held.placed}
         binaries = self._binaries(files, part.platform)
-        straying = {files[path]: binary for path, binary in binaries.items() if pack_linking.strays(binary)}
+        straying = {files[path]: binary for path, binary in binaries.items() if elf_editing.strays(binary)}
         added = {path: location for path, location in files.items() if location in straying}
         if part.kind == "core":
             added |= self._loader_files(files, binaries)

@@ -5,18 +5,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from variantkit.errors import DeclinedError
-from variantkit.events import SILENT, Reporter
-from variantkit.install import store
-from variantkit.install.home import Home
-from variantkit.model.cost import GIGABYTE, Cost, rough_size
-from variantkit.model.engine import Engine
-from variantkit.model.page import PAGE
-from variantkit.model.part import FileRecord, Part
-from variantkit.model.record import HeldPart, Record
+from variantkit.home import store
+from variantkit.home.home import Home
+from variantkit.model.install.cost import GIGABYTE, Cost, rough_size
+from variantkit.model.install.record import HeldPart, InstallRecord
+from variantkit.model.recipe.tables import PAGE
+from variantkit.model.release.engine import Engine
+from variantkit.model.release.part import FileRecord, Part
 from variantkit.model.verdict import Refusal
 from variantkit.net.parallel import in_parallel
 from variantkit.oci.repository import Repository
-from variantkit.oci.resolve import ResolvedRelease
+from variantkit.repo.verification import ResolvedRelease
+from variantkit.reporter import SILENT, Reporter
 
 _ASK_ABOVE = GIGABYTE
 
@@ -127,7 +127,7 @@ class PublishedParts(PartSource):
 
 
 class InstalledParts(PartSource):
-    def __init__(self, home: Home, record: Record) -> None:
+    def __init__(self, home: Home, record: InstallRecord) -> None:
         super().__init__(home, record.engine, [held.part for held in record.parts], record.digest)
         self._record = record
 

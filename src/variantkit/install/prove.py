@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from variantkit.install.assemble import assembled
-from variantkit.install.inference import bad_model, infer
 from variantkit.install.part_source import PartSource
-from variantkit.install.self_test import Proof, self_test, time_products
-from variantkit.model.record import Contents, Launch
+from variantkit.model.install.record import InstallPlan, Launch
+from variantkit.selftest.inference import bad_model, infer
+from variantkit.selftest.operators import Proof, self_test, time_products
 
 _TIMING_ROUNDS = 2
 
 
-def prove(directory: Path, contents: Contents, models: Sequence[Path] = (), *, also_cpu: bool = False) -> list[Proof]:
+def prove(
+    directory: Path, contents: InstallPlan, models: Sequence[Path] = (), *, also_cpu: bool = False
+) -> list[Proof]:
     """The self-test on its GPU, or on the CPU if it has none, and then the models."""
     if not contents.has_self_test:
         return [Proof(failure="it has no self-test")]
@@ -31,7 +33,7 @@ def failure_in(proofs: Sequence[Proof]) -> str | None:
     return "; ".join(dict.fromkeys(proof.failure for proof in proofs if proof.failure)) or None
 
 
-def rule_out_bad_model(failed: Proof, contents: Contents, source: PartSource, models: Sequence[Path]) -> None:
+def rule_out_bad_model(failed: Proof, contents: InstallPlan, source: PartSource, models: Sequence[Path]) -> None:
     """Raises InputError if a model that failed fails on plainer hardware too, and so is itself at fault."""
     if not (failed.refused_model or failed.crashed_on_model):
         return

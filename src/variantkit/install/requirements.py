@@ -1,22 +1,52 @@
-"""What a user required of an engine holds for its later installs: the registry, the signature and the lock."""
+"""What a user required of an engine holds for its later installs: the registry, the signature and the lock file."""
 
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
+import tomlkit
+
 from variantkit.config.project import Project, is_project
+from variantkit.config.reader import read_text, read_toml
 from variantkit.config.settings import load_settings
-from variantkit.errors import InputError
-from variantkit.install.lock_file import read_pin
-from variantkit.model.origin import Origin
-from variantkit.model.part import Part
-from variantkit.model.record import Record
-from variantkit.model.settings import Pin, Trust
-from variantkit.model.variants import Variants
+from variantkit.errors import InputError, VariantkitError
+from variantkit.model.install.record import InstallRecord, Origin
+from variantkit.model.install.settings import LockFile, Pin, Trust
+from variantkit.model.policy.variants import Variants
+from variantkit.model.release.part import Part
 from variantkit.oci.reference import SOURCE
 from variantkit.oci.trust import trust_for
+from variantkit.system.files import rewrite_users_file
 
 
-def project_of(record: Record) -> Project:
+def read_pin(path: Path, engine: str) -> Pin:
+    pin = read_toml(path, LockFile).engines.get(engine)
+    if pin is None:
+        hint = f"Add it with: variantkit install {engine} --write-lock {shlex.quote(str(path))}"
+        raise InputError(f"{path} does not pin {engine}.", hint)
+    return pin
+
+
+def check_lockable(path: Path, reference: str) -> None:
+    if reference == SOURCE:
+        raise InputError("A build from source has no published digests to lock.", "Add --from REF.")
+    if path.exists():
+        read_toml(path, LockFile)
+
+
+def write_lock(path: Path, record: InstallRecord) -> None:
+    """Adds to the file, so that one lock can pin several engines and keep its comments."""
+    pin = Pin(registry=record.origin.reference, release=record.engine.release, digest=record.digest or "")
+    try:
+        document = tomlkit.parse(read_text(path) if path.exists() else "format = 1\n")
+        document.setdefault("engines", tomlkit.table(is_super_table=True))[record.engine.name] = pin.model_dump()
+        rewrite_users_file(path, tomlkit.dumps(document))
+    except OSError as error:
+        message = f"{record.engine.tag} is installed, but {path} could not be written: {error.strerror}."
+        raise VariantkitError(message, "Run the command again when it can be.") from None
+
+
+def project_of(record: InstallRecord) -> Project:
     """The built-in one, if the install's own has stayed where it was prepared."""
     directory = Path(record.origin.project) if record.origin.project else None
     return Project.load(directory if directory and is_project(directory) else None)
@@ -35,7 +65,7 @@ def required_trust(origin: Origin, variants: Variants) -> Trust:
     return origin.trust or configured_trust(origin, variants) or Trust()
 
 
-def pin_of(record: Record) -> Pin | None:
+def pin_of(record: InstallRecord) -> Pin | None:
     """What its lock file pins now. If that file is gone, the install stays as it is."""
     origin = record.origin
     if origin.lock is None or record.digest is None:
@@ -46,14 +76,14 @@ def pin_of(record: Record) -> Pin | None:
     return Pin(registry=origin.reference, release=record.engine.release, digest=record.digest)
 
 
-def kept_reference(earlier: Record | None, default: str) -> str | None:
+def kept_reference(earlier: InstallRecord | None, default: str) -> str | None:
     """The earlier install's repository, unless it was only the default and another has been set."""
     if earlier is None or earlier.origin.reference == SOURCE:
         return None
     return None if earlier.origin.is_default and default != SOURCE else earlier.origin.reference
 
 
-def with_earlier_trust(origin: Origin, earlier: Record) -> Origin:
+def with_earlier_trust(origin: Origin, earlier: InstallRecord) -> Origin:
     """A key from the command line holds for every repository; a configured one for its own."""
     is_same_place = origin.reference == earlier.origin.reference != SOURCE
     configured = configured_trust(earlier.origin, project_of(earlier).variants) if is_same_place else None
@@ -65,11 +95,11 @@ def build_id(digest: str | None, parts: Iterable[Part]) -> str:
     return digest or next(part.key for part in parts if part.kind == "core")
 
 
-def _build_of(record: Record) -> str:
+def _build_of(record: InstallRecord) -> str:
     return build_id(record.digest, (held.part for held in record.parts))
 
 
-def after_rollback(earlier: Record, left: Record) -> Origin:
+def after_rollback(earlier: InstallRecord, left: InstallRecord) -> Origin:
     """The earlier install's origin, with what has been required since, and a mark on what was left."""
     old, new = earlier.origin, left.origin
     if old.reference != new.reference:

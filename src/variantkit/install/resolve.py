@@ -7,24 +7,24 @@ from pathlib import Path
 from variantkit.config.project import Project
 from variantkit.config.settings import load_settings
 from variantkit.errors import InputError, IntegrityError
-from variantkit.events import Reporter
+from variantkit.home.home import Home, Seen
+from variantkit.home.logins import open_origin
 from variantkit.host.detect import detect
-from variantkit.install.home import Home, Seen
-from variantkit.install.logins import open_origin
 from variantkit.install.options import InstallRequest
 from variantkit.install.part_source import InstalledParts, PartSource, PublishedParts
 from variantkit.install.requirements import configured_trust, project_of, required_trust
 from variantkit.install.yanks import warn_if_yanked
 from variantkit.model.host import Host
-from variantkit.model.part import Part, with_runtimes
-from variantkit.model.record import Record
-from variantkit.model.request import Request
-from variantkit.model.settings import Trust
-from variantkit.model.variants import Variants
-from variantkit.oci import resolve as releases
-from variantkit.oci.bundles import TAMPERED
+from variantkit.model.install.preferences import Preferences
+from variantkit.model.install.record import InstallRecord
+from variantkit.model.install.settings import Trust
+from variantkit.model.policy.variants import Variants
+from variantkit.model.release.part import Part, with_runtimes
 from variantkit.oci.reference import SOURCE, open_source
 from variantkit.oci.repository import Repository
+from variantkit.repo import verification as releases
+from variantkit.repo.bundles import TAMPERED
+from variantkit.reporter import Reporter
 from variantkit.select import Selection, Selector
 from variantkit.select.fleet import common_gpu
 
@@ -69,7 +69,7 @@ class Resolved:
         parts = [selections[0].core, *levels, *(gpu.part for gpu in gpus), *self.source.affordable_pages()]
         return with_runtimes(parts, self.source.candidates)
 
-    def preferring(self, preferences: Request) -> "Resolved":
+    def preferring(self, preferences: Preferences) -> "Resolved":
         return replace(self, request=replace(self.request, preferences=preferences))
 
 
@@ -154,7 +154,7 @@ def resolve(request: InstallRequest, home: Home, reporter: Reporter, *, dry: boo
     return resolved
 
 
-def resolve_installed(record: Record, home: Home) -> Resolved:
+def resolve_installed(record: InstallRecord, home: Home) -> Resolved:
     """For this machine, among the parts that an install has."""
     variants = project_of(record).variants
     request = replace(InstallRequest.like(record), hosts=())

@@ -7,10 +7,10 @@ from functools import cached_property
 from variantkit.builder.part_builder import PartBuilder
 from variantkit.builder.resources import shortage
 from variantkit.errors import InputError, MissingToolchainError
-from variantkit.model.cost import Cost
 from variantkit.model.host import Host
-from variantkit.model.part import with_runtimes
-from variantkit.model.request import GpuChoice, Request
+from variantkit.model.install.cost import Cost
+from variantkit.model.install.preferences import GpuChoice, Preferences
+from variantkit.model.release.part import with_runtimes
 from variantkit.model.verdict import Cause, Refusal
 from variantkit.plan import PlannedPart, Planner, flattened, plan_page
 from variantkit.select import GpuOption, GpuSelector
@@ -58,7 +58,7 @@ class SourcePlanner:
     builders: Sequence[PartBuilder]
     """One for each toolchain that may be used, the preferred first."""
     hosts: Sequence[Host]
-    request: Request
+    request: Preferences
     is_for_other_hosts: bool = False
     is_offline: bool = False
     whole_gpus: Sequence[GpuChoice] = ()

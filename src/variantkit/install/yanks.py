@@ -1,16 +1,16 @@
 """Tells users that a release which they have, or ask for, is yanked."""
 
 from variantkit.errors import VariantkitError
-from variantkit.events import Reporter
-from variantkit.install.home import Home
-from variantkit.install.logins import open_origin
+from variantkit.home.home import Home
+from variantkit.home.logins import open_origin
 from variantkit.install.requirements import project_of, required_trust
-from variantkit.model.engine import Engine
-from variantkit.model.record import Record
-from variantkit.model.settings import Trust
+from variantkit.model.install.record import InstallRecord
+from variantkit.model.install.settings import Trust
+from variantkit.model.release.engine import Engine
 from variantkit.net.parallel import giving_up_after
-from variantkit.oci.notices import find_yank
 from variantkit.oci.repository import Repository
+from variantkit.repo.notices import find_yank
+from variantkit.reporter import Reporter
 
 _PATIENCE_SECONDS = 5
 
@@ -31,7 +31,7 @@ class YankFinder:
         self._home, self._reporter = home, reporter
         self._silent: set[str] = set()
 
-    def reason(self, record: Record) -> str | None:
+    def reason(self, record: InstallRecord) -> str | None:
         reference, engine = record.origin.reference, record.engine
         if record.digest is None or reference in self._silent:
             return None

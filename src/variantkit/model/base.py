@@ -9,6 +9,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
+from variantkit.model.spelling import capability, cpu_flag, gfx_name, platform_name
+
 # They have a module of their own so that `detect` need not import pydantic for them.
 from variantkit.model.version_order import is_older as is_older  # noqa: PLC0414
 from variantkit.model.version_order import major_version as major_version  # noqa: PLC0414
@@ -103,3 +105,26 @@ def suggest(word: str, choices: Iterable[str]) -> str:
         return f"Did you mean '{near}'?"
     more = ", ..." if len(listed) > _MOST_CHOICES_SHOWN else "."
     return f"Choose from: {', '.join(listed[:_MOST_CHOICES_SHOWN])}{more}" if listed else ""
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Lowercase = BeforeValidator(_lower)
+PlatformWord = BeforeValidator(lambda value: platform_name(value) if isinstance(value, str) else value)
+Flag = Annotated[
+    str,
+    StringConstraints(pattern=r"^[a-z0-9_.-]{1,40}$"),
+    BeforeValidator(lambda value: cpu_flag(value) if isinstance(value, str) else value),
+]
+Capability = Annotated[
+    str,
+    StringConstraints(pattern=r"^[0-9]{1,2}\.[0-9]$"),
+    BeforeValidator(lambda value: capability(str(value)) if isinstance(value, str | int | float) else value),
+]
+Gfx = Annotated[
+    str,
+    StringConstraints(pattern=r"^gfx[0-9]{1,2}[0-9a-f]{2}$"),
+    BeforeValidator(lambda value: gfx_name(value) if isinstance(value, str) else value),
+]

@@ -4,8 +4,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from variantkit.model.base import Format, StrictModel, Variable, Version
-from variantkit.model.spelled_fields import Capability, Flag, Gfx, Lowercase, PlatformWord
+from variantkit.model.base import Capability, Flag, Format, Gfx, Lowercase, PlatformWord, StrictModel, Variable, Version
 from variantkit.model.spelling import names_wsl
 
 Text = Annotated[str, StringConstraints(max_length=4096, pattern=r"^[^\x00]*$")]

@@ -11,7 +11,7 @@ import requests
 from variantkit.errors import RegistryError
 from variantkit.net.retries import TransientError
 from variantkit.net.watchdog import STALL_SECONDS, watched
-from variantkit.stopping import Stopped
+from variantkit.system.stopping import Stopped
 
 PIECE_BYTES = 128 << 10
 """A transfer has stalled when a piece of this size takes longer than STALL_SECONDS."""

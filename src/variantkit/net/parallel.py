@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
-from variantkit.stopping import Stopped, check_stopped, stop_signals, stopped_by
+from variantkit.system.stopping import Stopped, check_stopped, stop_signals, stopped_by
 
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")

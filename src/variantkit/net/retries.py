@@ -9,8 +9,8 @@ from time import monotonic
 import tenacity
 
 from variantkit.errors import RegistryError
-from variantkit.events import Reporter
-from variantkit.stopping import sleep
+from variantkit.reporter import Reporter
+from variantkit.system.stopping import sleep
 
 ATTEMPTS = 6
 RETRIED_STATUSES = (408, 429, 500, 502, 503, 504)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import Generic, TypeVar
 
-from variantkit.stopping import POLL_SECONDS, check_stopped
+from variantkit.system.stopping import POLL_SECONDS, check_stopped
 
 ItemT = TypeVar("ItemT")
 STALL_SECONDS = 60

@@ -1,1 +1,1 @@
-"""Parts and releases as OCI artifacts, in directories and registries."""
+"""OCI layouts and registries. Nothing here knows what a release is."""

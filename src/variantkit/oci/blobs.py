@@ -7,12 +7,12 @@ from pathlib import Path
 
 from variantkit.config.settings import cache_directory
 from variantkit.errors import IntegrityError
-from variantkit.events import Progress
-from variantkit.files import CHUNK, BusyError, locked
 from variantkit.net.parallel import in_parallel
 from variantkit.oci.repository import Repository, checked
 from variantkit.oci.spec import Descriptor
-from variantkit.stopping import POLL_SECONDS, check_stopped, sleep
+from variantkit.reporter import Progress
+from variantkit.system.files import CHUNK, BusyError, locked
+from variantkit.system.stopping import POLL_SECONDS, check_stopped, sleep
 
 __all__ = ["cached_path", "counted", "drain", "in_parallel", "use_blob"]
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from variantkit.errors import InputError, IntegrityError, NotFoundError
-from variantkit.events import Reporter
 from variantkit.model.base import digest_of
 from variantkit.net.parallel import WORKERS, in_parallel
 from variantkit.oci.blobs import cached_path, drain, use_blob
-from variantkit.oci.entries import Artifact, IndexEntry
 from variantkit.oci.repository import Repository, TaggedManifest
 from variantkit.oci.spec import INDEX_TYPES, MANIFEST_TYPES, MAX_ENTRIES, Descriptor, Index, Manifest, decode
-from variantkit.oci.tags import entry_tag, part_tag
+from variantkit.repo.entries import Artifact, IndexEntry
+from variantkit.repo.tags import entry_tag, part_tag
+from variantkit.reporter import Reporter
 
 _MAX_DEPTH = 8
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from variantkit.config.reader import parse, read_text
 from variantkit.errors import InputError, RegistryError, VariantkitError
-from variantkit.processes import run
+from variantkit.system.processes import run
 
 IDENTITY_TOKEN_USER = "<token>"  # noqa: S105 - Docker's marker, not a secret
 _DOCKER_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")

@@ -9,12 +9,21 @@ from pathlib import Path
 from typing import IO
 
 from variantkit.errors import InputError, NotFoundError
-from variantkit.events import SILENT, Progress, Reporter
-from variantkit.files import CHUNK, file_digest, flush, is_temporary, locked, replacing, user_path, write_atomically
 from variantkit.oci.layout_index import MAX_INDEX_BYTES, LayoutIndex
 from variantkit.oci.repository import Repository, TaggedManifest
 from variantkit.oci.spec import MAX_DOCUMENT_BYTES, Descriptor, too_large
-from variantkit.stopping import POLL_SECONDS, check_stopped, sleep
+from variantkit.reporter import SILENT, Progress, Reporter
+from variantkit.system.files import (
+    CHUNK,
+    file_digest,
+    flush,
+    is_temporary,
+    locked,
+    replacing,
+    user_path,
+    write_atomically,
+)
+from variantkit.system.stopping import POLL_SECONDS, check_stopped, sleep
 
 _MARKER = "oci-layout"
 _INDEX_FILE = "index.json"

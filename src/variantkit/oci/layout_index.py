@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from variantkit.errors import InputError
 from variantkit.model.base import canonical_json
 from variantkit.oci.spec import TAG_NOTE, Descriptor, Index, as_written, unreadable
-from variantkit.oci.tags import MAX_TAGS, too_many_tags
+from variantkit.repo.tags import MAX_TAGS, too_many_tags
 
 MAX_INDEX_BYTES = 512 << 20
 """Room for MAX_TAGS tags of the greatest length."""

@@ -4,15 +4,15 @@ import os
 from pathlib import Path
 
 from variantkit.errors import InputError
-from variantkit.events import SILENT, Reporter
-from variantkit.files import user_path
-from variantkit.model.settings import Settings
-from variantkit.model.variants import Variants
+from variantkit.model.install.settings import Settings
+from variantkit.model.policy.variants import Variants
 from variantkit.oci.credentials import Credentials, from_environment
 from variantkit.oci.layout import Layout
 from variantkit.oci.registry_name import RegistryName
 from variantkit.oci.repository import Repository
 from variantkit.oci.trust import ca_file_for
+from variantkit.reporter import SILENT, Reporter
+from variantkit.system.files import user_path
 
 SOURCE = "source"
 

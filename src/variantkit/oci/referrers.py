@@ -6,8 +6,8 @@ from typing import Any
 from variantkit.model.base import canonical_json
 from variantkit.oci.repository import Repository
 from variantkit.oci.spec import INDEX, Descriptor, Index, as_written, decode
-from variantkit.oci.tagging import until_settled
-from variantkit.oci.tags import referrers_tag
+from variantkit.repo.tagging import until_settled
+from variantkit.repo.tags import referrers_tag
 
 
 def _listed(content: bytes | None) -> tuple[Descriptor, ...]:

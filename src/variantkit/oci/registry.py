@@ -14,7 +14,6 @@ import requests
 from oras.container import Container
 
 from variantkit.errors import IntegrityError, NotFoundError, RegistryError
-from variantkit.events import SILENT, Progress, Reporter
 from variantkit.model.base import digest_of
 from variantkit.net import http
 from variantkit.net.parallel import in_parallel
@@ -23,8 +22,9 @@ from variantkit.oci.credentials import Credentials
 from variantkit.oci.registry_name import RegistryName
 from variantkit.oci.repository import Repository, partial_list, until_caught_up
 from variantkit.oci.spec import INDEX_TYPES, MANIFEST_TYPES, MAX_ENTRIES, Descriptor, Index, decode
-from variantkit.oci.tags import MAX_TAGS, too_many_tags
 from variantkit.oci.transport import Transport, json_object
+from variantkit.repo.tags import MAX_TAGS, too_many_tags
+from variantkit.reporter import SILENT, Progress, Reporter
 
 # Some registries list every tag on one page, and a tag has up to 128 characters.
 _MAX_TAG_PAGE_BYTES = 128 << 20

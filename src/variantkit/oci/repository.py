@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from variantkit.errors import InputError, IntegrityError, NotFoundError, RegistryError
-from variantkit.events import Progress
 from variantkit.model.base import digest_of
-from variantkit.model.part import Part
+from variantkit.model.release.part import Part
 from variantkit.oci.credentials import Credentials
-from variantkit.oci.documents import MAX_CONFIG_BYTES, PartConfig, Release
-from variantkit.oci.entries import Artifact, IndexEntry
 from variantkit.oci.spec import MAX_DOCUMENT_BYTES, Descriptor, Manifest, decode, too_large
-from variantkit.oci.tags import part_tag, releases_by_engine
-from variantkit.stopping import sleep
+from variantkit.repo.documents import MAX_CONFIG_BYTES, PartConfig, Release
+from variantkit.repo.entries import Artifact, IndexEntry
+from variantkit.repo.tags import part_tag, releases_by_engine
+from variantkit.reporter import Progress
+from variantkit.system.stopping import sleep
 
 _ROUNDS = 20
 _FIRST_WAIT, _LONGEST_WAIT = 0.1, 5

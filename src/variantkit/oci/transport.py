@@ -14,12 +14,12 @@ import requests
 from oras.auth.utils import parse_auth_header
 
 from variantkit.errors import NotFoundError, RegistryError, VariantkitError
-from variantkit.events import Reporter
 from variantkit.net import http
 from variantkit.net.retries import RETRIED_STATUSES, Retries, TransientError, retry_after
 from variantkit.oci import credentials
 from variantkit.oci.registry_name import RegistryName
 from variantkit.oci.spec import MAX_DOCUMENT_BYTES, too_large
+from variantkit.reporter import Reporter
 
 _LONGEST_CHALLENGE = 8192
 # A registry says these of sound content while another publisher is writing the same blob.

@@ -7,10 +7,17 @@ from pathlib import Path
 from variantkit.config.project import Project
 from variantkit.config.settings import read_public_key, settings_file
 from variantkit.errors import InputError
-from variantkit.files import user_path
-from variantkit.model.registry_patterns import DIRECTORY, covers, is_directory, registry_pattern
-from variantkit.model.settings import RegistrySettings, Settings, Trust
-from variantkit.model.variants import Variants
+from variantkit.model.install.settings import (
+    DIRECTORY,
+    RegistrySettings,
+    Settings,
+    Trust,
+    covers,
+    is_directory,
+    registry_pattern,
+)
+from variantkit.model.policy.variants import Variants
+from variantkit.system.files import user_path
 
 
 def _patterns(text: str) -> list[str]:

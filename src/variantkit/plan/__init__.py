@@ -1,8 +1,7 @@
 """From a recipe and variants.toml to the parts that could be built, each with its key. Pure."""
 
-from variantkit.plan.page import plan_page
 from variantkit.plan.planned import Inputs, PlannedPart, flattened, module_file
-from variantkit.plan.planner import Planner
+from variantkit.plan.planner import Planner, plan_page
 from variantkit.plan.toolkits import published_toolkits, toolkits_for
 
 __all__ = [

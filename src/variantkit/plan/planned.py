@@ -4,12 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from variantkit.model.base import Options
-from variantkit.model.compile_hints import HINTS_OPTION
-from variantkit.model.part import Part
-from variantkit.model.recipe import Recipe
-from variantkit.model.server import CHECK_OPTION
-from variantkit.model.tls import TlsPackage
-from variantkit.model.toolchain import ToolkitOffer
+from variantkit.model.policy.tls import TlsPackage
+from variantkit.model.policy.toolchain import ToolkitOffer
+from variantkit.model.recipe.recipe import Recipe
+from variantkit.model.recipe.tables import CHECK_OPTION, HINTS_OPTION
+from variantkit.model.release.part import Part
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ from functools import cached_property
 
 from variantkit.errors import InputError
 from variantkit.model.base import Options, key_of, suggest
-from variantkit.model.compile_hints import hint_options
-from variantkit.model.cost import MEGABYTE
 from variantkit.model.host import Host
-from variantkit.model.localai import WORKER_OPTION
-from variantkit.model.part import Kind, Part, Requirements, gpu_part_name
-from variantkit.model.recipe import SAMPLES
-from variantkit.model.request import GpuChoice
-from variantkit.model.tls import TlsPackage
-from variantkit.model.toolchain import HOST_TOOLCHAIN, ToolkitOffer
-from variantkit.model.variants import Variants
+from variantkit.model.install.cost import MEGABYTE
+from variantkit.model.install.preferences import GpuChoice
+from variantkit.model.policy.tls import TlsPackage
+from variantkit.model.policy.toolchain import HOST_TOOLCHAIN, ToolkitOffer
+from variantkit.model.policy.variants import Variants
+from variantkit.model.recipe.localai import WORKER_OPTION
+from variantkit.model.recipe.recipe import SAMPLES
+from variantkit.model.recipe.tables import PAGE, PAGE_FOLDER, PAGE_TOOLCHAIN, hint_options
+from variantkit.model.release.part import Kind, Part, Requirements, gpu_part_name
 from variantkit.plan.planned import Inputs, PlannedPart, flattened, is_on, module_file
 from variantkit.plan.toolkits import published_toolkits, toolkits_for
 from variantkit.runtimes import rules_for
@@ -215,3 +215,23 @@ class Planner:
             with suppress(InputError):  # the selector says why there is no such part
                 planned += self.chosen_gpus(choice)
         return flattened(planned)
+
+
+_MINUTES, _DISK, _MEMORY = 1.5, 1200 * MEGABYTE, 3000 * MEGABYTE
+
+
+def plan_page(planner: Planner) -> list[PlannedPart]:
+    """The page, if the recipe has one. It is the same part for every platform and toolchain."""
+    recipe = planner.inputs.recipe
+    if recipe.page is None:
+        return []
+    part = Part(
+        name=PAGE,
+        kind="page",
+        platform="any",
+        key=key_of(planner.family, recipe.page.model_dump(mode="json"), recipe.rebuilds.get(PAGE)),
+        family=planner.family,
+        toolchain=PAGE_TOOLCHAIN,
+        path_env={recipe.page.launch_variable: PAGE_FOLDER},
+    )
+    return [PlannedPart(part, minutes=_MINUTES, disk=_DISK, memory=_MEMORY)]

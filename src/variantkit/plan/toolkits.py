@@ -4,10 +4,10 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from variantkit.errors import InputError
-from variantkit.model.request import GpuChoice
-from variantkit.model.runtime_policy import Runtime
-from variantkit.model.toolchain import ToolkitOffer
-from variantkit.model.variants import Variants
+from variantkit.model.install.preferences import GpuChoice
+from variantkit.model.policy.runtimes import Runtime
+from variantkit.model.policy.toolchain import ToolkitOffer
+from variantkit.model.policy.variants import Variants
 from variantkit.runtimes import all_rules
 
 

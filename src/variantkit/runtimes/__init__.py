@@ -10,7 +10,7 @@ from variantkit.errors import BuildError
 from variantkit.runtimes.detection import Detector
 
 if TYPE_CHECKING:
-    from variantkit.model.variants import Variants
+    from variantkit.model.policy.variants import Variants
     from variantkit.runtimes.rules import RuntimeRules
     from variantkit.runtimes.support import RuntimeSupport
 

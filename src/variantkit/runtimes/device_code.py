@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from variantkit.regions import Region
+from variantkit.system.regions import Region
 
 _SPIRV_HEADER = re.compile(rb"\x03\x02\x23\x07\0[\0-\x0f]\x01\0")
 _SPIRV_HEADER_BYTES = 8

@@ -6,11 +6,11 @@ from typing import ClassVar
 
 from variantkit.model.base import version_key
 from variantkit.model.host import Device, Host, HostRuntime
-from variantkit.model.part import ModuleLaunch, Part, Requirements
-from variantkit.model.request import Request
-from variantkit.model.runtime_policy import Runtime
-from variantkit.model.toolchain import ToolkitOffer
-from variantkit.model.variants import Variants
+from variantkit.model.install.preferences import Preferences
+from variantkit.model.policy.runtimes import Runtime
+from variantkit.model.policy.toolchain import ToolkitOffer
+from variantkit.model.policy.variants import Variants
+from variantkit.model.release.part import ModuleLaunch, Part, Requirements
 from variantkit.model.verdict import Fit, Refusal
 
 
@@ -127,7 +127,7 @@ class RuntimeRules:
         preferred, driver = self.policy.driver_order, self.driver_of(device, found)[0]
         return preferred.index(driver) if driver in preferred else len(preferred)
 
-    def unusable(self, device: Device, host: Host, request: Request) -> str | None:
+    def unusable(self, device: Device, host: Host, request: Preferences) -> str | None:
         """Why no part could use this device."""
         return None
 

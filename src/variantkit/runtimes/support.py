@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from variantkit.model.runtime_policy import Runtime
+from variantkit.model.policy.runtimes import Runtime
 from variantkit.runtimes.device_code import DeviceCode, Sections
 from variantkit.runtimes.rules import RuntimeRules
 from variantkit.runtimes.toolkit import Toolkit

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from variantkit.libraries import system_directories
 from variantkit.model.base import Options
-from variantkit.processes import Command, run
+from variantkit.system.machine import system_directories
+from variantkit.system.processes import Command, run
 
 WHEEL_PACKAGES = "site-packages"
 """Where in a toolchain's directory the packages of its wheels lie."""

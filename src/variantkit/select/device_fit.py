@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from variantkit.model.base import is_older
 from variantkit.model.host import Device, Host, HostRuntime
-from variantkit.model.part import Requirements
-from variantkit.model.request import Request
-from variantkit.model.variants import matches_any
+from variantkit.model.install.preferences import Preferences
+from variantkit.model.policy.variants import matches_any
+from variantkit.model.release.part import Requirements
 from variantkit.model.verdict import Cause, Fit, Refusal
 from variantkit.runtimes.rules import RuntimeRules
 
@@ -17,7 +17,7 @@ Verdicts = list[tuple[Device, Fit | Refusal]]
 class DeviceCheck:
     engine: str
     host: Host
-    request: Request
+    request: Preferences
     rules: RuntimeRules
     found: HostRuntime[Device]
 

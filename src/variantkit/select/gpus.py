@@ -6,9 +6,9 @@ from functools import cached_property
 
 from variantkit.model.base import version_key
 from variantkit.model.host import Host
-from variantkit.model.part import ModuleLaunch, Part, Requirements
-from variantkit.model.request import Request
-from variantkit.model.variants import Variants
+from variantkit.model.install.preferences import Preferences
+from variantkit.model.policy.variants import Variants
+from variantkit.model.release.part import ModuleLaunch, Part, Requirements
 from variantkit.model.verdict import Cause, Fit, Refusal
 from variantkit.runtimes import RUNTIMES, all_rules, rules_for
 from variantkit.select.device_fit import DeviceCheck, Verdicts
@@ -24,7 +24,7 @@ class GpuSelector:
     host: Host
     candidates: Sequence[Part]
     variants: Variants
-    request: Request
+    request: Preferences
     unavailable: Mapping[str, Refusal] = field(default_factory=dict)
     """Runtimes whose parts cannot be had, though they may fit."""
 

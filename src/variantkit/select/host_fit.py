@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from variantkit.model.base import is_older
 from variantkit.model.host import Host
-from variantkit.model.part import Part, Requirements
+from variantkit.model.release.part import Part, Requirements
 from variantkit.model.spelling import KNOWN_FLAGS
 from variantkit.model.verdict import Cause, Refusal
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from variantkit.errors import NothingFitsError
 from variantkit.model.host import Device
-from variantkit.model.part import ModuleLaunch, Part
+from variantkit.model.release.part import ModuleLaunch, Part
 from variantkit.model.verdict import Cause, Refusal
 
 DEVICE_KINDS = ("discrete", "integrated", "software")

@@ -1,6 +1,6 @@
 """Chooses a core, CPU levels and GPU parts."""
 
-from variantkit.model.part import Part
+from variantkit.model.release.part import Part
 from variantkit.model.verdict import Cause, Refusal
 from variantkit.select.gpus import GpuSelector
 from variantkit.select.selection import Rejection, Selection, UnfitError, closest_reasons

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from variantkit.model.gpu_table import DeviceRow, GpuUse, RuntimeTable
 from variantkit.model.host import Host
-from variantkit.model.part import Part
-from variantkit.model.request import GpuChoice, Request
-from variantkit.model.variants import Variants
+from variantkit.model.install.gpu_table import DeviceRow, GpuUse, RuntimeTable
+from variantkit.model.install.preferences import GpuChoice, Preferences
+from variantkit.model.policy.variants import Variants
+from variantkit.model.release.part import Part
 from variantkit.model.verdict import Cause, Refusal
 from variantkit.runtimes import all_rules
 from variantkit.runtimes.rules import RUNTIME_DRIVER, Question, RuntimeRules
@@ -58,7 +58,7 @@ class _Interview:
         )
 
     def _verdicts(self, host: Host, choice: GpuChoice) -> list[GpuOption | Refusal]:
-        request = Request(gpu=choice, allow_software=self.allow_software)
+        request = Preferences(gpu=choice, allow_software=self.allow_software)
         selector = GpuSelector(self.engine, host, self.parts, self.rules.variants, request)
         return list(map(selector.gpu_verdict, self._modules))
 

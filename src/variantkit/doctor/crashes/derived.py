@@ -3,8 +3,8 @@
 import math
 import struct
 
-from variantkit.audit import aarch64, x86
-from variantkit.audit.binary import UNNAMED
+from variantkit.binaries import aarch64, x86
+from variantkit.binaries.binary import UNNAMED
 from variantkit.doctor.crashes.clues import Sighting
 from variantkit.doctor.crashes.timeline import Timeline
 

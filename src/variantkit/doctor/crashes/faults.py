@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from variantkit.doctor.crashes.clues import Sighting
 from variantkit.doctor.crashes.derived import derived_values, quota_at
-from variantkit.doctor.crashes.signatures import Signature, signatures
+from variantkit.doctor.crashes.patterns import CausePattern, signatures
 from variantkit.doctor.crashes.timeline import Span, Timeline
 from variantkit.model.base import version_key
 
@@ -17,7 +17,7 @@ _FEW = 4
 class Fault:
     """One event, however many lines tell of it."""
 
-    signature: Signature
+    signature: CausePattern
     first: Sighting
     attempt: Span
     evidence: list[Sighting] = field(default_factory=list)
@@ -46,12 +46,12 @@ def _is_in_chat(sighting: Sighting, timeline: Timeline) -> bool:
     return False
 
 
-def _was_got_over(sighting: Sighting, signature: Signature, timeline: Timeline) -> bool:
+def _was_got_over(sighting: Sighting, signature: CausePattern, timeline: Timeline) -> bool:
     rest = Span(sighting.at, timeline.around(sighting.at + len(sighting.found), "boot", "death").end)
     return any(timeline.within(fact, rest) for fact in signature.recovered_by)
 
 
-def _faults_of(signature: Signature, timeline: Timeline) -> Iterator[Fault]:
+def _faults_of(signature: CausePattern, timeline: Timeline) -> Iterator[Fault]:
     warnings = timeline.within(signature.warning_clue)
     lasting = [each for each in warnings if not _was_got_over(each, signature, timeline)]
     fault = None

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from functools import cache
 from shlex import join
 
-from variantkit.builder.sources import Sources
 from variantkit.config.project import Project
 from variantkit.doctor.crashes.faults import Fault
 from variantkit.doctor.crashes.hardware import Hardware, LoggedDevice
 from variantkit.doctor.crashes.localai import backend_at, backends_directory, container_note
-from variantkit.doctor.crashes.signatures import facts
+from variantkit.doctor.crashes.patterns import facts
 from variantkit.doctor.crashes.timeline import Timeline
 from variantkit.doctor.other_tools import BESIDE_OLLAMA, export_command, localai_names, no_replacement
 from variantkit.model.host import Host
-from variantkit.model.request import GpuChoice, Request
+from variantkit.model.install.preferences import GpuChoice, Preferences
 from variantkit.plan import Planner
 from variantkit.select import Selection, Selector, UnfitError
+from variantkit.sources.sources import Sources
 
 _ENGINE_ASSUMED = "The log does not name the engine. If it is not {engine}, change that word."
 _UNSERVED = "Build the program for this hardware. variantkit has no built-in builds {unserved}."
@@ -48,7 +48,7 @@ def _planner(engine: str, platform: str) -> Planner:
     return Planner.for_any_machine(Sources(project(), engine).inputs, project().variants, platform)
 
 
-def _selection(engine: str, host: Host, request: Request) -> Selection | None:
+def _selection(engine: str, host: Host, request: Preferences) -> Selection | None:
     """As `select --host` makes it, from the recipe."""
     parts = [each.part for each in _planner(engine, host.platform).candidates([host], request.gpu)]
     try:
@@ -63,7 +63,7 @@ def _serves(runtime: str, engine: str, hardware: Hardware, devices: Iterable[Log
         return False
     # Under another runtime, only the name of a device is known.
     fields = [each.device.model_dump(include=None if each.runtime == runtime else {"name"}) for each in devices]
-    request = Request(gpu=GpuChoice(runtime=runtime))
+    request = Preferences(gpu=GpuChoice(runtime=runtime))
     return not fields or bool(_selection(engine, hardware.with_devices(runtime, fields), request))
 
 
@@ -96,7 +96,7 @@ def _engine(fault: Fault, timeline: Timeline) -> str | None:
 def _cpu_options(fault: Fault, engine: str, hardware: Hardware) -> list[str]:
     level = fault.signature.cpu
     is_known = level in project().variants.levels(hardware.host.platform)
-    return ["--cpu", level] if level and is_known and _selection(engine, hardware.host, Request(cpu=level)) else []
+    return ["--cpu", level] if level and is_known and _selection(engine, hardware.host, Preferences(cpu=level)) else []
 
 
 def _export(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:

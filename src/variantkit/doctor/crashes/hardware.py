@@ -7,12 +7,12 @@ from pydantic import ValidationError
 
 from variantkit.doctor.crashes.clues import Sighting
 from variantkit.doctor.crashes.faults import Fault
-from variantkit.doctor.crashes.signatures import facts
+from variantkit.doctor.crashes.patterns import facts
 from variantkit.doctor.crashes.timeline import Span, Timeline
 from variantkit.model.base import version_key
 from variantkit.model.host import Device, Host
+from variantkit.model.policy.variants import Variants
 from variantkit.model.spelling import KNOWN_FLAGS, platform_name
-from variantkit.model.variants import Variants
 
 _LISTING_GAP = 12
 """In lines: devices further apart are of two listings."""

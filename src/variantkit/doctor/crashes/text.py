@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from variantkit.archive import ArchiveError, Readable
-from variantkit.compression import ChunkReader, decompressed, read_exactly
+from variantkit.archives.compression import ChunkReader, decompressed, read_exactly
+from variantkit.archives.extraction import ArchiveError, Readable
 from variantkit.errors import InputError
-from variantkit.files import CHUNK
+from variantkit.system.files import CHUNK
 
 _NOT_LOGS = {
     b"PK\x03\x04": ("a zip archive", "Unpack it, and give the log inside."),

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from variantkit.doctor.crashes.clues import Clue, Searcher, Sighting
-from variantkit.doctor.crashes.signatures import fact_clues, facts, fault_clues
+from variantkit.doctor.crashes.patterns import fact_clues, facts, fault_clues
 from variantkit.doctor.crashes.text import Piece
 
 # How many sightings of one clue are taken from one piece.

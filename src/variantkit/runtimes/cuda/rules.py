@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 from variantkit.model.base import is_older, major_version, newest
 from variantkit.model.host import CudaDevice, Device
-from variantkit.model.part import Requirements
-from variantkit.model.toolchain import ToolkitOffer
+from variantkit.model.policy.toolchain import ToolkitOffer
+from variantkit.model.release.part import Requirements
 from variantkit.model.verdict import Cause, Fit, Refusal
 from variantkit.runtimes.rules import RUNTIME_DRIVER, Measured, Question, RuntimeRules
 

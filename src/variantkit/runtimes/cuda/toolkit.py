@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from variantkit.model.base import Options
-from variantkit.model.runtime_policy import Runtime
-from variantkit.processes import Command, run
+from variantkit.model.policy.runtimes import Runtime
 from variantkit.runtimes.cuda.rules import ALL, PTX
 from variantkit.runtimes.toolkit import (
     WHEEL_PACKAGES,
@@ -19,6 +18,7 @@ from variantkit.runtimes.toolkit import (
     library_directories,
     on_path,
 )
+from variantkit.system.processes import Command, run
 
 
 class CudaToolkit(Toolkit):

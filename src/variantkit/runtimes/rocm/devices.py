@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from variantkit.runtimes.detection import DevicePolicy, Findings, Machine
-from variantkit.runtimes.rocm.names import OVERRIDE_VARIABLE
+
+OVERRIDE_VARIABLE = "HSA_OVERRIDE_GFX_VERSION"
+
 
 _TOPOLOGIES = ("sys/devices/virtual/kfd/kfd/topology/nodes", "sys/class/kfd/kfd/topology/nodes")
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection, Sequence
 
 from variantkit.model.host import Device, Host, HostRuntime, RocmDevice
-from variantkit.model.part import Requirements
-from variantkit.model.request import Request
-from variantkit.model.toolchain import ToolkitOffer
+from variantkit.model.install.preferences import Preferences
+from variantkit.model.policy.toolchain import ToolkitOffer
+from variantkit.model.release.part import Requirements
 from variantkit.model.verdict import Cause, Fit, Refusal
-from variantkit.runtimes.rocm.names import OVERRIDE_VARIABLE
+from variantkit.runtimes.rocm.devices import OVERRIDE_VARIABLE
 from variantkit.runtimes.rules import Measured, Question, RuntimeRules
 
 ROCBLAS_INDEX = re.compile(r"TensileLibrary_(?:lazy_)?(gfx[0-9a-f]+)\.dat(?:\.zlib)?")
@@ -75,7 +75,7 @@ class RocmRules(RuntimeRules):
         """The kernel does not say which GPUs are integrated, so the list has its say over a profile too."""
         return "integrated" if _gfx(device) in self.policy.integrated else device.kind
 
-    def unusable(self, device: Device, host: Host, request: Request) -> str | None:
+    def unusable(self, device: Device, host: Host, request: Preferences) -> str | None:
         if not isinstance(device, RocmDevice) or device.accessible:
             return None
         return f"cannot be opened. {self.policy.driver_advice(host)}" if host.is_wsl else _NO_ACCESS

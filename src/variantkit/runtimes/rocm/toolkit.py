@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from variantkit.model.base import Options, is_older, version_key
-from variantkit.model.runtime_policy import Runtime
-from variantkit.processes import run
+from variantkit.model.policy.runtimes import Runtime
 from variantkit.runtimes.rocm.data import kernel_packs, rocblas_files, rocblas_targets
 from variantkit.runtimes.toolkit import (
     WHEEL_PACKAGES,
@@ -19,6 +18,7 @@ from variantkit.runtimes.toolkit import (
     library_directories,
     version_line,
 )
+from variantkit.system.processes import run
 
 _VERSION_HEADER = "include/hip/hip_version.h"
 _SYSTEM = Path("/usr")

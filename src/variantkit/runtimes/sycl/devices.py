@@ -1,7 +1,9 @@
 """Intel's GPUs, as Level Zero lists them."""
 
 from variantkit.runtimes.detection import DevicePolicy, Findings, Machine
-from variantkit.runtimes.sycl.names import AFFINITY_VARIABLE, BACKEND
+
+AFFINITY_VARIABLE = "ZE_AFFINITY_MASK"
+BACKEND = "level_zero"
 
 
 def _is_selected(index: int, selector: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from variantkit.model.host import Device, HostRuntime
 from variantkit.runtimes.rules import RuntimeRules
-from variantkit.runtimes.sycl.names import AFFINITY_VARIABLE, BACKEND
+from variantkit.runtimes.sycl.devices import AFFINITY_VARIABLE, BACKEND
 
 
 class SyclRules(RuntimeRules):

@@ -3,9 +3,8 @@
 import re
 from pathlib import Path
 
-from variantkit.libraries import system_directories
 from variantkit.model.base import Options, is_older
-from variantkit.model.runtime_policy import Runtime
+from variantkit.model.policy.runtimes import Runtime
 from variantkit.runtimes.toolkit import (
     Toolkit,
     ToolkitAbsentError,
@@ -14,6 +13,7 @@ from variantkit.runtimes.toolkit import (
     on_path,
     version_line,
 )
+from variantkit.system.machine import system_directories
 
 _CONDA_TARGET = "x86_64-conda-linux-gnu"
 # whisper's name for the option, and llama's.

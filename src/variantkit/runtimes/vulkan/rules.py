@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 from variantkit.model.base import is_older
 from variantkit.model.host import Device, Host, HostRuntime, VulkanDevice
-from variantkit.model.part import Requirements
-from variantkit.model.request import Request
+from variantkit.model.install.preferences import Preferences
+from variantkit.model.release.part import Requirements
 from variantkit.runtimes.rules import Question, RuntimeRules
-from variantkit.runtimes.vulkan.names import DRIVERS
+from variantkit.runtimes.vulkan.devices import DRIVERS
 
 
 class VulkanRules(RuntimeRules):
     def driver_of(self, device: Device, found: HostRuntime[Device]) -> tuple[str | None, str | None]:
         return (device.driver, device.driver_version) if isinstance(device, VulkanDevice) else (None, None)
 
-    def unusable(self, device: Device, host: Host, request: Request) -> str | None:
+    def unusable(self, device: Device, host: Host, request: Preferences) -> str | None:
         if device.kind == "software" and not request.allow_software:
             return "is a software renderer, not a GPU; --allow-software-gpu accepts it"
         if not isinstance(device, VulkanDevice):

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from variantkit.model.base import is_older
-from variantkit.model.runtime_policy import Runtime
+from variantkit.model.policy.runtimes import Runtime
 from variantkit.runtimes.toolkit import (
     Toolkit,
     ToolkitAbsentError,

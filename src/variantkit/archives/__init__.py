@@ -1,0 +1,1 @@
+"""Reads and writes archives and packages, within limits."""

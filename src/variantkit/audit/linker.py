@@ -1,0 +1,103 @@
+"""Whether binaries will load: their libraries, symbols and search paths."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+from variantkit.audit.faults import Fault
+from variantkit.audit.loading import load_order
+from variantkit.audit.tree import Tree, read_binaries
+from variantkit.binaries.binary import Binary
+from variantkit.model.policy.variants import AuditPolicy, matches_any
+from variantkit.system.machine import find_library
+from variantkit.system.regions import CorruptError
+
+_SYMBOLS_SHOWN = 3
+
+
+@cache
+def _glibc_symbols() -> frozenset[str]:
+    """From a list, so that the answer is the same on every machine."""
+    _heading, _, names = files(__package__).joinpath("glibc_symbols.txt").read_text().partition("\n")
+    return frozenset(names.split())
+
+
+class Linker:
+    """Finds libraries in a tree, and then in some directories."""
+
+    def __init__(self, tree: Tree, directories: Sequence[Path], policy: AuditPolicy) -> None:
+        self._tree = tree
+        self._directories = directories
+        self._policy = policy
+        self._outside: dict[str, Binary | None] = {}
+        self._runtimes = {name for each in tree.binaries for name in each.needed if name in policy.gcc_libraries}
+
+    def _find(self, name: str, loaders: Sequence[Binary]) -> Binary | None:
+        if found := self._tree.find(name, loaders):
+            return found
+        if name not in self._outside:
+            self._outside[name] = None
+            location = None if self._policy.comes_from_host(name) else find_library(name, self._directories)
+            with suppress(CorruptError, OSError):
+                slices = read_binaries(location, name, disassemble=False) if location else []
+                self._outside[name] = next((each for each in slices if each.platform == loaders[0].platform), None)
+        return self._outside[name]
+
+    def missing_libraries(self, binary: Binary) -> list[str]:
+        return [
+            name for name in binary.needed if not self._policy.comes_from_host(name) and not self._find(name, [binary])
+        ]
+
+    def undefined_symbols(self, binary: Binary) -> list[str]:
+        """Those that nothing can define. Nothing is said of a file that loads a library whose symbols are unknown."""
+        policy = self._policy
+        is_judged = binary.libc != "musl" and binary.platform.startswith("linux/")
+        if not is_judged or matches_any(binary.name, policy.underlinked):
+            return []
+        loaded = load_order(binary, self._find)
+        absent = {name for name, library in loaded.items() if library is None}
+        if not all(policy.comes_from_host(name) or name in policy.library_symbols for name in absent):
+            return []
+        providers = list(filter(None, loaded.values()))
+        patterns = [f"{policy.drivers[name].symbols}*" for name in absent if name in policy.drivers]
+        if not binary.is_program:
+            # A library may also count on whatever loads it.
+            providers += self._tree.binaries
+            absent |= self._runtimes
+            patterns += policy.interpreter_symbols
+        patterns += [pattern for name in absent for pattern in policy.library_symbols.get(name, ())]
+        undefined = binary.imports - _glibc_symbols()
+        for provider in providers:
+            undefined = undefined - provider.exports
+        return sorted(name for name in undefined if not matches_any(name, tuple(patterns)))
+
+    def version_faults(self, binary: Binary) -> Iterator[Fault]:
+        """The loader refuses these on every host."""
+        for name, asked in binary.versions.items():
+            library = self._find(name, [binary])
+            defined = library.defined_versions if library else None
+            if library and defined and (lacking := [version for version in asked if version not in defined]):
+                text = f"{binary.path} needs {', '.join(lacking)} of {name}, which {library.path} does not have"
+                yield Fault(text, binary.path, f"versions of {name}")
+
+    def faults(self, binary: Binary, from_host: tuple[str, ...] = ()) -> Iterator[Fault]:
+        """`from_host` has patterns for more libraries that every host is said to have."""
+        for name in self.missing_libraries(binary):
+            if not matches_any(name, from_host):
+                yield Fault(f"{binary.path} links {name}, which it does not come with", binary.path, f"links {name}")
+        yield from self.version_faults(binary)
+        if undefined := self.undefined_symbols(binary):
+            shown = ", ".join(undefined[:_SYMBOLS_SHOWN])
+            text = f"{binary.path} has {len(undefined)} undefined symbols, such as {shown}"
+            yield Fault(text, binary.path, f"undefined {shown}")
+
+
+def search_path_faults(binary: Binary) -> Iterator[Fault]:
+    for path in binary.search_paths:
+        if path.startswith("/"):
+            yield Fault(f"{binary.path} has the absolute RPATH {path}", binary.path, "absolute RPATH")
+        elif not path.startswith(("$ORIGIN", "${ORIGIN}", "@")):
+            text = f"{binary.path} has an RPATH entry ('{path}') that searches the working directory"
+            yield Fault(text, binary.path, "relative RPATH")

@@ -1,0 +1,1 @@
+"""Reads executables and libraries: a file for each format and each instruction set."""

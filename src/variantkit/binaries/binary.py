@@ -1,0 +1,100 @@
+"""What one binary says about itself, whatever its format."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from variantkit.runtimes import RUNTIMES, support_for
+from variantkit.runtimes.device_code import DeviceCode, Sections
+from variantkit.system.regions import Region
+
+Symbol = tuple[int, int, str]
+"""Address, size (0 if unknown) and name."""
+
+_UNNAMED_STRETCH = 1 << 16
+
+
+class Functions:
+    def __init__(self, read_symbols: Callable[[], Iterable[Symbol]]) -> None:
+        self._read_symbols = read_symbols
+
+    @cached_property
+    def _symbols(self) -> list[Symbol]:
+        return sorted(self._read_symbols())
+
+    def around(self, address: int) -> tuple[str, int]:
+        """A name for the code at `address`, and the address where that name stops applying."""
+        place = bisect_right(self._symbols, address, key=lambda symbol: symbol[0])
+        following = self._symbols[place][0] if place < len(self._symbols) else address + _UNNAMED_STRETCH
+        if place:
+            start, size, name = self._symbols[place - 1]
+            if size == 0 or address < start + size:
+                return name, start + size if size else following
+        return f"the code at {address:#x}", min(following, address + _UNNAMED_STRETCH)
+
+
+UNNAMED = "?"
+"""In place of a flag, where the decoder cannot say all that an instruction needs."""
+
+
+@dataclass(frozen=True)
+class CpuUse:
+    """The first instruction of a function that needs a feature."""
+
+    flag: str
+    function: str
+    instruction: str
+
+
+@dataclass
+class CpuScan:
+    uses: list[CpuUse] = field(default_factory=list)
+    may_dispatch: bool = False
+    """It asks the CPU what it has, or holds bytes that are not instructions."""
+    unnamed: list[CpuUse] = field(default_factory=list)
+    """Code that may need more than `uses` says."""
+    by_full_decoder: bool = True
+
+
+@dataclass(eq=False)
+class Binary:
+    """Two are equal only if they are one, so they can be kept in sets."""
+
+    path: str
+    platform: str
+    is_program: bool = False
+    soname: str | None = None
+    needed: list[str] = field(default_factory=list)
+    search_paths: list[str] = field(default_factory=list)
+    shares_search_paths: bool = True
+    """Whether they also serve the libraries that it loads, as an RPATH does and a RUNPATH does not."""
+    libc: str | None = None
+    versions: dict[str, list[str]] = field(default_factory=dict)
+    """Symbol versions, by the library that must provide them."""
+    defined_versions: set[str] = field(default_factory=set)
+    macos: str | None = None
+    imports: set[str] = field(default_factory=set)
+    """Symbols that it cannot start without, less the versioned ones of system libraries."""
+    versioned_imports: set[str] = field(default_factory=set)
+    exports: set[str] = field(default_factory=set)
+    cpu: CpuScan = field(default_factory=CpuScan)
+    code: dict[str, DeviceCode] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def holds_ggml(self) -> bool:
+        return self.name.startswith("libggml") or any(name.startswith("ggml_") for name in self.exports)
+
+    @property
+    def is_ggml(self) -> bool:
+        """It holds ggml, or calls it."""
+        return self.holds_ggml or any(name.startswith("ggml_") for name in self.imports)
+
+    def read_device_code(self, sections_named: Callable[[str], list[Region]]) -> None:
+        sections = Sections(self.name, self.needed, sections_named)
+        found = {runtime: support_for(runtime).read_code(sections) for runtime in RUNTIMES}
+        self.code = {runtime: code for runtime, code in found.items() if code.units}

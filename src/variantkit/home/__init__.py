@@ -1,0 +1,1 @@
+"""The installs on disk, under $VARIANTKIT_HOME."""

@@ -1,0 +1,138 @@
+"""Unpacked layers, shared by all engines and versions. Installs hard-link their files from here."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, cast
+
+import zstandard
+
+from variantkit.archives.extraction import ArchiveError, extract, tar_entries
+from variantkit.config.settings import cache_directory
+from variantkit.errors import IntegrityError, VariantkitError
+from variantkit.home.home import Home
+from variantkit.model.install.record import HeldPart
+from variantkit.model.release.part import FileRecord
+from variantkit.net.parallel import in_parallel
+from variantkit.oci.blobs import cached_path, drain, use_blob
+from variantkit.oci.repository import Repository
+from variantkit.repo.documents import Descriptor, Manifest, PartConfig
+from variantkit.reporter import Reporter
+from variantkit.system.files import CHUNK, file_digest, flush, scratch_directory
+
+PartContents = tuple[Manifest, PartConfig]
+_MAX_WINDOW = 1 << 27
+_SPARE_BYTES = 1 << 20
+
+
+def layer_directory(home: Home, digest: str) -> Path:
+    return home.store / digest.removeprefix("sha256:")
+
+
+def damaged(root: Path, files: Sequence[FileRecord]) -> list[str]:
+    def is_sound(file: FileRecord) -> bool:
+        path = root / file.path
+        runs = path.is_file() and (not file.executable or bool(path.stat().st_mode & 0o100))
+        return runs and path.stat().st_size == file.size and file_digest(path) == file.digest
+
+    return [file.path for file, sound in zip(files, in_parallel(is_sound, files), strict=True) if not sound]
+
+
+def _existing_parent(path: Path) -> Path:
+    return next(parent for parent in (path, *path.parents) if parent.exists())
+
+
+def require_executable(path: Path, variable: str) -> None:
+    if os.statvfs(_existing_parent(path)).f_flag & getattr(os, "ST_NOEXEC", 0):
+        raise VariantkitError(f"{path} is on a file system mounted noexec.", f"Set {variable} to another place.")
+
+
+def require_space(home: Home, unpacked: int, downloaded: int) -> None:
+    on_device: dict[int, int] = {}
+    for path, variable, size in (
+        (home.root, "VARIANTKIT_HOME", unpacked),
+        (cache_directory(), "VARIANTKIT_CACHE", downloaded),
+    ):
+        place = _existing_parent(path)
+        needed = on_device[place.stat().st_dev] = on_device.get(place.stat().st_dev, _SPARE_BYTES) + size
+        if size and (free := shutil.disk_usage(place).free) < needed:
+            raise VariantkitError(
+                f"Not enough space in {path}: {needed / 1e6:.0f} MB is needed and {free / 1e6:.0f} MB is free.",
+                f"Run `variantkit gc`, or set {variable} to another disk.",
+            )
+
+
+class _Reader:
+    """A file-like view of chunks, for a consumer that takes whatever size it is given."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+
+    def read(self, _size: int) -> bytes:
+        return next(self._chunks, b"")
+
+
+def _unpack(chunks: Iterator[bytes], files: Sequence[FileRecord], target: Path) -> None:
+    decompressor = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW)
+    stream = decompressor.stream_reader(cast("IO[bytes]", _Reader(chunks)), read_size=CHUNK, read_across_frames=True)
+    try:
+        # Twice the files leaves room for their directories.
+        extract(tar_entries(stream), target, max_bytes=sum(file.size for file in files), max_entries=2 * len(files))
+    except zstandard.ZstdError as error:
+        drain(chunks)  # a wrong digest is the better explanation
+        raise ArchiveError(f"it does not decompress ({error})") from None
+    except ArchiveError:
+        drain(chunks)
+        raise
+    drain(chunks)
+    found = {path.relative_to(target).as_posix(): path.stat().st_size for path in target.rglob("*") if path.is_file()}
+    if found != {file.path: file.size for file in files}:
+        raise IntegrityError("A layer does not hold the files that its part lists.", "Tell whoever published it.")
+    for file in files:
+        flush(target / file.path)
+
+
+def _fetch_layer(home: Home, source: Repository, layer: Descriptor, held: HeldPart, reporter: Reporter) -> None:
+    final = layer_directory(home, layer.digest)
+
+    def unpack(chunks: Iterator[bytes]) -> None:
+        with scratch_directory(home.temporary) as scratch:
+            _unpack(chunks, held.layers[layer.digest], scratch)
+            # File by file is safe: a layer is checked against its digests before each use.
+            for file in held.layers[layer.digest]:
+                (final / file.path).parent.mkdir(parents=True, exist_ok=True)
+                (scratch / file.path).replace(final / file.path)
+
+    verb = "Unpacking" if _is_at_hand(source, layer) else "Fetching"
+    with reporter.task(f"{verb} {held.part.name}", "bytes") as progress:
+        use_blob(source, layer, progress, unpack)
+
+
+def _is_at_hand(source: Repository, layer: Descriptor) -> bool:
+    return bool(source.blob_file(layer) or cached_path(layer).exists())
+
+
+def download_size(home: Home, source: Repository, manifest: Manifest) -> int:
+    """Taking what the store holds to be intact."""
+    absent = (layer for layer in manifest.layers if not layer_directory(home, layer.digest).exists())
+    return sum(layer.size for layer in absent if not _is_at_hand(source, layer))
+
+
+def fetch(home: Home, source: Repository, contents: Sequence[PartContents], reporter: Reporter) -> list[HeldPart]:
+    """Download, check and unpack in one pass, skipping layers that the store holds intact."""
+    parts, missing = [], {}
+    for manifest, config in contents:
+        held = HeldPart(part=config.part, layers=config.files)
+        parts.append(held)
+        for layer in manifest.layers:
+            if damaged(layer_directory(home, layer.digest), held.layers[layer.digest]):
+                missing[layer.digest] = (layer, held)
+    require_space(
+        home,
+        unpacked=sum(file.size for layer, held in missing.values() for file in held.layers[layer.digest]),
+        downloaded=sum(layer.size for layer, _ in missing.values() if not _is_at_hand(source, layer)),
+    )
+    largest_first = sorted(missing.values(), key=lambda each: each[0].size, reverse=True)
+    in_parallel(lambda each: _fetch_layer(home, source, each[0], each[1], reporter), largest_first)
+    return parts

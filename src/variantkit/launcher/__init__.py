@@ -1,0 +1,1 @@
+"""run.sh, and the settings that the loader inside an engine reads."""

@@ -1,0 +1,86 @@
+"""The text of variantkit.conf, which the loader reads. docs/formats.md describes it. Pure."""
+
+import re
+from collections.abc import Iterator
+
+from variantkit.model.install.gpu_table import RuntimeTable
+from variantkit.model.install.record import GpuLaunch, InstallPlan, LaunchTable
+from variantkit.model.policy.variants import HELPER_MODULES
+from variantkit.model.release.part import Part, with_runtimes
+
+_MAX_LINE = 4000
+_LIBRARY = re.compile(r"lib/[^/\s]+\.so[^/\s]*")
+
+
+def _module(part: Part, contents: InstallPlan) -> str:
+    needed = with_runtimes([part], (held.part for held in contents.parts))
+    return " ".join([part.module or "-", *sorted({flag for each in needed for flag in each.requires.cpu_flags})])
+
+
+def _vendor_libraries(gpu: Part, contents: InstallPlan) -> list[str]:
+    used = {part.key for part in with_runtimes([gpu], (held.part for held in contents.parts))} - {gpu.key}
+    paths = (file.path for held in contents.parts if held.part.key in used for file in held.files)
+    return [path.removeprefix("lib/") for path in paths if _LIBRARY.fullmatch(path)]
+
+
+def _gpu_lines(gpu: GpuLaunch, contents: InstallPlan) -> Iterator[str]:
+    part = contents.part(gpu.part)
+    yield f"gpu {part.name} {gpu.backend} {_module(part, contents)}"
+    # With these the loader does run.sh's work, where run.sh has not.
+    yield from (f"env {name} {value}" for name, value in sorted(gpu.env.items()))
+    yield from (f"path {name} {path}" for name, path in sorted(gpu.path_env.items()))
+    yield from (f"visible {name}" for name in gpu.visible)
+    if gpu.lasting_names:
+        yield f"devices {','.join(gpu.lasting_names)}"
+    if libraries := _vendor_libraries(part, contents):
+        yield f"vendor {' '.join(libraries)}"
+    yield from (f"software {name}" for name in gpu.software)
+    yield from (f"proven {name}" for name in gpu.proven)
+
+
+def _runtime_lines(table: RuntimeTable) -> Iterator[str]:
+    yield f"section {table.runtime}"
+    yield f"absent {table.no_device}"
+    yield f"pin {table.visible_by} {table.visible_prefix}"
+    yield from (f"node {pattern}" for pattern in table.device_files)
+    yield from (f"filter {name}" for name in table.filters)
+    for row in table.rows:
+        yield "when " + "\t".join(row.tests)
+        for use in row.uses:
+            settings = [f"{name}={value}" for name, value in sorted(use.env.items())]
+            yield " ".join(["use", str(use.rank), use.part, *settings])
+        if row.note:
+            yield f"note {row.note}"
+
+
+def _table_lines(table: LaunchTable, contents: InstallPlan) -> Iterator[str]:
+    if table.is_exported:
+        yield "exported yes"
+    for runtime in table.runtimes:
+        best_rank = min((use.rank for row in runtime.rows for use in row.uses), default=0)
+        yield f"probe {runtime.runtime} {best_rank}"
+    for runtime in table.runtimes:
+        yield from _runtime_lines(runtime)
+    for gpu in table.gpus:
+        yield f"section {gpu.part}"
+        yield from _gpu_lines(gpu, contents)
+
+
+def conf(contents: InstallPlan) -> str:
+    launch = contents.launch
+    lines = ["format 1", f"engine {contents.engine.name}"]
+    # Before the lists, of which an older loader reads only so much.
+    if launch.gpu_required:
+        lines.append("required yes")
+    if launch.unsettled:
+        lines.append("unsettled yes")
+    lines += [f"cpu {level.name} {_module(level, contents)}" for level in contents.levels]
+    if launch.spare and (spare := contents.part(launch.spare)) not in contents.levels:
+        lines.append(f"spare {spare.name} {_module(spare, contents)}")
+    if contents.engine.foreign:
+        lines += [f"helper {name}.so" for name in HELPER_MODULES if contents.holds(f"lib/{name}.so")]
+    if launch.table:
+        lines += _table_lines(launch.table, contents)
+    elif launch.gpu:
+        lines += _gpu_lines(launch.gpu, contents)
+    return "".join(f"{line.splitlines()[0][:_MAX_LINE]}\n" for line in lines)

@@ -1,0 +1,149 @@
+"""The text of run.sh and bin/NAME. Pure."""
+
+import re
+from collections.abc import Iterator
+from shlex import join, quote
+
+from variantkit.launcher.loader_settings import conf
+from variantkit.model.install.record import GpuLaunch, InstallPlan
+from variantkit.model.policy.variants import FALLBACKS
+from variantkit.model.recipe.localai import WORKER
+from variantkit.model.release.part import SELFTEST
+
+CONF = "lib/variantkit.conf"
+MARK = "# Written by variantkit"
+EXIT_UNAVAILABLE = 69
+
+# In a home a script looks for its own install by name, so an upgrade halfway through cannot mix two. Anywhere else
+# it takes the directory that it lies in. It reads links last: each process that it starts would double its cost.
+_FIND_ROOT = """\
+#!/bin/sh
+{mark}, which replaces it at every install.
+case $0 in /*) vk_self=$0 ;; *) vk_self=$PWD/${{0#./}} ;; esac
+while :; do
+  vk_root=${{vk_self%{own_path}}}
+  vk_root=${{vk_root%/current}}/installs/{name}
+  [ -d "$vk_root" ] && break
+  vk_root=${{vk_self%/*}}{up}
+  [ ! -L "$vk_self" ] && [ -f "$vk_root/{conf}" ] && break
+  if ! vk_link=$(PATH=$PATH:/usr/bin:/bin readlink "$vk_self"); then
+    echo "variantkit: this launcher has lost its install. Link to it, or copy its whole directory." >&2
+    exit {unavailable}
+  fi
+  case $vk_link in /*) vk_self=$vk_link ;; *) vk_self=${{vk_self%/*}}/$vk_link ;; esac
+done
+set -f"""
+
+_SEARCH_PATH = """\
+vk_root=$(cd -P "$vk_root" && pwd)
+vk_path=$vk_root/lib
+# A search path cannot hold these characters, but it can name an open directory.
+case $vk_path in *[:\\;$]*) exec 9<"$vk_path" && vk_path=/dev/fd/9 ;; esac
+vk_ifs=$IFS IFS=':;'
+for vk_entry in ${{{variable}-}}; do
+  [ -z "$vk_entry" ] || vk_path=$vk_path:$vk_entry
+done
+IFS=$vk_ifs
+export {variable}="$vk_path\""""
+
+# In this mode, which is ldd's, glibc's loader lists what it finds and runs nothing.
+_FALLBACKS = """\
+# The package's own copy of these libraries is used only if the host has none, or one that is too old.
+# shellcheck disable=SC2043 # a list may have one name
+vk_trace() {{
+  for vk_file in {programs}; do
+    LD_TRACE_LOADED_OBJECTS=1 LD_PRELOAD={libraries} {loader} "$vk_root/lib/$vk_file"
+  done
+}} 2>&1 </dev/null
+vk_found=$(vk_trace)
+# shellcheck disable=SC2043
+for vk_name in {names}; do
+  case $vk_found in *"/$vk_name: version "* | *"$vk_name => not found"*)
+    LD_LIBRARY_PATH=${{vk_path%%:*}}/{folder}/$vk_name:$LD_LIBRARY_PATH
+    vk_found=$(vk_trace)
+  esac
+done"""
+_GLIBC_LOADERS = {"linux/x86_64": "/lib64/ld-linux-x86-64.so.2", "linux/aarch64": "/lib/ld-linux-aarch64.so.1"}
+_LIBRARY = re.compile(r"lib/(lib[^/\s:]*\.so[^/\s:]*)")
+
+_SPLIT_ON_PURPOSE = "# shellcheck disable=SC2086 # the runner is a list of words"
+
+
+def needs_search_path(contents: InstallPlan) -> bool:
+    """Only files that variantkit did not link, and may not modify."""
+    return contents.engine.foreign or any(gpu.uses for gpu in contents.gpus)
+
+
+def _gpu_environment(gpu: GpuLaunch) -> Iterator[str]:
+    for name, value in sorted(gpu.env.items()):
+        # What the user sets wins, and only one of the variables that hide devices may be set.
+        rivals = "".join(f"${{{rival}+x}}" for rival in (gpu.visible if name in gpu.visible else [name]))
+        settings = f"{name}={quote(value)}"
+        if name in gpu.visible and gpu.lasting_names:
+            settings += f" VARIANTKIT_DEVICES={quote(','.join(gpu.lasting_names))}"
+        yield f'[ -n "{rivals}" ] || export {settings}'
+    for name, path in sorted(gpu.path_env.items()):
+        yield f'export {name}="$vk_root"/{quote(path)}'
+
+
+def _fallbacks(contents: InstallPlan, program: str) -> Iterator[str]:
+    paths = [file.path for file in contents.files]
+    names = [path.rpartition("/")[2] for path in paths if path.startswith(f"{FALLBACKS}/")]
+    if names and contents.cpu.platform in _GLIBC_LOADERS:
+        yield _FALLBACKS.format(
+            programs=join(each for each in dict.fromkeys([program, SELFTEST]) if f"lib/{each}" in paths),
+            # Those that it would open later count too.
+            libraries=quote(" ".join(found[1] for found in map(_LIBRARY.fullmatch, paths) if found)),
+            loader=_GLIBC_LOADERS[contents.cpu.platform],
+            # The others may need a newer libgcc than the program does.
+            names=join(sorted(names, key=lambda name: name.startswith("libgcc"))),
+            folder=FALLBACKS.removeprefix("lib/"),
+        )
+
+
+def _idle_gpu(contents: InstallPlan) -> Iterator[str]:
+    """A core that links a GPU module would use the device, though this install is for the CPU."""
+    launches = (held.part.launch for held in contents.parts if held.part.kind == "core")
+    for launch in filter(None, launches):
+        yield from (f'[ -n "${{{name}+x}}" ] || export {name}=' for name in launch.visible[:1])
+
+
+def _links_modules(contents: InstallPlan) -> bool:
+    return any(part.module is None for part in (*contents.levels, *contents.gpus))
+
+
+def script(contents: InstallPlan, name: str, program: str | None, *, in_bin: bool) -> str:
+    place = {"own_path": "/bin/*", "up": "/.."} if in_bin else {"own_path": "/*", "up": ""}
+    lines = [_FIND_ROOT.format(mark=MARK, name=quote(name), conf=CONF, unavailable=EXIT_UNAVAILABLE, **place)]
+    if needs_search_path(contents):
+        is_mac = contents.cpu.platform.startswith("darwin/")
+        lines.append(_SEARCH_PATH.format(variable="DYLD_LIBRARY_PATH" if is_mac else "LD_LIBRARY_PATH"))
+    if contents.launch.gpu and not contents.launch.table:
+        lines += _gpu_environment(contents.launch.gpu)
+    if not contents.gpus:
+        lines += _idle_gpu(contents)
+    for held in contents.parts:
+        paths = sorted((held.part.path_env or {}).items())
+        lines += [f'[ -n "${{{name}+x}}" ] || export {name}="$vk_root"/{quote(path)}' for name, path in paths]
+    if program is None:
+        lines += ['echo "variantkit: this engine has no programs, only the libraries in $vk_root/lib" >&2', "exit 1"]
+        return "\n".join([*lines, ""])
+    lines += _fallbacks(contents, program)
+    if _links_modules(contents) and program != SELFTEST and contents.has_self_test:
+        lines += [
+            "# A module that is linked in starts before the loader does, so the checks also run beforehand.",
+            _SPLIT_ON_PURPOSE,
+            f'vk_said=$(${{VARIANTKIT_RUNNER-}} "$vk_root/lib/{SELFTEST}" 2>&1 </dev/null)',
+            "vk_status=$?",
+            "case $vk_status$vk_said in [!0]* | *'variantkit: '*) printf '%s\\n' \"$vk_said\" >&2 ;; esac",
+            f'[ "$vk_status" = 0 ] || exit {EXIT_UNAVAILABLE}',
+        ]
+    lines += [_SPLIT_ON_PURPOSE, f'exec ${{VARIANTKIT_RUNNER-}} "$vk_root"/{quote(f"lib/{program}")} "$@"']
+    return "\n".join([*lines, ""])
+
+
+def generated_files(contents: InstallPlan, name: str) -> dict[str, str]:
+    programs = contents.engine.programs
+    files = {CONF: conf(contents), "run.sh": script(contents, name, programs[0] if programs else None, in_bin=False)}
+    launched = [program for program in (*programs, SELFTEST, WORKER) if contents.holds(f"lib/{program}")]
+    return files | {f"bin/{program}": script(contents, name, program, in_bin=True) for program in launched}

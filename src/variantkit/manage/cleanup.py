@@ -1,0 +1,120 @@
+"""`variantkit remove` and `gc`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from variantkit.home import live_links, path_links, store
+from variantkit.home.home import Home
+from variantkit.home.ownership import delete_files, entries, files_of_layer, remove_if_empty
+from variantkit.home.running import is_running
+from variantkit.manage.cache_cleanup import clear_cache
+from variantkit.reporter import Reporter
+from variantkit.system.files import is_temporary
+
+_LAYER_NAME = re.compile(r"[0-9a-f]{64}")
+
+
+@dataclass
+class Freed:
+    installs: list[str] = field(default_factory=list)
+    running: list[str] = field(default_factory=list)
+    """Kept, because an engine is running from them."""
+    bytes: int = 0
+    left: list[str] = field(default_factory=list)
+    """Paths in variantkit's folders that it did not make."""
+    links: list[str] = field(default_factory=list)
+    """Those that `link` had made."""
+    cache_in_use: bool = False
+    """So `gc` left all of it."""
+
+
+def _all_installs(home: Home) -> list[Path]:
+    return [directory for engine in home.folders() for directory in home.installs(engine)]
+
+
+def _layers_in_use(home: Home) -> dict[Path, set[str]]:
+    """Each with its files. An install with a damaged record loses nothing: its files are links of their own."""
+    layers = {}
+    for record in filter(None, map(home.find, _all_installs(home))):
+        for held in record.parts:
+            for digest, files in held.layers.items():
+                layers[store.layer_directory(home, digest)] = {file.path for file in files}
+    return layers
+
+
+def _stored_layers(home: Home) -> list[Path]:
+    named = (path for path in entries(home.store) if _LAYER_NAME.fullmatch(path.name))
+    return [path for path in named if path.is_dir() and not path.is_symlink()]
+
+
+def _delete(home: Home, installs: Sequence[Path]) -> Freed:
+    """Those that are not running, and then the layers that no install uses."""
+    freed, listed = Freed(), _layers_in_use(home)
+    for directory in installs:
+        name = f"{directory.parents[1].name} {directory.name}"
+        if is_running(directory):
+            freed.running.append(name)
+        else:
+            freed.bytes += home.delete(directory)
+            freed.installs.append(name)
+    for layer in set(_stored_layers(home)) - _layers_in_use(home).keys():
+        freed.bytes += delete_files(layer, files_of_layer(layer, listed.get(layer)))
+    return freed
+
+
+def _left_in_engine(home: Home, engine: str) -> Iterator[Path]:
+    directory, installs = home.engine_directory(engine), home.installs(engine)
+    own = live_links.NAMES if engine in home.engines() else ()
+    for path in entries(directory):
+        if path.name == "installs" and path.is_dir():
+            yield from (each for each in entries(path) if each not in installs)
+        elif path.name not in (*own, path_links.LINKED):
+            yield path
+
+
+def _left_in_home(home: Home) -> Iterator[Path]:
+    yield from (path for path in entries(home.temporary) if not is_temporary(path))
+    in_use = _layers_in_use(home)
+    yield from (path for path in entries(home.store) if path not in in_use)
+    for path in entries(home.root / "engines"):
+        yield from _left_in_engine(home, path.name) if path.is_dir() else [path]
+
+
+def remove(engine: str, home: Home, reporter: Reporter) -> Freed:
+    home.require_installed(engine)
+    with home.changing(reporter):
+        unlinked = path_links.remove_all(home.engine_directory(engine), reporter)
+        copied = live_links.remove_links(home.engine_directory(engine), home.find_live(engine))
+        freed = _delete(home, home.installs(engine))
+        remove_if_empty(home.engine_directory(engine))
+        freed.bytes += copied
+        freed.links = list(map(str, unlinked))
+        freed.left = list(map(str, _left_in_engine(home, engine)))
+    return freed
+
+
+def _old_installs(home: Home, engine: str, reporter: Reporter) -> list[Path]:
+    installs = home.installs(engine)
+    if engine not in home.engines():
+        return installs
+    live = home.find_live(engine)
+    if live is None:
+        reporter.warn(f"Keeping every install of {engine}, as the live one is damaged. Run: variantkit verify {engine}")
+        return []
+    kept = (home.directory(engine, live.id), home.earlier(engine))
+    return [directory for directory in installs if directory not in kept]
+
+
+def collect_garbage(home: Home, reporter: Reporter, *, whole_cache: bool) -> Freed:
+    """Keeps each live install, the one before it, and any that is running."""
+    freed = Freed()
+    if (home.root / "lock").exists() or _all_installs(home):
+        with home.changing(reporter):
+            freed = _delete(home, [each for name in home.folders() for each in _old_installs(home, name, reporter)])
+    cleared = clear_cache(everything=whole_cache)
+    freed.bytes += cleared.bytes
+    freed.cache_in_use = cleared.is_busy
+    freed.left = list(map(str, dict.fromkeys([*_left_in_home(home), *cleared.left])))
+    return freed

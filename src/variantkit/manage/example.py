@@ -1,0 +1,55 @@
+"""The command that `install` prints for the user to paste."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from variantkit.model.install.record import InstallRecord
+from variantkit.model.recipe.recipe import SAMPLES
+from variantkit.model.release.engine import Engine
+
+
+@dataclass(frozen=True)
+class ExampleCommand:
+    text: str
+    own_files: Sequence[str] = ()
+    """Words in it that stand for files which the user must supply."""
+
+
+def _without_model(arguments: Sequence[str], flags: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The other arguments, and the model's files."""
+    others, files = [], []
+    words = iter(arguments)
+    for word in words:
+        if word and word in flags:
+            files.append(next(words, ""))
+        else:
+            others.append(word)
+    return others, files
+
+
+def example_command(record: InstallRecord, engine: Engine, launcher: Path, variantkit: str) -> ExampleCommand:
+    """`engine` is the record's, with its models. `variantkit` is how a shell starts this one, on this home."""
+    example = engine.example
+    others, model_files = _without_model(example.args if example else (), engine.flags_for(None))
+    # Packed binaries lose the recipe's example if their default program is another.
+    is_by_name = bool(engine.models and engine.flags_for(None) and (example or not engine.foreign))
+    as_written = example.args if example else ["--help"]
+    words = others if is_by_name else as_written
+    samples = {
+        word: launcher.parent / "current" / SAMPLES / word for word in words if record.holds(f"{SAMPLES}/{word}")
+    }
+    rest = [str(samples.get(word, word)) for word in words]
+    if engine.models and is_by_name:
+        start = ["run", engine.name, "--model", engine.models[0].name]
+        text = f"{variantkit} {shlex.join([*start, '--', *rest] if rest else start)}"
+    else:
+        text = shlex.join([str(launcher), *rest])
+    if example and example.stdin:
+        # Some shells' echo reads backslashes, and most read a leading dash.
+        is_plain = "\\" not in example.stdin and not example.stdin.startswith("-")
+        printing = ["echo"] if is_plain else ["printf", "%s\\n"]
+        text = f"{shlex.join([*printing, example.stdin])} | {text}"
+    missing = [word for word in words if word in (engine.samples or ()) and word not in samples]
+    return ExampleCommand(text, missing if is_by_name else [*model_files, *missing])

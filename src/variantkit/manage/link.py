@@ -1,0 +1,103 @@
+"""`variantkit link` and `unlink`."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from variantkit.errors import InputError, VariantkitError, recordable
+from variantkit.home import path_links
+from variantkit.home.home import Home
+from variantkit.home.path_links import LinkedDirectory
+from variantkit.reporter import Reporter
+from variantkit.system.files import directory_if_used, user_path
+
+_USUAL_DIRECTORY = "~/.local/bin"
+
+
+@dataclass(frozen=True)
+class Linked:
+    directory: Path
+    programs: Sequence[str]
+    taken: Sequence[str]
+    """Not linked, since the directory has something else by that name."""
+
+
+def _is_same(first: str | Path, second: str | Path) -> bool:
+    return os.path.realpath(first) == os.path.realpath(second)
+
+
+def _checked(directory: Path | None, home: Home) -> Path:
+    chosen = user_path(directory or _USUAL_DIRECTORY).absolute()
+    recordable(f"{chosen} {home.root}")
+    if Path(os.path.realpath(chosen)).is_relative_to(os.path.realpath(home.root / "engines")):
+        raise InputError(f"{chosen} is among the installs themselves.", "Give --dir a directory on your PATH.")
+    if os.path.lexists(chosen) and not chosen.is_dir():
+        raise InputError(f"{chosen} is not a directory.", "Give --dir a directory on your PATH.")
+    return chosen
+
+
+def _note_what_a_shell_finds(linked: Linked, reporter: Reporter) -> None:
+    if not any(_is_same(entry, linked.directory) for entry in os.get_exec_path() if entry):
+        line = f'export PATH={shlex.quote(str(linked.directory))}:"$PATH"'
+        reporter.note(f"{linked.directory} is not on your PATH. Add this to your shell's profile:\n  {line}")
+        return
+    for program in linked.programs:
+        found = shutil.which(program)
+        if found and not _is_same(found, linked.directory / program):
+            reporter.warn(f"{found} comes earlier on your PATH, so `{program}` starts that one.")
+
+
+@contextmanager
+def _adding_links(wanted: LinkedDirectory, earlier: Sequence[LinkedDirectory]) -> Iterator[list[str]]:
+    """Gives the names that are taken. If anything fails, the new links and directories go again."""
+    directory = Path(wanted.directory)
+    with ExitStack() as undo:
+        try:
+            undo.enter_context(directory_if_used(directory))
+            for old in earlier:
+                # Its own links, to programs that have gone or to where the home used to be.
+                old.remove([program for program in old.programs if not Path(old.directory, program).exists()])
+            taken = undo.enter_context(wanted.adding(wanted.programs))
+        except OSError as error:
+            message = f"Cannot make links in {directory}: {error.strerror}."
+            raise VariantkitError(message, "Give --dir a directory that you can write to.") from None
+        yield taken
+
+
+def link(engine: str, directory: Path | None, home: Home, reporter: Reporter) -> Linked:
+    home.require_installed(engine)
+    chosen, engine_directory = _checked(directory, home), home.engine_directory(engine)
+    with home.changing(reporter):
+        programs = home.live(engine).programs
+        if not programs:
+            raise InputError(f"{engine} has no programs, only libraries.", "There is nothing to put on PATH.")
+        known = path_links.read(engine_directory, reporter)
+        earlier = [each for each in known if _is_same(each.directory, chosen)]
+        others = [each for each in known if each not in earlier]
+        # The same home may be reached by another path, and its links keep the first.
+        own = (each.launchers for each in earlier if each.belongs_to(engine_directory))
+        launchers = next(own, str(engine_directory / "bin"))
+        wanted = LinkedDirectory(directory=str(chosen), launchers=launchers, programs=programs)
+        with _adding_links(wanted, earlier) as taken:
+            if any(map(wanted.is_own, programs)):
+                path_links.write(engine_directory, [*others, wanted])
+    if len(taken) == len(programs):
+        message = f"Nothing was linked: {chosen} has other programs named {', '.join(taken)}."
+        raise VariantkitError(message, "Give --dir another directory, or use `variantkit run PROGRAM`.")
+    path_links.warn_of_taken(str(chosen), taken, reporter)
+    linked = Linked(chosen, [program for program in programs if program not in taken], taken)
+    _note_what_a_shell_finds(linked, reporter)
+    return linked
+
+
+def unlink(engine: str, home: Home, reporter: Reporter) -> list[Path]:
+    # Release 0.1's `remove` leaves the links, and the file that lists them.
+    if not (home.engine_directory(engine) / path_links.LINKED).exists():
+        home.require_installed(engine)
+        return []
+    with home.changing(reporter):
+        return path_links.remove_all(home.engine_directory(engine), reporter)

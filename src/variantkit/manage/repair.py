@@ -1,0 +1,66 @@
+"""Finds an install's damaged files, and puts the same bytes back."""
+
+from dataclasses import replace
+
+from variantkit.errors import IntegrityError
+from variantkit.home import live_links, store
+from variantkit.home.home import Home
+from variantkit.install.activate import activate
+from variantkit.install.install import install_resolved
+from variantkit.install.options import InstallRequest
+from variantkit.install.part_source import InstalledParts, PartSource
+from variantkit.install.resolve import resolve
+from variantkit.model.install.record import InstallRecord
+from variantkit.reporter import Reporter
+
+
+def damaged_paths(record: InstallRecord, home: Home) -> list[str]:
+    """Files of the live install or, if those are whole, the links that lead to its launchers."""
+    engine = record.engine.name
+    if damaged := store.damaged(home.directory(engine, record.id), record.files):
+        return damaged
+    launchers = [file for file in record.generated if file.path.partition("/")[0] in live_links.NAMES]
+    unreachable = store.damaged(home.engine_directory(engine), launchers)
+    return list(dict.fromkeys(path.partition("/")[0] for path in unreachable))
+
+
+def relink_only_install(engine: str, home: Home, reporter: Reporter) -> bool:
+    """Mends a lost `current`. Among several installs nothing tells which was live, so that is left to the user."""
+    home.require_installed(engine)
+    if home.live_id(engine) or len(home.installs(engine)) != 1:
+        return False
+    with home.changing(reporter):
+        for directory in home.installs(engine):
+            home.switch(engine, home.read(directory).id, reporter)
+    return True
+
+
+def _reassemble(record: InstallRecord, source: PartSource, reporter: Reporter) -> InstallRecord:
+    parts = tuple(source.obtain([held.part for held in record.parts]))
+    if parts != record.parts and not record.engine.foreign:
+        reporter.warn(f"{record.engine.name} was built again, and the new files differ from those that were installed.")
+    install = source.home.next_id(record.engine.name, record.engine.release)
+    return activate(record.model_copy(update={"id": install, "parts": parts}), source, reporter)[0]
+
+
+def repair(record: InstallRecord, home: Home, reporter: Reporter, *, is_offline: bool) -> InstallRecord:
+    engine = record.engine.name
+    damaged = set(store.damaged(home.directory(engine, record.id), record.files))
+    if damaged <= {file.path for file in record.generated}:
+        with home.changing(reporter):
+            if damaged:
+                return _reassemble(record, InstalledParts(home, record), reporter)
+            home.switch(engine, record.id, reporter)
+            return record
+    resolved = resolve(replace(InstallRequest.same_as(record), is_offline=is_offline), home, reporter)
+    source = resolved.source
+    offered = {part.key for part in source.candidates}
+    absent = [held.part.name for held in record.parts if held.part.key not in offered]
+    if not absent:
+        with home.changing(reporter):
+            return _reassemble(record, source, reporter)
+    if record.digest:
+        message = f"{record.origin.reference} no longer holds {', '.join(absent)} of {record.engine.tag}."
+        raise IntegrityError(message, f"Mirror them there again, or run: variantkit upgrade {engine}")
+    reporter.warn(f"The recipe or the compiler has changed since {engine} was installed, so it is built anew.")
+    return install_resolved(resolved, reporter).record

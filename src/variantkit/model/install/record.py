@@ -1,0 +1,171 @@
+"""install.json: what an install holds, where it came from, and how it launches."""
+
+from pydantic import Field
+
+from variantkit.model.base import Digest, Format, Key, Name, RelativePath, Stored, Variable
+from variantkit.model.host import Host
+from variantkit.model.install.gpu_table import RuntimeTable
+from variantkit.model.install.preferences import Preferences
+from variantkit.model.install.settings import Trust
+from variantkit.model.policy.toolchain import HOST_TOOLCHAIN
+from variantkit.model.recipe.recipe import RecipeChanges
+from variantkit.model.release.engine import Engine
+from variantkit.model.release.part import PROBE, SELFTEST, FileRecord, Part
+
+_REQUIREMENTS = ("is_default", "trust", "configured_trust", "lock", "rolled_back")
+
+
+class Origin(Stored):
+    """All that `upgrade`, or a second `install`, needs to ask again."""
+
+    reference: str = "source"
+    is_default: bool | None = Field(default=None, description="No command named it, so a new default takes its place.")
+    project: str | None = None
+    toolchain: Name = HOST_TOOLCHAIN
+    changes: RecipeChanges | None = Field(default=None, description="Of a build from source: --source and -D.")
+    without_page: bool | None = None
+    channel: Name | None = Field(default=None, description="The one that it follows, if not the stable one.")
+    trust: Trust | None = Field(default=None, description="Given on the command line, so no config file remembers it.")
+    configured_trust: Trust | None = Field(
+        default=None, description="From the config or the project. It holds for a command that finds neither."
+    )
+    lock: str | None = Field(default=None, description="The lock file that pins it.")
+    rolled_back: tuple[str, ...] | None = Field(default=None, description="Releases and builds that `upgrade` skips.")
+
+    def with_requirements_of(self, other: "Origin") -> "Origin":
+        return self.model_copy(update={field: getattr(other, field) for field in _REQUIREMENTS})
+
+
+class HeldPart(Stored):
+    part: Part
+    layers: dict[Digest, tuple[FileRecord, ...]]
+    added: Digest | None = Field(
+        default=None, description="The layer that the installer added to packed binaries. Its files replace the part's."
+    )
+
+    @property
+    def placed(self) -> list[tuple[str, FileRecord]]:
+        """The files that an install holds, each with its layer."""
+        replaced = {file.path for file in self.layers.get(self.added or "", ())}
+        pairs = ((layer, file) for layer, files in self.layers.items() for file in files)
+        return [(layer, file) for layer, file in pairs if layer == self.added or file.path not in replaced]
+
+    @property
+    def files(self) -> list[FileRecord]:
+        return [file for _, file in self.placed]
+
+
+class GpuLaunch(Stored):
+    part: Key
+    backend: Name
+    env: dict[Variable, str] = Field(default={})
+    path_env: dict[Variable, RelativePath] = Field(default={})
+    visible: tuple[Variable, ...] = ()
+    lasting_names: tuple[str, ...] = Field(default=(), description="Of the devices that `env` names by place.")
+    software: tuple[str, ...] = ()
+    proven: tuple[str, ...] = Field(default=(), description="The devices that passed the self-test.")
+
+
+class LaunchTable(Stored):
+    """What the loader chooses from at each launch."""
+
+    levels: tuple[Key, ...] = Field(description="Best first.")
+    gpus: tuple[GpuLaunch, ...] = ()
+    runtimes: tuple[RuntimeTable, ...] = ()
+    is_exported: bool = False
+
+
+class Launch(Stored):
+    cpus: tuple[Key, ...] = Field(description="The levels that it is meant to run at, best first.")
+    spare: Key | None = Field(default=None, description="The level to fall back to, with a warning.")
+    gpu: GpuLaunch | None = None
+    gpu_required: bool = False
+    unsettled: bool = Field(default=False, description="Its core is too old for a table, so `verify` must pick.")
+    table: LaunchTable | None = Field(
+        default=None, description="With one, `cpus` and `gpu` only say what was prepared or last tested."
+    )
+
+
+class InstallPlan(Stored):
+    """All that an assembled directory is made from."""
+
+    engine: Engine
+    parts: tuple[HeldPart, ...]
+    launch: Launch
+
+    def part(self, key: str) -> Part:
+        return next(held.part for held in self.parts if held.part.key == key)
+
+    @property
+    def cpu(self) -> Part:
+        return self.part(self.launch.cpus[0])
+
+    @property
+    def gpu(self) -> Part | None:
+        return self.part(self.launch.gpu.part) if self.launch.gpu else None
+
+    @property
+    def files(self) -> list[FileRecord]:
+        return [file for held in self.parts for file in held.files]
+
+    def holds(self, path: str) -> bool:
+        return any(file.path == path for file in self.files)
+
+    @property
+    def programs(self) -> tuple[str, ...]:
+        return tuple(name for name in self.engine.programs if name != SELFTEST and self.holds(f"lib/{name}"))
+
+    @property
+    def has_self_test(self) -> bool:
+        return self.holds(f"lib/{SELFTEST}")
+
+    @property
+    def has_loader(self) -> bool:
+        """False for packed binaries that an earlier variantkit installed, which still have ggml's own."""
+        return not self.engine.foreign or any(held.added for held in self.parts)
+
+    @property
+    def has_probe(self) -> bool:
+        """Without one, its loader cannot choose among GPU parts."""
+        return self.holds(f"lib/{PROBE}") and not self.engine.foreign
+
+    @property
+    def gpus(self) -> list[Part]:
+        """Those that a launch may use."""
+        launches = self.launch.table.gpus if self.launch.table else filter(None, [self.launch.gpu])
+        return [self.part(launch.part) for launch in launches]
+
+    @property
+    def levels(self) -> list[Part]:
+        """Those that a launch takes without a warning, best first."""
+        return list(map(self.part, self.launch.table.levels if self.launch.table else self.launch.cpus))
+
+    def launching(self, launch: Launch) -> "InstallPlan":
+        return InstallPlan(engine=self.engine, parts=self.parts, launch=launch)
+
+
+class InstallRecord(InstallPlan):
+    format: Format = 1
+    id: Name
+    previous: Name | None = None
+    digest: Digest | None = Field(default=None, description="Of the release's index; none for a build from source.")
+    origin: Origin
+    request: Preferences
+    hosts: tuple[Host, ...] = Field(default=(), description="The machines that it was prepared for, if not this one.")
+    proven: bool = False
+    generated: tuple[FileRecord, ...] = ()
+
+    @property
+    def files(self) -> list[FileRecord]:
+        return [*super().files, *self.generated]
+
+    @property
+    def is_consistent(self) -> bool:
+        """Whether it holds every part that it names."""
+        launch = self.launch
+        named = {*launch.cpus, launch.spare, launch.gpu.part if launch.gpu else None} - {None}
+        if table := launch.table:
+            named |= {*table.levels, *(gpu.part for gpu in table.gpus)}
+            named |= {use.part for runtime in table.runtimes for row in runtime.rows for use in row.uses}
+        held = {each.part.key for each in self.parts}
+        return bool(launch.cpus) and named <= held and self.id.partition("-")[2] == self.engine.release

@@ -1,0 +1,1 @@
+"""variants.toml, and the other pinned data that ships with variantkit."""

@@ -1,0 +1,1 @@
+"""Releases and their parts, as an index describes them."""

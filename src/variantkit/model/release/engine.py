@@ -1,0 +1,79 @@
+"""An engine's release, as an index describes it."""
+
+from itertools import pairwise
+
+from pydantic import Field, ValidationError, field_validator
+
+from variantkit.model.base import EngineName, EngineVersion, Format, Name, Stored
+from variantkit.model.recipe.localai import LocalAI
+from variantkit.model.recipe.models import ListedModel
+from variantkit.model.recipe.recipe import Example, Inference, Line, Recipe
+
+_OF_MODELS = ("models", "model_flags", "model_flags_by_program", "samples")
+
+
+class Engine(Stored):
+    """What an installer must know of the recipe behind a release."""
+
+    format: Format = 1
+    name: EngineName
+    version: EngineVersion
+    revision: int = Field(ge=1)
+    programs: tuple[Name, ...]
+    example: Example | None = None
+    inference: Inference | None = None
+    models: tuple[ListedModel, ...] | None = Field(default=None, description="A list, since their order counts.")
+    model_flags: tuple[Line, ...] | None = None
+    model_flags_by_program: dict[Name, tuple[Line, ...]] | None = None
+    samples: tuple[Name, ...] | None = Field(default=None, description="Words in the example that are input files.")
+    foreign: bool = Field(default=False, description="Built elsewhere, so an install adds variantkit's loader.")
+    localai: LocalAI | None = None
+
+    @field_validator("example", "inference", mode="before")
+    @classmethod
+    def _without_later_keys(cls, fields: object) -> object:
+        """In a recipe an unknown key is a mistake, but in an index it is a later release's."""
+        known = Example.model_fields.keys() | Inference.model_fields.keys()
+        return {key: fields[key] for key in fields if key in known} if isinstance(fields, dict) else fields
+
+    @field_validator("localai", mode="before")
+    @classmethod
+    def _if_understood(cls, table: object) -> object:
+        """A later release's table must not stop an install, which has no use for it."""
+        if not isinstance(table, dict):
+            return table
+        try:
+            return LocalAI.model_validate({key: table[key] for key in table if key in LocalAI.model_fields})
+        except ValidationError:
+            return None
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Engine":
+        shared = cls.model_fields.keys() & Recipe.model_fields.keys()
+        fields = {field: getattr(recipe, field) for field in shared}
+        models = [ListedModel(name=name, **model.model_dump()) for name, model in (recipe.models or {}).items()]
+        return cls.model_validate(fields | {"models": models or None, "samples": tuple(recipe.samples or ()) or None})
+
+    @property
+    def lists_models(self) -> bool:
+        return self.models is not None or self.model_flags is not None
+
+    def with_models_of(self, other: "Engine") -> "Engine":
+        return self.model_copy(update={field: getattr(other, field) for field in _OF_MODELS})
+
+    def flags_for(self, program: str | None) -> tuple[str, ...]:
+        """The word before each of a model's files. A recipe that states none may show them in its short run."""
+        name = program or next(iter(self.programs), "")
+        if stated := (self.model_flags_by_program or {}).get(name, self.model_flags):
+            return stated
+        arguments = self.inference.args if self.inference else ()
+        before = {word: flag if flag.startswith("-") else "" for flag, word in pairwise(("", *arguments))}
+        return tuple(before[word] for word in ("{model}", "{model2}") if word in before)
+
+    @property
+    def release(self) -> str:
+        return f"{self.version}-{self.revision}"
+
+    @property
+    def tag(self) -> str:
+        return f"{self.name}-{self.release}"

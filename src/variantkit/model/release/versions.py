@@ -1,0 +1,55 @@
+"""The order of an engine's versions and releases, and the channels that users follow."""
+
+import re
+
+from packaging.version import InvalidVersion, Version
+
+from variantkit.errors import InputError
+from variantkit.model.base import version_key
+
+
+def version_order(version: str) -> Version:
+    """As PEP 440 has it. A version that it does not allow, such as `1.2_foo`, counts by its numbers alone."""
+    try:
+        return Version(version)
+    except InvalidVersion:
+        return Version(".".join(map(str, version_key(version))) or "0")
+
+
+def _precedence(release: str) -> tuple[Version, int]:
+    version, _, revision = release.partition("-")
+    return version_order(version), int(revision) if revision.isdecimal() else 0
+
+
+def release_order(release: str) -> tuple[Version, int, str]:
+    """Sorts `VERSION-REVISION` from oldest to newest. The text settles ties, so that all publishers agree."""
+    return (*_precedence(release), release)
+
+
+def is_older_release(release: str, other: str) -> bool:
+    """Two spellings of one version, such as `1.0-1` and `1.0.0-1`, are equally old."""
+    return _precedence(release) < _precedence(other)
+
+
+def is_prerelease(version: str) -> bool:
+    """Of `VERSION` or `VERSION-REVISION`: whether it is an alpha, a beta, a candidate or a development version."""
+    return _precedence(version)[0].is_prerelease
+
+
+STABLE = "stable"
+"""What an engine's name alone means."""
+CHANNEL_PATTERN = r"[a-z][a-z0-9_-]{0,19}"
+# `v2` is a version, and `ENGINE.newest` is a tag of its own.
+_TAKEN = re.compile(r"v[0-9].*|newest")
+
+
+def is_channel(text: str) -> bool:
+    """Of what follows the @ in `ENGINE@...`: whether it names a channel, and not a version."""
+    return bool(re.fullmatch(CHANNEL_PATTERN, text)) and not _TAKEN.fullmatch(text)
+
+
+def channel_named(text: str) -> str:
+    word = text.strip().lower()
+    if not is_channel(word):
+        raise InputError(f"'{text}' cannot name a channel.", "Use a word of up to 20 letters, such as nightly.")
+    return STABLE if word == "latest" else word

@@ -1,0 +1,1 @@
+"""Ordinary container images, read and written with no daemon."""

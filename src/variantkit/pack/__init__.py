@@ -1,0 +1,1 @@
+"""`variantkit pack`: parts from binaries that were built elsewhere."""

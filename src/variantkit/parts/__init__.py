@@ -1,0 +1,1 @@
+"""Checks a part against its name, and packs it into a layout."""

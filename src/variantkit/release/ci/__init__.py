@@ -1,0 +1,1 @@
+"""Prepares a release: the matrix, its rehearsal, and new pins."""

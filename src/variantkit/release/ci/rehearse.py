@@ -1,0 +1,172 @@
+"""`variantkit rehearse`: a short run of each kind of job in the matrix."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from variantkit.builder import trials
+from variantkit.builder.part_builder import PartBuilder
+from variantkit.config.project import Project
+from variantkit.config.settings import cache_directory
+from variantkit.errors import InputError, MissingToolchainError, OutOfReachError, VariantkitError, explaining_os_errors
+from variantkit.model.policy.toolchain import ToolchainDefinition, ToolkitOffer
+from variantkit.model.recipe.tables import PAGE
+from variantkit.oci.layout import Layout
+from variantkit.parts.layers import QUICKEST
+from variantkit.parts.packer import Packer
+from variantkit.plan import PlannedPart
+from variantkit.release.ci.matrix import Runner, build_platform, definition_of, matrix_engines, release_parts, runner_of
+from variantkit.reporter import Reporter
+from variantkit.sources.sources import Sources
+from variantkit.system.files import scratch_directory
+from variantkit.system.machine import own_platform
+from variantkit.toolchains.conda import solve_for
+from variantkit.toolchains.toolchain import Toolchain
+
+
+@dataclass(frozen=True)
+class JobKind:
+    engine: str
+    platform: str
+    toolkit: ToolkitOffer | None
+    runner: Runner
+    parts: Sequence[PlannedPart]
+
+    @property
+    def name(self) -> str:
+        return f"{self.engine} {self.platform} {self.toolkit.name if self.toolkit else 'cpu'}"
+
+    @property
+    def gpu(self) -> str:
+        """As `--gpu` names it."""
+        return self.toolkit.name if self.toolkit else "none"
+
+    def parts_of(self, kind: str) -> list[PlannedPart]:
+        return [each for each in self.parts if each.part.kind == kind]
+
+    def as_matrix_entry(self) -> dict[str, Runner]:
+        place = {"engine": self.engine, "platform": self.platform, "toolkit": self.gpu}
+        return {"name": self.name, **place, "runner": self.runner}
+
+
+def job_kinds(
+    project: Project, engines: Sequence[str], toolchain: str, platform: str | None, gpu: str | None
+) -> list[JobKind]:
+    definition = definition_of(project, toolchain)
+    groups: dict[tuple[str, str, ToolkitOffer | None], list[PlannedPart]] = {}
+    for engine in matrix_engines(project, engines):
+        for planned in release_parts(project, engine, toolchain):
+            groups.setdefault((engine, build_platform(definition, planned), planned.toolkit), []).append(planned)
+    kinds = [
+        JobKind(engine, where, toolkit, runner_of(definition, where, toolkit), parts)
+        for (engine, where, toolkit), parts in groups.items()
+    ]
+    wanted_platform = project.variants.platform_named(platform) if platform else None
+    chosen = [kind for kind in kinds if wanted_platform in (None, kind.platform) and gpu in (None, kind.gpu)]
+    if not chosen:
+        offered = ", ".join(dict.fromkeys(f"{kind.platform} {kind.gpu}" for kind in kinds))
+        raise InputError("The matrix has no such job.", f"Its platforms and toolkits are: {offered or 'none'}.")
+    return chosen
+
+
+Step = tuple[str, Callable[[], object]]
+Result = Literal["passed", "failed", "not rehearsed"]
+
+
+@dataclass(frozen=True)
+class Rehearsed:
+    name: str
+    result: Result
+    passed_steps: list[str]
+    stopped_at: str | None
+    reason: str | None
+    seconds: float
+
+
+def _require_machine(kind: JobKind) -> None:
+    own = own_platform()
+    can_cross_compile = kind.toolkit is None and own.startswith("linux/") and kind.platform.startswith("linux/")
+    if kind.platform != own and not can_cross_compile:
+        raise OutOfReachError(f"It needs a {kind.platform} machine.")
+
+
+def _install(kind: JobKind, builder: PartBuilder, sample: PlannedPart, container: str | None) -> None:
+    _require_machine(kind)
+    builder.toolchain.provision(kind.toolkit, builder.reporter, sample.part.targets)
+    try:
+        builder.toolchain.compilers(kind.toolkit)
+    except MissingToolchainError as error:
+        if container:
+            raise OutOfReachError(f"It needs the image {container}.") from error
+        raise
+
+
+def _cpu_steps(kind: JobKind, builder: PartBuilder, scratch: Path) -> Iterator[Step]:
+    core, levels = trials.Trial(builder, kind.parts_of("core")[0], scratch), kind.parts_of("cpu")
+    yield "levels", lambda: trials.check_levels(builder, levels)
+    yield "configure", core.configure
+    yield "headers", core.read_headers
+    yield f"build {levels[-1].part.name}", lambda: builder.build(levels[-1:])
+
+
+def _gpu_steps(module: PlannedPart, builder: PartBuilder, scratch: Path) -> Iterator[Step]:
+    trial = trials.Trial(builder, module, scratch)
+    if module.vendor_parts:
+        yield "vendor files", lambda: trials.check_vendor_files(builder, module)
+    yield "configure", trial.configure
+    if sample := trial.sample():
+        yield "headers", trial.read_headers
+        yield f"sample {module.part.name}", lambda: trial.compile_sample(sample)
+    else:
+        yield f"build {module.part.name}", lambda: builder.build([module])
+
+
+def _compiler_steps(
+    kind: JobKind, builder: PartBuilder, definition: ToolchainDefinition, scratch: Path
+) -> Iterator[Step]:
+    toolkit = kind.toolkit.name if kind.toolkit else None
+    sample = kind.parts_of("gpu" if toolkit else "core")[0]
+    container = definition.runtimes[toolkit].container if toolkit else None
+    if specs := definition.packages(kind.platform, toolkit).conda:
+        yield "solve", lambda: solve_for(specs, kind.platform, builder.reporter)
+    yield "install", lambda: _install(kind, builder, sample, container)
+    yield from _gpu_steps(sample, builder, scratch) if toolkit else _cpu_steps(kind, builder, scratch)
+
+
+def _steps(kind: JobKind, project: Project, toolchain: str, scratch: Path, reporter: Reporter) -> Iterator[Step]:
+    """The cheapest first. Each runs before the next is asked for."""
+    packer = Packer(Layout(scratch / "out"), QUICKEST, reporter)
+    tools = Toolchain(project, toolchain, kind.platform)
+    builder = PartBuilder(Sources(project, kind.engine), tools, project.variants, packer)
+    pages = kind.parts_of(PAGE)
+    # A page has a job to itself where the matrix leaves out the platform that builds it.
+    if len(kind.parts) > len(pages):
+        yield from _compiler_steps(kind, builder, definition_of(project, toolchain), scratch)
+    if pages:
+        yield f"build {PAGE}", lambda: builder.build(pages)
+
+
+def _rehearse(kind: JobKind, project: Project, toolchain: str, reporter: Reporter, *, must_run: bool) -> Rehearsed:
+    started = time.monotonic()
+    passed: list[str] = []
+    current = "start"
+    try:
+        with explaining_os_errors(), scratch_directory(cache_directory() / "tmp") as scratch:
+            for current, step in _steps(kind, project, toolchain, scratch, reporter):
+                reporter.note(f"{kind.name}: {current}")
+                step()
+                passed.append(current)
+    except VariantkitError as error:
+        result: Result = "not rehearsed" if isinstance(error, OutOfReachError) and not must_run else "failed"
+        reporter.warn(f"{kind.name}: {result}. {error.message}\n{error.hint}".rstrip())
+        return Rehearsed(kind.name, result, passed, current, error.message, time.monotonic() - started)
+    return Rehearsed(kind.name, "passed", passed, None, None, time.monotonic() - started)
+
+
+def rehearse(
+    kinds: Sequence[JobKind], project: Project, toolchain: str, reporter: Reporter, *, must_run: bool
+) -> list[Rehearsed]:
+    """With `must_run`, what this machine cannot do is a failure."""
+    return [_rehearse(kind, project, toolchain, reporter, must_run=must_run) for kind in kinds]

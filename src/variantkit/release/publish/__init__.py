@@ -1,0 +1,1 @@
+"""Writes to a repository: publish, promote, yank, mirror and prune."""

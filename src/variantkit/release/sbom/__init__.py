@@ -1,0 +1,1 @@
+"""A release's software bill of materials."""

@@ -1,0 +1,1 @@
+"""`variantkit show`: what a repository can tell of a release."""

@@ -1,0 +1,1 @@
+"""variantkit's releases in a repository: their documents, tags, channels and signatures."""

@@ -1,0 +1,1 @@
+"""Proves that an assembled directory computes on its devices."""

@@ -1,0 +1,1 @@
+"""An engine's source tree: pinned, fetched and patched."""

@@ -1,0 +1,141 @@
+"""Pins and fetches an engine's source."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from variantkit.archives.extraction import EPOCH
+from variantkit.archives.packages import unpack
+from variantkit.config.project import Project
+from variantkit.config.settings import cache_directory
+from variantkit.errors import BuildError, InputError, IntegrityError
+from variantkit.model.base import key_of
+from variantkit.model.install.cost import MEGABYTE, Cost
+from variantkit.net.downloads import download, find_sdist
+from variantkit.plan import Inputs
+from variantkit.reporter import Reporter
+from variantkit.sources.git import check_out, git_environment, is_local
+from variantkit.sources.native import NATIVE_ADDITIONS, NATIVE_SOURCES, additions_for
+from variantkit.system.files import file_digest, locked, scratch_directory, user_path
+from variantkit.system.processes import run
+
+
+def _source_files(root: Path) -> Iterator[Path]:
+    """Everything but version control and build trees."""
+    for directory, folders, names in os.walk(root):
+        here = Path(directory)
+        links = [name for name in folders if (here / name).is_symlink()]
+        folders[:] = sorted(
+            name for name in folders if name != ".git" and not (here / name / "CMakeCache.txt").exists()
+        )
+        yield from (here / name for name in sorted(names + links) if name != ".git")
+
+
+def tree_key(root: Path) -> str:
+    return key_of([
+        (path.relative_to(root).as_posix(), str(path.readlink()) if path.is_symlink() else file_digest(path))
+        for path in _source_files(root)
+    ])  # fmt: skip
+
+
+class Sources:
+    """One recipe's source and patches."""
+
+    def __init__(self, project: Project, engine: str, *, is_offline: bool = False) -> None:
+        recipe = project.recipe(engine)
+        self._is_offline = is_offline
+        beside = project.recipe_path(engine).resolve().parent
+        self._source = source = recipe.source
+        self._directory = (beside / user_path(source.path)).resolve() if source.path is not None else None
+        self._patches = project.patch_paths(engine)
+        worker = recipe.localai.worker if recipe.localai else None
+        self.worker = project.recipe_file(engine, worker) if worker else None
+        for path in filter(None, (self._directory, *self._patches, self.worker)):
+            if not path.exists():
+                raise InputError(f"The recipe for {engine} names {path}, which does not exist.", "Correct the path.")
+        pin = tree_key(self._directory) if self._directory else source.commit or source.sha256
+        self.inputs = Inputs(
+            recipe,
+            source=key_of(pin, source.subdirectory, source.submodules),
+            patches=tuple(map(file_digest, self._patches)),
+            engine_cmake=file_digest(NATIVE_SOURCES / "engine.cmake"),
+            additions={kind: tree_key(additions_for(kind)) for kind in (*NATIVE_ADDITIONS, *recipe.runtimes)},
+            worker=file_digest(self.worker) if self.worker else None,
+        )
+
+    @property
+    def _cached(self) -> Path:
+        return cache_directory() / "sources" / key_of(self.inputs.source, self.inputs.patches)
+
+    def cost(self) -> Cost:
+        address, recipe = self._source.url or self._source.git or "", self.inputs.recipe
+        if self._directory or is_local(address) or self._cached.exists():
+            return Cost()
+        return Cost({f"{recipe.name}'s source": (recipe.megabytes or 0) * MEGABYTE})
+
+    def tree(self, reporter: Reporter) -> Path:
+        """A patched copy in the cache. Engines write into their trees, so not even a `path` is used in place."""
+        ready = self._cached
+        with locked(ready.with_suffix(".lock"), reporter):
+            if not ready.exists():
+                with scratch_directory(ready.parent) as scratch:
+                    top = self._fetch(scratch, reporter) / (self._source.subdirectory or "")
+                    if not (top / "CMakeLists.txt").is_file():
+                        raise InputError("The source has no CMakeLists.txt at its top.", "Check source.subdirectory.")
+                    for patch in self._patches:
+                        _apply(patch, top)
+                    top.rename(ready)
+        return ready
+
+    def _fetch(self, scratch: Path, reporter: Reporter) -> Path:
+        source, tree = self._source, scratch / "tree"
+        tree.mkdir()
+        if self._directory:
+            _copy(self._directory, tree)
+            return tree
+        if source.git:
+            with reporter.task(f"Fetching {source.git}"):
+                check_out(source, scratch / "clone", is_offline=self._is_offline)
+            _copy(scratch / "clone", tree)
+            return tree
+        archive = scratch / "archive"
+        download(source.url or find_sdist(source.pypi or "", source.version)[1], archive, reporter)
+        if (found := file_digest(archive)) != f"sha256:{source.sha256}":
+            raise IntegrityError(
+                f"The source of {self.inputs.recipe.name} has digest {found}, not the pinned sha256:{source.sha256}.",
+                "Try again. Change the pin only if you know why the archive changed.",
+            )
+        top = unpack_source(archive, tree)
+        # A leftover submodule pointer makes llama's CMake depend on a file that is not there.
+        for leftover in [path for path in top.rglob(".git") if not path.is_dir()]:
+            leftover.unlink()
+        return top
+
+
+def unpack_source(archive: Path, tree: Path) -> Path:
+    """Returns the archive's one top directory, if it has one."""
+    unpack(archive, tree)
+    entries = list(tree.iterdir())
+    return entries[0] if len(entries) == 1 and entries[0].is_dir() else tree
+
+
+def _copy(origin: Path, tree: Path) -> None:
+    for path in _source_files(origin):
+        copy = tree / path.relative_to(origin)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy, follow_symlinks=False)
+        os.utime(copy, (EPOCH, EPOCH), follow_symlinks=False)
+
+
+def _apply(patch: Path, top: Path) -> None:
+    if shutil.which("patch"):
+        outcome = run(["patch", "-p1", "--batch", "--forward", "-i", patch], cwd=top)
+    else:
+        outcome = run(["git", "apply", patch], cwd=top, env=git_environment() | {"GIT_DIR": os.devnull})
+    if not outcome.ok:
+        details = (outcome.stdout + outcome.stderr).strip()
+        raise BuildError(
+            f"{patch.name} does not apply:\n{details}",
+            "Update the patch for this source, or print the recipe with `variantkit recipe` and take it out.",
+        )

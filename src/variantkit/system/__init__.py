@@ -1,0 +1,1 @@
+"""What the running operating system does: files, locks, links, signals and processes."""

@@ -1,0 +1,184 @@
+"""Durable writes, digests and locks."""
+
+import errno
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import takewhile
+from pathlib import Path
+
+from variantkit.errors import InputError, VariantkitError
+from variantkit.reporter import SILENT, Reporter
+from variantkit.system.stopping import POLL_SECONDS, check_stopped
+
+CHUNK = 1 << 20
+# Stored leftovers may lack the mark. Those count only under the few names that variantkit itself writes.
+_UNMARKED = r"scratch|deleted|[0-9a-f]{64}|oci-layout|(?:index|export|seen|linked)\.json|run\.sh|bin|current"
+_TEMPORARY_NAME = re.compile(rf"\.(?:.+\.variantkit|{_UNMARKED})\.[0-9a-f]{{12}}\.tmp")
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
+
+
+def user_path(name: str | Path) -> Path:
+    """A path as people write it in a variable or a file, where no shell has expanded `~`."""
+    if "\0" in str(name):
+        raise InputError(f"The path '{name}' has a NUL character in it.", "Correct the path.")
+    try:
+        return Path(name).expanduser()
+    except RuntimeError:
+        raise InputError(f"{name} starts in a home directory that is not known.", "Write the whole path.") from None
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return "sha256:" + hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def flush(path: Path) -> None:
+    """Make a file's bytes, or a directory's entries, survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _temporary_beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.variantkit.{os.urandom(6).hex()}.tmp")
+
+
+def is_temporary(path: Path) -> bool:
+    """Whether `replacing` or `scratch_directory` gave it its name."""
+    return bool(_TEMPORARY_NAME.fullmatch(path.name))
+
+
+@contextmanager
+def _locking_directory(directory: Path, operation: int) -> Iterator[bool]:
+    """Says whether another's lock stood in the way. Where it cannot be locked at all, none does."""
+    with ExitStack() as held:
+        is_busy = False
+        try:
+            descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+            held.callback(os.close, descriptor)
+            fcntl.flock(descriptor, operation | fcntl.LOCK_NB)
+        except OSError as error:
+            is_busy = isinstance(error, BlockingIOError)
+        yield is_busy
+
+
+def remove_temporaries(directory: Path) -> None:
+    """Clears up after a command that was killed. The home may be the cache too, so a scratch directory may be live."""
+    for path in filter(is_temporary, list(directory.glob(".*"))):
+        with _locking_directory(path, fcntl.LOCK_EX) as is_busy:
+            if not is_busy:
+                delete_tree(path)
+
+
+@contextmanager
+def directory_if_used(directory: Path) -> Iterator[None]:
+    """Makes it for the block. Afterwards, those of it and its parents that are new and still empty go again."""
+    missing = list(takewhile(lambda path: not os.path.lexists(path), (directory, *directory.parents)))
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        yield
+    finally:
+        for path in missing:
+            with suppress(OSError):
+                path.rmdir()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary file that takes the place of `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = _temporary_beside(path)
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+        flush(temporary)
+
+
+def rewrite_users_file(path: Path, text: str) -> None:
+    """As an editor would: through a link, and keeping the file's permissions."""
+    target = Path(os.path.realpath(path))
+    with replacing(target) as temporary:
+        temporary.write_bytes(text.encode())
+        flush(temporary)
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, temporary)
+
+
+@contextmanager
+def scratch_directory(parent: Path) -> Iterator[Path]:
+    """A directory on the same file system as `parent`, removed afterwards."""
+    directory = _temporary_beside(parent / "scratch")
+    directory.mkdir(parents=True)
+    directory.chmod(0o755)
+    with _locking_directory(directory, fcntl.LOCK_SH):
+        try:
+            yield directory
+        finally:
+            shutil.rmtree(directory, ignore_errors=True)
+
+
+class BusyError(VariantkitError):
+    """Another process holds a lock."""
+
+
+@contextmanager
+def locked(path: Path, reporter: Reporter = SILENT, *, wait: bool = True) -> Iterator[None]:
+    """Hold a lock that the OS releases even if this process is killed."""
+    from filelock import FileLock, Timeout  # noqa: PLC0415 - it imports asyncio, which `detect` cannot afford
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # A soft lock is a file that outlives a killed command, and the next one would wait for it.
+    lock = FileLock(path, fallback_to_soft=False)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        if not wait:
+            raise BusyError(f"Another variantkit is using {path.parent}.", "Try again when it has ended.") from None
+        reporter.note(f"Waiting for another variantkit that is using {path.parent}")
+        while not lock.is_locked:
+            check_stopped()
+            with suppress(Timeout):
+                lock.acquire(timeout=POLL_SECONDS)
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        raise VariantkitError(
+            f"{path.parent} is on a file system that does not support locks ({error.strerror}).",
+            "Use a directory on a local disk, or mount that one with flock support.",
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def tree_size(root: Path) -> int:
+    return sum(path.lstat().st_size for path in root.rglob("*") if not path.is_dir())
+
+
+def delete_tree(path: Path) -> int:
+    """A file or a directory. Returns its size."""
+    if path.is_symlink() or not path.is_dir():
+        size = path.lstat().st_size
+        path.unlink()
+        return size
+    size = tree_size(path)
+    # Renamed first where the disk has room for that, so that nothing half deleted keeps its name.
+    with suppress(OSError):
+        path = path.rename(_temporary_beside(path.with_name("deleted")))
+    shutil.rmtree(path, ignore_errors=True)
+    return size

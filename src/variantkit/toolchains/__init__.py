@@ -1,0 +1,1 @@
+"""Compilers and GPU toolkits: this machine's, or fetched ones."""

@@ -1,0 +1,71 @@
+"""The compilers for one kind of part, as they were found on this machine."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from variantkit.errors import InputError, MissingToolchainError
+from variantkit.model.policy.toolchain import Floor
+from variantkit.runtimes.toolkit import Toolkit
+from variantkit.system.machine import own_platform
+from variantkit.system.processes import run
+
+_TRIAL_PROGRAM = "#include <string_view>\nint main() { return std::string_view{}.size(); }\n"
+
+
+@dataclass(frozen=True)
+class Compilers:
+    cc: Path
+    cxx: Path
+    version: str
+    fingerprint: str
+    """Tells these two compilers from any others, wrappers included."""
+    toolkit: Toolkit
+    env: dict[str, str]
+    ldflags: tuple[str, ...]
+    floor: Floor
+
+    @property
+    def versions(self) -> list[str]:
+        return list(filter(None, (self.version, self.toolkit.description)))
+
+    def accept(self, cflags: tuple[str, ...]) -> bool:
+        command = [str(self.cc), *cflags, "-x", "c", "-c", "-", "-o", os.devnull]
+        return run(command, stdin="int probe;", env=os.environ | self.env).ok
+
+    def fault(self) -> str | None:
+        """Being on PATH proves little: headers may be missing, or a toolkit may refuse this compiler."""
+        command = self.toolkit.trial(self.cxx) or [self.cxx, "-std=c++17", "-x", "c++", "-", "-o", os.devnull]
+        outcome = run(command, stdin=_TRIAL_PROGRAM, env=os.environ | self.env | self.toolkit.env)
+        if outcome.ok:
+            return None
+        said = next((line.strip()[:300] for line in outcome.stderr.splitlines() if "error" in line), str(outcome))
+        return f"{command[0]} cannot compile a trial program: {said}"
+
+
+def version_of(compiler: Path, env: dict[str, str]) -> str:
+    outcome = run([compiler, "--version"], env=os.environ | env)
+    if not outcome.ok:
+        raise MissingToolchainError(f"{compiler} {outcome}.", "Repair the compiler, or name another in CC and CXX.")
+    return outcome.stdout.partition("\n")[0]
+
+
+def host_compilers(platform: str) -> tuple[str, str]:
+    system, architecture = platform.split("/")
+    if platform == own_platform() or (own_platform().startswith("darwin/") and system == "darwin"):
+        return os.environ.get("CC") or "cc", os.environ.get("CXX") or "c++"
+    if system == "darwin":
+        raise MissingToolchainError("Parts for macOS can be built only on macOS.", "Install from a registry.")
+    return f"{architecture}-linux-gnu-gcc", f"{architecture}-linux-gnu-g++"
+
+
+def find_compiler(name: str, prefix: Path | None) -> Path:
+    if found := shutil.which(name, path=prefix / "bin" if prefix else None):
+        return Path(found).absolute()
+    if " " in name:
+        raise InputError(f"'{name}' is not a program.", "CC and CXX must name a compiler alone, with no flags.")
+    raise MissingToolchainError(
+        f"The compiler {name} was not found.",
+        "Install a C++ compiler (g++, or Xcode's tools), or use --toolchain portable or --from REF.",
+    )

@@ -1,0 +1,192 @@
+"""The compilers for one platform: this machine's own, or those of a definition."""
+
+import os
+import platform as python_platform
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from variantkit.config.project import Project
+from variantkit.errors import InputError, MissingToolchainError
+from variantkit.model.base import key_of, suggest
+from variantkit.model.install.cost import Cost
+from variantkit.model.policy.toolchain import (
+    AUTO_TOOLCHAIN,
+    HOST_TOOLCHAIN,
+    PORTABLE_TOOLCHAIN,
+    Floor,
+    Packages,
+    ToolkitOffer,
+)
+from variantkit.plan import Inputs, Planner, published_toolkits
+from variantkit.reporter import Reporter
+from variantkit.runtimes import support_for
+from variantkit.runtimes.toolkit import Toolkit, ToolkitAbsentError
+from variantkit.system.files import file_digest
+from variantkit.system.machine import own_platform
+from variantkit.toolchains.compilers import Compilers, find_compiler, host_compilers, version_of
+from variantkit.toolchains.provision import fetch_cost, has_base, missing_targets, prefix_for, provision
+
+
+class Toolchain:
+    def __init__(self, project: Project, name: str, platform: str) -> None:
+        self.name = name
+        self.platform = platform
+        self._variants = project.variants
+        self._definition = project.toolchain(name)
+        self._found: dict[str | None, Compilers] = {}
+        if self._definition and platform not in self._definition.platforms:
+            hint = suggest(platform, self._definition.platforms)
+            raise InputError(f"The {name} toolchain does not build for {platform}.", hint)
+
+    def planner(self, inputs: Inputs, runtimes: Iterable[str]) -> Planner:
+        """Only the host's toolchain is looked for here; a definition plans with nothing installed."""
+        toolkits = [toolkit for runtime in runtimes for toolkit in self.toolkits(runtime)]
+        return Planner(inputs, self._variants, self.platform, toolkits, self.identity(None), self.name)
+
+    def identity(self, toolkit: ToolkitOffer | None) -> str:
+        """Stands for the compilers in a part's key."""
+        if self._definition:
+            pinned = self._definition.identity(self.platform, toolkit.name if toolkit else None)
+            return key_of(pinned, toolkit.version) if toolkit else pinned
+        compilers = self.compilers(toolkit)
+        return key_of(compilers.fingerprint, compilers.toolkit.description, python_platform.libc_ver())
+
+    def toolkits(self, runtime: str) -> list[ToolkitOffer]:
+        """Empty if the runtime does not exist on this platform. Raises MissingToolchainError."""
+        support_for(runtime)
+        published = [each for each in published_toolkits(self._variants, self.platform) if each.runtime == runtime]
+        if not published:
+            return []
+        offers = self._defined(runtime) if self._definition else [self._on_this_machine(published)]
+        if not offers:
+            raise MissingToolchainError(f"The {self.name} toolchain has no {runtime}.", "Use --toolchain host.")
+        return [replace(offer, identity=self.identity(offer)) for offer in offers]
+
+    def _defined(self, runtime: str) -> list[ToolkitOffer]:
+        tables = self._definition.runtimes if self._definition else {}
+        offers = published_toolkits(self._variants, self.platform, tables)
+        defined = [offer for offer in offers if offer.runtime == runtime and offer.name in tables]
+        return [replace(offer, version=tables[offer.name].version or offer.version) for offer in defined]
+
+    def _on_this_machine(self, published: list[ToolkitOffer]) -> ToolkitOffer:
+        """The one toolkit here stands in for all that are published."""
+        found = self.compilers(published[0]).toolkit
+        listed = tuple(dict.fromkeys(target for offer in published for target in offer.listed))
+        return replace(published[0], version=found.version, listed=listed, able=found.targets)
+
+    def _packages(self, toolkit: ToolkitOffer | None) -> Packages:
+        name = toolkit.name if toolkit else None
+        return self._definition.packages(self.platform, name) if self._definition else Packages()
+
+    def _title(self, toolkit: ToolkitOffer | None) -> str:
+        return f"the {self.name} toolchain for {toolkit.name if toolkit else 'the CPU'}"
+
+    def is_provisioned(self, toolkit: ToolkitOffer | None, targets: Sequence[str] = ()) -> bool:
+        packages = self._packages(toolkit)
+        return not packages or (has_base(packages) and not missing_targets(packages, targets))
+
+    def cost(self, needs: Sequence[tuple[ToolkitOffer | None, Sequence[str]]]) -> Cost:
+        """Of fetching these toolkits, each for its targets."""
+        if self._definition is None:
+            return Cost()
+        missing = [toolkit for toolkit, targets in needs if not self.is_provisioned(toolkit, targets)]
+        return fetch_cost(self._definition, self.platform, missing, self._variants)
+
+    @property
+    def is_named_by_environment(self) -> bool:
+        return self._definition is None and bool(os.environ.get("CC") or os.environ.get("CXX"))
+
+    def check(self, toolkit: ToolkitOffer | None) -> None:
+        """Raises MissingToolchainError unless it works here, or can be fetched."""
+        if toolkit:
+            self._refuse_cross_compiling(toolkit)
+        if not self.is_provisioned(toolkit):
+            return
+        if fault := self.compilers(toolkit).fault():
+            raise MissingToolchainError(f"{fault}.", "Repair it, or use --toolchain portable.")
+
+    def provision(self, toolkit: ToolkitOffer | None, reporter: Reporter, targets: Sequence[str] = ()) -> Path | None:
+        """Installs a definition's packages, if they are not in the cache."""
+        packages = self._packages(toolkit)
+        if not self.is_provisioned(toolkit, targets):
+            self._found.clear()  # a toolkit can build for more once a target's packages are in
+        return provision(packages, targets, self._title(toolkit), reporter) if packages else None
+
+    def compilers(self, toolkit: ToolkitOffer | None) -> Compilers:
+        name = toolkit.name if toolkit else None
+        if name not in self._found:
+            self._found[name] = self._find_compilers(toolkit)
+        return self._found[name]
+
+    def _find_compilers(self, toolkit: ToolkitOffer | None) -> Compilers:
+        packages = self._packages(toolkit)
+        prefix = prefix_for(packages) if packages else None
+        if prefix and not has_base(packages):
+            gpu = f" --gpu {toolkit.name}" if toolkit else ""
+            raise MissingToolchainError(
+                f"{self._title(toolkit).replace('the', 'The', 1)} is not installed.",
+                f"Run: variantkit toolchain {self.name} --platform {self.platform}{gpu}",
+            )
+        tools = (
+            self._definition.compilers(self.platform, toolkit.name if toolkit else None) if self._definition else None
+        )
+        found = self._find_toolkit(toolkit, prefix) if toolkit else Toolkit()
+        names = (tools.cc, tools.cxx) if tools else host_compilers(self.platform)
+        cc, cxx = found.compilers or (find_compiler(name, prefix) for name in names)
+        env = tools.env if tools else {}
+        cc_version, cxx_version = version_of(cc, env), version_of(cxx, env)
+        return Compilers(
+            cc=cc,
+            cxx=cxx,
+            version=cxx_version,
+            fingerprint=key_of([cc_version, cxx_version], file_digest(cc), file_digest(cxx)),
+            toolkit=found,
+            env=env,
+            ldflags=tools.ldflags if tools else (),
+            floor=tools.floor if tools else Floor(),
+        )
+
+    def _container(self, offer: ToolkitOffer) -> str | None:
+        return self._definition.runtimes[offer.name].container if self._definition else None
+
+    def _refuse_cross_compiling(self, offer: ToolkitOffer) -> None:
+        if self.platform.startswith("linux/") and self.platform != own_platform():
+            title = self._variants.runtimes[offer.runtime].title
+            raise MissingToolchainError(f"{title} parts cannot be cross-compiled.", f"Build on {self.platform}.")
+
+    def _is_as_defined(self, offer: ToolkitOffer, found: Toolkit) -> bool:
+        """A definition that names no version takes any that the parts' names do not contradict."""
+        if self._definition is None:
+            return True
+        if pinned := self._definition.runtimes[offer.name].version:
+            return pinned == found.version
+        is_in_names = self._variants.runtimes[offer.runtime].numbered or not offer.is_usual
+        return not is_in_names or offer.generation == replace(offer, version=found.version).generation
+
+    def _find_toolkit(self, offer: ToolkitOffer, prefix: Path | None) -> Toolkit:
+        self._refuse_cross_compiling(offer)
+        policy, container = self._variants.runtimes[offer.runtime], self._container(offer)
+        how = f"run in the image {container}" if container else policy.get_toolkit
+        other = "parts from a registry" if self._definition else "--toolchain portable, or parts from a registry"
+        hint = f"To build for {policy.title}, {how}. Or use {other}."
+        try:
+            toolkit = support_for(offer.runtime).find_toolkit(prefix, policy)
+        except ToolkitAbsentError as absent:
+            raise MissingToolchainError(f"There is no {policy.title} toolchain: {absent}.", hint) from None
+        if not self._is_as_defined(offer, toolkit):
+            message = f"The {self.name} toolchain needs {policy.title} {offer.version}, not {toolkit.version}."
+            raise MissingToolchainError(message, hint)
+        return toolkit
+
+
+def toolchains_named(project: Project, name: str, platform: str) -> list[Toolchain]:
+    """Those that an install may use, the preferred first."""
+    if name != AUTO_TOOLCHAIN:
+        return [Toolchain(project, name, platform)]
+    portable = project.toolchain(PORTABLE_TOOLCHAIN)
+    tools = portable.platforms.get(platform) if portable else None
+    # Its packages run only on their own platform, and only with glibc.
+    can_fetch = tools and tools.packages and platform == own_platform() and python_platform.libc_ver()[0] == "glibc"
+    names = [HOST_TOOLCHAIN, PORTABLE_TOOLCHAIN] if can_fetch else [HOST_TOOLCHAIN]
+    return [Toolchain(project, each, platform) for each in names]

@@ -1,0 +1,1 @@
+"""Models: their names, the hub and its cache."""

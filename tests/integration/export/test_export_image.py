@@ -1,0 +1,242 @@
+"""`export --format image`, on bases that these tests make, checked with umoci, skopeo and a real registry."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from support import engines, releases
+from support.images import (
+    DOCKER,
+    LOADER,
+    Link,
+    documents,
+    in_container,
+    members,
+    put_image,
+    put_index,
+    runnable_base,
+    unpacked,
+)
+from support.registry import PASSWORD, USER, Fault
+from support.tools import compile_c, need, run, snapshot, vk, vk_json
+
+from variantkit.config.settings import load_settings
+from variantkit.export.image.base import cached_libraries
+from variantkit.oci.layout import Layout
+from variantkit.oci.reference import open_destination
+from variantkit.repo.documents import INDEX, Release
+
+LIBRARIES = "usr/lib/x86_64-linux-gnu"
+THEIR_SETTINGS = {
+    "Env": ["PATH=/bin", "LANG=C.UTF-8", "HOME=/root"],
+    "Cmd": ["/bin/sh"],
+    "Healthcheck": {"Test": ["CMD", "false"]},
+    "Labels": {"org.opencontainers.image.version": "24.04", "theirs": "kept"},
+}
+
+
+@pytest.fixture(scope="module")
+def base_files():
+    return runnable_base()
+
+
+@pytest.fixture(scope="module")
+def base(base_files, tmp_path_factory):
+    layout = Layout(tmp_path_factory.mktemp("base") / "layout")
+    put_image(layout, "24.04", base_files, config=THEIR_SETTINGS)
+    return layout.reference
+
+
+def exporting(source, base, out, engine="whisper"):
+    return "export", engine, "--format", "image", "--from", source, "--base", base, "--out", out
+
+
+def test_an_image_transcribes_read_only_as_a_user_who_is_not_root(whisper_parts, base, best_level, tmp_path):
+    exported = vk_json(*exporting(f"oci:{whisper_parts}", base, f"oci:{tmp_path}/out"))
+    assert exported["out"] == f"oci:{tmp_path}/out:whisper"
+    assert Layout(tmp_path / "out").tagged_digest("whisper") == exported["digest"]
+    bundle = unpacked(tmp_path / "out", "whisper", tmp_path / "bundle")
+    data = tmp_path / "data"
+    data.mkdir()
+    for file in (engines.model("whisper"), engines.source_tree("whisper") / "samples/jfk.wav"):
+        shutil.copyfile(file, data / file.name)
+        (data / file.name).chmod(0o644)
+    data.chmod(0o755)
+
+    done = in_container(bundle, "-m", "/mnt/whisper-tiny.bin", "/mnt/jfk.wav", "-t", "2", "-bs", "1", mounted=data)
+    assert engines.JFK in done.stdout.lower().replace(",", "")
+    assert f"libggml-cpu-{best_level}.so" in done.stderr
+    assert "variantkit:" not in done.stderr
+    assert "Read-only" in in_container(bundle, ": > file", entrypoint=["sh", "-c"], status=None).stderr
+
+    script = 'busybox id -u; : > "$HOME/a"; : > b; : > /tmp/c; command -v whisper-cli; echo $LANG'
+    said = in_container(bundle, script, entrypoint=["sh", "-ec"], read_only=False).stdout
+    assert said.split() == ["65532", "/opt/variantkit/bin/whisper-cli", "C.UTF-8"]
+    settings = documents(Layout(tmp_path / "out"), "whisper")[1]["config"]
+    assert settings.keys() == {"User", "WorkingDir", "Entrypoint", "Env", "Labels"}
+    assert settings["Labels"]["org.opencontainers.image.version"] == exported["release"]
+    assert settings["Labels"]["theirs"] == "kept"
+
+
+def test_the_digest_is_the_same_from_another_home_time_umask_and_path(whisper_parts, base, tmp_path):
+    first = vk_json(*exporting(f"oci:{whisper_parts}", base, f"oci:{tmp_path}/first"))
+    elsewhere = tmp_path / "else where"
+    shutil.copytree(whisper_parts, elsewhere / "parts")
+    shutil.copytree(base.removeprefix("oci:"), elsewhere / "base")
+    env = {name: elsewhere / name for name in ("HOME", "VARIANTKIT_HOME", "VARIANTKIT_CACHE")} | {"TZ": "Asia/Tokyo"}
+    second = vk_json(*exporting("oci:parts", "oci:base:24.04", "oci:out:v2"), env=env, cwd=elsewhere, umask=0o077)
+    assert second["digest"] == first["digest"]
+
+
+def test_a_base_that_is_too_old_is_refused_before_anything_is_fetched(whisper_parts, base_files, tmp_path):
+    (tmp_path / "versions").write_text("GLIBC_2.2.5 { global: puts; }; GLIBC_2.12 { } GLIBC_2.2.5;")
+    flags = ("-shared", "-nostdlib", f"-Wl,--version-script={tmp_path / 'versions'}")
+    old = compile_c(tmp_path / "libc.so.6", "int puts(const char *text) { return 0; }", *flags).read_bytes()
+    layout = Layout(tmp_path / "old")
+    put_image(layout, "old", base_files, {f"{LIBRARIES}/libc.so.6": old}, compression="zstd")
+    refused = vk(*exporting(f"oci:{whisper_parts}", layout.reference, f"oci:{tmp_path}/out"), status=3)
+    assert ", and the base has 2.12" in refused.stderr
+    assert "Unpacking" not in refused.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_build_that_cannot_fit_the_base_is_not_started(tmp_path):
+    layout = Layout(tmp_path / "alpine")
+    put_image(layout, "alpine", {"bin/sh": b"", "lib/ld-musl-x86_64.so.1": b""})
+    refused = vk(*exporting("source", layout.reference, f"oci:{tmp_path}/out"), "--gpu", "none", status=3)
+    assert "whisper is built for glibc, and the base has musl" in refused.stderr
+    assert not (tmp_path / "cache/sources").exists()
+
+
+@pytest.mark.long
+def test_a_runtime_library_that_only_the_files_name_is_missed(whisper_parts, base_files, tmp_path):
+    layout = Layout(tmp_path / "base")
+    put_image(layout, "base", base_files, {f"{LIBRARIES}/.wh.libm.so.6": b""}, compression="plain")
+    refused = vk(*exporting(f"oci:{whisper_parts}", layout.reference, f"oci:{tmp_path}/out"), status=3)
+    assert "it lacks libm.so.6" in refused.stderr
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.long
+def test_a_base_from_umoci_with_links_for_opt_and_home_keeps_them(whisper_parts, base_files, tmp_path):
+    need("umoci")
+    put_image(Layout(tmp_path / "files"), "files", base_files | {"opt": Link("var/opt"), "home": Link("/var/home")})
+    root = unpacked(tmp_path / "files", "files", tmp_path / "root") / "rootfs"
+    run("umoci", "init", "--layout", tmp_path / "base")
+    run("umoci", "new", "--image", tmp_path / "base:latest")
+    run("umoci", "insert", *["--rootless"] * bool(os.getuid()), "--image", tmp_path / "base:latest", root, "/")
+
+    vk(*exporting(f"oci:{whisper_parts}", f"oci:{tmp_path}/base", f"oci:{tmp_path}/base"))
+    bundle = unpacked(tmp_path / "base", "whisper", tmp_path / "bundle")
+    assert (bundle / "rootfs/opt").is_symlink()
+    assert (bundle / "rootfs/var/home/variantkit").is_dir()
+    assert "usage" in in_container(bundle, "--help").text
+    again = exporting(f"oci:{whisper_parts}", f"oci:{tmp_path}/base:whisper", f"oci:{tmp_path}/out")
+    assert "already has /opt/variantkit" in vk(*again, status=2).stderr
+
+
+@pytest.mark.long
+def test_engines_share_their_vendor_layers_and_a_lacking_loader_is_a_warning(release, base, tmp_path):
+    vendor = compile_c(tmp_path / "libcublas.so.12", "int cublas;", "-shared", "-Wl,-soname,libcublas.so.12")
+    code = releases.embedding(".nv_fatbin", releases.cuda_fatbin(tmp_path, "sm_75"))
+    module = releases.device_module(tmp_path / "libggml-cuda.so", "CUDA", code, "-Wl,--no-as-needed", vendor)
+    runtime = release.put("cuda12-runtime", "runtime", {"lib/libcublas.so.12": vendor})
+    files = {"lib/libggml-cuda.so": module}
+    release.put("cuda12-sm75", "gpu", files, runtime="cuda", generation=12, uses=(runtime.key,))
+    other = Release.assemble(release.engine.model_copy(update={"name": "llama"}), release.artifacts.values())
+    release.layout.write_manifest(other.content, INDEX, "llama")
+    shader = r"const unsigned shader[] = {0x07230203, 0x00010500, 0, 8, 0, 0x00020011, 1};"
+    module = releases.device_module(tmp_path / "libggml-vulkan.so", "Vulkan", shader)
+    release.put("vulkan", "gpu", {"lib/libggml-vulkan.so": module}, runtime="vulkan")
+
+    out = Layout(tmp_path / "out")
+    warned = vk(*exporting(release.ref, base, out.reference), "--gpu", "cuda,vulkan,none").stderr
+    assert "The base lacks libvulkan.so.1" in warned
+    assert "lacks" not in vk(*exporting(release.ref, base, out.reference, "llama"), "--gpu", "cuda").stderr
+    (whisper, config), (llama, _) = documents(out, "whisper"), documents(out, "llama")
+    assert whisper["layers"][:2] == llama["layers"][:2]
+    assert whisper["layers"][2:] != llama["layers"][2:]
+    shared, own = (members(out, layer) for layer in whisper["layers"][1:])
+    assert [name for name in shared if shared[name].isreg()] == ["opt/variantkit/lib/libcublas.so.12"]
+    assert "opt/variantkit/lib/libcublas.so.12" not in own
+    assert "NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics" in config["config"]["Env"]
+    assert not any("VISIBLE_DEVICES" in variable for variable in config["config"]["Env"])
+
+    bundle = unpacked(out.root, "whisper", tmp_path / "bundle")
+    assert "loaded CUDA backend" not in in_container(bundle, "--help").text
+    releases.cuda_driver(tmp_path / "driver")
+    for path in (tmp_path / "driver", tmp_path / "driver/libcuda.so.1"):
+        path.chmod(0o755)
+    with_card = ["sh", "-c", "LD_LIBRARY_PATH=/mnt STANDIN_CARDS=75 whisper-cli --help"]
+    assert "loaded CUDA backend" in in_container(bundle, entrypoint=with_card, mounted=tmp_path / "driver").text
+
+
+@pytest.mark.long
+def test_a_registry_serves_the_base_and_gets_each_blob_once(
+    whisper_parts, base_files, registry, repository, quay, tmp_path
+):
+    need("skopeo")
+    bases = open_destination(f"{repository}-base", load_settings())
+    by_platform = {
+        "linux/arm64": put_image(bases, "arm", {"a": b""}, types=DOCKER, architecture="arm64"),
+        "linux/amd64": put_image(bases, "x86", base_files, types=DOCKER),
+    }
+    index = put_index(bases, "24.04", by_platform, DOCKER)
+    quay.faults = [
+        Fault("PUT .*/blobs/uploads/", "cut"),
+        Fault("GET /storage/", "cut"),
+        Fault("PUT .*/manifests/", 503),
+    ]
+    first = vk_json(*exporting(f"oci:{whisper_parts}", f"{quay.ref}-base:24.04", quay.ref))
+    assert not any(fault.times for fault in quay.faults)
+
+    quay.requests.clear()
+    second = vk_json(*exporting(f"oci:{whisper_parts}", f"{quay.ref}-base@{index.digest}", f"{quay.ref}:again"))
+    assert second["digest"] == first["digest"]
+    assert not [request for request in quay.requests if "/uploads/" in request]
+
+    (tmp_path / "certificates").mkdir()
+    shutil.copy(registry.certificate, tmp_path / "certificates/ca.crt")
+    access = ["--src-creds", f"{USER}:{PASSWORD}", "--src-cert-dir", tmp_path / "certificates"]
+    run("skopeo", "--insecure-policy", "copy", *access, f"docker://{repository}:whisper", f"oci:{tmp_path}/pulled:a")
+    inspected = json.loads(run("skopeo", "inspect", f"oci:{tmp_path}/pulled:a").stdout)
+    assert (inspected["Digest"], inspected["Architecture"]) == (first["digest"], "amd64")
+    assert "usage" in in_container(unpacked(tmp_path / "pulled", "a", tmp_path / "bundle"), "--help").text
+
+
+@pytest.mark.long
+def test_the_password_for_the_destination_goes_to_no_other_registry(whisper_parts, base, repository, quay):
+    vk("mirror", f"oci:{whisper_parts}", quay.ref)
+    quay.tokens.clear()
+    quay.logins = 0
+    vk(*exporting(quay.ref, base, f"{repository}-images"), "--cpu", "x64")
+    assert quay.tokens
+    assert not quay.logins
+
+
+@pytest.mark.long
+def test_an_image_beside_releases_troubles_no_command(release, base, tmp_path):
+    before = snapshot(release.layout.root)
+    assert "kept for them" in vk(*exporting(release.ref, base, release.ref), "--force", status=2).stderr
+    assert snapshot(release.layout.root) == before
+
+    vk(*exporting(release.ref, base, f"{release.ref}:whisper-image"))
+    vk("prune", release.ref, "--keep", "1")
+    vk("mirror", release.ref, f"oci:{tmp_path}/mirror")
+    vk("install", "whisper", "--from", release.ref)
+    vk("gc", "--cache")
+    assert "image" not in vk("list", "--from", release.ref).stdout.replace(str(tmp_path), "")
+    assert "usage" in in_container(unpacked(release.layout.root, "whisper-image", tmp_path / "bundle"), "--help").text
+
+    vk(*exporting(release.ref, base, f"oci:{tmp_path}/images"))
+    assert "holds an image" in vk("install", "whisper", "--from", f"oci:{tmp_path}/images", status=2).stderr
+
+
+def test_this_machines_own_loader_cache_is_read_as_ldconfig_reads_it():
+    need("/sbin/ldconfig")
+    listed = (line.split() for line in run("/sbin/ldconfig", "-p").stdout.splitlines() if "x86-64" in line)
+    expected = {words[0]: words[-1] for words in reversed(list(listed))}
+    assert cached_libraries(Path("/etc/ld.so.cache").read_bytes(), 0x0303) == expected
+    assert LOADER in expected

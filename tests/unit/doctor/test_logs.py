@@ -1,0 +1,258 @@
+import bz2
+import gzip
+import io
+import json
+import lzma
+import re
+import shlex
+import tomllib
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+import pytest
+import zstandard
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from variantkit.doctor.crashes.clues import Searcher
+from variantkit.doctor.crashes.patterns import fact_clues, facts, fault_clues, signatures
+from variantkit.doctor.crashes.text import Piece
+from variantkit.doctor.logs import diagnose, diagnose_file
+from variantkit.errors import InputError
+from variantkit.system.files import CHUNK
+
+CASES = Path(__file__).parents[2] / "cases"
+SAMPLES = tomllib.loads((CASES / "logs.toml").read_text())
+WRITTEN = {
+    name: case
+    for file in sorted((CASES / "logs-by-subject").glob("*.toml"))
+    for name, case in tomllib.loads(file.read_text(encoding="utf-8")).items()
+}
+WRAPPERS = {
+    "bare": lambda line: line,
+    "journald": lambda line: f"Dec 01 10:00:00 box engine[812]: {line}\r",
+    "docker": lambda line: json.dumps({"log": f"{line}\n", "stream": "stderr"}),
+    "colour": lambda line: f"\x1b[90m10:00AM\x1b[0m \x1b[33mDBG\x1b[0m {line}",
+}
+
+
+def read(lines, encoding="utf-8"):
+    return diagnose(io.BytesIO("".join(f"{line}\n" for line in lines).encode(encoding))).findings
+
+
+def assert_says(findings, case):
+    said = " ".join(f"{each.cause} {each.fix}" for each in findings)
+    assert re.search(case.get("says", ""), said), said
+    assert not re.search(case.get("never", r"ENGINE|MODEL|BACKEND|\{\w+}"), said), said
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_each_sample_has_its_one_finding(name):
+    findings = diagnose_file(CASES / "logs" / f"{name}.log").findings
+    assert len(findings) == (0 if SAMPLES[name].get("healthy") else 1)
+    assert_says(findings, SAMPLES[name])
+
+
+@pytest.mark.parametrize("name", WRITTEN)
+def test_each_log_has_just_its_causes_however_it_is_wrapped(name):
+    case = WRITTEN[name]
+    for wrapper, wrap in WRAPPERS.items():
+        findings = read(map(wrap, case["log"].splitlines()), "utf-16" if wrapper == "journald" else "utf-8")
+        assert (wrapper, [each.id for each in findings]) == (wrapper, case["finds"])
+        assert_says(findings, case)
+
+
+def test_every_cause_has_a_sample():
+    sampled = {each.id for name in SAMPLES for each in diagnose_file(CASES / "logs" / f"{name}.log").findings}
+    assert sampled.union(*(case["finds"] for case in WRITTEN.values())) == {each.id for each in signatures()}
+
+
+def test_the_data_names_only_what_exists():
+    for each in signatures():
+        assert {*each.after, *each.unless, *each.uses, *each.recovered_by} <= facts().facts.keys(), each.id
+        assert set(each.explained_by) <= {other.id for other in signatures()}, each.id
+    assert {step.fact for step in facts().next_steps} <= facts().facts.keys()
+
+
+def test_the_quick_search_misses_nothing_that_a_pattern_matches():
+    text = "".join(case["log"] for case in WRITTEN.values())
+    searcher, nothing = Searcher(Piece(text.encode(), 0, 1)), re.compile("(?!)")
+    for clue in (*fact_clues(), *fault_clues()):
+        assert all(needle for needle, _ in clue.needles), clue.pattern
+        matching = {number for number, line in enumerate(text.splitlines(), 1) if clue.regex.search(line)}
+        assert {each.line for each in searcher.last(clue, 1000, nothing)} == matching, clue.pattern
+
+
+LINES = sorted({line for case in WRITTEN.values() for line in case["log"].splitlines()})
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(st.sampled_from(LINES), st.integers(10, 300), st.text(max_size=3)), max_size=12))
+def test_any_mixture_of_broken_lines_gets_printable_advice(parts):
+    for finding in read(line[:length] + junk for line, length, junk in parts):
+        assert all(text.isprintable() for text in (finding.cause, finding.fix, *finding.evidence))
+        assert not finding.fix.startswith("variantkit") or shlex.split(finding.fix)
+
+
+@pytest.mark.parametrize(
+    "compress", [gzip.compress, partial(bz2.compress, compresslevel=1), lzma.compress, zstandard.compress]
+)
+def test_a_compressed_log_is_read(compress):
+    assert diagnose(io.BytesIO(compress(b"ok\nSIGILL\n"))).findings[0].evidence == ["line 2: SIGILL"]
+
+
+@pytest.mark.parametrize("hole", [1, 2, 3, 4096, 2 * CHUNK + 1])
+@pytest.mark.parametrize("before", [b"", b"."])
+def test_nuls_are_passed_over(before, hole):
+    log = before + bytes(hole) + "ok\ncafé: SIGILL\n".encode()
+    assert diagnose(io.BytesIO(log)).findings[0].evidence == ["line 2: café: SIGILL"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_a_log_is_read_as_windows_saves_it(encoding):
+    assert read(["SIGILL"], encoding)[0].evidence == ["line 1: SIGILL"]
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [(gzip.compress(b"SIGILL")[:-9], "cannot be read"), (b"PK\x03\x04", "zip archive"), (b"\x7fELF", "core dump")],
+    ids=["cut", "zip", "elf"],
+)
+def test_what_cannot_be_read_is_not_called_clean(content, said):
+    with pytest.raises(InputError, match=said):
+        diagnose(io.BytesIO(content))
+
+
+@pytest.mark.parametrize(
+    ("log", "step"),
+    [
+        (
+            "DBG Loading GRPC Process: /my ai/backends/cpu-whisper/run.sh\nERR error reading from server: EOF",
+            "`variantkit doctor --backends '/my ai/backends'`",
+        ),
+        ("ERR error reading from server: EOF", "/backends is the path inside LocalAI's container"),
+        ("Error: llama runner process has terminated: exit status 2", "OLLAMA_DEBUG=1"),
+        ("ggml.c:9: GGML_ASSERT(a == b) failed", "line 1: ggml.c:9: GGML_ASSERT(a == b) failed"),
+        ("", "`variantkit doctor` checks this machine"),
+    ],
+)
+def test_no_known_cause_says_what_to_try(log, step):
+    diagnosis = diagnose(io.BytesIO(log.encode()))
+    assert (diagnosis.findings, step in diagnosis.next_steps[0]) == ([], True)
+
+
+def test_only_a_path_in_a_container_is_called_one():
+    (inside,), (outside,) = (read([f"exec {root}/backends/cpu-whisper/run.sh", "SIGILL"]) for root in ("", "/opt"))
+    assert ("inside LocalAI's container" in inside.note, outside.note) == (True, "")
+
+
+def test_no_folder_is_replaced_on_a_guess():
+    (finding,) = read(["Starting LocalAI", "Illegal instruction"])
+    assert finding.fix == "variantkit doctor --backends /backends"
+
+
+@pytest.mark.parametrize("shift", [-30, -9, 0])
+def test_a_clue_is_found_wherever_the_reads_divide_it(shift):
+    (finding,) = read([" " * (CHUNK + shift) + "version `GLIBC_2.38' not found", "x" * 3000])
+    assert finding.evidence == ["line 1: version `GLIBC_2.38' not found"]
+
+
+def test_memory_does_not_grow_with_the_log():
+    def peak(megabytes):
+        stream = io.BytesIO((b"\xff " + b"endless" * 50) * (megabytes * CHUNK // 352) + b" SIGILL")
+        tracemalloc.start()
+        findings = diagnose(stream).findings
+        highest = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert len(findings) == 1
+        return highest
+
+    read(["SIGILL"])  # loads the data
+    assert peak(5) < peak(3) + CHUNK
+
+
+def test_the_device_is_remembered_across_a_long_log():
+    listing = ["Device 0: A5000, compute capability 8.6", "Device 1: P2000, compute capability 6.1"]
+    filler = ["x" * 999] * 2200
+    (finding,) = read([*listing, *filler, NO_IMAGE, "current device: 1", *filler])
+    assert "P2000" in finding.cause
+
+
+NO_IMAGE = "DBG GRPC stderr CUDA error: no kernel image is available for execution on the device"
+LISTED = [f'DBG Registering backend name="{name}" runFile="/backends/{name}/run.sh"' for name in ("a", "cpu-whisper")]
+
+
+@pytest.mark.parametrize(
+    ("lines", "arguments"),
+    [
+        (
+            [*LISTED, "DBG Loading GRPC Process: /opt/ai/backends/cuda12-llama-cpp/run.sh", NO_IMAGE],
+            "llama --format localai --gpu cuda --out /opt/ai/backends/cuda12-llama-cpp",
+        ),
+        (
+            [*LISTED, 'INF BackendLoader starting modelID="qwen" backend="llama-cpp"', NO_IMAGE],
+            "llama --format localai --gpu cuda --out /backends/llama-cpp",
+        ),
+        (
+            ["exec /backends/cpu-whisper/run.sh", "INF BackendLoader starting backend=llama-cpp", NO_IMAGE],
+            "llama --format localai --gpu cuda --out /backends/llama-cpp",
+        ),
+        (
+            [
+                "exec /backends/cuda12-whisper/run.sh",
+                "ERR backend=whisper",
+                NO_IMAGE,
+                "exec /backends/cpu-piper/run.sh",
+            ],
+            "whisper --format localai --gpu cuda --out /backends/cuda12-whisper",
+        ),
+        (
+            ['DBG LocalAI process="/my $(ai)/b/rocm-whisper/run.sh"', "SIGILL: illegal instruction"],
+            "whisper --format localai --out '/my $(ai)/b/rocm-whisper'",
+        ),
+        (
+            ["/backends/vulkan-llama-cpp/lib/libc.so.6: version `GLIBC_2.38' not found"],
+            "llama --format localai --out /backends/vulkan-llama-cpp",
+        ),
+        (
+            ["local-ai[3]: whisper_init: pulled from ollama://tiny", "Illegal instruction"],
+            "whisper --format localai --out /backends/whisper",
+        ),
+        (
+            ["INF Loading model 'whisper-like' with backend llama-cpp", "GET /api/backends/job/7", NO_IMAGE],
+            "llama --format localai --gpu cuda --out /backends/llama-cpp",
+        ),
+        (
+            ["DBG Loading GRPC Process: /home/me/Local AI/backends/cpu-whisper/run.sh", "SIGILL"],
+            "whisper --format localai --out '/home/me/Local AI/backends/cpu-whisper'",
+        ),
+        (
+            ["DBG LocalAI ran /bin/bash /srv/backends/cpu-whisper/run.sh", "SIGILL"],
+            "whisper --format localai --out /srv/backends/cpu-whisper",
+        ),
+    ],
+)
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_localai_log_is_mended_by_an_export_into_the_folder_at_fault(wrapper, lines, arguments):
+    (finding,) = read(map(WRAPPERS[wrapper], lines))
+    assert finding.fix == f"variantkit export {arguments} --force"
+
+
+@pytest.mark.parametrize("shift", [-30, -9, 0])
+def test_the_folder_is_whole_wherever_the_reads_divide_it(shift):
+    (finding,) = read([" " * (CHUNK + shift) + "exec /opt/backends/cuda12-whisper/run.sh", "x" * 3000, NO_IMAGE])
+    assert "--out /opt/backends/cuda12-whisper --force" in finding.fix
+
+
+@pytest.mark.parametrize("backend", ["cuda12-piper", "cuda12-faster-whisper", "cuda12-ik-llama-cpp"])
+def test_no_export_is_offered_for_a_backend_that_has_none(backend):
+    (finding,) = read([f"exec /backends/{backend}/run.sh", NO_IMAGE])
+    assert (backend in finding.fix, "variantkit export " in finding.fix) == (True, False)
+
+
+def test_only_an_ollama_log_is_told_that_the_engine_runs_beside_it():
+    (ollama,) = read(["ollama[50]: CUDA error: no kernel image is available"])
+    (plain,) = read(["llama-server -m /root/.ollama/models/blobs/sha256-0", "no kernel image is available"])
+    assert ollama.fix == plain.fix == "variantkit install llama --gpu cuda"
+    assert ("beside Ollama, not inside it" in ollama.cause, "Ollama" in plain.cause) == (True, False)

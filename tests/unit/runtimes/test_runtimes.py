@@ -1,0 +1,44 @@
+"""A runtime lives in its folder, and adding one disturbs nothing else."""
+
+import re
+from dataclasses import replace
+
+import pytest
+from support.tools import REPOSITORY
+
+from variantkit.config.project import Project
+from variantkit.model.host import Host
+from variantkit.release.ci.matrix import release_parts
+from variantkit.runtimes import RUNTIMES
+
+SOURCE = REPOSITORY / "src/variantkit"
+PROJECT = Project.load()
+
+
+def test_only_released_field_names_and_help_name_a_runtime():
+    named = re.compile("|".join([*RUNTIMES, "rocblas", r"\bhip\b", "nvcc"]), re.IGNORECASE)
+    outside = [path.relative_to(SOURCE) for path in SOURCE.rglob("*.py") if "runtimes" not in path.parts]
+    assert {str(path) for path in outside if named.search((SOURCE / path).read_text())} == {
+        "audit/report.py",
+        "cli/options.py",
+        "model/host.py",
+        "model/release/part.py",
+    }
+
+
+def test_each_runtime_has_its_folder_its_data_and_its_field():
+    folders = {path.parent.name for path in SOURCE.glob("runtimes/*/__init__.py")}
+    assert folders == set(RUNTIMES) == PROJECT.variants.runtimes.keys()
+    assert folders <= Host.model_fields.keys()
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_runtime_changes_no_other_parts_key(runtime, monkeypatch):
+    def keys(project):
+        return {each.part.key for each in release_parts(project, "whisper", "portable") if each.part.runtime != runtime}
+
+    expected, recipe = keys(PROJECT), PROJECT.recipe("whisper")
+    others = {name: policy for name, policy in PROJECT.variants.runtimes.items() if name != runtime}
+    monkeypatch.setattr(Project, "recipe", lambda *_: recipe.model_copy(update={"runtimes": tuple(others)}))
+
+    assert keys(replace(PROJECT, variants=PROJECT.variants.model_copy(update={"runtimes": others}))) == expected
