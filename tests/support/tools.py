@@ -10,6 +10,8 @@ from pathlib import Path
 import platformdirs
 import pytest
 
+from support.forked import can_fork, run_forked
+
 REPOSITORY = Path(__file__).parents[2]
 KEPT = Path(os.environ.get("VARIANTKIT_TEST_CACHE") or platformdirs.user_cache_path("variantkit-tests"))
 """Builds and models, kept between runs."""
@@ -37,21 +39,31 @@ def shared(path):
     return found
 
 
-def run(*command, status=0, env=None, **arguments):
-    """`status=None` accepts any. A value of None in `env` unsets the variable."""
-    merged = {name: str(value) for name, value in (os.environ | (env or {})).items() if value is not None}
-    if "input" not in arguments:
-        arguments["stdin"] = subprocess.DEVNULL
-    done = subprocess.run(
-        list(map(str, command)), capture_output=True, errors="replace", env=merged, check=False, **arguments
-    )
+def _environment(changes):
+    return {name: str(value) for name, value in (os.environ | (changes or {})).items() if value is not None}
+
+
+def _checked(done, status):
     done.text = done.stdout + done.stderr
-    assert status in (None, done.returncode), f"status {done.returncode} from {command}\n{done.text[-3000:]}"
+    assert status in (None, done.returncode), f"status {done.returncode} from {done.args}\n{done.text[-3000:]}"
     return done
 
 
-def vk(*arguments, **options):
-    done = run(sys.executable, "-m", "variantkit", *arguments, **options)
+def run(*command, status=0, env=None, **options):
+    """`status=None` accepts any. A value of None in `env` unsets the variable."""
+    if "input" not in options:
+        options["stdin"] = subprocess.DEVNULL
+    options |= {"capture_output": True, "errors": "replace", "env": _environment(env)}
+    return _checked(subprocess.run(list(map(str, command)), check=False, **options), status)
+
+
+def vk(*arguments, status=0, **options):
+    """The `variantkit` command. It takes the options of `run`."""
+    if can_fork(options):
+        options["env"] = _environment(options.get("env"))
+        done = _checked(run_forked(list(map(str, arguments)), **options), status)
+    else:
+        done = run(sys.executable, "-m", "variantkit", *arguments, status=status, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return done
 

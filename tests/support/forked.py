@@ -1,0 +1,51 @@
+"""Runs the command line in a fork of a process that has imported it, which saves most of a command's time."""
+
+import multiprocessing
+import os
+import pkgutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import variantkit
+from variantkit.cli.main import main
+
+# The hub's library reads its variables once, when it is imported.
+_NOT_PRELOADED = ("variantkit.__main__", "variantkit.bridge", "variantkit.weights.hub_")
+# Python reads these before any of our code runs.
+_READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ")
+_STREAMS = ("stdin", "stdout", "stderr")
+
+_server = multiprocessing.get_context("forkserver")
+_modules = (module.name for module in pkgutil.walk_packages(variantkit.__path__, "variantkit."))
+_server.set_forkserver_preload(["pytest", __name__, *(m for m in _modules if not m.startswith(_NOT_PRELOADED))])
+
+
+def can_fork(options):
+    changed = options.get("env") or {}
+    return options.keys() <= {"env", "cwd", "input"} and not any(name.startswith(_READ_AT_START) for name in changed)
+
+
+def _command(arguments, env, cwd, folder):
+    for number, name in enumerate(_STREAMS):
+        os.dup2(os.open(folder / name, os.O_WRONLY | os.O_APPEND if number else os.O_RDONLY), number)
+    sys.stdin = sys.__stdin__ = open(0, closefd=False)  # noqa: SIM115
+    os.environ.clear()
+    os.environ.update(env)
+    os.chdir(cwd)
+    tempfile.tempdir = None
+    sys.argv = ["variantkit", *arguments]
+    main()
+
+
+def run_forked(arguments, env, cwd=None, input=""):  # noqa: A002
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for name, text in zip(_STREAMS, (input, "", ""), strict=True):
+            (folder / name).write_text(text)
+        child = _server.Process(target=_command, args=(arguments, env, cwd or Path.cwd(), folder))
+        child.start()
+        child.join()
+        printed = [(folder / name).read_text(errors="replace") for name in _STREAMS[1:]]
+    return subprocess.CompletedProcess(["variantkit", *arguments], child.exitcode, *printed)
