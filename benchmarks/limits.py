@@ -23,10 +23,10 @@ from variantkit.manage.summary import available
 from variantkit.model.install.preferences import Preferences
 from variantkit.model.install.settings import Settings
 from variantkit.oci.layout import Layout
-from variantkit.oci.spec import MANIFEST, TAG_NOTE, Descriptor
+from variantkit.oci.spec import MANIFEST, TAG_ANNOTATION, Descriptor
 from variantkit.parts.layers import QUICKEST, pack_part
-from variantkit.repo.documents import Release
-from variantkit.repo.entries import Artifact
+from variantkit.repo.artifacts import Artifact, read_part
+from variantkit.repo.index import Release
 from variantkit.reporter import SILENT
 from variantkit.select import Selector
 
@@ -57,7 +57,7 @@ def tags(count, scratch):
     small_releases.put_release(Layout(scratch / "layout"))
     index = json.loads((scratch / "layout/index.json").read_text())
     entry = index["manifests"][0]
-    index["manifests"] += [entry | {"annotations": {TAG_NOTE: f"part-{number:032x}"}} for number in range(count)]
+    index["manifests"] += [entry | {"annotations": {TAG_ANNOTATION: f"part-{number:032x}"}} for number in range(count)]
     (scratch / "layout/index.json").write_text(json.dumps(index))
     return lambda: available(Project.load(), f"oci:{scratch / 'layout'}", SILENT)
 
@@ -76,7 +76,7 @@ def files(count, scratch):
     def pack_and_unpack():
         layout = Layout(fresh(scratch))
         artifact = pack_part(small_releases.part_named("core"), listed, {}, layout, QUICKEST)
-        store.fetch(Home(fresh(scratch)), layout, [layout.contents(artifact)], SILENT)
+        store.fetch(Home(fresh(scratch)), layout, [read_part(layout, artifact)], SILENT)
 
     return pack_and_unpack
 

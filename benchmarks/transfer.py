@@ -14,6 +14,7 @@ from support.tools import KEPT, run, vk, vk_json
 from variantkit.model.release.part import Part
 from variantkit.oci.layout import Layout
 from variantkit.parts.layers import QUICKEST, pack_part
+from variantkit.repo.index import find_release
 
 PARTS = KEPT / "gpu"
 
@@ -89,7 +90,7 @@ def install():
 def download():
     with gpu_install() as (scratch, _, _):
         (installed,) = vk_json("list", env={"VARIANTKIT_HOME": scratch / "first"})["installed"]
-    parts = [part for part in Layout(PARTS).find_release("whisper").parts if part.name in installed["parts"]]
+    parts = [part for part in find_release(Layout(PARTS), "whisper").parts if part.name in installed["parts"]]
     own = sum(part.download_bytes for part in parts if part.kind != "runtime") / 1e6
     shared = sum(part.download_bytes for part in parts if part.kind == "runtime") / 1e6
     return [

@@ -7,9 +7,10 @@ from promises.homes import launch
 from support.registry import docker_registry
 
 from variantkit.model.install.settings import Settings
+from variantkit.oci.connect import open_repository
 from variantkit.oci.cosign import Signer
-from variantkit.oci.reference import open_repository
 from variantkit.release.sbom.storage import attach_sbom
+from variantkit.repo.index import find_release
 
 
 def test_what_it_published_and_packed_is_shown(new, stored):
@@ -34,7 +35,7 @@ def test_it_installs_a_signed_release_that_carries_an_sbom(old, new, stored, hom
         repository = open_repository(reference, Settings())
         # Unsigned first, so that the signed one replaces it.
         for signer in (None, Signer(str(key))):
-            attach_sbom(repository, repository, repository.find_release("qwentts"), signer)
+            attach_sbom(repository, repository, find_release(repository, "qwentts"), signer)
         assert new.json("show", "qwentts", "--from", reference, "--key", stored / "right.pub")["sbom"] == "verified"
 
         old("install", "qwentts", "--from", reference, "--key", stored / "right.pub", "--gpu", "none")

@@ -14,10 +14,12 @@ from variantkit.home.home import Home
 from variantkit.model.base import key_of
 from variantkit.model.release.part import Part
 from variantkit.oci.layout import Layout
+from variantkit.oci.spec import INDEX
 from variantkit.parts.checks import PartChecks
 from variantkit.parts.layers import QUICKEST
 from variantkit.parts.packer import Packer, UnpackedPart
-from variantkit.repo.documents import INDEX, Release
+from variantkit.repo.artifacts import read_part
+from variantkit.repo.index import Release, find_release
 from variantkit.reporter import SILENT
 from variantkit.system.files import file_digest
 
@@ -72,14 +74,14 @@ class Variation:
         shutil.copytree(original, directory)
         self.layout = Layout(directory)
         self.ref = self.layout.reference
-        release = self.layout.find_release("whisper")
+        release = find_release(self.layout, "whisper")
         self.engine = release.engine
         self.artifacts = {each.part.name: each for each in release.artifacts}
         self._core = self.artifacts["core"]
 
     def _core_libraries(self):
         home = Home(self.layout.root.with_name(f"{self.layout.root.name}-unpacked"))
-        (core,) = store.fetch(home, self.layout, [self.layout.contents(self._core)], SILENT)
+        (core,) = store.fetch(home, self.layout, [read_part(self.layout, self._core)], SILENT)
         layers = ((store.layer_directory(home, layer), files) for layer, files in core.layers.items())
         return {file.path: root / file.path for root, files in layers for file in files if "ggml-base" in file.path}
 

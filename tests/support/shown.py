@@ -6,7 +6,7 @@ from pathlib import Path
 from support.small_releases import engine_of, part_named, tag_as_newest
 from variantkit.model.base import key_of
 from variantkit.parts.layers import QUICKEST, pack_part
-from variantkit.repo.documents import Release
+from variantkit.repo.index import Release
 
 GIT = {"git": "https://github.com/ggml-org/whisper.cpp.git", "commit": "a" * 40}
 

@@ -14,13 +14,14 @@ from variantkit.oci.layout import Layout
 from variantkit.oci.repository import Repository
 from variantkit.oci.spec import EMPTY, INDEX, MANIFEST, Descriptor, Manifest
 from variantkit.parts.layers import QUICKEST, pack_part
-from variantkit.release.publish.mirror import mirror
-from variantkit.release.publish.promote_yank import Order, promote, yank
-from variantkit.release.publish.publish import Publication, publish
-from variantkit.repo.documents import Release
-from variantkit.repo.entries import PART_NOTE
-from variantkit.repo.required_signers import RequiredSigners
-from variantkit.repo.verification import resolve
+from variantkit.release.mirror import mirror
+from variantkit.release.promote_yank import StatusOptions, promote, yank
+from variantkit.release.publish import PublishOptions, publish
+from variantkit.repo.artifacts import PART_ANNOTATION
+from variantkit.repo.catalog import Catalog
+from variantkit.repo.index import Release
+from variantkit.repo.lookup import resolve
+from variantkit.repo.signature_policy import SignaturePolicy
 from variantkit.reporter import SILENT, Reporter
 
 PROJECT = Project.load()
@@ -110,9 +111,12 @@ def later_entry(repository, name, **fields):
     note = json.dumps(part_named(name).model_dump(mode="json") | {"later": None} | fields)
     layer = repository.write_small_blob(name.encode(), "application/x-later")
     config = repository.write_small_blob(b"{}", EMPTY)
-    content = Manifest(config=config, layers=(layer,), annotations={PART_NOTE: note}).encode()
+    content = Manifest(config=config, layers=(layer,), annotations={PART_ANNOTATION: note}).encode()
     repository.write_manifest(content, MANIFEST, f"part-{key_of(name)}")
-    return Descriptor.of(content, MANIFEST).to_json() | {"later": [None], "annotations": {PART_NOTE: note, "x.y": "z"}}
+    return Descriptor.of(content, MANIFEST).to_json() | {
+        "later": [None],
+        "annotations": {PART_ANNOTATION: note, "x.y": "z"},
+    }
 
 
 def with_entries(repository, release, *entries):
@@ -128,20 +132,20 @@ def with_entries(repository, release, *entries):
 def run_mirror(source, destination, *names, version=None):
     found = resolve(source, "whisper", version, Trust(), or_prerelease=True)
     entries = [entry for entry in found.available.entries if not names or entry.name in names]
-    return mirror(found, entries, source, RequiredSigners(destination, Trust(), has_one_publisher=False), SILENT)
+    return mirror(found, entries, source, SignaturePolicy(destination, Trust(), has_one_publisher=False), SILENT)
 
 
 def run_publish(source, destination, reporter=SILENT, **options):
-    order = Publication("whisper", "portable", allow_partial=True, **options)
+    order = PublishOptions("whisper", "portable", allow_partial=True, **options)
     return publish(order, PROJECT, source, destination, reporter)
 
 
 def run_promote(repository, version, channel="stable", signer=None, reporter=SILENT):
-    return promote(RequiredSigners(repository, Trust()), Order("whisper", version, signer), channel, reporter)
+    return promote(SignaturePolicy(repository, Trust()), StatusOptions("whisper", version, signer), channel, reporter)
 
 
 def run_yank(repository, version, reason="it crashes", signer=None, reporter=SILENT):
-    return yank(RequiredSigners(repository, Trust()), Order("whisper", version, signer), reason, reporter)
+    return yank(SignaturePolicy(repository, Trust()), StatusOptions("whisper", version, signer), reason, reporter)
 
 
 def default_release(repository, trust=None, seen=None):
@@ -163,3 +167,7 @@ def built(version, directory=None, name="whisper"):
     )
     tag_as_newest(source, release.content, engine)
     return source
+
+
+def releases_in(repository):
+    return Catalog.read(repository, "whisper").releases

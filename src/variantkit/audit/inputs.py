@@ -9,13 +9,12 @@ from pathlib import Path
 
 from variantkit.archives.packages import package_entries, unpack
 from variantkit.errors import InputError, NothingFitsError, VariantkitError
-from variantkit.oci.image.files import ImageFiles
+from variantkit.model.release.tags import PART_TAG
+from variantkit.oci.image.config import NotAnImageError
+from variantkit.oci.image.filesystem import ImageFiles
 from variantkit.oci.image.name import ImageName, names_host
-from variantkit.oci.image.reading import open_holder, read_image
-from variantkit.oci.image.saved import saved_as_layout
-from variantkit.oci.image.spec import NotAnImageError
+from variantkit.oci.image.reading import open_image_repository, read_image, saved_as_layout
 from variantkit.oci.layout import Layout
-from variantkit.repo.tags import PART_TAG
 from variantkit.reporter import Reporter
 from variantkit.system.files import scratch_directory
 from variantkit.system.machine import own_platform
@@ -40,7 +39,7 @@ def _image_named(given: str | Path) -> ImageName | None:
 
 
 def _unpack_image(name: ImageName, tree: Path, platform: str | None, reporter: Reporter) -> Path:
-    repository = open_holder(name, None, (), reporter)
+    repository = open_image_repository(name, None, (), reporter)
     try:
         image = read_image(repository, name, platform or own_platform())
     except NothingFitsError:

@@ -16,9 +16,8 @@ from variantkit.model.policy.toolchain import HOST_TOOLCHAIN, ToolkitOffer
 from variantkit.model.policy.variants import Variants
 from variantkit.model.release.engine import Engine
 from variantkit.oci.layout import Layout
-from variantkit.parts.build_release import add_to_release
 from variantkit.parts.layers import QUICKEST, SMALLEST
-from variantkit.parts.packer import Packer
+from variantkit.parts.packer import Packer, add_to_release
 from variantkit.plan import PlannedPart, Planner, flattened, plan_page, toolkits_for
 from variantkit.repo.tagging import require_own_tags
 from variantkit.reporter import Reporter

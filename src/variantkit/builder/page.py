@@ -21,7 +21,7 @@ from variantkit.model.recipe.tables import PAGE_FOLDER, Page
 from variantkit.parts.checks import PartChecks
 from variantkit.parts.packer import Packer, UnpackedPart
 from variantkit.plan import PlannedPart
-from variantkit.repo.entries import Artifact
+from variantkit.repo.artifacts import Artifact
 from variantkit.sources.sources import Sources
 from variantkit.system.files import scratch_directory
 from variantkit.system.processes import run

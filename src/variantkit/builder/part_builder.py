@@ -26,7 +26,7 @@ from variantkit.model.release.part import Part
 from variantkit.parts.checks import PartChecks
 from variantkit.parts.packer import Packer, UnpackedPart
 from variantkit.plan import PlannedPart, module_file
-from variantkit.repo.entries import Artifact
+from variantkit.repo.artifacts import Artifact
 from variantkit.reporter import Reporter
 from variantkit.sources.sources import Sources
 from variantkit.system.files import locked, scratch_directory

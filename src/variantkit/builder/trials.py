@@ -114,4 +114,4 @@ class Trial:
         tree.run_logged(["/bin/sh", "-c", shortened], f"{part.name} did not link", self._log)
         module = {f"lib/{part.module}": tree.output / module_file(self._targets[0])}
         # It lacks the rest of its own symbols, so its links prove nothing.
-        replace(self._builder.gate(part, module, tree.compilers, []), checks_links=False).measured()
+        replace(self._builder.gate(part, module, tree.compilers, []), checks_libraries=False).measured()

@@ -168,7 +168,7 @@ def rehearse(
     if only_list:
         show("\n".join(kind.name for kind in kinds))
         return
-    jobs = rehearsing.rehearse(kinds, loaded, toolchain, Terminal(), must_run=bool(platform and gpu))
+    jobs = rehearsing.rehearse(kinds, loaded, Terminal(), must_run=bool(platform and gpu))
     if as_json:
         show_json({"jobs": [asdict(job) for job in jobs]})
     else:

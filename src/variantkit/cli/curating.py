@@ -14,7 +14,7 @@ from variantkit.model.release.versions import STABLE, channel_named
 if TYPE_CHECKING:
     from variantkit.config.project import Project
     from variantkit.oci.repository import Repository
-    from variantkit.repo.required_signers import RequiredSigners
+    from variantkit.repo.signature_policy import SignaturePolicy
 
 _TAGS_SHOWN = 5
 _Release = Annotated[str, typer.Argument(metavar="ENGINE@VERSION", help="Such as whisper@1.8.5 or whisper@1.8.5-2.")]
@@ -23,17 +23,17 @@ _Repository = Annotated[str, typer.Argument(metavar="REF", help="A repository or
 
 def _opened(reference: str, username: str | None, password_stdin: bool) -> "Repository":
     from variantkit.config.settings import load_settings
-    from variantkit.oci.reference import open_for_changing
+    from variantkit.repo.access import open_for_changing
 
     return open_for_changing(reference, load_settings(), options.login(username, password_stdin), Terminal())
 
 
-def _audience(repository: "Repository", project: "Project", new_signer: bool) -> "RequiredSigners":
+def _audience(repository: "Repository", project: "Project", new_signer: bool) -> "SignaturePolicy":
     from variantkit.config.settings import load_settings
-    from variantkit.oci.trust import trust_for
-    from variantkit.repo.required_signers import RequiredSigners
+    from variantkit.repo.access import trust_for
+    from variantkit.repo.signature_policy import SignaturePolicy
 
-    return RequiredSigners(repository, trust_for(repository.reference, load_settings(), project.variants), new_signer)
+    return SignaturePolicy(repository, trust_for(repository.reference, load_settings(), project.variants), new_signer)
 
 
 def promote(
@@ -52,10 +52,10 @@ def promote(
 ) -> None:
     """Offer a published release to a channel's users."""
     from variantkit.config.project import Project
-    from variantkit.release.publish import promote_yank
+    from variantkit.release import promote_yank
 
     loaded, channel = Project.load(project), channel_named(channel)
-    order = promote_yank.Order(*loaded.engine_and_version(release), options.signer(sign_key, keyless))
+    order = promote_yank.StatusOptions(*loaded.engine_and_version(release), options.signer(sign_key, keyless))
     audience = _audience(_opened(reference, username, password_stdin), loaded, new_signer)
     done = promote_yank.promote(audience, order, channel, Terminal())
     if as_json:
@@ -83,10 +83,10 @@ def yank(
 ) -> None:
     """Withdraw a release for good. New installs avoid it, and upgrades leave it."""
     from variantkit.config.project import Project
-    from variantkit.release.publish import promote_yank
+    from variantkit.release import promote_yank
 
     loaded = Project.load(project)
-    order = promote_yank.Order(*loaded.engine_and_version(release), options.signer(sign_key, keyless))
+    order = promote_yank.StatusOptions(*loaded.engine_and_version(release), options.signer(sign_key, keyless))
     audience = _audience(_opened(reference, username, password_stdin), loaded, new_signer)
     done = promote_yank.yank(audience, order, reason, Terminal())
     if as_json:
@@ -112,8 +112,8 @@ def prune(
     as_json: options.Json = False,
 ) -> None:
     """Delete what no kept release uses, and no publish in flight needs."""
-    from variantkit.release.publish import prune as pruning
-    from variantkit.release.publish.prune import Retention
+    from variantkit.release import prune as pruning
+    from variantkit.release.prune import Retention
 
     repository = _opened(reference, username, password_stdin)
     pruned = pruning.prune(repository, Retention(keep, drops_yanked=yanked), Terminal(), dry_run=dry_run)

@@ -36,11 +36,11 @@ def matrix(
 ) -> None:
     """Print the CI jobs that build what a full release still lacks."""
     from variantkit.config.project import Project
-    from variantkit.release.ci.planning import PlanOptions, plan_releases
+    from variantkit.release.ci.matrix import MatrixOptions, plan_matrix
 
     one_matrix = output is MatrixFormat.GITHUB
-    wanted = PlanOptions(engines or [], toolchain, registry, one_matrix=one_matrix, claim=claim, channel=channel)
-    plan = plan_releases(Project.load(project), wanted, Terminal())
+    wanted = MatrixOptions(engines or [], toolchain, registry, one_matrix=one_matrix, claim=claim, channel=channel)
+    plan = plan_matrix(Project.load(project), wanted, Terminal())
     if output is MatrixFormat.GITHUB:
         show_json({"include": [asdict(job) for job in plan.jobs]}, indent=None)
     elif as_json:

@@ -48,8 +48,8 @@ def publish(
     """Copy an engine's parts to a repository, then its index, then move its tag."""
     from variantkit.config.project import Project
     from variantkit.config.settings import load_settings
-    from variantkit.oci.reference import open_for_copying
-    from variantkit.release.publish import publish as publishing
+    from variantkit.release import publish as publishing
+    from variantkit.repo.access import open_for_copying
 
     signer = options.signer(sign_key, keyless)
     if parts_only and (signer or no_promote):
@@ -57,7 +57,7 @@ def publish(
     loaded, login, terminal = Project.load(project), options.login(username, password_stdin), Terminal()
     origin, target = open_for_copying(source, destination, load_settings(), login, terminal)
     name, version = loaded.engine_and_version(engine)
-    publication = publishing.Publication(
+    publication = publishing.PublishOptions(
         name,
         toolchain,
         assemble=assemble,
@@ -104,7 +104,7 @@ def mirror(
     as_json: options.Json = False,
 ) -> None:
     """Copy releases with their signatures, or only the parts that some hosts need."""
-    from variantkit.release.publish.mirror import MirrorOptions, mirror_releases
+    from variantkit.release.mirror import MirrorOptions, mirror_releases
 
     login = options.login(username, password_stdin)
     wanted = MirrorOptions(engines or [], hosts or [], gpu or "auto", login, allows_new_signer=new_signer)

@@ -27,21 +27,21 @@ def show(
     as_json: options.Json = False,
 ) -> None:
     """Describe a release: its parts, the CPUs and GPUs that they serve, and where they came from."""
+    from variantkit.config.project import Project
     from variantkit.install.options import given_trust
-    from variantkit.oci.spec import as_written
-    from variantkit.release.show import document, tables
-    from variantkit.release.show.overview import ShowOptions, overview, sbom_of
+    from variantkit.oci.spec import json_object
+    from variantkit.release.show import tables
+    from variantkit.release.show.overview import ShowOptions, describe_release, sbom_of
 
     trust, login = given_trust(key, identity, issuer), options.login(username, password_stdin)
-    asked = ShowOptions(engine, source, against, project, trust, login)
+    asked = ShowOptions(engine, Project.load(project), source, against, trust, login)
     if sbom:
-        output.show_json(as_written(sbom_of(asked, output.Terminal())))
+        output.show_json(json_object(sbom_of(asked, output.Terminal())))
         return
-    found = overview(asked, output.Terminal())
-    shown = document.as_json(found)
+    shown = describe_release(asked, output.Terminal())
     if as_json:
         output.show_json(shown)
         return
-    for number, (heading, rows) in enumerate(tables.sections(shown, found.variants)):
+    for number, (heading, rows) in enumerate(tables.sections(shown, asked.project.variants)):
         output.show(f"\n{heading}" if number else heading)
         output.show_table(rows, indent="  ")

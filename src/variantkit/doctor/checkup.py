@@ -23,7 +23,7 @@ from variantkit.model.install.preferences import GpuChoice, Preferences
 from variantkit.model.policy.toolchain import AUTO_TOOLCHAIN
 from variantkit.model.policy.variants import Variants
 from variantkit.model.verdict import Cause, Refusal
-from variantkit.oci.reference import SOURCE, default_reference
+from variantkit.repo.access import SOURCE, default_reference
 from variantkit.reporter import SILENT, Reporter
 from variantkit.select import GpuSelector, closest_reasons
 

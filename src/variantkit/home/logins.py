@@ -12,10 +12,11 @@ from variantkit.errors import InputError, IntegrityError
 from variantkit.home.checksummed import read_checksummed, write_checksummed
 from variantkit.home.home import Home
 from variantkit.model.base import Format, Stored
+from variantkit.oci.connect import open_registry
 from variantkit.oci.credentials import Credentials, from_environment
-from variantkit.oci.reference import default_reference, open_registry, open_source
-from variantkit.oci.registry_name import RegistryName
+from variantkit.oci.reference import RegistryName
 from variantkit.oci.repository import Repository
+from variantkit.repo.access import default_reference, open_source
 from variantkit.reporter import SILENT, Reporter
 
 

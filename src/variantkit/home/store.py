@@ -17,7 +17,8 @@ from variantkit.model.release.part import FileRecord
 from variantkit.net.parallel import in_parallel
 from variantkit.oci.blobs import cached_path, drain, use_blob
 from variantkit.oci.repository import Repository
-from variantkit.repo.documents import Descriptor, Manifest, PartConfig
+from variantkit.oci.spec import Descriptor, Manifest
+from variantkit.repo.artifacts import PartConfig
 from variantkit.reporter import Reporter
 from variantkit.system.files import CHUNK, file_digest, flush, scratch_directory
 

@@ -20,6 +20,7 @@ from variantkit.oci.layout import Layout
 from variantkit.parts.layers import QUICKEST
 from variantkit.parts.packer import Packer
 from variantkit.plan import PlannedPart
+from variantkit.repo.artifacts import read_part
 from variantkit.reporter import Reporter
 from variantkit.sources.sources import Sources
 from variantkit.toolchains.openssl import TlsSource
@@ -132,4 +133,4 @@ class BuiltParts(PartSource):
         store.require_executable(cache_directory(), "VARIANTKIT_CACHE")
         built = [each for builder, planned in self._by_builder(parts) for each in builder.build(planned)]
         layout = self._packer.out
-        return store.fetch(self.home, layout, [layout.contents(each.artifact) for each in built], self.reporter)
+        return store.fetch(self.home, layout, [read_part(layout, each.artifact) for each in built], self.reporter)

@@ -20,7 +20,7 @@ from variantkit.model.install.cost import Cost
 from variantkit.model.install.record import InstallPlan, InstallRecord
 from variantkit.model.policy.toolchain import PORTABLE_TOOLCHAIN
 from variantkit.model.verdict import Cause
-from variantkit.oci.reference import SOURCE
+from variantkit.repo.access import SOURCE
 from variantkit.reporter import Reporter
 from variantkit.select import Rejection, Selection
 from variantkit.system.machine import own_platform

@@ -21,8 +21,8 @@ from variantkit.model.policy.variants import Variants
 from variantkit.model.recipe.recipe import RecipeChanges
 from variantkit.model.release.versions import is_channel
 from variantkit.oci.credentials import Credentials
-from variantkit.oci.reference import SOURCE, canonical, default_reference
-from variantkit.repo.verification import engine_and_wanted
+from variantkit.repo.access import SOURCE, canonical_origin, default_reference
+from variantkit.repo.lookup import engine_and_wanted
 
 ALL_LEVELS = "all"
 
@@ -113,8 +113,8 @@ class InstallOptions:
         if self._changes_recipe:
             return SOURCE
         if self.source is not None:
-            return canonical(self.source)
-        return canonical(pin.registry) if pin else None
+            return canonical_origin(self.source)
+        return canonical_origin(pin.registry) if pin else None
 
     def _changes(self, project: Project, engine: str) -> RecipeChanges | None:
         if not self._changes_recipe:
@@ -168,7 +168,7 @@ class InstallOptions:
         default = default_reference(settings, project.variants)
         kept = None if named else kept_reference(earlier, default)
         origin = Origin(
-            reference=recordable(named or kept or canonical(default)),
+            reference=recordable(named or kept or canonical_origin(default)),
             is_default=None if named else (earlier.origin.is_default if earlier and kept else True),
             project=recordable(str(project.directory)) if project.directory else None,
             toolchain=self.toolchain,

@@ -15,7 +15,8 @@ from variantkit.model.release.part import FileRecord, Part
 from variantkit.model.verdict import Refusal
 from variantkit.net.parallel import in_parallel
 from variantkit.oci.repository import Repository
-from variantkit.repo.verification import ResolvedRelease
+from variantkit.repo.artifacts import read_part
+from variantkit.repo.lookup import ResolvedRelease
 from variantkit.reporter import SILENT, Reporter
 
 _ASK_ABOVE = GIGABYTE
@@ -114,7 +115,8 @@ class PublishedParts(PartSource):
 
     def _contents(self, parts: Sequence[Part]) -> list[store.PartContents]:
         unread = self._release.artifacts_of(part for part in parts if part.key not in self._read)
-        for artifact, contents in zip(unread, in_parallel(self._repository.contents, unread, workers=8), strict=True):
+        read = in_parallel(lambda artifact: read_part(self._repository, artifact), unread, workers=8)
+        for artifact, contents in zip(unread, read, strict=True):
             self._read[artifact.part.key] = contents
         return [self._read[part.key] for part in parts]
 

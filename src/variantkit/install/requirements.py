@@ -14,8 +14,7 @@ from variantkit.model.install.record import InstallRecord, Origin
 from variantkit.model.install.settings import LockFile, Pin, Trust
 from variantkit.model.policy.variants import Variants
 from variantkit.model.release.part import Part
-from variantkit.oci.reference import SOURCE
-from variantkit.oci.trust import trust_for
+from variantkit.repo.access import SOURCE, trust_for
 from variantkit.system.files import rewrite_users_file
 
 

@@ -20,10 +20,10 @@ from variantkit.model.install.record import InstallRecord
 from variantkit.model.install.settings import Trust
 from variantkit.model.policy.variants import Variants
 from variantkit.model.release.part import Part, with_runtimes
-from variantkit.oci.reference import SOURCE, open_source
 from variantkit.oci.repository import Repository
-from variantkit.repo import verification as releases
-from variantkit.repo.bundles import TAMPERED
+from variantkit.repo import lookup
+from variantkit.repo.access import SOURCE, open_source
+from variantkit.repo.signatures import TAMPERED
 from variantkit.reporter import Reporter
 from variantkit.select import Selection, Selector
 from variantkit.select.fleet import common_gpu
@@ -121,12 +121,12 @@ def _from_repository(request: InstallRequest, variants: Variants, home: Home, re
     repository = _open(request, trust, home, reporter)
     channel, seen_as = origin.channel, None
     if request.version:
-        release = releases.resolve(repository, request.engine, request.version, trust)
+        release = lookup.resolve(repository, request.engine, request.version, trust)
         warn_if_yanked(repository, release.published.engine, trust, reporter)
     else:
         name = f"{reference} {request.engine}{f'@{channel}' if channel else ''}"
         seen, seen_as = (home.seen(), name) if trust.is_set else (Seen(), None)
-        release = releases.resolve(repository, request.engine, channel, trust, seen.releases.get(name))
+        release = lookup.resolve(repository, request.engine, channel, trust, seen.releases.get(name))
         if release.published.engine.release in (seen.yanked or {}).get(name, ()):
             message = f"{reference} offers {release.published.engine.tag} again, after it was yanked."
             raise IntegrityError(message, TAMPERED)

@@ -9,7 +9,7 @@ from variantkit.model.install.settings import Trust
 from variantkit.model.release.engine import Engine
 from variantkit.net.parallel import giving_up_after
 from variantkit.oci.repository import Repository
-from variantkit.repo.notices import find_yank
+from variantkit.repo.status import find_yank
 from variantkit.reporter import Reporter
 
 _PATIENCE_SECONDS = 5

@@ -20,8 +20,8 @@ from variantkit.errors import VariantkitError
 from variantkit.host.detect import detect
 from variantkit.model.host import Host
 from variantkit.model.install.record import HeldPart, InstallRecord
-from variantkit.oci.copying import find_complete_part
 from variantkit.oci.layout import Layout
+from variantkit.repo.artifacts import find_part, read_part
 from variantkit.runtimes import all_rules
 from variantkit.selftest.operators import OperatorResult, Proof
 from variantkit.system.files import file_digest
@@ -127,8 +127,8 @@ def _compilers(held: HeldPart) -> list[str]:
     """An install records only its toolchain's name, and a report asks no registry."""
     with suppress(VariantkitError, OSError):
         built = Layout(cache_directory() / "parts")
-        if artifact := find_complete_part(built, held.part.key):
-            _, config = built.contents(artifact)
+        if artifact := find_part(built, held.part.key):
+            _, config = read_part(built, artifact)
             if config.files == held.layers:
                 return list(config.provenance.get("toolchain", []))
     return []

@@ -14,7 +14,7 @@ from variantkit.model.install.record import InstallRecord
 from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import Part
 from variantkit.model.release.versions import STABLE
-from variantkit.oci.reference import SOURCE, canonical, default_reference, open_source
+from variantkit.repo.access import SOURCE, canonical_origin, default_reference, open_source
 from variantkit.repo.lookup import default_releases
 from variantkit.reporter import Reporter
 from variantkit.system.machine import own_platform
@@ -87,7 +87,7 @@ def _offer(engine: Engine, reference: str, runtimes: Iterable[str | None], downl
 
 def available(project: Project, source: str | None, reporter: Reporter) -> list[dict[str, Any]]:
     """`bytes` is the download of a CPU install on this platform; a GPU part adds to it."""
-    reference = canonical(source or default_reference(load_settings(), project.variants))
+    reference = canonical_origin(source or default_reference(load_settings(), project.variants))
     if reference == SOURCE:
         recipes = map(project.recipe, project.engines())
         return [_offer(Engine.of(recipe), SOURCE, recipe.runtimes, None) for recipe in recipes]

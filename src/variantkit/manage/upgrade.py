@@ -16,8 +16,8 @@ from variantkit.install.resolve import Resolved, resolve
 from variantkit.install.yanks import YankFinder
 from variantkit.model.install.cost import Cost
 from variantkit.model.install.record import InstallRecord
+from variantkit.model.release.tags import hold_tag, promotion_tag
 from variantkit.model.release.versions import STABLE, is_older_release, is_prerelease
-from variantkit.repo.tags import hold_tag, promotion_tag
 from variantkit.reporter import SILENT, Reporter
 
 ResultT = TypeVar("ResultT")

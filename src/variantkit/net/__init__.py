@@ -1,1 +1,1 @@
-"""Transfers that end: one retry policy, and waits that a stall or Ctrl-C cuts short."""
+"""HTTP transfers with one retry policy. A stall or Ctrl-C ends any wait."""

@@ -1,4 +1,4 @@
-"""One try at an HTTP request, with the library's failures turned into variantkit's."""
+"""Makes one attempt at an HTTP request, and turns the library's failures into variantkit's errors."""
 
 import ssl
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ _CUT_TLS = (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError)
 
 
 def malformed(host: str | None, what: str = "address") -> RegistryError:
-    # Never the address itself: signed ones are secrets.
+    # The address is not shown, because a signed URL is a secret.
     return RegistryError(f"{host} answered with a malformed {what}.", "Check any proxy, or tell the server's operator.")
 
 
@@ -55,7 +55,7 @@ def _explained(url: str) -> Iterator[None]:
         if isinstance(error, requests.exceptions.SSLError) and not _was_cut(error):
             hint = "For a private authority, set SSL_CERT_FILE or ca_file. For plain HTTP, put http:// in front."
             raise RegistryError(f"The TLS connection to {host} could not be trusted.", hint) from None
-        # Only the kind: the library's text holds URLs, and those may hold secrets.
+        # Only the error's type is shown, because its text has URLs that may hold secrets.
         raise TransientError(f"The connection to {host} failed ({type(error).__name__}).") from None
 
 
@@ -66,7 +66,7 @@ def send(
     moved_at: Callable[[], float] = lambda: 0.0,
     **arguments: Any,  # noqa: ANN401 - those of requests
 ) -> requests.Response:
-    """The answer, with its body unread. An upload says through `moved_at` when its last piece left."""
+    """Returns the response with its body unread. For an upload, `moved_at` tells when the last piece was sent."""
 
     def exchange() -> Iterator[requests.Response]:
         yield session.request(method, url, stream=True, timeout=(_CONNECT_SECONDS, STALL_SECONDS), **arguments)
@@ -77,7 +77,7 @@ def send(
 
 def body_pieces(response: requests.Response) -> Iterator[bytes]:
     def read() -> Iterator[bytes]:
-        # Closed by the thread that reads: any other would wait for that read to end.
+        # The reading thread closes it. Any other thread would block until the read ends.
         with response:
             yield from response.iter_content(PIECE_BYTES)
 
@@ -85,7 +85,7 @@ def body_pieces(response: requests.Response) -> Iterator[bytes]:
         try:
             yield from watched(read())
         except (Stopped, KeyboardInterrupt, TimeoutError):
-            # Ends the read that was left behind. urllib3 has this since 2.3, and refuses once the body has ended.
+            # Ends the abandoned read. `shutdown` needs urllib3 2.3, and fails if the body has already ended.
             with suppress(AttributeError, ValueError, RuntimeError, OSError):
                 response.raw.shutdown()
             raise

@@ -14,7 +14,7 @@ WORKERS = 3
 
 
 def in_parallel(work: Callable[[ItemT], ResultT], items: Iterable[ItemT], workers: int = WORKERS) -> list[ResultT]:
-    """No worker outlives the call."""
+    """Returns the results in order. Every worker has ended when this returns or raises."""
     stop = threading.Event()
     signals = (*stop_signals(), stop)
     failures: list[BaseException] = []
@@ -41,7 +41,7 @@ def in_parallel(work: Callable[[ItemT], ResultT], items: Iterable[ItemT], worker
 
 @contextmanager
 def giving_up_after(seconds: float) -> Iterator[None]:
-    """For work that a command can do without: the block is left quietly when its time is over."""
+    """For optional work: when the time is over, the block ends without an error."""
     stop = threading.Event()
     timer = threading.Timer(seconds, stop.set)
     timer.start()

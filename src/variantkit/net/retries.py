@@ -1,4 +1,4 @@
-"""The one retry policy. What runs under it makes a single try, so that loops never nest."""
+"""The retry policy for all transfers. Code that runs under it tries only once, so that retry loops never nest."""
 
 import re
 from collections.abc import Iterator
@@ -17,13 +17,13 @@ RETRIED_STATUSES = (408, 429, 500, 502, 503, 504)
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 120
 _IDLE_SECONDS = 150
-"""No try starts once stalls and waits add up to this."""
-_HEADWAY_BYTES = 128 << 10
-"""Less in one try is a trickle, and earns no further tries."""
+"""No new try starts once the stalls and waits add up to this."""
+_PROGRESS_BYTES = 128 << 10
+"""A try that gains this many bytes resets the count of failures."""
 
 
 class TransientError(RegistryError):
-    """Worth another try."""
+    """A failure that may not happen on the next try."""
 
     def __init__(self, message: str, wait: float | None = None) -> None:
         super().__init__(message, "Try again later; downloads resume where they stopped.")
@@ -59,10 +59,10 @@ class Retries:
         self.moved_at = monotonic()
 
     def moved(self, *, kept_bytes: int = 0) -> None:
-        """Bytes have passed. Those that the next try need not repeat let a long download outlast many cuts."""
+        """Records progress. `kept_bytes` need not be fetched again, so they let a long download survive many cuts."""
         self.moved_at = monotonic()
         self._kept_bytes += kept_bytes
-        if self._kept_bytes >= _HEADWAY_BYTES:
+        if self._kept_bytes >= _PROGRESS_BYTES:
             self._failures, self._idle_seconds = 0, 0.0
 
     def __iter__(self) -> Iterator[tenacity.AttemptManager]:
@@ -71,7 +71,7 @@ class Retries:
             before=self._begin,
             after=self._count_failure,
             wait=self._wait,
-            stop=self._is_spent,
+            stop=self._should_stop,
             before_sleep=self._report,
             sleep=sleep,
             reraise=True,
@@ -89,7 +89,7 @@ class Retries:
         asked = _failure(state).wait
         return _FIRST_WAIT * 2.0 ** (self._failures - 1) if asked is None else asked
 
-    def _is_spent(self, state: tenacity.RetryCallState) -> bool:
+    def _should_stop(self, state: tenacity.RetryCallState) -> bool:
         wait = state.upcoming_sleep
         return self._failures >= ATTEMPTS or wait > _LONGEST_WAIT or self._idle_seconds + wait > _IDLE_SECONDS
 

@@ -1,6 +1,7 @@
-"""Blocking calls, made in a thread that is left behind if they stall or the command is stopped.
+"""Runs blocking calls in a thread, which is abandoned if they stall or the command is stopped.
 
-A socket's own timeout is not enough: each trickled byte renews it, and Ctrl-C does not reach a worker's read.
+A socket's own timeout is not enough. Every byte that trickles in renews it, and Ctrl-C does not interrupt a read in a
+worker thread.
 """
 
 import queue
@@ -51,7 +52,7 @@ class _Producer(threading.Thread, Generic[ItemT]):
 
 
 def watched(items: Iterable[ItemT], moved_at: Callable[[], float] = lambda: 0.0) -> Generator[ItemT, None, None]:
-    """Raises TimeoutError if an item takes too long to come, counted from `moved_at()` if that is later."""
+    """Raises TimeoutError if an item takes too long. The time counts from `moved_at()` if that is later."""
     producer = _Producer(items)
     producer.start()
     try:

@@ -1,1 +1,1 @@
-"""OCI layouts and registries. Nothing here knows what a release is."""
+"""A plain OCI client: layouts, registries, blobs, referrers, signatures and container images."""

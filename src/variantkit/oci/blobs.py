@@ -1,28 +1,24 @@
-"""Reads blobs through the cache, so that a download that is cut resumes."""
+"""Reads and copies blobs. Downloads go through the cache, so that an interrupted one resumes."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from variantkit.config.settings import cache_directory
 from variantkit.errors import IntegrityError
-from variantkit.net.parallel import in_parallel
-from variantkit.oci.repository import Repository, checked
+from variantkit.net.downloads import cached_file
+from variantkit.oci.repository import Repository, verified
 from variantkit.oci.spec import Descriptor
-from variantkit.reporter import Progress
-from variantkit.system.files import CHUNK, BusyError, locked
-from variantkit.system.stopping import POLL_SECONDS, check_stopped, sleep
-
-__all__ = ["cached_path", "counted", "drain", "in_parallel", "use_blob"]
+from variantkit.reporter import Progress, Reporter
+from variantkit.system.files import CHUNK, locked
+from variantkit.system.stopping import check_stopped
 
 
 def cached_path(blob: Descriptor) -> Path:
-    return cache_directory() / "blobs" / blob.digest.removeprefix("sha256:")
+    return cached_file(blob.digest.removeprefix("sha256:"))
 
 
 def _through_cache(source: Repository, blob: Descriptor) -> Iterator[bytes]:
-    """What an earlier attempt saved, then the rest, saved as it passes."""
+    """Yields the bytes that an earlier attempt saved, and then downloads and saves the rest."""
     path = cached_path(blob)
     with path.open("a+b") as file:
         file.seek(0)
@@ -33,38 +29,29 @@ def _through_cache(source: Repository, blob: Descriptor) -> Iterator[bytes]:
             yield chunk
 
 
-def counted(chunks: Iterable[bytes], blob: Descriptor, progress: Progress) -> Iterator[bytes]:
+def verified_with_progress(chunks: Iterable[bytes], blob: Descriptor, progress: Progress) -> Iterator[bytes]:
+    """Passes the blob's bytes through, reports the progress, and raises at the end if the digest is wrong."""
     done = 0
-    for chunk in chunks:
+    for chunk in verified(chunks, blob):
         check_stopped()
         done += len(chunk)
         progress(done, blob.size)
         yield chunk
 
 
-@contextmanager
-def _sole_use(path: Path) -> Iterator[None]:
-    """Polls, since Ctrl-C would not reach a worker that waits inside the lock for another command's download."""
-    with ExitStack() as held:
-        while True:
-            try:
-                held.enter_context(locked(path.with_suffix(".lock"), wait=False))
-                break
-            except BusyError:
-                sleep(POLL_SECONDS)
-        yield
-
-
 def use_blob(source: Repository, blob: Descriptor, progress: Progress, use: Callable[[Iterator[bytes]], None]) -> None:
-    """`use` must read to the end, where a wrong digest raises; it may be called again after one."""
+    """Calls `use` with the blob's bytes.
+
+    `use` must read to the end, where a wrong digest raises an error. It may then be called a second time.
+    """
     if source.blob_file(blob):
-        use(counted(checked(source.stream_blob(blob), blob), blob, progress))
+        use(verified_with_progress(source.stream_blob(blob), blob, progress))
         return
     path = cached_path(blob)
-    with _sole_use(path):
+    with locked(path.with_suffix(".lock")):
         for is_last_try in (False, True):
             try:
-                use(counted(checked(_through_cache(source, blob), blob), blob, progress))
+                use(verified_with_progress(_through_cache(source, blob), blob, progress))
             except IntegrityError:
                 path.unlink(missing_ok=True)
                 if is_last_try:
@@ -76,3 +63,11 @@ def use_blob(source: Repository, blob: Descriptor, progress: Progress, use: Call
 def drain(chunks: Iterator[bytes]) -> None:
     for _ in chunks:
         pass
+
+
+def copy_blob(source: Repository, destination: Repository, blob: Descriptor, label: str, reporter: Reporter) -> None:
+    if destination.has_blob(blob):
+        return
+    with reporter.task(f"Copying {label}", "bytes") as progress:
+        use_blob(source, blob, progress, drain)
+        destination.write_blob(blob, source.blob_file(blob) or cached_path(blob), progress)

@@ -1,4 +1,4 @@
-"""Signs and checks an index with cosign."""
+"""Signs documents and verifies their signatures with cosign. A signature is a Sigstore bundle."""
 
 import base64
 import json
@@ -7,7 +7,9 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from variantkit.errors import IntegrityError, VariantkitError
 from variantkit.model.install.settings import Trust
@@ -15,7 +17,6 @@ from variantkit.system.processes import Outcome, run
 
 PREDICATE = "https://sigstore.dev/cosign/sign/v1"
 KEYLESS = "keyless"
-_HELD = "io.variantkit.held"
 _GET_COSIGN = "Install cosign 3 and put it on PATH."
 _SECONDS = 300
 
@@ -28,14 +29,14 @@ def _cosign(arguments: Sequence[str], files: dict[str, bytes], output: str | Non
         return outcome, Path(scratch, output).read_bytes() if output and outcome.ok else b""
 
 
-def _verifies(index: bytes, bundle: bytes, trust: Trust) -> Outcome:
+def _verify(content: bytes, bundle: bytes, trust: Trust) -> Outcome:
     if trust.public_key:
-        # The key is the root of trust, so no log is consulted, and the check works offline.
+        # The key alone is trusted. No transparency log is consulted, so the check works offline.
         who = ["--key", "key.pub", "--insecure-ignore-tlog"]
     else:
         who = [f"--certificate-identity-regexp=^(?:{trust.identity})$", f"--certificate-oidc-issuer={trust.issuer}"]
-    files = {"index": index, "bundle": bundle, "key.pub": (trust.public_key or "").encode()}
-    return _cosign(["verify-blob-attestation", "--bundle", "bundle", "--type", PREDICATE, *who, "index"], files)[0]
+    files = {"content": content, "bundle": bundle, "key.pub": (trust.public_key or "").encode()}
+    return _cosign(["verify-blob-attestation", "--bundle", "bundle", "--type", PREDICATE, *who, "content"], files)[0]
 
 
 def _require_cosign(what: str) -> None:
@@ -43,36 +44,36 @@ def _require_cosign(what: str) -> None:
         raise IntegrityError(f"The signature of {what} cannot be checked without cosign.", _GET_COSIGN)
 
 
-def trusted_bundle(index: bytes, bundles: Sequence[bytes], trust: Trust, what: str) -> bytes | None:
-    """The first that vouches for it."""
+def find_trusted_bundle(content: bytes, bundles: Sequence[bytes], trust: Trust, what: str) -> bytes | None:
+    """The first bundle that is a trusted signature of the content."""
     if bundles:
         _require_cosign(what)
-    return next((bundle for bundle in bundles if _verifies(index, bundle, trust).ok), None)
+    return next((bundle for bundle in bundles if _verify(content, bundle, trust).ok), None)
 
 
-def check_signed(index: bytes, bundles: Sequence[bytes], trust: Trust, what: str) -> bytes:
-    """Returns the bundle that vouches for it."""
+def check_signed(content: bytes, bundles: Sequence[bytes], trust: Trust, what: str) -> bytes:
+    """Returns the first trusted signature, and raises if there is none."""
     _require_cosign(what)
-    hint = "Nothing was unpacked. Check the configured key, or ask the publisher."
+    hint = "Check the configured key, or ask the publisher."
     if not bundles:
         raise IntegrityError(f"{what} is not signed, and a signature is required.", hint)
     for bundle in bundles:
-        if (outcome := _verifies(index, bundle, trust)).ok:
+        if (outcome := _verify(content, bundle, trust)).ok:
             return bundle
     raise IntegrityError(f"{what} is not signed by the trusted key or identity: {outcome.last_error_line}", hint)
 
 
-def awaits_promotion(bundle: bytes) -> bool:
-    """Of a checked signature: whether it was made with --no-promote. One that cannot be read counts as such."""
+def predicate_of(bundle: bytes) -> dict[str, Any] | None:
+    """What the signer stated along with the signature, or None if it cannot be read. Verify the bundle first."""
     try:
         statement = json.loads(base64.b64decode(json.loads(bundle)["dsseEnvelope"]["payload"], validate=True))
-        return _HELD in (statement.get("predicate") or {})
-    except (ValueError, KeyError, TypeError):
-        return True
+        return {**(statement.get("predicate") or {})}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None
 
 
 def signer_of(bundle: bytes) -> str:
-    """KEYLESS, or the fingerprint of the key that it names; empty if it does not say. Nothing is checked."""
+    """Who the bundle says signed it: KEYLESS, a key's fingerprint, or "" if it does not say. This is not verified."""
     try:
         material = json.loads(bundle)["verificationMaterial"]
         return str(material["publicKey"]["hint"]) if "publicKey" in material else KEYLESS
@@ -96,16 +97,20 @@ class Signer:
             raise VariantkitError(f"cosign {outcome}.", "Check the key and COSIGN_PASSWORD.")
         return content
 
-    def has_signed(self, index: bytes, bundles: Sequence[bytes]) -> bool:
+    @cached_property
+    def _public_key(self) -> str:
+        return self._run(["public-key", "--outfile", "key.pub"], {}, "key.pub").decode()
+
+    def has_signed(self, content: bytes, bundles: Sequence[bytes]) -> bool:
+        """For a keyless signer, any keyless signature counts."""
         if not self.key:
             return any(b'"certificate"' in bundle for bundle in bundles)
-        trust = Trust(public_key=self._run(["public-key", "--outfile", "key.pub"], {}, "key.pub").decode())
-        return any(_verifies(index, bundle, trust).ok for bundle in bundles)
+        trust = Trust(public_key=self._public_key)
+        return any(_verify(content, bundle, trust).ok for bundle in bundles)
 
-    def sign(self, index: bytes, *, is_held: bool = False) -> bytes:
-        predicate = json.dumps({_HELD: True} if is_held else {}).encode()
+    def sign(self, content: bytes, *, predicate: dict[str, Any] | None = None) -> bytes:
+        """Returns the bundle. The signature also covers `predicate`."""
+        files = {"content": content, "predicate": json.dumps(predicate or {}).encode()}
         offline = ["--use-signing-config=false", "--tlog-upload=false"] if self.key else []
         arguments = ["attest-blob", "--yes", *offline, "--type", PREDICATE, "--predicate", "predicate"]
-        return self._run(
-            [*arguments, "--bundle", "bundle", "index"], {"index": index, "predicate": predicate}, "bundle"
-        )
+        return self._run([*arguments, "--bundle", "bundle", "content"], files, "bundle")

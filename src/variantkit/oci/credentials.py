@@ -85,7 +85,7 @@ def _from_entries(config: dict[str, Any], repository: str) -> Credentials | None
 
 
 def from_files(repository: str) -> tuple[Credentials | None, VariantkitError | None]:
-    """The login for `HOST/PATH`; or, if there is none, the first fault that may have hidden it."""
+    """The login for `HOST/PATH`. If there is none, the first error that may have hidden it."""
     faults: list[VariantkitError] = []
     for path, find in product(filter(os.path.isfile, _files()), (_from_helper, _from_entries)):
         try:

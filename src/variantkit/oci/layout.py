@@ -32,7 +32,7 @@ _Stamp = tuple[int, int, int, int]
 
 
 def _stamp(path: Path) -> _Stamp:
-    """Changes when the file does."""
+    """A value that changes whenever the file does."""
     status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -52,19 +52,19 @@ class Layout(Repository):
         self._reporter = reporter
         self._index_path = self.root / _INDEX_FILE
         self._last_index: tuple[_Stamp, bytes, LayoutIndex] | None = None
-        self._sound_blobs: dict[str, _Stamp] = {}
+        self._intact_blobs: dict[str, _Stamp] = {}
         self._has_written = False
 
-    def require_existing(self, hint: str = "Make one with: variantkit build ENGINE --out DIR") -> None:
+    def require_existing(self, hint: str) -> None:
         if not (self.root / _MARKER).is_file():
             raise InputError(f"{self.root} is not an OCI layout.", hint)
 
     def require_writable(self) -> None:
-        """Refuses to scatter blobs among someone's other files."""
+        """Refuses a directory that holds other files and is not a layout."""
         if not self.root.exists():
             return
         is_empty = self.root.is_dir() and all(path.name.startswith(".") for path in self.root.iterdir())
-        # The marker is looked for last, because another command may be making this layout, and writes it first.
+        # Look for the marker last. Another command may be creating this layout, and it writes the marker first.
         if not is_empty and not (self.root / _MARKER).exists():
             raise InputError(f"{self.root} is neither empty nor an OCI layout.", "Name a new directory.")
 
@@ -79,7 +79,7 @@ class Layout(Repository):
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """Every temporary file is made inside this, so one that outlasts all writers is a killed command's."""
+        """Temporary files are made only inside this block. So when no one is in it, any that remain are leftovers."""
         if not self._has_written:
             self.remove_leftovers()
         self.root.mkdir(parents=True, exist_ok=True)
@@ -97,52 +97,52 @@ class Layout(Repository):
                         path.unlink(missing_ok=True)
 
     @contextmanager
-    def changing_releases(self) -> Iterator[None]:
+    def locking_tags(self) -> Iterator[None]:
         with locked(self.root / ".release.lock", self._reporter):
             self._index(is_stamp_trusted=False)
             yield
         self.remove_leftovers()
 
     @cached_property
-    def _parts_lock(self) -> IO[bytes]:
+    def _collection_lock(self) -> IO[bytes]:
         file = (self.root / ".parts.lock").open("a+b")
         weakref.finalize(self, file.close)
         return file
 
-    def _try_parts_lock(self, operation: int) -> bool:
+    def _try_collection_lock(self, operation: int) -> bool:
         try:
-            fcntl.flock(self._parts_lock, operation | fcntl.LOCK_NB)
+            fcntl.flock(self._collection_lock, operation | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
         return True
 
-    def _lock_parts(self, operation: int, holder: str) -> None:
-        # First through `locked`, which explains a file system that has no locks.
+    def _take_collection_lock(self, operation: int, holder: str) -> None:
+        # `locked` comes first because it gives a clear error on a file system that has no locks.
         with locked(self.root / ".lock"):
-            is_free = self._try_parts_lock(operation)
+            is_free = self._try_collection_lock(operation)
         if not is_free:
-            self._reporter.note(f"Waiting for {holder} in {self.root}")
-            while not self._try_parts_lock(operation):
+            self._reporter.note(f"Waiting for {holder} blobs in {self.root}")
+            while not self._try_collection_lock(operation):
                 sleep(POLL_SECONDS)
 
-    def keep_parts(self) -> None:
-        """Keeps `prune` waiting for as long as this object lives: a build's parts are in no release until it ends."""
-        self._lock_parts(fcntl.LOCK_SH, "a prune")
+    def prevent_collection(self) -> None:
+        """Makes `collecting_garbage` wait for as long as this object lives, to protect what it is still adding."""
+        self._take_collection_lock(fcntl.LOCK_SH, "a command that is deleting")
 
     @contextmanager
-    def deleting_parts(self) -> Iterator[None]:
-        self._lock_parts(fcntl.LOCK_EX, "a build, or another prune,")
+    def collecting_garbage(self) -> Iterator[None]:
+        self._take_collection_lock(fcntl.LOCK_EX, "a command that is adding or deleting")
         try:
-            with self.changing_releases():
+            with self.locking_tags():
                 yield
         finally:
-            fcntl.flock(self._parts_lock, fcntl.LOCK_UN)
+            fcntl.flock(self._collection_lock, fcntl.LOCK_UN)
 
     def _path(self, digest: str) -> Path:
         return self.root / "blobs" / "sha256" / Path(digest.removeprefix("sha256:")).name
 
     def _index(self, *, is_stamp_trusted: bool = True) -> LayoutIndex:
-        """Parsed only when it has changed. Writers compare its bytes, since file times are coarse."""
+        """Parses index.json only if it has changed. Writers compare its bytes, because file times are too coarse."""
         if not self._index_path.exists():
             return LayoutIndex.empty(str(self._index_path))
         stamp = _stamp(self._index_path)
@@ -161,7 +161,7 @@ class Layout(Repository):
                 return _read_within(self._path(name), MAX_DOCUMENT_BYTES)
         elif tagged := self._index().find(name):
             return self.described_manifest(tagged)
-        raise NotFoundError(f"{self.reference} has no {name}.", "Build or copy it there again.")
+        raise NotFoundError(f"{self.reference} has no {name}.", "Write it there again.")
 
     def tagged_digest(self, tag: str) -> str | None:
         tagged = self._index().find(tag)
@@ -173,7 +173,7 @@ class Layout(Repository):
     def write_manifests(self, manifests: Sequence[TaggedManifest]) -> None:
         with self._writing(), locked(self.root / ".lock"):
             before = self._index(is_stamp_trusted=False)
-            after = before.tagging({each.tag: each.descriptor for each in manifests})
+            after = before.with_tags({each.tag: each.descriptor for each in manifests})
             content = None if after is before else after.encode()
             new = [each.descriptor.digest for each in manifests if not self._path(each.descriptor.digest).exists()]
             try:
@@ -183,7 +183,7 @@ class Layout(Repository):
                 if content:
                     write_atomically(self._index_path, content)
             except OSError:
-                # With no tag on them, nothing would ever delete them.
+                # They have no tag, so nothing else would ever delete them.
                 self.delete_blobs(new)
                 raise
             if content:
@@ -202,20 +202,20 @@ class Layout(Repository):
         return self._index().untagged
 
     def has_blob(self, blob: Descriptor) -> bool:
-        """With the right bytes: unlike a registry, a disk has not checked them."""
+        """Also checks the digest. A registry does that on upload, but a disk does not."""
         path = self._path(blob.digest)
         if not path.is_file() or path.stat().st_size != blob.size:
             return False
         stamp = _stamp(path)
-        if blob.size <= CHUNK or self._sound_blobs.get(blob.digest) != stamp:
+        if blob.size <= CHUNK or self._intact_blobs.get(blob.digest) != stamp:
             if file_digest(path) != blob.digest:
                 return False
-            self._sound_blobs[blob.digest] = stamp
+            self._intact_blobs[blob.digest] = stamp
         return True
 
     def blob_file(self, blob: Descriptor) -> Path:
         if not self._path(blob.digest).is_file():
-            raise NotFoundError(f"{self.reference} lacks the blob {blob.digest}.", "Build or copy it there again.")
+            raise NotFoundError(f"{self.reference} lacks the blob {blob.digest}.", "Write it there again.")
         return self._path(blob.digest)
 
     def stream_blob(self, blob: Descriptor, start: int = 0) -> Iterator[bytes]:

@@ -9,16 +9,15 @@ from pydantic import ValidationError
 
 from variantkit.errors import InputError
 from variantkit.model.base import canonical_json
-from variantkit.oci.spec import TAG_NOTE, Descriptor, Index, as_written, unreadable
-from variantkit.repo.tags import MAX_TAGS, too_many_tags
+from variantkit.oci.spec import MAX_TAGS, TAG_ANNOTATION, Descriptor, Index, json_object, too_many_tags, unreadable
 
 MAX_INDEX_BYTES = 512 << 20
-"""Room for MAX_TAGS tags of the greatest length."""
+"""Enough for MAX_TAGS tags of the greatest length."""
 
 
 def _tag_of(entry: dict[str, Any]) -> str:
-    notes = entry.get("annotations")
-    tag = notes.get(TAG_NOTE) if isinstance(notes, dict) else None
+    annotations = entry.get("annotations")
+    tag = annotations.get(TAG_ANNOTATION) if isinstance(annotations, dict) else None
     return tag if isinstance(tag, str) else ""
 
 
@@ -26,7 +25,7 @@ def _tag_of(entry: dict[str, Any]) -> str:
 class LayoutIndex:
     path: str
     fields: dict[str, Any]
-    """As written. An entry is checked only when it is looked up, since it may be another tool's."""
+    """The JSON as it was read. An entry is validated only when it is looked up, because it may be another tool's."""
 
     def __post_init__(self) -> None:
         if len(self.fields["manifests"]) > MAX_TAGS:
@@ -38,13 +37,13 @@ class LayoutIndex:
 
     @classmethod
     def decode(cls, path: str, content: bytes) -> "LayoutIndex":
-        fields = as_written(content)
+        fields = json_object(content)
         entries = fields.get("manifests", "absent")
         if entries is None:  # as Go writes an empty list
             return cls(path, fields | {"manifests": []})
         if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
             message = f"{path} cannot be read: it is not an OCI index."
-            raise InputError(message, "Restore that file, or build or copy into a new directory.")
+            raise InputError(message, "Restore that file, or use a new directory.")
         return cls(path, fields)
 
     def encode(self) -> bytes:
@@ -55,7 +54,7 @@ class LayoutIndex:
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        """Of two entries with one tag, the first counts."""
+        """Each tag's position among the entries. If two entries have the same tag, the first counts."""
         positions: dict[str, int] = {}
         for position, entry in enumerate(self.fields["manifests"]):
             positions.setdefault(_tag_of(entry), position)
@@ -85,16 +84,16 @@ class LayoutIndex:
         entries = [entry for entry in self.fields["manifests"] if str(entry.get("digest")) not in digests]
         return LayoutIndex(self.path, self.fields | {"manifests": entries})
 
-    def tagging(self, manifests: Mapping[str, Descriptor]) -> "LayoutIndex":
-        """With each tag on its manifest; itself if they all are."""
+    def with_tags(self, manifests: Mapping[str, Descriptor]) -> "LayoutIndex":
+        """An index with each tag on its manifest. Returns `self` if nothing would change."""
         entries = list(self.fields["manifests"])
         for tag, manifest in manifests.items():
             entry = manifest.to_json()
             position = self._positions.get(tag)
             if position is None:
-                entries.append(entry | {"annotations": {TAG_NOTE: tag}})
+                entries.append(entry | {"annotations": {TAG_ANNOTATION: tag}})
             elif any(entries[position].get(key) != value for key, value in entry.items()):
-                entries[position] = entry | {"annotations": {TAG_NOTE: tag}}
+                entries[position] = entry | {"annotations": {TAG_ANNOTATION: tag}}
         if entries == self.fields["manifests"]:
             return self
         return LayoutIndex(self.path, self.fields | {"manifests": sorted(entries, key=_tag_of)})

@@ -1,92 +1,55 @@
-"""What a REF names, and how it is opened."""
+"""Parses a REF, which is `oci:DIR` or the name of a repository in a registry."""
 
 import os
+import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from variantkit.errors import InputError
-from variantkit.model.install.settings import Settings
-from variantkit.model.policy.variants import Variants
-from variantkit.oci.credentials import Credentials, from_environment
-from variantkit.oci.layout import Layout
-from variantkit.oci.registry_name import RegistryName
-from variantkit.oci.repository import Repository
-from variantkit.oci.trust import ca_file_for
-from variantkit.reporter import SILENT, Reporter
 from variantkit.system.files import user_path
 
-SOURCE = "source"
+_COMPONENT = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
+_REGISTRY = re.compile(
+    rf"(?:(?P<scheme>https?)://)?(?P<host>localhost(?::[0-9]+)?|\[[0-9a-f:]+\](?::[0-9]+)?|[A-Za-z0-9-]+"
+    rf"(?:(?:\.[A-Za-z0-9-]+)+(?::[0-9]+)?|:[0-9]+))/(?P<path>{_COMPONENT}(?:/{_COMPONENT})*)/?"
+)
+_LONGEST_NAME = 255
 
 
-def canonical(reference: str) -> str:
-    """The same from any working directory."""
-    if reference == SOURCE:
-        return reference
+@dataclass(frozen=True)
+class RegistryName:
+    host: str
+    path: str
+    plain_http: bool
+
+    @classmethod
+    def parse(cls, text: str) -> "RegistryName":
+        found = _REGISTRY.fullmatch(text) if len(text) <= _LONGEST_NAME else None
+        if found is None:
+            shown = re.sub(r"[^/]*:[^/]*@", "", text)
+            hint = "Give oci:DIR, or a lowercase repository with no tag or password, such as quay.io/org/engines."
+            is_directory = len(text) <= _LONGEST_NAME and Path(text).is_dir()
+            raise InputError(
+                f"'{shown}' is not a REF.", f"For a directory, write oci:{shown}" if is_directory else hint
+            )
+        host = found["host"].lower().removesuffix(":80" if found["scheme"] == "http" else ":443")
+        return cls(host, found["path"], found["scheme"] == "http")
+
+    @property
+    def api_host(self) -> str:
+        return "registry-1.docker.io" if self.host == "docker.io" else self.host
+
+    def __str__(self) -> str:
+        return f"{'http://' if self.plain_http else ''}{self.host}/{self.path}"
+
+
+def canonical_reference(reference: str) -> str:
+    """A spelling of the REF that is the same from any working directory."""
     if reference.startswith("oci:") and reference != "oci:":
         return f"oci:{os.path.realpath(user_path(reference.removeprefix('oci:')))}"
     return str(RegistryName.parse(reference))
 
 
-def default_reference(settings: Settings, variants: Variants) -> str:
-    return os.environ.get("VARIANTKIT_REGISTRY") or settings.registry or variants.registry or SOURCE
-
-
-def open_registry(name: RegistryName, settings: Settings, login: Credentials | None, reporter: Reporter) -> Repository:
-    """With no `login`, only the one that Docker or Podman has stored for it."""
-    from variantkit.oci.registry import Registry  # noqa: PLC0415 - oras takes half a second to import
-
-    return Registry(name, ca_file_for(str(name), settings), login, reporter)
-
-
-def open_repository(
-    reference: str,
-    settings: Settings,
-    login: Credentials | None = None,
-    *,
-    beside: str | None = None,
-    reporter: Reporter = SILENT,
-) -> Repository:
-    """A source opened `beside` a destination gets the destination's password only if they share a host."""
-    reference = canonical(reference)
-    if reference == SOURCE:
-        raise InputError("This command needs a REF, not 'source'.", "Give oci:DIR or a repository.")
-    if reference.startswith("oci:"):
-        return Layout(Path(reference.removeprefix("oci:")), reporter)
-    name = RegistryName.parse(reference)
-    is_other_host = beside and not beside.startswith("oci:") and RegistryName.parse(beside).host != name.host
-    return open_registry(name, settings, None if is_other_host else login or from_environment(), reporter)
-
-
-def open_source(
-    reference: str,
-    settings: Settings,
-    login: Credentials | None = None,
-    *,
-    beside: str | None = None,
-    reporter: Reporter = SILENT,
-) -> Repository:
-    repository = open_repository(reference, settings, login, beside=beside, reporter=reporter)
-    if isinstance(repository, Layout):
-        repository.require_existing()
-    return repository
-
-
-def open_destination(
-    reference: str, settings: Settings, login: Credentials | None = None, *, reporter: Reporter = SILENT
-) -> Repository:
-    repository = open_repository(reference, settings, login, reporter=reporter)
-    repository.expect_to_write()
-    return repository
-
-
-def open_for_copying(
-    source: str, destination: str, settings: Settings, login: Credentials | None, reporter: Reporter
-) -> tuple[Repository, Repository]:
-    target = open_destination(destination, settings, login, reporter=reporter)
-    return open_source(source, settings, login, beside=target.reference, reporter=reporter), target
-
-
-def open_for_changing(reference: str, settings: Settings, login: Credentials | None, reporter: Reporter) -> Repository:
-    """One that must be there already."""
-    repository = open_source(reference, settings, login, reporter=reporter)
-    repository.expect_to_write()
-    return repository
+def registry_host(reference: str) -> str | None:
+    """None if the text does not name a repository in a registry."""
+    return RegistryName.parse(reference).host if _REGISTRY.fullmatch(reference) else None

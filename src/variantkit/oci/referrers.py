@@ -1,34 +1,36 @@
-"""The list of what refers to an index, under the tag that clients read where a registry has no referrers API."""
+"""The list of a manifest's referrers, under the tag that OCI defines for registries with no referrers API."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from variantkit.model.base import canonical_json
-from variantkit.oci.repository import Repository
-from variantkit.oci.spec import INDEX, Descriptor, Index, as_written, decode
-from variantkit.repo.tagging import until_settled
-from variantkit.repo.tags import referrers_tag
+from variantkit.oci.repository import Repository, until_written
+from variantkit.oci.spec import INDEX, Descriptor, Index, decode, json_object
+
+
+def referrers_tag(digest: str) -> str:
+    return digest.replace(":", "-")
 
 
 def _listed(content: bytes | None) -> tuple[Descriptor, ...]:
     return decode(content, Index, "The list of referrers").manifests if content else ()
 
 
-def read_list(repository: Repository, digest: str) -> tuple[Descriptor, ...]:
+def read_referrers(repository: Repository, digest: str) -> tuple[Descriptor, ...]:
     return _listed(repository.find_manifest(referrers_tag(digest)))
 
 
-def sound_list(repository: Repository, digest: str) -> tuple[Descriptor, ...]:
-    """For a writer, to whom a damaged list is one to write again."""
-    return _listed(repository.find_sound_manifest(referrers_tag(digest)))
+def intact_referrers(repository: Repository, digest: str) -> tuple[Descriptor, ...]:
+    """Like `read_referrers`, but a damaged list counts as empty, so that a writer replaces it."""
+    return _listed(repository.find_intact_manifest(referrers_tag(digest)))
 
 
-def _amended(
+def _updated(
     content: bytes | None, added: Sequence[Descriptor], is_dropped: Callable[[Descriptor], bool]
 ) -> bytes | None:
-    """None if the list would stay as it is. Other tools' entries are kept as written."""
+    """The new list, or None if it would not change. Other tools' entries keep all their keys."""
     listed = _listed(content)
-    fields = as_written(content or Index(manifests=()).encode())
+    fields = json_object(content or Index(manifests=()).encode())
     entries: list[dict[str, Any]] = [
         written for each, written in zip(listed, fields["manifests"], strict=True) if not is_dropped(each)
     ]
@@ -37,12 +39,12 @@ def _amended(
     return None if entries == fields["manifests"] else canonical_json(fields | {"manifests": entries})
 
 
-def amend_list(
+def update_referrers(
     repository: Repository, digest: str, added: Sequence[Descriptor], *, is_dropped: Callable[[Descriptor], bool]
 ) -> None:
     tag = referrers_tag(digest)
-    for _ in until_settled(repository, tag):
-        amended = _amended(repository.find_sound_manifest(tag), added, is_dropped)
-        if amended is None:
+    for _ in until_written(repository, tag):
+        updated = _updated(repository.find_intact_manifest(tag), added, is_dropped)
+        if updated is None:
             return
-        repository.write_manifest(amended, INDEX, tag)
+        repository.write_manifest(updated, INDEX, tag)

@@ -19,11 +19,20 @@ from variantkit.net import http
 from variantkit.net.parallel import in_parallel
 from variantkit.net.retries import Retries, TransientError
 from variantkit.oci.credentials import Credentials
-from variantkit.oci.registry_name import RegistryName
-from variantkit.oci.repository import Repository, partial_list, until_caught_up
-from variantkit.oci.spec import INDEX_TYPES, MANIFEST_TYPES, MAX_ENTRIES, Descriptor, Index, decode
-from variantkit.oci.transport import Transport, json_object
-from variantkit.repo.tags import MAX_TAGS, too_many_tags
+from variantkit.oci.reference import RegistryName
+from variantkit.oci.repository import Repository, incomplete_tag_list, until_caught_up
+from variantkit.oci.spec import (
+    INDEX_TYPES,
+    MANIFEST_TYPES,
+    MAX_ENTRIES,
+    MAX_TAGS,
+    Descriptor,
+    Index,
+    decode,
+    json_object,
+    too_many_tags,
+)
+from variantkit.oci.transport import Transport
 from variantkit.reporter import SILENT, Progress, Reporter
 
 # Some registries list every tag on one page, and a tag has up to 128 characters.
@@ -31,8 +40,11 @@ _MAX_TAG_PAGE_BYTES = 128 << 20
 _AnswerT = TypeVar("_AnswerT")
 
 
-def _asking_twice(ask: Callable[[], _AnswerT]) -> _AnswerT:
-    """For what should be there. One 404 may be a proxy's or a replica's, and writers act on what they find lost."""
+def _retrying_not_found(ask: Callable[[], _AnswerT]) -> _AnswerT:
+    """Asks a second time after a 404.
+
+    A single 404 may come from a proxy or a lagging replica, and writers act on what they believe is lost.
+    """
     with suppress(NotFoundError):
         return ask()
     return ask()
@@ -83,7 +95,7 @@ class Registry(Repository):
         return f"{self._client.prefix}://{address}"
 
     def _document(self, url: str, key: str, **arguments: Any) -> requests.Response:  # noqa: ANN401 - the transport's
-        """An answer with no length may be cut unnoticed, so one with no digest must be a JSON object with this key."""
+        """Fetches JSON. A cut response may go unnoticed, so one with no digest must be an object that has `key`."""
         for attempt in Retries(self._reporter):
             with attempt:
                 response = self._client.request_once(url, **arguments)
@@ -96,7 +108,7 @@ class Registry(Repository):
         headers = {"Accept": ", ".join((*INDEX_TYPES, *MANIFEST_TYPES))}
         ask = partial(self._document, self._url(self._container.manifest_url(name)), "schemaVersion", headers=headers)
         try:
-            response = _asking_twice(ask) if name in self._listed or name.startswith("sha256:") else ask()
+            response = _retrying_not_found(ask) if name in self._listed or name.startswith("sha256:") else ask()
         except NotFoundError:
             if name in self._written:
                 return self._written[name]
@@ -123,13 +135,13 @@ class Registry(Repository):
 
     def has_blob(self, blob: Descriptor) -> bool:
         try:
-            _asking_twice(lambda: self._client.get_blob(self._container, blob.digest, head=True))
+            _retrying_not_found(lambda: self._client.get_blob(self._container, blob.digest, head=True))
         except NotFoundError:
             return False
         return True
 
     def _stream_once(self, blob: Descriptor, start: int) -> Iterator[bytes]:
-        # Always from the registry: the storage URL that it redirects to soon expires.
+        # Always start at the registry, because the storage URL that it redirects to soon expires.
         headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
         url = self._url(self._container.get_blob_url(blob.digest))
         response = self._client.request_once(url, headers=headers, stream=True)
@@ -164,21 +176,21 @@ class Registry(Repository):
         )
 
     def write_blob(self, blob: Descriptor, file: Path, progress: Progress | None = None) -> None:
-        # A broken upload starts again: Quay's account of how much it holds is off by one.
+        # A broken upload starts again, because Quay reports the bytes that it has received off by one.
         retries = Retries(self._reporter)
         for attempt in retries:
             with attempt, _Upload(file, blob.size, progress, retries) as upload:
                 self._upload_once(blob, upload, retries)
 
     def _next_page(self, page: requests.Response) -> str | None:
-        # To take a garbled header for the last page could move an engine's tag back to an older release.
+        # A garbled header must not pass for the last page, or callers would act on an incomplete list.
         if any("rel" not in link for link in page.links.values()):
             raise http.malformed(self._host, "Link header")
         link = page.links.get("next")
         return http.checked_url(link["url"], self._host, "Link", page.url) if link else None
 
     def _page(self, url: str, found: AbstractSet[str]) -> tuple[list[str], str | None]:
-        """Its tags, and the address of the next page."""
+        """The tags on one page, and the URL of the next."""
         for attempt in Retries(self._reporter):
             with attempt:
                 page = self._client.request_once(url, limit=_MAX_TAG_PAGE_BYTES)
@@ -190,10 +202,10 @@ class Registry(Repository):
         return tags, following
 
     def _pages(self) -> set[str]:
-        """Every page, or an error."""
+        """The tags of all pages. Raises if a page cannot be read."""
         first, found = self._url(self._container.tags_url()), set[str]()
         try:
-            tags, following = _asking_twice(partial(self._page, first, found))
+            tags, following = _retrying_not_found(partial(self._page, first, found))
         except NotFoundError:
             return found  # nothing has been pushed yet
         last = None
@@ -204,16 +216,19 @@ class Registry(Repository):
                 raise too_many_tags(self.reference)
             if following:
                 try:
-                    tags, following = _asking_twice(partial(self._page, following, found))
+                    tags, following = _retrying_not_found(partial(self._page, following, found))
                 except NotFoundError:
-                    raise partial_list(self, "a page is missing") from None
+                    raise incomplete_tag_list(self, "a page is missing") from None
                 continue
             tags, following = self._page_after(last, first) if last else ([], None)
             if found.issuperset(tags):
                 return found
 
     def _page_after(self, tag: str, first: str) -> tuple[list[str], str | None]:
-        """A page that has lost its link looks like the last one. Some registries refuse to start at a tag."""
+        """Asks for tags after the last one, because a page that has lost its Link header looks like the last page.
+
+        Some registries refuse such a request, which counts as no more tags.
+        """
         try:
             return self._page(f"{first}{'&' if '?' in first else '?'}last={quote(tag)}", frozenset())
         except TransientError:
@@ -222,7 +237,7 @@ class Registry(Repository):
             return [], None
 
     def _list(self) -> set[str]:
-        """A tag that an earlier list had is gone only if it is not served either."""
+        """Lists the tags. One that was in an earlier list counts as deleted only if it cannot be fetched either."""
         found = self._pages()
         missed = sorted(self._listed - found)
         served = in_parallel(self.tagged_digest, missed, workers=8)
@@ -236,14 +251,14 @@ class Registry(Repository):
         for _ in until_caught_up():
             if written in (found := self._list()):
                 return sorted(found)
-        raise partial_list(self, f"it lacks {written}")
+        raise incomplete_tag_list(self, f"it lacks {written}")
 
     def referrers(self, digest: str) -> list[Descriptor]:
         url: str | None = self._url(f"{self._container.registry}/v2/{self._container.api_prefix}/referrers/{digest}")
         found: dict[str, Descriptor] = {}
         while url and len(found) <= MAX_ENTRIES:
             try:
-                page = _asking_twice(partial(self._document, url, "manifests"))
+                page = _retrying_not_found(partial(self._document, url, "manifests"))
             except RegistryError as error:
                 if found or isinstance(error, TransientError):
                     raise

@@ -1,4 +1,4 @@
-"""The documents of the OCI image specification, read within limits. Pure."""
+"""OCI descriptors, manifests and indexes, and the size limits on reading them. Pure."""
 
 from typing import Any, TypeVar
 
@@ -16,11 +16,14 @@ LAYER = "application/vnd.oci.image.layer.v1.tar+zstd"
 MANIFEST_TYPES = (MANIFEST, "application/vnd.docker.distribution.manifest.v2+json")
 INDEX_TYPES = (INDEX, "application/vnd.docker.distribution.manifest.list.v2+json")
 
-TAG_NOTE = "org.opencontainers.image.ref.name"
-TITLE_NOTE = "org.opencontainers.image.title"
+STANDARD_PREFIX = "org.opencontainers.image."
+TAG_ANNOTATION = "org.opencontainers.image.ref.name"
+TITLE_ANNOTATION = "org.opencontainers.image.title"
 
 MAX_DOCUMENT_BYTES = 4 << 20
 MAX_ENTRIES = 4096
+MAX_TAGS = 1_000_000
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 StoredT = TypeVar("StoredT", bound=Stored)
 
 
@@ -46,7 +49,12 @@ class Descriptor(_Document):
     def of(cls, content: bytes, media_type: str) -> "Descriptor":
         return cls(media_type=media_type, digest=digest_of(content), size=len(content))
 
-    def note(self, name: str) -> str | None:
+    @property
+    def is_manifest(self) -> bool:
+        """Also true of an index. Anything else is a blob."""
+        return self.media_type in (*MANIFEST_TYPES, *INDEX_TYPES)
+
+    def annotation(self, name: str) -> str | None:
         return (self.annotations or {}).get(name)
 
     def check(self, digest: str, size: int) -> None:
@@ -84,8 +92,8 @@ def decode(content: bytes | str, model: type[StoredT], what: str, limit: int = M
         raise unreadable(what, error) from None
 
 
-def as_written(content: bytes | str) -> dict[str, Any]:
-    """A document with every key, known or not; empty if it is no JSON object."""
+def json_object(content: bytes | str) -> dict[str, Any]:
+    """A document with all its keys, known or not. It is empty if the content is not a JSON object."""
     try:
         fields = from_json(content)
     except ValueError:
@@ -98,15 +106,23 @@ def unreadable(what: str, error: ValidationError) -> InputError:
     place = ".".join(map(str, fault["loc"])) or "the document"
     return InputError(
         f"{what} cannot be read: {place}: {fault['msg'].removeprefix('Value error, ')}.",
-        "Check that variantkit wrote it, and that this variantkit is no older than the one that did.",
+        "If a newer variantkit wrote it, upgrade. Otherwise check the repository's name.",
     )
 
 
 def too_large(what: str, limit: int = MAX_DOCUMENT_BYTES) -> InputError:
-    return InputError(
-        f"{what} is larger than the limit of {limit >> 20} MiB.", "Check that it is a variantkit release."
-    )
+    return InputError(f"{what} is larger than the limit of {limit >> 20} MiB.", "Check the repository's name.")
 
 
-def as_note(value: Stored) -> str:
+def compact_json(value: Stored) -> str:
     return canonical_json(value.model_dump(mode="json", exclude_none=True)).decode()
+
+
+def too_many_tags(reference: str) -> InputError:
+    return InputError(f"{reference} may have at most {MAX_TAGS} tags.", "Use a repository of its own.")
+
+
+def oci_platform(platform: str) -> str:
+    """The OCI name of a platform: `linux/amd64` for `linux/x86_64`."""
+    system, _, architecture = platform.partition("/")
+    return f"{system}/{_ARCHITECTURES.get(architecture, architecture)}"

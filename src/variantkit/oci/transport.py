@@ -1,6 +1,5 @@
-"""The oras client with its gaps closed: timeouts, bounded retries, token refresh, and credentials kept at home."""
+"""Adds to the oras client: timeouts, bounded retries and token refresh. Only the registry gets credentials."""
 
-import json
 import os
 import re
 import threading
@@ -17,8 +16,8 @@ from variantkit.errors import NotFoundError, RegistryError, VariantkitError
 from variantkit.net import http
 from variantkit.net.retries import RETRIED_STATUSES, Retries, TransientError, retry_after
 from variantkit.oci import credentials
-from variantkit.oci.registry_name import RegistryName
-from variantkit.oci.spec import MAX_DOCUMENT_BYTES, too_large
+from variantkit.oci.reference import RegistryName
+from variantkit.oci.spec import MAX_DOCUMENT_BYTES, json_object, too_large
 from variantkit.reporter import Reporter
 
 _LONGEST_CHALLENGE = 8192
@@ -55,11 +54,14 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
 
     @property
     def accepted_login(self) -> credentials.Credentials | None:
-        """The one that was given, once the registry has asked for it."""
+        """The login that the caller gave, once the registry has asked for it."""
         return self._login if self._is_login_given and self._authorization else None
 
     def ask_for_push(self) -> None:
-        """Quay makes a repository on the first request for such a token, and refuses even reads until then."""
+        """Requests tokens with push scope.
+
+        Quay creates a repository on such a request, and refuses reads until then.
+        """
         if not self._scope.endswith("push"):
             self._scope += ",push"
 
@@ -79,7 +81,7 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
         limit: int = MAX_DOCUMENT_BYTES,
         **arguments: Any,  # noqa: ANN401 - those of `_authorized`
     ) -> requests.Response:
-        """Returns only a success. Unless `stream`, the body has been read, within the limit."""
+        """Raises unless the request succeeds. Without `stream`, it also reads the body, up to `limit` bytes."""
         response = self._authorized(url, method, **arguments)
         if not (stream and response.status_code < HTTPStatus.MULTIPLE_CHOICES):
             self._read(response, limit)
@@ -87,7 +89,7 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
 
     def _send(self, url: str, method: str, authorization: str | None, **arguments: Any) -> requests.Response:  # noqa: ANN401
         def authorize(request: requests.PreparedRequest) -> requests.PreparedRequest:
-            # Given as `auth`, it keeps ~/.netrc out, and requests drops it on a redirect to another host.
+            # Passing this as `auth` stops requests from reading ~/.netrc. It is dropped on a redirect to another host.
             if authorization:
                 request.headers["Authorization"] = authorization
             return request
@@ -110,7 +112,7 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
         body: Callable[[], Any] = lambda: None,
         moved_at: Callable[[], float] = lambda: 0.0,
     ) -> requests.Response:
-        """`body` is called for each sending, since the first may only draw a challenge."""
+        """Sends the request, and again after logging in if it is refused. `body` is called for each attempt."""
         home = (self.prefix, self.hostname)
 
         def send() -> tuple[str | None, requests.Response]:
@@ -121,7 +123,7 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
         if response.status_code not in _REFUSED:
             return response
         if _origin(response.url) != home:
-            # Storage behind a redirect gets no credentials; its signed URL has lapsed, so ask the registry anew.
+            # Storage behind a redirect never gets credentials. Its signed URL has expired, so ask the registry again.
             raise TransientError(f"{urlsplit(response.url).hostname} refused a download ({response.status_code}).")
         response.close()
         with self._logging_in:
@@ -130,13 +132,16 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
         return send()[1]
 
     def _find_login(self) -> credentials.Credentials | None:
-        """A public repository needs none, so a broken store is reported only once the registry refuses."""
+        """A public repository needs no login, so a broken credential store is reported only if the registry refuses."""
         if self._login is None and self._login_fault is None:
             self._login, self._login_fault = credentials.from_files(self._repository)
         return self._login
 
     def _answer(self, challenge: str, method: str) -> str | None:
-        """With no challenge, as some registries answer an expired token, the next request draws one."""
+        """The Authorization header for a challenge.
+
+        Some registries send none for an expired token, so one is fetched.
+        """
         if not challenge:
             challenge = self._send(f"{self.prefix}://{self.hostname}/v2/", "GET", None).headers.get(
                 "WWW-Authenticate", ""
@@ -150,12 +155,12 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
         if not (wanted.realm or "").startswith(("https://", f"{self.prefix}://")):
             raise RegistryError(f"{self.hostname} asks for a login over an unsafe channel.", "Tell its operator.")
         realm = http.checked_url(wanted.realm, self.hostname, "WWW-Authenticate")
-        # Deleting is part of `push` on Quay, and an action of its own in registries that name it.
+        # On Quay, `push` includes deleting. Other registries name `delete` as an action of its own.
         names_delete = method == "DELETE" and "delete" in (wanted.scope or "").rpartition(":")[2]
         query = {"service": wanted.service, "scope": self._scope + (",delete" if names_delete else "")}
         response = self._ask_for_token(realm, query, login)
         if response.status_code in _REFUSED and login and not self._is_login_given:
-            # A stored login that has lapsed must not keep a public repository shut.
+            # A stored login that has expired must not block access to a public repository.
             self._login, self._login_fault = None, credentials.refused(self.hostname)
             response = self._ask_for_token(realm, query, None)
         granted = json_object(self._successful(response).content)
@@ -194,11 +199,3 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
         if response.request.method == "DELETE":
             raise RegistryError(message, "Let the registry delete: for docker-registry, set storage.delete.enabled.")
         raise RegistryError(message, "Check that the registry accepts OCI artifacts.")
-
-
-def json_object(content: bytes) -> dict[str, Any]:
-    try:
-        value = json.loads(content)
-    except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}

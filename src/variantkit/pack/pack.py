@@ -28,11 +28,10 @@ from variantkit.pack.needed_files import NeededFiles, keep
 from variantkit.pack.plan import named_engine, other_engine_in, planned_part, with_programs_of
 from variantkit.pack.sorting import Sorter
 from variantkit.pack.survey import platform_of_build, some_of
-from variantkit.parts.build_release import add_to_release
 from variantkit.parts.checks import PartChecks
 from variantkit.parts.layers import QUICKEST, SMALLEST
-from variantkit.parts.packer import Packer, UnpackedPart
-from variantkit.repo.documents import Release
+from variantkit.parts.packer import Packer, UnpackedPart, add_to_release
+from variantkit.repo.index import Release
 from variantkit.repo.tagging import require_own_tags
 from variantkit.reporter import Reporter
 from variantkit.select import Selector, UnfitError
@@ -157,7 +156,7 @@ def pack(options: PackOptions, project: Project, out: Layout, reporter: Reporter
         files = PartFiles(inputs, listing, kept, spares, variants, scratch)
         unpacked = _unpacked_parts(tree, files, engine.name, (*options.host_libraries, *variants.pack.never_carried))
         artifacts = Packer(out, QUICKEST if options.quick else _compression(unpacked), reporter).pack(unpacked)
-    family = unpacked[-1].gate.part.family or ""
+    family = unpacked[-1].checks.part.family or ""
     release = add_to_release(out, with_programs_of(tree, engine), family, artifacts)
     _warn_if_unfit(release, variants, reporter)
     return Packed(release, left_out)

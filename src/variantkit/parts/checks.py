@@ -35,27 +35,29 @@ _RECIPE_HINT = (
 @dataclass(frozen=True)
 class PartChecks:
     part: Part
-    """As planned."""
+    """The part as it was planned, before anything was measured."""
     binaries: Sequence[Binary]
     tree: Tree
-    """All that was read with them."""
+    """The files that were read along with the binaries."""
     linker: Linker
     variants: Variants
     floor: Floor = field(default_factory=Floor)
     host_libraries: tuple[str, ...] = ()
-    checks_links: bool = True
-    is_held_to_plan: bool = False
-    """Holds a runtime part to the rules of variantkit's own code, where a vendor's is only measured."""
+    checks_libraries: bool = True
+    is_own_code: bool = False
+    """Applies the rules for variantkit's own code to a runtime part. A vendor's runtime part is only measured."""
 
     def measured(self) -> Part:
-        """The part with what its bytes require."""
+        """Returns the part with the requirements that were read from its binaries. Raises if it fails a check."""
         for binary in self.binaries:
             if not binary.cpu.by_full_decoder:
                 fault = f"the x86 code of {binary.path} cannot be checked, as {x86.NO_FULL_DECODER}"
                 raise BuildError(f"{self.part.name} was not packed: {fault}.", x86.FULL_DECODER_HINT)
         # A vendor's library has code for GPUs that its modules do not serve.
-        is_vendors = self.part.kind == "runtime"
-        found = requirements(self.binaries, self.tree, self.variants, cautious=True, with_device_code=not is_vendors)
+        is_vendor_part = self.part.kind == "runtime"
+        found = requirements(
+            self.binaries, self.tree, self.variants, cautious=True, with_device_code=not is_vendor_part
+        )
         if faults := list(self._faults(found)):
             message = "\n  ".join([f"{self.part.name} failed its audit and was not packed:", *faults[:_FAULTS_SHOWN]])
             raise BuildError(message, _PREBUILT_HINT if self.part.toolchain == PREBUILT else _RECIPE_HINT)
@@ -68,7 +70,7 @@ class PartChecks:
         for binary in self.binaries:
             if binary.platform != self.part.platform:
                 yield f"{binary.path} is for {binary.platform}, not {self.part.platform}"
-        if self.checks_links:
+        if self.checks_libraries:
             faults = (fault for binary in self.binaries for fault in self.linker.faults(binary, self.host_libraries))
             yield from said_once(faults)
         newest = newest_needs(self.binaries, self.tree.libraries, self.variants.audit)
@@ -78,11 +80,11 @@ class PartChecks:
                 yield f"it needs {name} {getattr(found, name)}, and its toolchain promises {limit}{cause}"
         if self.part.kind == "gpu" or self.part.runtime:
             yield from self._device_faults(found)
-        if self.is_held_to_plan or (self.part.kind != "runtime" and self.part.toolchain != PREBUILT):
+        if self.is_own_code or (self.part.kind != "runtime" and self.part.toolchain != PREBUILT):
             yield from self._own_code_faults()
 
     def _own_code_faults(self) -> Iterator[str]:
-        """What a recipe's build promises. Of binaries from elsewhere it can only be measured."""
+        """The rules for code that a recipe builds. Binaries from elsewhere do not have to follow them."""
         yield from said_once(fault for binary in self.binaries for fault in search_path_faults(binary))
         for binary in self.binaries:
             for flag, use in counted_uses(binary, self.variants).items():
@@ -112,5 +114,5 @@ class PartChecks:
             for target in rules.code_in(planned):
                 code = module.code[rules.name]
                 if code.targets[target] < code.units:
-                    held = ", ".join(sorted(code.targets))
-                    yield f"{module.path} has {target} code in {code.targets[target]} of {code.units} units ({held})"
+                    present = ", ".join(sorted(code.targets))
+                    yield f"{module.path} has {target} code in {code.targets[target]} of {code.units} units ({present})"

@@ -13,24 +13,23 @@ from variantkit.archives.extraction import write_tar
 from variantkit.config.settings import cache_directory
 from variantkit.errors import InputError
 from variantkit.model.release.part import MAX_FILES, FileRecord, Part
+from variantkit.model.release.tags import part_tag
 from variantkit.oci.repository import Repository
 from variantkit.oci.spec import (
     LAYER,
     MANIFEST,
     MAX_DOCUMENT_BYTES,
     MAX_ENTRIES,
-    TITLE_NOTE,
+    TITLE_ANNOTATION,
     Descriptor,
     Manifest,
-    as_note,
+    compact_json,
 )
-from variantkit.repo.documents import MAX_CONFIG_BYTES, PART, PART_CONFIG, PartConfig
-from variantkit.repo.entries import PART_NOTE, Artifact
-from variantkit.repo.tags import part_tag
+from variantkit.repo.artifacts import MAX_CONFIG_BYTES, PART, PART_ANNOTATION, PART_CONFIG, Artifact, PartConfig
 from variantkit.system.files import file_digest, scratch_directory
 
 Files = Mapping[str, Path]
-"""Where each file of a part lies now, by its path in an install."""
+"""The location on disk of each file of a part, by its path in an install."""
 
 SMALLEST, QUICKEST = 19, 3
 WINDOW_LOG = 25
@@ -38,7 +37,7 @@ WINDOW_LOG = 25
 _OWN_LAYER_BYTES = 64 << 20
 
 
-def _layers(files: Files) -> list[list[str]]:
+def _group_into_layers(files: Files) -> list[list[str]]:
     """Large files get a layer each, so that they download and unpack side by side."""
     large = [path for path in sorted(files) if files[path].stat().st_size >= _OWN_LAYER_BYTES]
     rest = sorted(files.keys() - large)
@@ -46,7 +45,7 @@ def _layers(files: Files) -> list[list[str]]:
 
 
 def _compress(files: Files, paths: list[str], level: int, target: Path) -> None:
-    # zstd's output does not depend on the number of workers, once there is one.
+    # zstd gives the same output for any number of worker threads, as long as there is at least one.
     parameters = zstandard.ZstdCompressionParameters.from_level(
         level, window_log=WINDOW_LOG, enable_ldm=True, threads=min(os.cpu_count() or 1, 8)
     )
@@ -74,16 +73,16 @@ def _require_within(part: Part, what: str, amount: int, limit: int) -> None:
 def _describe(
     part: Part, records: dict[Descriptor, tuple[FileRecord, ...]], provenance: dict[str, Any]
 ) -> tuple[Part, bytes, bytes]:
-    """The part with its sizes, its config and its manifest."""
+    """Returns the part with its sizes filled in, its config and its manifest."""
     installed = sum(record.size for listed in records.values() for record in listed)
     part = part.model_copy(update={"download_bytes": sum(each.size for each in records), "installed_bytes": installed})
     by_digest = {layer.digest: listed for layer, listed in records.items()}
-    config = as_note(PartConfig(part=part, files=by_digest, provenance=provenance)).encode()
+    config = compact_json(PartConfig(part=part, files=by_digest, provenance=provenance)).encode()
     manifest = Manifest(
         artifact_type=PART,
         config=Descriptor.of(config, PART_CONFIG),
         layers=tuple(records),
-        annotations={PART_NOTE: as_note(part), TITLE_NOTE: part.name},
+        annotations={PART_ANNOTATION: compact_json(part), TITLE_ANNOTATION: part.name},
     ).encode()
     _require_within(part, "bytes of config", len(config), MAX_CONFIG_BYTES)
     _require_within(part, "bytes of manifest", len(manifest), MAX_DOCUMENT_BYTES)
@@ -93,7 +92,7 @@ def _describe(
 def pack_part(part: Part, files: Files, provenance: dict[str, Any], out: Repository, level: int) -> Artifact:
     """Writes nothing to `out` until the whole part is known to be within the readers' limits."""
     _require_within(part, "files", len(files), MAX_FILES)
-    groups = _layers(files)
+    groups = _group_into_layers(files)
     _require_within(part, "layers", len(groups), MAX_ENTRIES)
     records, archives = {}, {}
     with scratch_directory(cache_directory() / "tmp") as scratch:

@@ -1,1 +1,1 @@
-"""What a maintainer does: plan the matrix, publish, mirror and bump pins."""
+"""What a maintainer does: plan CI jobs, publish, promote, yank, mirror, prune and show releases."""

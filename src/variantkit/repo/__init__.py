@@ -1,1 +1,1 @@
-"""variantkit's releases in a repository: their documents, tags, channels and signatures."""
+"""variantkit's releases in an OCI repository: their indexes, parts, channels, signatures and leases."""

@@ -1,35 +1,26 @@
-"""Writes the tags that users follow, in repositories that have no compare-and-swap."""
+"""Writes version tags, which never move, and moves each channel's tags to its newest release."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from variantkit.errors import InputError, IntegrityError, RegistryError
+from variantkit.errors import InputError, IntegrityError
 from variantkit.model.release.engine import Engine
+from variantkit.model.release.tags import channel_tag, moving_tags, original_tag, release_tag
 from variantkit.model.release.versions import STABLE, is_older_release, is_prerelease
-from variantkit.oci.repository import Repository, TaggedManifest, until_caught_up
+from variantkit.oci.repository import Repository, TaggedManifest, until_written
 from variantkit.oci.spec import INDEX
-from variantkit.repo.catalog import Catalog, release_under
-from variantkit.repo.documents import Release, is_release_index
-from variantkit.repo.tags import channel_tag, moving_tags, original_tag, release_tag
-
-
-def until_settled(repository: Repository, tag: str) -> Iterator[None]:
-    """Rounds of looking and writing, to leave once a look finds nothing to write: so the last writer settles it."""
-    yield from until_caught_up()
-    raise RegistryError(
-        f"The tag {tag} in {repository.reference} does not keep what is written to it.",
-        "Run this again when no one else is writing there, and check that the registry lets that tag change.",
-    )
+from variantkit.repo.catalog import Catalog
+from variantkit.repo.index import Release, find_intact_release, is_release_index
 
 
 def _is_variantkits(repository: Repository, engine: str, tag: str) -> bool:
     digest = repository.tagged_digest(tag)
     if digest is None:
         return True
-    if content := repository.find_sound_manifest(digest):
+    if content := repository.find_intact_manifest(digest):
         return is_release_index(content)
-    # Its manifest is lost, so only the other tags on that digest can say whose it was.
-    own_tags = (release_tag(digest), *(f"{engine}-{release}" for release in repository.releases(engine)))
+    # The manifest is lost, so only the other tags on the same digest can tell who wrote it.
+    own_tags = (release_tag(digest), *(f"{engine}-{release}" for release in Catalog.read(repository, engine).releases))
     return any(repository.tagged_digest(own) == digest for own in own_tags)
 
 
@@ -43,12 +34,12 @@ def require_own_tags(repository: Repository, engine: Engine, channel: str = STAB
 
 
 def version_digest(repository: Repository, release: Release) -> str | None:
-    """Of what the release's version tag holds. None if it is free, or has lost this same release."""
+    """The digest under the release's version tag. None if the tag is free, or has lost this very release."""
     tags, tag = repository.tags(), release.engine.tag
     digest = repository.tagged_digest(tag)
     if digest is None and tag in tags and {release_tag(release.digest), original_tag(release.digest)}.isdisjoint(tags):
         raise IntegrityError(
-            f"{repository.reference} lists {tag} and cannot show it, so it may hold another build.",
+            f"{repository.reference} lists {tag} but cannot serve it, so it may hold another build.",
             "Run this again. If that release is lost, publish its own build again, or raise `revision`.",
         )
     return digest
@@ -62,18 +53,20 @@ def require_unpublished(repository: Repository, release: Release) -> None:
         )
 
 
-def _head_index(repository: Repository, catalog: Catalog, channel: str) -> bytes | None:
+def _head_index(repository: Repository, catalog: Catalog, channel: str, pending: Release | None) -> bytes | None:
+    """The index that the channel's tags should be on."""
     candidates = catalog.offered(channel)[::-1]
     if repository.tagged_digest(channel_tag(catalog.engine, channel)):
-        # With nothing else to point at, a tag that is already on a pre-release follows them.
+        # If there are only pre-releases, a tag that already exists moves to the newest of them.
         candidates += reversed(catalog.members(channel))
-    indexes = (repository.manifest(f"{catalog.engine}-{release}") for release in candidates)
+    tags = (f"{catalog.engine}-{release}" for release in candidates)
+    indexes = (pending.content if pending and tag == pending.engine.tag else repository.manifest(tag) for tag in tags)
     return next(filter(is_release_index, indexes), None)
 
 
 def _is_ahead(repository: Repository, catalog: Catalog, channel: str, head: Release) -> bool:
-    """Whether its users have a newer release that has only lost its version tag. The way back is a yank."""
-    tagged = (release_under(repository, tag) for tag in moving_tags(catalog.engine, channel))
+    """Whether the channel's tags are on a newer release that has lost its version tag. Only a yank moves them back."""
+    tagged = (find_intact_release(repository, tag) for tag in moving_tags(catalog.engine, channel))
     return any(
         engine.name == catalog.engine
         and engine.release not in (*catalog.releases, *catalog.yanked)
@@ -91,22 +84,22 @@ class Move:
     """The channel's tags that are not on it yet."""
 
 
-def due_moves(repository: Repository, engine: str) -> list[Move]:
-    """The channels whose tags are not on their newest release, as they should be."""
-    catalog, moves = Catalog.confirmed(repository, engine), []
+def needed_moves(repository: Repository, catalog: Catalog, pending: Release | None = None) -> list[Move]:
+    """The channels whose tags are not on their newest release. `pending` is a release that is yet to be written."""
+    moves = []
     for channel in catalog.channels:
-        content = _head_index(repository, catalog, channel)
-        stale = [tag for tag in moving_tags(engine, channel) if repository.find_sound_manifest(tag) != content]
+        content = _head_index(repository, catalog, channel, pending)
+        stale = [tag for tag in moving_tags(catalog.engine, channel) if repository.find_intact_manifest(tag) != content]
         if content and stale and not _is_ahead(repository, catalog, channel, head := Release.decode(content)):
             moves.append(Move(channel, head, stale))
     return moves
 
 
 def move_tags(repository: Repository, engine: str, check: Callable[[Move], None]) -> list[str]:
-    """Returns those that it moved. `check` raises to keep them all where they are."""
+    """Returns the tags that it moved. `check` may raise to refuse a move, and then no tag is moved."""
     moved: set[str] = set()
-    for _ in until_settled(repository, engine):
-        moves = due_moves(repository, engine)
+    for _ in until_written(repository, engine):
+        moves = needed_moves(repository, Catalog.confirmed(repository, engine))
         if not moves:
             break
         for move in moves:
@@ -119,7 +112,7 @@ def move_tags(repository: Repository, engine: str, check: Callable[[Move], None]
 
 
 def write_version_tag(repository: Repository, release: Release, require_turn: Callable[[], None]) -> None:
-    """The parts and signatures must be there already. `require_turn` raises if a rival is no longer kept out."""
+    """The parts and signatures must already be there. `require_turn` raises if the writer's turn is about to expire."""
     require_unpublished(repository, release)
     require_turn()
     repository.ensure_manifest(release.content, INDEX, release.engine.tag)

@@ -12,7 +12,8 @@ from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, InputError, IntegrityError
 from variantkit.model.base import key_of
 from variantkit.model.install.cost import MEGABYTE, Cost
-from variantkit.net.downloads import download, find_sdist
+from variantkit.net.downloads import download
+from variantkit.net.package_index import find_sdist
 from variantkit.plan import Inputs
 from variantkit.reporter import Reporter
 from variantkit.sources.git import check_out, git_environment, is_local

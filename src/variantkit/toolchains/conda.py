@@ -20,7 +20,7 @@ from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, OutOfReachError
 from variantkit.model.base import key_of
 from variantkit.model.policy.toolchain import CONDA_SUBDIRS
-from variantkit.net.downloads import download, kept_download
+from variantkit.net.downloads import cached_download, download
 from variantkit.net.parallel import in_parallel
 from variantkit.reporter import Reporter
 from variantkit.system.files import locked, remove_temporaries, scratch_directory
@@ -173,7 +173,7 @@ def unpack_package(file_name: str, platform: str, sha256: str, tree: Path, repor
         return f"{rattler.Channel(_channel()).base_url}{CONDA_SUBDIRS[platform]}/{file_name}"
 
     try:
-        with kept_download(sha256, url, reporter) as package:
+        with cached_download(sha256, url, reporter) as package:
             tree.mkdir()
             unpack(package, tree)
     except BuildError as error:

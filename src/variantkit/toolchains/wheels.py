@@ -8,7 +8,8 @@ from variantkit.archives.packages import unpack
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError
 from variantkit.model.policy.toolchain import Packages
-from variantkit.net.downloads import download, find_wheel, find_wheel_file, kept_download
+from variantkit.net.downloads import cached_download, download
+from variantkit.net.package_index import find_wheel, find_wheel_file
 from variantkit.reporter import Reporter
 from variantkit.runtimes.toolkit import WHEEL_PACKAGES
 from variantkit.system.files import scratch_directory
@@ -64,6 +65,6 @@ def install_wheel(requirement: str, packages: Packages, prefix: Path, reporter: 
 def unpack_wheel(file_name: str, sha256: str, tree: Path, reporter: Reporter) -> None:
     """One pinned file, of any platform, into a new directory."""
     hint = "Check the network and pip's index-url."
-    with kept_download(sha256, lambda: find_wheel_file(file_name, hint), reporter) as wheel:
+    with cached_download(sha256, lambda: find_wheel_file(file_name, hint), reporter) as wheel:
         tree.mkdir()
         unpack(wheel, tree)

@@ -17,6 +17,7 @@ from variantkit.home.home import Home
 from variantkit.oci.layout import Layout
 from variantkit.parts.layers import QUICKEST
 from variantkit.parts.packer import Packer
+from variantkit.repo.artifacts import read_part
 from variantkit.reporter import SILENT
 from variantkit.system.processes import Outcome
 
@@ -35,7 +36,7 @@ def kept_parts(monkeypatch):
 
 def unpacked(making, home):
     layout = making.packer.out
-    (held,) = store.fetch(Home(home), layout, [layout.contents(making.build())], SILENT)
+    (held,) = store.fetch(Home(home), layout, [read_part(layout, making.build())], SILENT)
     (layer,) = held.layers
     return held, store.layer_directory(Home(home), layer)
 

@@ -11,7 +11,7 @@ import pytest
 from support import engines
 from support.tools import KEPT, REPOSITORY, need, run
 
-from variantkit.net.downloads import pip_setting
+from variantkit.net.package_index import pip_setting
 
 NETWORK = re.compile(r"(?i)(https?|no)_proxy|SSL_CERT_\w+|REQUESTS_CA_BUNDLE|PIP_\w+")
 

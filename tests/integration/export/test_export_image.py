@@ -24,9 +24,10 @@ from support.tools import compile_c, need, run, snapshot, vk, vk_json
 
 from variantkit.config.settings import load_settings
 from variantkit.export.image.base import cached_libraries
+from variantkit.oci.connect import open_destination
 from variantkit.oci.layout import Layout
-from variantkit.oci.reference import open_destination
-from variantkit.repo.documents import INDEX, Release
+from variantkit.oci.spec import INDEX
+from variantkit.repo.index import Release
 
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
 THEIR_SETTINGS = {

@@ -12,9 +12,9 @@ from support.tools import vk
 from variantkit import api
 from variantkit.home.home import Home
 from variantkit.model.install.settings import Settings, Trust
+from variantkit.oci.connect import open_destination
 from variantkit.oci.cosign import Signer
 from variantkit.oci.layout import Layout
-from variantkit.oci.reference import open_destination
 from variantkit.system.processes import run
 
 

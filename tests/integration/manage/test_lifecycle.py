@@ -12,7 +12,7 @@ from support.registry import free_port, is_listening, wait_for
 from support.tools import REPOSITORY, in_mount, run, vk, vk_json
 
 from variantkit import api
-from variantkit.repo.documents import Manifest, decode
+from variantkit.oci.spec import Manifest, decode
 
 
 def install(release, *extra, **options):

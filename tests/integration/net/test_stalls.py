@@ -20,8 +20,9 @@ from variantkit.net.http import PIECE_BYTES
 from variantkit.net.parallel import in_parallel
 from variantkit.net.retries import ATTEMPTS, Retries, TransientError
 from variantkit.oci.blobs import cached_path
-from variantkit.oci.reference import open_repository
+from variantkit.oci.connect import open_repository
 from variantkit.oci.spec import LAYER, MAX_DOCUMENT_BYTES, Descriptor
+from variantkit.repo.artifacts import read_part
 from variantkit.system.files import locked
 from variantkit.system.stopping import sleep
 
@@ -176,7 +177,7 @@ def test_one_interrupt_stops_blocked_workers(tmp_path, blocked_in):
             content = source.find_manifest(handler.path.partition("/manifests/")[2])
             handler.reply(200 if content else 404, content or b"")
 
-    first = source.contents(release.artifacts[0])[0].config
+    first = read_part(source, release.artifacts[0])[0].config
     held = cached_path(first).with_suffix(".lock") if blocked_in == "lock" else tmp_path / "unrelated.lock"
     with serving(behave) as server, locked(held):
         command = [sys.executable, "-m", "variantkit", "mirror", server.ref, f"oci:{tmp_path / 'copy'}"]

@@ -6,11 +6,13 @@ import sys
 import pytest
 from support import small_releases
 from support.registry import Fault
+from support.small_releases import releases_in
 from support.tools import in_mount, vk, vk_json
 
 from variantkit.model.install.settings import Settings
-from variantkit.oci.reference import open_repository
+from variantkit.oci.connect import open_repository
 from variantkit.oci.spec import INDEX, MANIFEST
+from variantkit.repo.index import find_release
 
 NOBODY = {"VARIANTKIT_USERNAME": None, "VARIANTKIT_PASSWORD": None}
 
@@ -61,7 +63,7 @@ def test_a_signed_release_is_verified_promoted_yanked_and_pruned(release, quay, 
 
     assert vk_json("prune", quay.ref, "--keep", "1", "--dry-run")["releases"] == ["whisper-1.7-1"]
     assert "Deleted whisper-1.7-1" in vk("prune", quay.ref, "--keep", "1").stdout
-    assert opened(quay.ref).releases("whisper") == ["1.8-1", "1.9-1"]
+    assert releases_in(opened(quay.ref)) == ["1.8-1", "1.9-1"]
     new = {"VARIANTKIT_HOME": tmp_path / "new", "VARIANTKIT_CACHE": tmp_path / "new-cache"}
     locked = vk("install", "whisper", "--locked", lock, "--key", keys / "right.pub", env=new)
     assert ("Installed whisper 1.9-1" in locked.stdout, "garbles German" in locked.stderr) == (True, True)
@@ -109,7 +111,7 @@ def test_a_registry_cannot_promote_or_yank_on_its_own(small, repository, keys):
     offer("1.9-1", "whisper.newest")
     selected(status=0)
     offer("1.7-1", "whisper")
-    assert "has had 1.8-1" in selected()
+    assert "offered 1.8-1 before" in selected()
     registry.write_manifest(registry.manifest("whisper.yanked.1.9-1"), MANIFEST, "whisper.yanked.1.8-1")
     assert "is really whisper.yanked.1.9-1" in selected()
 
@@ -147,7 +149,7 @@ def test_a_lagging_replica_is_waited_for(small, quay, repository):
         publish(small(version), quay.ref)
         quay.replica.clear()
     vk("yank", "whisper@1.9", quay.ref, "--reason", "it crashes")
-    assert opened(repository).find_release("whisper").engine.version == "1.8"
+    assert find_release(opened(repository), "whisper").engine.version == "1.8"
 
 
 def test_restoring_a_moving_tag_is_reported(small, repository):

@@ -7,10 +7,10 @@ from support.tools import REPOSITORY, vk, vk_json
 from variantkit.config.project import Project
 from variantkit.model.install.settings import Settings
 from variantkit.model.release.engine import Engine
+from variantkit.oci.connect import open_destination
 from variantkit.oci.layout import Layout
-from variantkit.oci.reference import open_destination
-from variantkit.parts.build_release import add_to_release
-from variantkit.release.ci.matrix import release_parts
+from variantkit.parts.packer import add_to_release
+from variantkit.release.ci.matrix_table import release_parts
 
 MATRIX = '[matrix]\nengines = ["whisper", "llama"]\nplatforms = ["linux/x86_64"]\ncpu = ["sse42"]\ngpu = []\n'
 

@@ -10,13 +10,16 @@ import pytest
 from support import engines, releases, small_releases
 from support.hosts import SSE42, host_file
 from support.registry import PASSWORD, USER, Fault
+from support.small_releases import releases_in
 from support.tools import compile_c, need, run, vk, vk_json
 
 from variantkit.model.install.settings import Settings, Trust
+from variantkit.oci.connect import open_repository
 from variantkit.oci.layout import Layout
-from variantkit.oci.reference import open_repository
-from variantkit.repo.documents import INDEX
-from variantkit.repo.verification import resolve
+from variantkit.oci.spec import INDEX
+from variantkit.repo.artifacts import read_part
+from variantkit.repo.index import find_release
+from variantkit.repo.lookup import resolve
 
 LAYER_GET = "GET /storage/.*{}"
 
@@ -37,7 +40,7 @@ def test_build_publish_install_transcribe(release, repository, launcher):
     assert "was not built with a portable toolchain; hosts need glibc" in publish(release, repository).stderr
     install(repository)
     assert engines.JFK in engines.transcribe(launcher).stdout
-    _, config = opened(repository).contents(release.artifacts["core"])
+    _, config = read_part(opened(repository), release.artifacts["core"])
     assert config.provenance["recipe"]["source"]["pypi"] == "pywhispercpp"
     assert config.provenance["toolchain"]
 
@@ -75,7 +78,7 @@ def test_publishing_rules(release, repository, tmp_path):
 
     assert "never moves" in publish(release.keep("core", "x64"), repository, status=2).stderr
     publish(release.publish(version="1.0"), repository)
-    assert opened(repository).find_release("whisper").engine.version == "1.8.5"
+    assert find_release(opened(repository), "whisper").engine.version == "1.8.5"
 
     (tmp_path / "module").touch()
     release.put("sse42", "cpu", {"lib/module": tmp_path / "module"}, family="0" * 32)
@@ -87,7 +90,7 @@ def test_two_publishers_at_once_lose_nothing(whisper_parts, repository, tmp_path
     command = [sys.executable, "-m", "variantkit", "publish", "whisper", repository, "--allow-partial", "--from"]
     both = [subprocess.Popen([*command, each.ref], stderr=subprocess.DEVNULL) for each in variations]
     assert [each.wait() for each in both] == [0, 0]
-    assert opened(repository).releases("whisper") == ["2-1", "3-1"]
+    assert releases_in(opened(repository)) == ["2-1", "3-1"]
     assert vk_json("install", "whisper", "--from", repository)["version"] == "3"
 
 
@@ -126,7 +129,7 @@ def test_a_lock_file_reproduces_the_digests(release, repository, tmp_path):
 
 
 def core_layer(release):
-    return release.layout.contents(release.artifacts["core"])[0].layers[0].digest
+    return read_part(release.layout, release.artifacts["core"])[0].layers[0].digest
 
 
 def test_publishing_survives_a_bad_day(release, quay):
@@ -160,9 +163,9 @@ def test_a_publish_that_stops_leaves_users_on_the_previous_release(release, quay
     quay.faults = [Fault(f"PUT .*/{stop}", 400)]
 
     publish(release, quay.ref, status=1)
-    assert opened(quay.ref).find_release("whisper").engine.revision == 1
+    assert find_release(opened(quay.ref), "whisper").engine.revision == 1
     publish(release, quay.ref)
-    assert opened(quay.ref).find_release("whisper").engine.revision == 2
+    assert find_release(opened(quay.ref), "whisper").engine.revision == 2
 
 
 @pytest.mark.parametrize("honours_range", [True, False])
@@ -263,9 +266,12 @@ def test_a_signed_index_under_the_wrong_tag_is_refused(release, repository, keys
     opened(repository).write_manifest(old.content, INDEX, "llama")
     assert "holds whisper-1.8.5-1" in vk("install", "llama", "--from", repository, *key, status=4).stderr
     opened(repository).write_manifest(old.content, INDEX, "whisper")
-    assert "has had 1.8.5-2" in install(repository, *key, env={"VARIANTKIT_HOME": tmp_path / "new"}, status=4).stderr
+    assert (
+        "offered 1.8.5-2 before"
+        in install(repository, *key, env={"VARIANTKIT_HOME": tmp_path / "new"}, status=4).stderr
+    )
     opened(repository).write_manifest(old.content, INDEX, "whisper.newest")
-    assert "has had 1.8.5-2" in vk("upgrade", status=4).stderr
+    assert "offered 1.8.5-2 before" in vk("upgrade", status=4).stderr
     vk("install", "whisper@1.8.5-1", "--from", repository, *key)
 
 

@@ -10,13 +10,13 @@ from support.small_releases import run_publish, run_yank
 from support.tools import need, run, vk, vk_json
 
 from variantkit.model.install.settings import Settings
+from variantkit.model.release.tags import sbom_tag
+from variantkit.oci.connect import open_repository
 from variantkit.oci.cosign import PREDICATE, Signer
 from variantkit.oci.layout import Layout
-from variantkit.oci.reference import open_repository
 from variantkit.release.sbom.storage import SBOM, copy_sbom, find_sbom, lacks_sbom
-from variantkit.repo.notices import Notice, post
-from variantkit.repo.statements import Statement, write_statement
-from variantkit.repo.tags import sbom_tag
+from variantkit.repo.signatures import Attachment, write_attachment
+from variantkit.repo.status import StatusRecord, signed_status, write_status
 
 RUN = {"SERVER_URL": "https://ci.example", "REPOSITORY": "o/r", "RUN_ID": "7", "RUN_ATTEMPT": "1", "SHA": "c" * 40}
 
@@ -59,8 +59,8 @@ def test_configured_trust_covers_the_release_and_its_sbom(signed, repository, ke
 
     destination = open_repository(repository, Settings())
     true = find_sbom(destination, signed)
-    altered = Statement(SBOM, true.content.replace(b"ci.example", b"ci.invalid"), true.bundles, true.subject)
-    write_statement(destination, altered, sbom_tag(signed.digest))
+    altered = Attachment(SBOM, true.content.replace(b"ci.example", b"ci.invalid"), true.bundles, true.subject)
+    write_attachment(destination, altered, sbom_tag(signed.digest))
     assert vk(*show, "--sbom", env=env, status=4).stdout == ""
     doubted = vk(*show, env=env)
     assert "not signed by the trusted key" in doubted.stderr
@@ -70,7 +70,8 @@ def test_configured_trust_covers_the_release_and_its_sbom(signed, repository, ke
 def test_a_yanks_reason_is_shown_only_if_it_is_signed(signed, repository, keys):
     show = ["show", "whisper@1.0", "--from", repository, "--key", keys / "right.pub"]
     destination = open_repository(repository, Settings())
-    post(destination, Notice.about(signed, kind="yank", reason="get it elsewhere"), None)
+    forged = StatusRecord.about(signed, kind="yank", reason="get it elsewhere")
+    write_status(destination, signed_status(destination, forged, None), forged.tag)
     assert vk_json(*show)["yanked"] == {"reason": None}
     run_yank(destination, "1.0", "it hangs", Signer(str(keys / "right.key")))
     assert vk_json(*show)["yanked"] == {"reason": "it hangs"}
@@ -86,6 +87,6 @@ def test_a_registry_like_quay_takes_an_sbom_without_its_subject(signed, reposito
 
 
 def test_only_making_an_sbom_imports_its_library():
-    workflows = ("show.overview", "publish.publish", "publish.mirror")
+    workflows = ("show.overview", "publish", "mirror")
     modules = ", ".join(["variantkit.cli.app", *(f"variantkit.release.{name}" for name in workflows)])
     assert "cyclonedx" not in run(sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)").stdout

@@ -18,14 +18,15 @@ from variantkit.errors import InputError, IntegrityError
 from variantkit.model.install.settings import Trust
 from variantkit.oci.cosign import Signer
 from variantkit.oci.layout import Layout
+from variantkit.oci.referrers import referrers_tag
 from variantkit.oci.spec import INDEX
 from variantkit.parts import layers
-from variantkit.release.ci.matrix import release_parts
-from variantkit.release.publish.promote_yank import Order, promote, yank
-from variantkit.release.publish.publish import Publication, publish
-from variantkit.repo.documents import Release
-from variantkit.repo.required_signers import RequiredSigners
-from variantkit.repo.tags import referrers_tag
+from variantkit.release.ci.matrix_table import release_parts
+from variantkit.release.promote_yank import StatusOptions, promote, yank
+from variantkit.release.publish import PublishOptions, publish
+from variantkit.repo.artifacts import read_part
+from variantkit.repo.index import Release, find_release
+from variantkit.repo.signature_policy import SignaturePolicy
 from variantkit.reporter import SILENT
 
 KEYLESS = Signer(None)
@@ -93,7 +94,7 @@ def test_a_wrong_or_missing_key_publishes_nothing(signed, wrong, configure, is_c
 
 
 def test_a_new_engine_is_signed_like_the_others(signed):
-    order = Publication("llama", "portable", allow_partial=True)
+    order = PublishOptions("llama", "portable", allow_partial=True)
     assert_refused(signed, lambda: publish(order, PROJECT, built("1", name="llama"), signed, SILENT), "is signed")
 
 
@@ -106,10 +107,10 @@ def test_a_key_that_only_added_its_signature_does_not_become_the_users(signed, w
 def test_a_lost_signature_is_not_taken_for_none(signed):
     listing = signed.tagged_digest(referrers_tag(signed.tagged_digest("whisper")))
     signed.delete_blobs([listing])
-    assert_refused(signed, lambda: run_publish(built("1.9"), signed), "cannot show who signed", IntegrityError)
+    assert_refused(signed, lambda: run_publish(built("1.9"), signed), "cannot serve the signature of", IntegrityError)
     assert_refused(signed, lambda: run_yank(signed, "1.8"), "must be signed too")
     copy = MemoryRegistry()
-    assert_refused(copy, lambda: run_mirror(signed, copy), "cannot show the signatures", IntegrityError)
+    assert_refused(copy, lambda: run_mirror(signed, copy), "cannot serve the signatures", IntegrityError)
 
 
 @pytest.mark.parametrize("by_config", [False, True])
@@ -131,7 +132,7 @@ def test_a_release_with_another_signer_is_not_promoted(signed, right, wrong, tru
     ]
     for required, signer, channel in attempts:
         with pytest.raises(InputError, match="would refuse"):
-            promote(RequiredSigners(signed, required), Order("whisper", "1.9", signer), channel)
+            promote(SignaturePolicy(signed, required), StatusOptions("whisper", "1.9", signer), channel)
     assert not [tag for tag in signed.tags() if ".in." in tag]
 
     run_publish(built("1.9"), signed, signer=right, promote=False)
@@ -141,10 +142,10 @@ def test_a_release_with_another_signer_is_not_promoted(signed, right, wrong, tru
 
 def test_a_yank_does_not_send_users_to_a_release_that_they_refuse(signed, right, trust):
     run_publish(built("1.7"), signed, allows_new_signer=True)
-    for audience in (RequiredSigners(signed, Trust()), RequiredSigners(signed, trust)):
+    for policy in (SignaturePolicy(signed, Trust()), SignaturePolicy(signed, trust)):
         assert_refused(
             signed,
-            lambda audience=audience: yank(audience, Order("whisper", "1.8", right), "it hangs"),
+            lambda policy=policy: yank(policy, StatusOptions("whisper", "1.8", right), "it hangs"),
             "back to .*1.7",
         )
     run_publish(built("1.7"), signed, signer=right)
@@ -189,7 +190,7 @@ def test_a_part_with_other_files_than_it_lists_is_not_signed(right, monkeypatch)
 
 def test_an_index_that_misdescribes_a_part_is_not_signed(right):
     source, destination = built("1.8"), MemoryRegistry()
-    release = source.find_release("whisper")
+    release = find_release(source, "whisper")
     core, level = release.artifacts
     swapped = [type(core)(core.part, level.manifest), type(core)(level.part, core.manifest)]
     source.write_manifest(Release.assemble(release.engine, swapped).content, INDEX, "whisper")
@@ -200,7 +201,7 @@ def test_the_sources_bytes_are_signed_and_not_what_lies_under_their_tags(right, 
     source, destination = built("1.8"), MemoryRegistry()
     packed(destination, part_named("x64"), "other bytes")
     run_publish(source, destination, signer=right)
-    assert default_release(destination, trust).digest == source.find_release("whisper").digest
+    assert default_release(destination, trust).digest == find_release(source, "whisper").digest
     assert not run_publish(source, destination, signer=right).changed
 
 
@@ -218,7 +219,7 @@ def test_an_assembled_part_must_be_the_planned_one_and_whole(uploaded, right):
     packed(layout, level.part.model_copy(update={"name": "sse42"}))
     assert_refused(layout, lambda: run_publish(layout, layout, signer=right), "the recipe's x64", IntegrityError)
     packed(layout, level.part)
-    layout.blob_file(layout.contents(core)[0].layers[0]).write_bytes(b"other bytes")
+    layout.blob_file(read_part(layout, core)[0].layers[0]).write_bytes(b"other bytes")
     assert_refused(layout, lambda: run_publish(layout, layout, signer=right), "Expected sha256", IntegrityError)
 
 

@@ -10,9 +10,9 @@ from support.small_releases import MemoryRegistry, built, put_release, run_publi
 from variantkit.errors import InputError, RegistryError
 from variantkit.model.install.settings import Settings
 from variantkit.net.parallel import in_parallel
-from variantkit.oci.reference import open_destination
+from variantkit.oci.connect import open_destination
 from variantkit.oci.spec import INDEX, Index
-from variantkit.release.publish.prune import Retention, prune
+from variantkit.release.prune import Retention, prune
 from variantkit.reporter import SILENT
 
 LIST = "GET .*/tags/list"

@@ -14,7 +14,8 @@ from support.tools import KEPT, REPOSITORY, need, run, vk, vk_json
 
 from variantkit.config.project import Project
 from variantkit.model.install.settings import Settings
-from variantkit.oci.reference import open_repository
+from variantkit.oci.connect import open_repository
+from variantkit.repo.index import find_release
 
 SMALL_MATRIX = '[matrix]\nplatforms = ["linux/x86_64"]\ngpu = []\n'
 LOGIN = {"REGISTRY_USERNAME": USER, "REGISTRY_PASSWORD": PASSWORD}
@@ -132,7 +133,7 @@ def check_portable_and_reproducible(project, reference, directory):
     env = engines.ALLOW_LOCAL_SUBMODULES | {"VARIANTKIT_CACHE": cache, "CCACHE_DISABLE": "1", "TZ": "Asia/Tokyo"}
     vk("build", "qwentts", "--project", project, "--toolchain", "portable", "--cpu", "x64", "--out", out, env=env)
     rebuilt, published = (open_repository(each, Settings()) for each in (f"oci:{out}", reference))
-    assert rebuilt.find_release("qwentts").digest == published.find_release("qwentts").digest
+    assert find_release(rebuilt, "qwentts").digest == find_release(published, "qwentts").digest
 
 
 def test_a_missing_setting_is_named_before_anything_is_built(github, tmp_path):

@@ -19,7 +19,7 @@ from variantkit.install.options import InstallOptions
 from variantkit.model.base import digest_of
 from variantkit.model.install.record import GpuLaunch, HeldPart, InstallPlan, Launch
 from variantkit.model.release.part import FileRecord, Requirements
-from variantkit.oci.image.files import ImageFiles
+from variantkit.oci.image.filesystem import ImageFiles
 from variantkit.oci.image.name import ImageName
 from variantkit.oci.image.reading import read_image
 from variantkit.reporter import SILENT

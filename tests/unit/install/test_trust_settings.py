@@ -9,8 +9,7 @@ from variantkit.config.settings import load_settings
 from variantkit.errors import InputError
 from variantkit.install.options import given_trust
 from variantkit.model.install.settings import covers, registry_pattern
-from variantkit.oci.reference import canonical
-from variantkit.oci.trust import trust_for
+from variantkit.repo.access import canonical_origin, trust_for
 
 KEY = "-----BEGIN PUBLIC KEY-----"
 ME = 'identity = "me"\nissuer = "it"'
@@ -21,7 +20,7 @@ def trust(tmp_path, monkeypatch, variants):
     def under(config, reference="quay.io/org/engines"):
         (tmp_path / "config.toml").write_text(config)
         monkeypatch.setenv("VARIANTKIT_CONFIG", str(tmp_path / "config.toml"))
-        return trust_for(canonical(reference), load_settings(), variants)
+        return trust_for(canonical_origin(reference), load_settings(), variants)
 
     return under
 

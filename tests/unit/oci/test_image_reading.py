@@ -13,10 +13,9 @@ from variantkit.archives.extraction import ArchiveError, Entry
 from variantkit.errors import InputError, IntegrityError, NotFoundError, NothingFitsError
 from variantkit.oci.credentials import Credentials
 from variantkit.oci.image import reading
-from variantkit.oci.image.files import ImageFiles
+from variantkit.oci.image.filesystem import FileTree, ImageFiles
 from variantkit.oci.image.name import ImageName
-from variantkit.oci.image.reading import open_holder, read_image
-from variantkit.oci.image.tree import FileTree
+from variantkit.oci.image.reading import open_image_repository, read_image
 from variantkit.oci.layout import Layout
 from variantkit.reporter import SILENT
 
@@ -107,7 +106,7 @@ def test_any_text_is_a_name_that_reads_back_or_is_refused(pieces):
 def test_a_password_goes_only_where_it_may_be_meant(monkeypatch, base, others, is_given):
     monkeypatch.setattr(reading, "open_registry", lambda _name, _settings, login, _reporter: login)
     login = Credentials("me", "secret")
-    assert open_holder(ImageName.parse(base), login, others, SILENT) == (login if is_given else None)
+    assert open_image_repository(ImageName.parse(base), login, others, SILENT) == (login if is_given else None)
 
 
 @pytest.mark.parametrize("types", [OCI, DOCKER])
@@ -149,7 +148,7 @@ def test_what_is_no_image_says_so(layout):
     put_image(layout, "uneven", {}, rootfs={"diff_ids": None})
     put_image(layout, "odd", config={"Env": "PATH"})
     for tag, words in {
-        "whisper": "is a variantkit release",
+        "whisper": "is an artifact of the type application/vnd.variantkit.release",
         f"part-{release.entries[0].key}": "its config is of the type",
         "sealed": "has a layer of the type",
         "uneven": "disagree",

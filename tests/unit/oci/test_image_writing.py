@@ -10,11 +10,11 @@ from support.small_releases import built, default_release, put_release, run_publ
 
 from variantkit.errors import InputError
 from variantkit.model.base import digest_of
-from variantkit.oci.image.layers import Layer, files_under
-from variantkit.oci.image.writing import ImageDestination
+from variantkit.oci.image.writing import Layer, files_under
 from variantkit.oci.layout import Layout
 from variantkit.oci.spec import Descriptor
-from variantkit.release.publish.prune import Retention, prune
+from variantkit.release.prune import Retention, prune
+from variantkit.repo.images import ImageDestination
 from variantkit.repo.lookup import default_releases, engines_in
 from variantkit.reporter import SILENT
 

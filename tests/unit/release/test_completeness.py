@@ -7,9 +7,9 @@ from variantkit.config.project import Project
 from variantkit.errors import InputError
 from variantkit.model.base import key_of
 from variantkit.model.release.engine import Engine
-from variantkit.release.ci.matrix import release_parts
-from variantkit.release.publish.publish import Publication, publish
-from variantkit.repo.documents import Release
+from variantkit.release.ci.matrix_table import release_parts
+from variantkit.release.publish import PublishOptions, publish
+from variantkit.repo.index import Release, find_release
 
 MATRIX = '[matrix]\nplatforms = ["linux/x86_64"]\ncpu = ["haswell"]\ngpu = []\n'
 
@@ -22,7 +22,7 @@ def project(tmp_path):
 
 def published(project, source, name="whisper", **options):
     reporter = Recorder()
-    publish(Publication(name, "portable", **options), project, source, MemoryRegistry(), reporter)
+    publish(PublishOptions(name, "portable", **options), project, source, MemoryRegistry(), reporter)
     return reporter.messages
 
 
@@ -59,8 +59,8 @@ def test_an_engine_with_no_recipe_is_published_if_it_was_packed(project):
     source = built("1.0", name="mine")
     with pytest.raises(InputError, match="no recipe for mine"):
         published(project, source, "mine")
-    release = source.find_release("mine")
-    release = release.listing(release.entries, engine=release.engine.model_copy(update={"foreign": True}))
+    release = find_release(source, "mine")
+    release = release.with_entries(release.entries, engine=release.engine.model_copy(update={"foreign": True}))
     tag_as_newest(source, release.content, release.engine)
     assert not any("recipe" in message for message in published(project, source, "mine"))
 

@@ -23,14 +23,13 @@ from support.small_releases import (
 from variantkit.errors import InputError, IntegrityError, RegistryError
 from variantkit.model.base import key_of
 from variantkit.model.install.settings import Trust
-from variantkit.oci.copying import find_complete_part
-from variantkit.oci.inventory import Inventory
+from variantkit.oci.graph import Inventory
 from variantkit.oci.layout import Layout
-from variantkit.oci.spec import INDEX, MANIFEST, TAG_NOTE, Index
-from variantkit.parts.build_release import add_to_release
-from variantkit.repo.bundles import MAX_SIGNATURES, read_bundles, write_bundles
-from variantkit.repo.lookup import default_releases
-from variantkit.repo.verification import resolve
+from variantkit.oci.spec import INDEX, MANIFEST, TAG_ANNOTATION, Index
+from variantkit.parts.packer import add_to_release
+from variantkit.repo.artifacts import find_part, read_part
+from variantkit.repo.lookup import default_releases, resolve
+from variantkit.repo.signatures import MAX_SIGNATURES, read_signatures, write_signatures
 
 SIGNATURE = b"a signature"
 PARTIAL, OTHER_PARTIAL, WHOLE = ("core", "x64", "sse42"), ("core", "x64", "haswell"), ()
@@ -49,7 +48,7 @@ class StandInSigner:
 @pytest.fixture
 def source():
     repository = MemoryRegistry()
-    write_bundles(repository, put_release(repository, levels=LEVELS[:4]).content, [SIGNATURE])
+    write_signatures(repository, put_release(repository, levels=LEVELS[:4]).content, [SIGNATURE])
     return repository
 
 
@@ -75,7 +74,7 @@ def test_a_mirror_that_is_overtaken_at_any_write_loses_nothing(source, own, riva
             break
         found = resolve(destination, "whisper", None, Trust())
         assert names_in(found.available) == expected
-        assert found.bundles(destination) == [SIGNATURE]
+        assert found.signatures(destination) == [SIGNATURE]
         assert len({destination.tagged[tag] for tag in ("whisper", "whisper.newest", "whisper-1.0-1")}) == 1
     assert step > 6
 
@@ -83,15 +82,15 @@ def test_a_mirror_that_is_overtaken_at_any_write_loses_nothing(source, own, riva
 def test_a_partial_mirror_does_not_list_what_another_release_brought(source):
     destination = MemoryRegistry()
     run_mirror(source, destination)
-    write_bundles(source, put_release(source, "1.1", LEVELS[:4]).content, [SIGNATURE])
+    write_signatures(source, put_release(source, "1.1", LEVELS[:4]).content, [SIGNATURE])
     assert names_in(run_mirror(source, destination, *PARTIAL)) == set(PARTIAL)
 
 
 def test_a_mirror_never_moves_a_parts_tag(source, layout):
     standing = packed(layout, part_named("core", toolchain="other"))
     release = run_mirror(source, layout)
-    assert layout.find_part(key_of("core")) == standing
-    assert all(layout.contents(artifact) for artifact in release.artifacts)
+    assert find_part(layout, key_of("core")) == standing
+    assert all(read_part(layout, artifact) for artifact in release.artifacts)
 
 
 @pytest.mark.parametrize("frozen", ["whisper", "whisper.newest", "whisper-1.0-1", "sha256-"])
@@ -166,19 +165,19 @@ def test_publish_says_what_it_restores_and_what_it_cannot(source, layout):
 def test_a_lost_signature_leaves_the_list_when_a_new_one_comes(source):
     release = default_release(source)
     del source.blobs[next(digest for digest, content in source.blobs.items() if content == SIGNATURE)]
-    write_bundles(source, release.content, [b"another"])
-    assert read_bundles(source, release.digest) == [b"another"]
+    write_signatures(source, release.content, [b"another"])
+    assert read_signatures(source, release.digest) == [b"another"]
 
 
 def test_no_more_signatures_are_written_than_are_read(source):
     with pytest.raises(InputError, match="32 signatures"):
-        write_bundles(source, default_release(source).content, [b"%d" % number for number in range(MAX_SIGNATURES)])
+        write_signatures(source, default_release(source).content, [b"%d" % number for number in range(MAX_SIGNATURES)])
 
 
 def test_a_broken_part_that_the_source_cannot_restore_is_not_published(source, layout):
     standing = packed(layout, part_named("core", toolchain="other"))
-    layout.blob_file(layout.contents(standing)[0].config).unlink()
-    assert find_complete_part(layout, standing.part.key) is None
+    layout.blob_file(read_part(layout, standing)[0].config).unlink()
+    assert find_part(layout, standing.part.key) is None
     with pytest.raises(IntegrityError, match="has lost some of core"):
         run_publish(source, layout)
 
@@ -210,7 +209,13 @@ def test_a_file_that_is_being_written_is_no_leftover(source, layout, tmp_path):
 
 
 def foreign_entry(tag, digest="sha256:" + "e" * 64):
-    return {"mediaType": MANIFEST, "digest": digest, "size": 1, "urls": None, "annotations": {TAG_NOTE: tag, "a": "b"}}
+    return {
+        "mediaType": MANIFEST,
+        "digest": digest,
+        "size": 1,
+        "urls": None,
+        "annotations": {TAG_ANNOTATION: tag, "a": "b"},
+    }
 
 
 def foreign_layout(layout, *entries):

@@ -5,7 +5,7 @@ from support.shown import cpus, cubins, gpu, vendor
 from support.small_releases import PROJECT, part_named
 
 from variantkit.model.base import key_of
-from variantkit.release.ci.matrix import release_parts
+from variantkit.release.ci.matrix_table import release_parts
 from variantkit.release.show.coverage import coverage
 
 

@@ -11,8 +11,8 @@ from support.tools import REPOSITORY
 from variantkit.config.project import Project
 from variantkit.errors import InputError
 from variantkit.release.ci.jobs import plan_jobs
-from variantkit.release.ci.matrix import definition_of, release_parts
-from variantkit.release.ci.planning import PlanOptions, plan_releases
+from variantkit.release.ci.matrix import MatrixOptions, plan_matrix
+from variantkit.release.ci.matrix_table import definition_of, release_parts
 from variantkit.release.ci.rehearse import job_kinds
 from variantkit.reporter import SILENT
 
@@ -37,7 +37,7 @@ def own_toolchain(directory, table, line):
 
 
 def plan(project, *engines, **options):
-    return plan_releases(project, PlanOptions(engines, registry="source", **options), SILENT)
+    return plan_matrix(project, MatrixOptions(engines, registry="source", **options), SILENT)
 
 
 def names(project, engine="whisper", platform="linux/x86_64"):

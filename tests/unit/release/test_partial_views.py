@@ -15,6 +15,7 @@ from support.small_releases import (
     packed,
     part_named,
     put_release,
+    releases_in,
     run_mirror,
     run_promote,
     run_publish,
@@ -24,14 +25,14 @@ from support.small_releases import (
 from variantkit.errors import InputError, IntegrityError, NotFoundError, RegistryError
 from variantkit.net.retries import TransientError
 from variantkit.oci import layout as layouts
-from variantkit.oci.copying import needed_copies
 from variantkit.oci.layout import Layout
 from variantkit.oci.spec import INDEX, Descriptor, Index
-from variantkit.parts.build_release import add_to_release
 from variantkit.parts.layers import QUICKEST
-from variantkit.parts.packer import Packer
-from variantkit.release.publish.prune import Retention, prune
+from variantkit.parts.packer import Packer, add_to_release
+from variantkit.release.prune import Retention, prune
 from variantkit.repo import leases
+from variantkit.repo.copying import needed_copies
+from variantkit.repo.index import find_release
 from variantkit.reporter import SILENT
 
 
@@ -74,7 +75,7 @@ def repository(history):
 
 
 def offered(repository):
-    return repository.find_release("whisper").engine.version
+    return find_release(repository, "whisper").engine.version
 
 
 def pruned(repository, reporter=SILENT):
@@ -96,7 +97,7 @@ def test_a_list_that_lacks_a_tag_changes_nothing(repository, history, tag, act):
 def test_prune_needs_to_see_every_tag(repository, history):
     for tag in history.tagged:
         repository.unshown = [tag]
-        with pytest.raises(IntegrityError, match=f"lists {tag} and cannot show it"):
+        with pytest.raises(IntegrityError, match=f"lists {tag} but cannot serve it"):
             pruned(repository)
         assert repository.tagged == history.tagged
 
@@ -106,7 +107,7 @@ def test_prune_needs_to_see_an_index_below_someones_tag(repository):
     repository.write_small_blob(inner, INDEX)
     repository.write_manifest(Index(manifests=(Descriptor.of(inner, INDEX),)).encode(), INDEX, "production")
     repository.unshown = [Descriptor.of(inner, INDEX).digest]
-    with pytest.raises(IntegrityError, match="cannot show it"):
+    with pytest.raises(IntegrityError, match="cannot serve it"):
         pruned(repository)
 
 
@@ -128,7 +129,7 @@ def test_a_version_that_is_listed_and_not_shown_is_not_free(repository, history,
 
 def test_a_mirror_does_not_offer_a_release_whose_hold_it_cannot_read(repository):
     copy, repository.unshown = MemoryRegistry(), ["whisper.held.2.0-1"]
-    with pytest.raises(IntegrityError, match="cannot show it"):
+    with pytest.raises(IntegrityError, match="cannot serve it"):
         run_mirror(repository, copy, version="2.0-1")
     assert copy.tags() == []
 
@@ -142,7 +143,7 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_waits_for_a_running_prune(repository, history, monkeypatch, change):
-    lease, reporter = leases.Lease(repository).__enter__(), Recorder()
+    lease, reporter = leases.PruneLease(repository).__enter__(), Recorder()
 
     def end_prune(_seconds):
         assert {tag: each for tag, each in repository.tagged.items() if tag != lease.tag} == history.tagged
@@ -214,7 +215,7 @@ def test_a_publish_whose_turn_is_nearly_over_takes_no_version(monkeypatch):
     destination.before_write = lambda tag: "sbom-" in tag and monkeypatch.setattr(leases.time, "time", lambda: later)
     with pytest.raises(RegistryError, match="too slow"):
         run_publish(built("1.0"), destination)
-    assert destination.releases("whisper") == []
+    assert releases_in(destination) == []
 
 
 def test_prune_waits_for_a_build_into_its_directory(tmp_path):

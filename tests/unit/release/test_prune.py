@@ -11,6 +11,7 @@ from support.small_releases import (
     packed,
     part_named,
     put_release,
+    releases_in,
     run_mirror,
     run_publish,
     run_yank,
@@ -19,13 +20,15 @@ from support.small_releases import (
 
 from variantkit.errors import IntegrityError, RegistryError
 from variantkit.model.base import key_of
-from variantkit.oci.copying import needed_copies
-from variantkit.oci.inventory import Inventory
+from variantkit.oci.graph import Inventory
 from variantkit.oci.layout import Layout
 from variantkit.oci.spec import EMPTY, MANIFEST, Manifest
-from variantkit.release.publish.prune import Retention, prune
+from variantkit.release.prune import Retention, prune
 from variantkit.repo import leases
+from variantkit.repo.artifacts import find_part, read_part
 from variantkit.repo.catalog import Catalog
+from variantkit.repo.copying import needed_copies
+from variantkit.repo.index import find_release
 from variantkit.reporter import SILENT
 
 DAY = 24 * 60 * 60
@@ -44,8 +47,8 @@ def pruned(repository, keep=1, *, dry_run=False, **more):
 
 
 def assert_whole(repository):
-    for release in repository.releases("whisper"):
-        assert needed_copies(repository, repository.find_release(f"whisper-{release}").entries) == []
+    for release in releases_in(repository):
+        assert needed_copies(repository, find_release(repository, f"whisper-{release}").entries) == []
 
 
 @pytest.fixture
@@ -101,8 +104,8 @@ def test_a_directory_gets_its_space_back(tmp_path):
 
 
 def test_other_tools_images_stay_with_all_that_they_use(repository):
-    old = repository.find_release("whisper-1.7-1")
-    layer = repository.contents(repository.find_release("whisper-1.8-1").artifacts[0])[0].layers[0]
+    old = find_release(repository, "whisper-1.7-1")
+    layer = read_part(repository, find_release(repository, "whisper-1.8-1").artifacts[0])[0].layers[0]
     image = Manifest(config=repository.write_small_blob(b"{}", EMPTY), layers=(layer,)).encode()
     for tag in ("ubuntu-22.04-1", "ubuntu-24.04-1", f"part-{'0' * 32}"):
         repository.write_manifest(image + tag.encode().translate(b" " * 256), MANIFEST, tag)
@@ -130,7 +133,7 @@ def test_a_partial_mirror_and_a_later_releases_entries_stay_whole(repository):
     after = repository.tags()
     run_mirror(source, repository, "core", "x64", "npu")
     assert repository.tags() == after
-    assert repository.releases("whisper") == ["2.0-1"]
+    assert releases_in(repository) == ["2.0-1"]
 
 
 def test_a_matrix_jobs_parts_stay_for_a_week(repository, clock):
@@ -146,9 +149,9 @@ def test_a_matrix_jobs_parts_stay_for_a_week(repository, clock):
 
 def test_an_old_part_that_a_plan_counts_on_stays(repository):
     reused = key_of("whisper", "1.7")
-    leases.claim(repository, built("2.0").find_release("whisper").engine, [reused], SILENT)
+    leases.claim_parts(repository, find_release(built("2.0"), "whisper").engine, [reused], SILENT)
     assert pruned(repository).releases == ["whisper-1.7-1", "whisper-1.8-1"]
-    assert repository.find_part(reused)
+    assert find_part(repository, reused)
 
 
 @pytest.mark.parametrize("how", ["publish", "held", "mirror", "partial mirror"])
@@ -182,11 +185,11 @@ def test_a_publish_that_begins_while_prune_reads_is_seen():
 
     def claim_first(_tag):
         repository.before_write = lambda _tag: None
-        leases.claim(repository, built("2.0").find_release("whisper").engine, [core.part.key], SILENT)
+        leases.claim_parts(repository, find_release(built("2.0"), "whisper").engine, [core.part.key], SILENT)
 
     repository.before_write = claim_first
     assert pruned(repository).in_flight == ["whisper-2.0-1"]
-    assert repository.find_part(core.part.key)
+    assert find_part(repository, core.part.key)
 
 
 class KilledError(BaseException):
@@ -232,5 +235,5 @@ def test_nothing_is_deleted_while_a_release_cannot_be_read():
     repository = MemoryRegistry()
     run_publish(built("1.8"), repository)
     del repository.blobs[repository.tagged["whisper"]]
-    with pytest.raises(IntegrityError, match="cannot show it"):
+    with pytest.raises(IntegrityError, match="cannot serve it"):
         pruned(repository)

@@ -11,10 +11,9 @@ from support.small_releases import MemoryRegistry, later_entry, with_entries
 from variantkit.model.base import digest_of
 from variantkit.model.policy.tls import TlsPackage
 from variantkit.release.sbom import storage
-from variantkit.release.sbom.provenance import CiRun, read_details
+from variantkit.release.sbom.provenance import CiRun, ci_run_in, is_sbom_of, read_details
 from variantkit.release.sbom.storage import make_sbom
-from variantkit.release.sbom.summary import claims_about
-from variantkit.repo.documents import Release
+from variantkit.repo.index import Release
 from variantkit.toolchains.openssl import TlsSource
 
 RUN = CiRun(server="https://ci.example", repository="o/r", run_id="7", attempt="2", commit="c" * 40)
@@ -113,8 +112,9 @@ def test_only_the_release_and_the_run_change_its_bytes():
     release, other = put(repository, cpus("x64")), put(repository, cpus("x64"), "2.0")
     first = made(repository, release, RUN)
     assert made(repository, release, RUN) == first
-    assert claims_about(release.digest, first).run == RUN
-    assert claims_about(other.digest, first) is None
+    assert ci_run_in(first) == RUN
+    assert is_sbom_of(first, release.digest)
+    assert not is_sbom_of(first, other.digest)
     documents = (first, made(repository, release), made(repository, other, RUN))
     assert len({json.loads(each)["serialNumber"] for each in documents}) == 3
 

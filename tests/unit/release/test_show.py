@@ -11,9 +11,9 @@ from typer.testing import CliRunner  # noqa: TID251
 from variantkit.cli.app import app
 from variantkit.errors import InputError, NotFoundError
 from variantkit.oci.layout import Layout
+from variantkit.oci.referrers import referrers_tag
 from variantkit.oci.spec import INDEX
 from variantkit.release.sbom.storage import attach_sbom, copy_sbom
-from variantkit.repo.tags import referrers_tag
 
 
 @pytest.fixture
@@ -136,17 +136,17 @@ def test_its_standing_from_unpromoted_to_yanked(layout, tmp_path):
     run_publish(built, layout)
     put(built, cpus("x64", "sse42"), "2.0")
     run_publish(built, layout, promote=False)
-    assert "standing current in stable" in lines(layout)
-    assert "standing unpromoted, so installed only by its version" in lines(layout, engine="whisper@2.0")
+    assert "status current in stable" in lines(layout)
+    assert "status unpromoted, so installed only by its version" in lines(layout, engine="whisper@2.0")
 
     run_promote(layout, "2.0", "nightly")
     nightly = shown(layout, "--against", "stable", engine="whisper@nightly")
     assert (nightly["channels"], nightly["changes"]["against"]) == ({"nightly": "2.0-1"}, "1.0-1")
     run_promote(layout, "2.0", "stable")
-    assert "standing in stable, which offers 2.0-1" in lines(layout, engine="whisper@1.0")
+    assert "status in stable, which offers 2.0-1" in lines(layout, engine="whisper@1.0")
 
     run_yank(layout, "2.0", "it hangs")
-    assert "standing YANKED: it hangs" in lines(layout, engine="whisper@2.0")
+    assert "status YANKED: it hangs" in lines(layout, engine="whisper@2.0")
     assert shown(layout, "--against", "2.0")["changes"]["parts"][0]["change"] == "dropped"
     assert (
         json.loads(show(layout, "--sbom", engine="whisper@2.0").stdout)["metadata"]["component"]["version"] == "2.0-1"
@@ -162,7 +162,7 @@ def test_entries_of_a_later_variantkit_are_named(layout):
     with_entries(layout, put(layout, cpus("x64")), *later)
     assert [part["name"] for part in shown(layout)["parts"] if part["skipped"]] == ["model", "rv"]
     text = lines(layout, "--against", "0.9")
-    assert {"model from a later variantkit; this one never installs it", "added linux/rv rv"} <= set(text)
+    assert {"model needs a newer variantkit; this one never installs it", "added linux/rv rv"} <= set(text)
 
 
 def test_a_publishers_text_is_only_text(layout):

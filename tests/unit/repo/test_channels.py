@@ -16,11 +16,11 @@ from support.small_releases import (
 
 from variantkit.errors import InputError, IntegrityError, NotFoundError
 from variantkit.model.install.settings import Trust
+from variantkit.model.release.tags import hold_tag, promotion_tag, yank_tag
 from variantkit.model.release.versions import channel_named
 from variantkit.repo.catalog import Catalog, catalogs
-from variantkit.repo.lookup import default_releases
-from variantkit.repo.tags import hold_tag, promotion_tag, yank_tag
-from variantkit.repo.verification import engine_and_wanted, resolve
+from variantkit.repo.index import find_release
+from variantkit.repo.lookup import default_releases, engine_and_wanted, resolve
 
 
 def holding(*versions, held=()):
@@ -102,12 +102,12 @@ def test_a_yank_is_not_undone_by_a_repeated_publish_or_promotion():
     assert "is yanked" in reporter.messages[0]
     with pytest.raises(InputError, match="is yanked: it crashes"):
         run_promote(repository, "1.9", "stable")
-    assert repository.find_release("whisper").engine.release == "1.8-1"
+    assert find_release(repository, "whisper").engine.release == "1.8-1"
 
 
 def test_a_release_that_has_lost_a_part_is_not_promoted():
     repository = holding(held=["1.8"])
-    del repository.blobs[repository.find_release("whisper-1.8-1").entries[0].digest]
+    del repository.blobs[find_release(repository, "whisper-1.8-1").entries[0].digest]
     with pytest.raises(IntegrityError, match="has lost some of core"):
         run_promote(repository, "1.8", "stable")
 
@@ -120,7 +120,7 @@ def test_a_mirror_keeps_each_release_where_it_stands():
     assert (offered(copy), offered(copy, "nightly")) == ("1.9-1", "2.0-1")
     withdraw(source, "1.9")
     run_mirror(source, copy)
-    assert copy.find_release("whisper").engine.release == "1.8-1"
+    assert find_release(copy, "whisper").engine.release == "1.8-1"
 
 
 class KilledError(Exception):
@@ -152,7 +152,7 @@ def test_each_step_may_be_killed_before_any_write_and_repeated(step):
             run_publish(built("1.7"), repository)
             assert offered(repository) in ("1.9-1", after)
             act(repository)
-            assert offered(repository) == repository.find_release("whisper.newest").engine.release == after
+            assert offered(repository) == find_release(repository, "whisper.newest").engine.release == after
         else:
             break
     assert 2 < writes < 99

@@ -26,12 +26,12 @@ from variantkit.errors import InputError, NothingFitsError
 from variantkit.model.base import key_of
 from variantkit.model.install.preferences import Preferences
 from variantkit.model.release.part import Requirements
-from variantkit.oci.copying import is_complete
+from variantkit.oci.graph import is_complete
 from variantkit.oci.layout import Layout
 from variantkit.oci.spec import INDEX, Descriptor, Index
-from variantkit.parts.build_release import add_to_release
-from variantkit.release.publish.mirror import needed_by
-from variantkit.repo.documents import ENGINE_NOTE, Release
+from variantkit.parts.packer import add_to_release
+from variantkit.release.mirror import needed_by
+from variantkit.repo.index import ENGINE_ANNOTATION, Release
 from variantkit.select import Selector
 
 MACHINE = host(HASWELL, cuda=cuda("8.6"))
@@ -193,8 +193,8 @@ def test_a_partial_mirror_carries_what_a_later_variantkit_may_want_there(source,
 
 def test_build_adds_to_a_later_index_and_drops_nothing(source, later):
     before = json.loads(later)
-    engine = json.loads(before["annotations"][ENGINE_NOTE]) | {"later": 1}
-    before["annotations"][ENGINE_NOTE] = json.dumps(engine)
+    engine = json.loads(before["annotations"][ENGINE_ANNOTATION]) | {"later": 1}
+    before["annotations"][ENGINE_ANNOTATION] = json.dumps(engine)
     tag_as_newest(source, json.dumps(before).encode(), engine_of())
     rebuilt = engine_of().model_copy(update={"programs": ("other",)})
 
@@ -204,4 +204,4 @@ def test_build_adds_to_a_later_index_and_drops_nothing(source, later):
     assert [entry in before["manifests"] for entry in after["manifests"]].count(True) == len(before["manifests"])
     assert "zen4" in names_in(release)
     assert (after["later"], after["annotations"]["io.variantkit.later"]) == ({"key": None}, "note")
-    assert json.loads(after["annotations"][ENGINE_NOTE]) == engine | {"programs": ["other"]}
+    assert json.loads(after["annotations"][ENGINE_ANNOTATION]) == engine | {"programs": ["other"]}

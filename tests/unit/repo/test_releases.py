@@ -20,11 +20,12 @@ from variantkit.model.release.versions import release_order
 from variantkit.net.retries import retry_after
 from variantkit.oci import credentials
 from variantkit.oci.layout import Layout
-from variantkit.oci.spec import MAX_DOCUMENT_BYTES
-from variantkit.parts.build_release import add_to_release
+from variantkit.oci.spec import MANIFEST, MAX_DOCUMENT_BYTES, Descriptor
 from variantkit.parts.layers import QUICKEST, pack_part
-from variantkit.release.ci.matrix import release_parts
-from variantkit.repo.documents import MANIFEST, Artifact, Descriptor, Release
+from variantkit.parts.packer import add_to_release
+from variantkit.release.ci.matrix_table import release_parts
+from variantkit.repo.artifacts import Artifact
+from variantkit.repo.index import Release
 
 PROJECT = Project.load()
 

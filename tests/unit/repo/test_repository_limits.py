@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.hosts import HASWELL, host
-from support.small_releases import PROJECT, MemoryRegistry, engine_of, part_named, put_release
+from support.small_releases import PROJECT, MemoryRegistry, engine_of, part_named, put_release, releases_in
 
 from variantkit.errors import InputError
 from variantkit.model.base import key_of
@@ -15,15 +15,14 @@ from variantkit.model.release.part import MAX_FILES, FileRecord, with_runtimes
 from variantkit.oci import layout_index
 from variantkit.oci.layout import Layout
 from variantkit.oci.layout_index import MAX_INDEX_BYTES, LayoutIndex
-from variantkit.oci.reference import open_source
 from variantkit.oci.repository import TaggedManifest
-from variantkit.oci.spec import INDEX, MANIFEST, MAX_DOCUMENT_BYTES, MAX_ENTRIES, Descriptor, as_note
+from variantkit.oci.spec import INDEX, MANIFEST, MAX_DOCUMENT_BYTES, MAX_ENTRIES, MAX_TAGS, Descriptor, compact_json
 from variantkit.parts import layers
 from variantkit.parts.layers import QUICKEST, pack_part
-from variantkit.repo.documents import MAX_CONFIG_BYTES, Release
-from variantkit.repo.entries import Artifact
+from variantkit.repo.access import open_source
+from variantkit.repo.artifacts import MAX_CONFIG_BYTES, Artifact, read_part
+from variantkit.repo.index import Release, find_release
 from variantkit.repo.lookup import default_releases, engines_in
-from variantkit.repo.tags import MAX_TAGS
 from variantkit.select import Selector
 
 BLOB = Descriptor.of(b"", MANIFEST)
@@ -74,9 +73,9 @@ def test_an_index_is_parsed_once_until_someone_changes_it(tmp_path, monkeypatch)
     monkeypatch.setattr(LayoutIndex, "decode", lambda *arguments: parsed.append(1) or decode(*arguments))
     layout = Layout(tmp_path)
     put_release(layout, "2")
-    assert (layout.releases("whisper"), len(parsed)) == (["1.0-1", "2-1"], 1)
+    assert (releases_in(layout), len(parsed)) == (["1.0-1", "2-1"], 1)
     put_release(Layout(tmp_path), "3")
-    assert layout.find_release("whisper").engine.version == "3"
+    assert find_release(layout, "whisper").engine.version == "3"
 
 
 def test_selecting_is_linear_in_parts():
@@ -112,8 +111,8 @@ def test_a_layout_is_not_written_beyond_what_can_be_read(tmp_path, monkeypatch, 
 def test_a_config_may_be_far_larger_than_a_manifest():
     repository = MemoryRegistry()
     artifact = pack_part(part_named("core"), {"lib/a": FILE}, {"a": "b" * MAX_DOCUMENT_BYTES}, repository, QUICKEST)
-    assert repository.contents(artifact)[1].part == artifact.part
-    assert len(as_note(FileRecord(path="a" * 500, size=10**10, digest=BLOB.digest))) * MAX_FILES < MAX_CONFIG_BYTES
+    assert read_part(repository, artifact)[1].part == artifact.part
+    assert len(compact_json(FileRecord(path="a" * 500, size=10**10, digest=BLOB.digest))) * MAX_FILES < MAX_CONFIG_BYTES
 
 
 @pytest.mark.parametrize("limit", ["MAX_FILES", "MAX_ENTRIES", "MAX_CONFIG_BYTES", "MAX_DOCUMENT_BYTES"])

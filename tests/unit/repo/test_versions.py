@@ -19,14 +19,13 @@ from variantkit.cli.building import _show_parts
 from variantkit.errors import IntegrityError, NotFoundError
 from variantkit.model.base import version_key
 from variantkit.model.install.settings import Trust
+from variantkit.model.release.tags import releases_by_engine
 from variantkit.model.release.versions import is_older_release, is_prerelease, release_order
 from variantkit.oci.spec import INDEX
-from variantkit.release.ci.bump import is_step_forward
-from variantkit.repo import verification as resolving
-from variantkit.repo.documents import Release
-from variantkit.repo.lookup import default_releases, engines_in
-from variantkit.repo.tags import releases_by_engine
-from variantkit.repo.verification import resolve
+from variantkit.release.ci.git_tags import is_step_forward
+from variantkit.repo import lookup
+from variantkit.repo.index import Release, find_release
+from variantkit.repo.lookup import default_releases, engines_in, resolve
 
 PIECES = st.sampled_from(["0", "1", "10", ".", "_", "rc", "dev", "post", "b", "x"])
 VERSIONS = st.from_regex(r"[0-9][A-Za-z0-9._]{0,39}", fullmatch=True) | st.lists(PIECES, max_size=6).map(
@@ -69,7 +68,7 @@ def holding(*versions):
 
 
 def tagged_versions(repository):
-    return [repository.find_release(tag).engine.version for tag in ("whisper", "whisper.newest")]
+    return [find_release(repository, tag).engine.version for tag in ("whisper", "whisper.newest")]
 
 
 @pytest.mark.parametrize("versions", [("1.9", "2.0rc1"), ("2.0rc1", "1.9"), ("1.9", "1.9.dev1")])
@@ -120,8 +119,8 @@ def test_a_prerelease_under_the_moving_tag_alone_can_be_named():
 
 @pytest.fixture
 def trust(monkeypatch):
-    monkeypatch.setattr(resolving, "check_signed", lambda *_: b"bundle")
-    monkeypatch.setattr(resolving, "awaits_promotion", lambda _: False)
+    monkeypatch.setattr(lookup, "check_signed", lambda *_: b"bundle")
+    monkeypatch.setattr(lookup, "awaits_promotion", lambda _: False)
     return Trust(public_key="any")
 
 
@@ -132,7 +131,7 @@ def test_passing_over_a_prerelease_is_no_rollback(trust, seen):
 
 def test_a_prerelease_cannot_be_used_to_roll_back(trust):
     repository = holding("1.8", "2.0rc1")
-    with pytest.raises(IntegrityError, match=r"has had 1\.9-1"):
+    with pytest.raises(IntegrityError, match=r"offered 1\.9-1 before"):
         default_release(repository, trust, "1.9-1")
     repository.write_manifest(Release.assemble(engine_of("2.0rc1"), ()).content, INDEX, "whisper-2.0-1")
     with pytest.raises(IntegrityError, match=r"holds whisper-2\.0rc1-1"):

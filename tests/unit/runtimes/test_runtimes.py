@@ -8,7 +8,7 @@ from support.tools import REPOSITORY
 
 from variantkit.config.project import Project
 from variantkit.model.host import Host
-from variantkit.release.ci.matrix import release_parts
+from variantkit.release.ci.matrix_table import release_parts
 from variantkit.runtimes import RUNTIMES
 
 SOURCE = REPOSITORY / "src/variantkit"

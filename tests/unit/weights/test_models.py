@@ -12,7 +12,7 @@ from variantkit.manage.example import example_command
 from variantkit.model.install.preferences import Preferences
 from variantkit.model.install.record import InstallRecord, Launch, Origin
 from variantkit.model.release.engine import Engine
-from variantkit.oci.spec import as_note
+from variantkit.oci.spec import compact_json
 from variantkit.reporter import SILENT
 from variantkit.weights.models import pull
 
@@ -27,7 +27,7 @@ def test_listed_models_suit_their_engine_and_keep_their_order_in_an_index(name):
     flags = [engine.flags_for(program) for program in engine.programs]
     assert {len(each) for each in (*flags, *(model.files for model in engine.models))} == {engine.inference.model_count}
     assert set(engine.model_flags_by_program or ()) <= set(engine.programs)
-    assert [model.name for model in Engine.model_validate_json(as_note(engine)).models] == [
+    assert [model.name for model in Engine.model_validate_json(compact_json(engine)).models] == [
         *Project.load().recipe(name).models
     ]
 

@@ -13,8 +13,7 @@ from variantkit.model.base import newest
 from variantkit.model.host import Cpu, Host, Libc
 from variantkit.model.policy.variants import Variants, matches_any
 from variantkit.model.release.part import Part, Requirements
-from variantkit.oci.image.files import ImageFiles
-from variantkit.oci.image.tree import FileTree
+from variantkit.oci.image.filesystem import FileTree, ImageFiles
 from variantkit.select.host_fit import host_refusal
 
 SHELL = "/bin/sh"

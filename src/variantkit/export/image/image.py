@@ -19,12 +19,12 @@ from variantkit.install.resolve import Resolved
 from variantkit.model.base import is_older
 from variantkit.model.policy.toolchain import HOST_TOOLCHAIN
 from variantkit.model.release.part import Part, Requirements
-from variantkit.oci.image.files import ImageFiles
-from variantkit.oci.image.layers import files_under
+from variantkit.oci.image.filesystem import ImageFiles
 from variantkit.oci.image.name import ImageName
-from variantkit.oci.image.reading import open_holder, read_image
-from variantkit.oci.image.writing import Base, ImageDestination
-from variantkit.oci.reference import SOURCE
+from variantkit.oci.image.reading import open_image_repository, read_image
+from variantkit.oci.image.writing import Base, files_under
+from variantkit.repo.access import SOURCE
+from variantkit.repo.images import ImageDestination
 from variantkit.reporter import Reporter
 from variantkit.system.machine import own_platform
 from variantkit.system.regions import CorruptError
@@ -93,7 +93,9 @@ def export_image(request: ExportRequest, reporter: Reporter) -> Exported:
     destination = ImageDestination.open(
         request.out, install.engine, engines, login=install.login, force=request.force, reporter=reporter
     )
-    repository = open_holder(base_name, install.login, (out_name.repository, install.origin.reference), reporter)
+    repository = open_image_repository(
+        base_name, install.login, (out_name.repository, install.origin.reference), reporter
+    )
     image = read_image(repository, base_name, platform)
     base_files, shown = ImageFiles(repository, image, reporter), str(base_name)
     require_room(image, base_files.tree, shown)

@@ -8,10 +8,11 @@ from variantkit.errors import InputError
 from variantkit.model.install.record import HeldPart, InstallPlan
 from variantkit.model.policy.variants import Variants
 from variantkit.model.release.part import Part
-from variantkit.oci.image.layers import Layer
-from variantkit.oci.image.spec import MAX_LAYERS, Image
-from variantkit.oci.image.tree import FileTree
-from variantkit.oci.image.writing import STANDARD_NOTES, standard_labels
+from variantkit.oci.image.config import MAX_LAYERS, Image
+from variantkit.oci.image.filesystem import FileTree
+from variantkit.oci.image.writing import Layer
+from variantkit.oci.spec import STANDARD_PREFIX
+from variantkit.repo.images import standard_labels
 
 ROOT = "/opt/variantkit"
 """The same for every engine, or else their vendor layers would differ."""
@@ -99,11 +100,11 @@ def plan_settings(contents: InstallPlan, base: Image, variants: Variants) -> dic
     variables = inherited.variables | {"PATH": f"{ROOT}/bin:{path}", "HOME": HOME}
     variables = _without_grants(variables | _gpu_variables(contents.gpus, variants))
     parts = ", ".join(part.name for part in (*contents.levels, *contents.gpus))
-    labels = {name: value for name, value in inherited.labels.items() if not name.startswith(STANDARD_NOTES)}
+    labels = {name: value for name, value in inherited.labels.items() if not name.startswith(STANDARD_PREFIX)}
     # The base's name is left out, so that a mirror of it gives the same image.
     labels |= standard_labels(engine) | {
-        f"{STANDARD_NOTES}description": f"{engine.name} for {parts}, exported by variantkit",
-        f"{STANDARD_NOTES}base.digest": base.digest,
+        f"{STANDARD_PREFIX}description": f"{engine.name} for {parts}, exported by variantkit",
+        f"{STANDARD_PREFIX}base.digest": base.digest,
     }
     settings: dict[str, Any] = {
         "User": f"{USER}:{USER}",

@@ -24,12 +24,13 @@ from variantkit.model.policy.toolchain import Floor
 from variantkit.model.recipe.localai import LocalAI
 from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import Part
-from variantkit.oci.image.layers import Layer, files_under
 from variantkit.oci.image.name import ImageName
-from variantkit.oci.image.writing import ImageDestination, standard_labels
+from variantkit.oci.image.writing import Layer, files_under
 from variantkit.oci.layout import Layout
 from variantkit.parts.layers import QUICKEST
 from variantkit.parts.packer import Packer
+from variantkit.repo.artifacts import read_part
+from variantkit.repo.images import ImageDestination, standard_labels
 from variantkit.reporter import Reporter
 from variantkit.select.host_fit import host_refusal
 from variantkit.system.files import user_path
@@ -79,7 +80,7 @@ def _bridge_for(resolved: Resolved, reporter: Reporter) -> HeldPart:
         if refusal := host_refusal(artifact.part.requires, host, "its bridge"):
             hint = "For LocalAI on another machine or in a container, run `variantkit detect --json` there, for --host."
             raise NothingFitsError(f"The backend would not start: {refusal.reason}.", hint)
-    return store.fetch(resolved.source.home, layout, [layout.contents(artifact)], reporter)[0]
+    return store.fetch(resolved.source.home, layout, [read_part(layout, artifact)], reporter)[0]
 
 
 def _warn_if_too_new(contents: InstallPlan, container: Floor, reporter: Reporter) -> None:

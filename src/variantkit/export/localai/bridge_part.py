@@ -15,10 +15,10 @@ from variantkit.model.base import key_of
 from variantkit.model.policy.bridge import BridgeDefinition
 from variantkit.model.policy.variants import Variants
 from variantkit.model.release.part import Part, Requirements
-from variantkit.net.downloads import is_kept
+from variantkit.net.downloads import is_cached
 from variantkit.parts.checks import PartChecks
 from variantkit.parts.packer import Packer, UnpackedPart
-from variantkit.repo.entries import Artifact
+from variantkit.repo.artifacts import Artifact
 from variantkit.system.files import file_digest, scratch_directory
 from variantkit.system.machine import own_platform
 from variantkit.system.processes import run
@@ -72,14 +72,12 @@ class BridgeBuilder:
             # A universal wheel also has the other architecture's code, which is never loaded here.
             own = tree.only(self.platform) if self.platform.startswith("darwin/") else tree
             linker = Linker(own, [], self.variants.audit)
-            gate = PartChecks(
-                part, own.binaries, own, linker, self.variants, self.definition.floor, is_held_to_plan=True
-            )
+            gate = PartChecks(part, own.binaries, own, linker, self.variants, self.definition.floor, is_own_code=True)
             return self.packer.pack([UnpackedPart(gate, files, {"inputs": self._inputs})])[0]
 
     def _announce_downloads(self) -> None:
         pins, own_pins = (self.definition.platforms[platform] for platform in (self.platform, own_platform()))
-        if all(map(is_kept, (pins.packages | pins.wheels | own_pins.packages).values())):
+        if all(map(is_cached, (pins.packages | pins.wheels | own_pins.packages).values())):
             return
         if self.is_offline:
             message = "--offline fetches nothing, and the LocalAI bridge's Python and gRPC are not in the cache."

@@ -1,1 +1,1 @@
-"""Releases and their parts, as an index describes them."""
+"""Releases and their parts: how an index describes them, and how they are ordered and tagged."""

@@ -9,7 +9,7 @@ from variantkit.model.recipe.localai import LocalAI
 from variantkit.model.recipe.models import ListedModel
 from variantkit.model.recipe.recipe import Example, Inference, Line, Recipe
 
-_OF_MODELS = ("models", "model_flags", "model_flags_by_program", "samples")
+_MODEL_FIELDS = ("models", "model_flags", "model_flags_by_program", "samples")
 
 
 class Engine(Stored):
@@ -22,7 +22,7 @@ class Engine(Stored):
     programs: tuple[Name, ...]
     example: Example | None = None
     inference: Inference | None = None
-    models: tuple[ListedModel, ...] | None = Field(default=None, description="A list, since their order counts.")
+    models: tuple[ListedModel, ...] | None = Field(default=None, description="A list, because their order matters.")
     model_flags: tuple[Line, ...] | None = None
     model_flags_by_program: dict[Name, tuple[Line, ...]] | None = None
     samples: tuple[Name, ...] | None = Field(default=None, description="Words in the example that are input files.")
@@ -31,15 +31,15 @@ class Engine(Stored):
 
     @field_validator("example", "inference", mode="before")
     @classmethod
-    def _without_later_keys(cls, fields: object) -> object:
-        """In a recipe an unknown key is a mistake, but in an index it is a later release's."""
+    def _drop_unknown_keys(cls, fields: object) -> object:
+        """An unknown key is a mistake in a recipe. In an index, it comes from a newer variantkit."""
         known = Example.model_fields.keys() | Inference.model_fields.keys()
         return {key: fields[key] for key in fields if key in known} if isinstance(fields, dict) else fields
 
     @field_validator("localai", mode="before")
     @classmethod
-    def _if_understood(cls, table: object) -> object:
-        """A later release's table must not stop an install, which has no use for it."""
+    def _drop_if_unreadable(cls, table: object) -> object:
+        """An install does not use this table, so one from a newer variantkit must not stop it."""
         if not isinstance(table, dict):
             return table
         try:
@@ -59,10 +59,13 @@ class Engine(Stored):
         return self.models is not None or self.model_flags is not None
 
     def with_models_of(self, other: "Engine") -> "Engine":
-        return self.model_copy(update={field: getattr(other, field) for field in _OF_MODELS})
+        return self.model_copy(update={field: getattr(other, field) for field in _MODEL_FIELDS})
 
     def flags_for(self, program: str | None) -> tuple[str, ...]:
-        """The word before each of a model's files. A recipe that states none may show them in its short run."""
+        """The flag that goes before each of a model's files.
+
+        If the recipe lists none, they are taken from the arguments of its test inference.
+        """
         name = program or next(iter(self.programs), "")
         if stated := (self.model_flags_by_program or {}).get(name, self.model_flags):
             return stated

@@ -1,4 +1,4 @@
-"""Parts and releases, as an index describes them."""
+"""A part and its requirements, as an index describes them."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -29,7 +29,7 @@ OWN_PROGRAMS = (SELFTEST, PROBE)
 """What variantkit adds to each core."""
 MAX_FILES = 100_000
 _PLATFORM_PATTERN = get_args(PlatformName)[1].pattern
-_ASKS_NOTHING: tuple[object, ...] = (None, "", [], {})
+_EMPTY_VALUES: tuple[object, ...] = (None, "", [], {})
 
 
 class Requirements(Stored):
@@ -45,13 +45,13 @@ class Requirements(Stored):
     rocm: tuple[Name, ...] = ()
     rocblas: tuple[Name, ...] = ()
     unjudged: tuple[str, ...] = Field(
-        default=(), exclude=True, description="What else it asks for, which only a later variantkit can judge."
+        default=(), exclude=True, description="Requirements that only a newer variantkit can check."
     )
 
     @classmethod
     def read(cls, written: dict[str, object]) -> "Requirements":
-        """An unknown key or an unreadable value is noted in `unjudged`, since to ignore it could install a crash."""
-        asked = {key: value for key, value in written.items() if value not in _ASKS_NOTHING}
+        """Lists unknown keys and unreadable values in `unjudged`. Ignoring them could install a part that crashes."""
+        asked = {key: value for key, value in written.items() if value not in _EMPTY_VALUES}
         unjudged = asked.keys() - (cls.model_fields.keys() - {"unjudged"})
         if _has_other_spelling(asked.get("cpu_flags")):
             unjudged.add("cpu_flags")
@@ -64,7 +64,7 @@ class Requirements(Stored):
 
     @classmethod
     def of_system(cls, requirements: Sequence["Requirements"]) -> "Requirements":
-        """What all of them together need of the operating system and its libraries."""
+        """What these requirements together need from the operating system and its libraries."""
         return cls(
             libc=next((each.libc for each in requirements if each.libc), None),
             glibc=newest(each.glibc for each in requirements),
@@ -77,12 +77,12 @@ class Requirements(Stored):
 
 
 def _has_other_spelling(flags: object) -> bool:
-    """Parts use the kernel's spelling, so a part's `avx10` is a new flag, and not macOS's `AVX1.0`."""
+    """Parts use the kernel's spelling. So `avx10` in a part is a new flag, and not a spelling of macOS's `AVX1.0`."""
     return isinstance(flags, list) and any(isinstance(flag, str) and cpu_flag(flag) != flag for flag in flags)
 
 
 class ModuleLaunch(Stored):
-    """What a GPU module needs when it starts. It travels with the part, so the installer's own data has no say."""
+    """What a GPU module needs when it starts. It is stored with the part, and overrides the installer's data."""
 
     backend: Name = Field(description="The name under which it registers with ggml.")
     env: dict[Variable, str] = Field(default={})
@@ -101,14 +101,18 @@ class Part(Stored):
     kind: Kind
     platform: PlatformName | Literal["any"]
     key: Key
-    family: Key | None = Field(default=None, description="Parts combine only within one; runtime parts have none.")
+    family: Key | None = Field(
+        default=None, description="Only parts of one family work together. Runtime parts have none."
+    )
     runtime: Name | None = None
     generation: int | None = Field(default=None, ge=0, description="The major version of the runtime's toolkit.")
     targets: tuple[Name, ...] = ()
     launch: ModuleLaunch | None = Field(
-        default=None, description="Of a GPU part, or of a packed core that holds its module. Release 0.1 wrote none."
+        default=None, description="For a GPU part, or a packed core with a GPU module. It may be absent."
     )
-    path_env: dict[Variable, RelativePath] | None = Field(default=None, description="Of a page: how it is found.")
+    path_env: dict[Variable, RelativePath] | None = Field(
+        default=None, description="For a page: the variables that tell the engine where it is."
+    )
     module: Name | None = Field(default=None, description="The file in lib/ to load. None if the programs link it.")
     uses: tuple[Key, ...] = Field(default=(), description="The runtime parts that it needs.")
     toolchain: Name = "host"
@@ -118,11 +122,11 @@ class Part(Stored):
 
     @field_validator("requires", mode="before")
     @classmethod
-    def _noting_later_requirements(cls, written: object) -> object:
+    def _read_requirements(cls, written: object) -> object:
         return Requirements.read(written) if isinstance(written, dict) else written
 
     @model_validator(mode="after")
-    def _has_its_kinds_platform(self) -> Self:
+    def _check_platform(self) -> Self:
         if (self.kind == PAGE) != (self.platform == ANY_PLATFORM):
             raise ValueError(f"a page, and nothing else, has the platform '{ANY_PLATFORM}'")
         return self
@@ -133,7 +137,7 @@ class Part(Stored):
 
 
 class SkippedPart(Stored):
-    """A part of a kind or platform that a later variantkit added. It is copied, and never installed."""
+    """A part whose kind or platform only a newer variantkit knows. It is copied, but never installed."""
 
     name: Name
     kind: Name
@@ -145,10 +149,10 @@ class SkippedPart(Stored):
     uses: tuple[Key, ...] = ()
 
     @model_validator(mode="after")
-    def _is_of_a_later_release(self) -> Self:
+    def _check_unknown(self) -> Self:
         is_usual_platform = self.platform is None or re.fullmatch(_PLATFORM_PATTERN, self.platform)
         if self.kind in get_args(Kind) and is_usual_platform:
-            raise ValueError("its kind and platform are known, so it must be a sound part")
+            raise ValueError("its kind and platform are known, so it must be a valid part")
         return self
 
     @property

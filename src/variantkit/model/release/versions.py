@@ -9,7 +9,7 @@ from variantkit.model.base import version_key
 
 
 def version_order(version: str) -> Version:
-    """As PEP 440 has it. A version that it does not allow, such as `1.2_foo`, counts by its numbers alone."""
+    """The order of PEP 440. A version that it does not allow, such as `1.2_foo`, is ordered by its numbers."""
     try:
         return Version(version)
     except InvalidVersion:
@@ -22,7 +22,7 @@ def _precedence(release: str) -> tuple[Version, int]:
 
 
 def release_order(release: str) -> tuple[Version, int, str]:
-    """Sorts `VERSION-REVISION` from oldest to newest. The text settles ties, so that all publishers agree."""
+    """Sorts `VERSION-REVISION` from oldest to newest. The text breaks ties, so that all publishers agree."""
     return (*_precedence(release), release)
 
 
@@ -32,19 +32,19 @@ def is_older_release(release: str, other: str) -> bool:
 
 
 def is_prerelease(version: str) -> bool:
-    """Of `VERSION` or `VERSION-REVISION`: whether it is an alpha, a beta, a candidate or a development version."""
+    """Whether `VERSION` or `VERSION-REVISION` is an alpha, a beta, a release candidate or a development version."""
     return _precedence(version)[0].is_prerelease
 
 
 STABLE = "stable"
-"""What an engine's name alone means."""
+"""The channel that users get when they name no version or channel."""
 CHANNEL_PATTERN = r"[a-z][a-z0-9_-]{0,19}"
 # `v2` is a version, and `ENGINE.newest` is a tag of its own.
 _TAKEN = re.compile(r"v[0-9].*|newest")
 
 
 def is_channel(text: str) -> bool:
-    """Of what follows the @ in `ENGINE@...`: whether it names a channel, and not a version."""
+    """Whether the text after `ENGINE@` names a channel, rather than a version."""
     return bool(re.fullmatch(CHANNEL_PATTERN, text)) and not _TAKEN.fullmatch(text)
 
 

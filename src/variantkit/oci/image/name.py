@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from variantkit.errors import InputError
-from variantkit.oci.reference import canonical
-from variantkit.oci.registry_name import RegistryName
+from variantkit.oci.reference import RegistryName, canonical_reference, registry_host
 from variantkit.system.files import user_path
 
 DOCKER_HUB = "docker.io"
@@ -28,7 +27,7 @@ def _is_layout(directory: str | Path) -> bool:
 
 
 def _in_layout(text: str) -> tuple[str, str | None]:
-    """Both a directory and another tool's tag may hold colons, so a directory that is there settles it."""
+    """Splits `DIR:TAG`. Both halves may contain colons, so a directory that exists decides where to split."""
     colons = [place for place, character in enumerate(text) if character == ":"]
     if not colons or os.path.isdir(user_path(text)):  # noqa: PTH112
         return text, None
@@ -40,7 +39,7 @@ def _in_layout(text: str) -> tuple[str, str | None]:
 
 
 def names_host(name: str) -> bool:
-    """By Docker's rule."""
+    """Whether the name starts with a registry's host, by Docker's rule."""
     first, slash, _ = name.partition("/")
     return bool(slash) and (first == "localhost" or "." in first or ":" in first)
 
@@ -75,7 +74,7 @@ class ImageName:
 
     @classmethod
     def parse(cls, text: str, *, short_names: bool = True) -> "ImageName":
-        """`short_names` takes a name with no host to be on Docker Hub, as Docker does."""
+        """With `short_names`, a name with no host is on Docker Hub, as it is for Docker."""
         if text.startswith(_OTHER_TRANSPORTS):
             raise _bad_name(text, f"Copy it to a layout first: skopeo copy {text} oci:DIR:TAG")
         pinned = _BY_DIGEST.fullmatch(text)
@@ -84,7 +83,7 @@ class ImageName:
             directory, tag = _in_layout(name.removeprefix("oci:"))
             if not directory or tag == "":
                 raise _bad_name(text)
-            return cls(canonical(f"oci:{directory}"), tag, digest)
+            return cls(canonical_reference(f"oci:{directory}"), tag, digest)
         repository, tag = _in_registry(name.removeprefix("docker://"), short_names=short_names)
         if tag is not None and not _TAG.fullmatch(tag):
             raise _bad_name(text)
@@ -92,7 +91,7 @@ class ImageName:
 
     @classmethod
     def to_write(cls, text: str, default_tag: str) -> "ImageName":
-        """A registry must be named in full, so that a slip cannot publish anything on Docker Hub."""
+        """The name of a new image. A registry must be named in full, so that a typo cannot publish to Docker Hub."""
         name = cls.parse(text, short_names=False)
         if name.digest:
             raise _bad_name(text, "A new image's digest follows from its bytes. Give a tag instead.")
@@ -102,7 +101,7 @@ class ImageName:
 
     @property
     def host(self) -> str | None:
-        return None if self.repository.startswith("oci:") else RegistryName.parse(self.repository).host
+        return registry_host(self.repository)
 
     def __str__(self) -> str:
         return self.repository + (f":{self.tag}" if self.tag else "") + (f"@{self.digest}" if self.digest else "")

@@ -1,32 +1,34 @@
-"""Finds the image that a name means on a platform, through any indexes."""
+"""Finds the image for a platform: in a registry, in a layout, or in what `docker save` wrote."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from variantkit.config.settings import load_settings
 from variantkit.errors import NotFoundError, NothingFitsError
-from variantkit.model.base import digest_of, suggest, version_key
+from variantkit.model.base import RelativePath, Stored, canonical_json, digest_of, suggest, version_key
+from variantkit.oci.connect import open_registry
 from variantkit.oci.credentials import Credentials, from_environment
-from variantkit.oci.image.name import DOCKER_HUB, ImageName
-from variantkit.oci.image.spec import (
+from variantkit.oci.image.config import (
     CONFIG_TYPES,
+    IMAGE_CONFIG,
     LAYER_TYPES,
+    PLAIN_LAYER,
     Image,
     ImageConfig,
     ImageManifest,
+    Listed,
     NotAnImageError,
-    image_platform,
 )
+from variantkit.oci.image.name import DOCKER_HUB, ImageName
 from variantkit.oci.layout import Layout
-from variantkit.oci.reference import SOURCE, open_registry
-from variantkit.oci.registry_name import RegistryName
+from variantkit.oci.reference import RegistryName, registry_host
 from variantkit.oci.repository import Repository
-from variantkit.oci.spec import Index, StoredT, as_written
-from variantkit.repo.documents import is_release_index
+from variantkit.oci.spec import MANIFEST, MAX_DOCUMENT_BYTES, Index, StoredT, json_object, oci_platform
 from variantkit.reporter import Reporter
+from variantkit.system.files import file_digest
 
 _USUAL_TAG = "latest"
 _MAX_MANIFESTS = 64
@@ -43,7 +45,7 @@ def _decode(content: bytes, model: type[StoredT], name: ImageName) -> StoredT:
 
 
 def _roots(repository: Repository, name: ImageName) -> list[str]:
-    """Tags or digests. If the name has neither, a layout may hold its one image under any tag, or under none."""
+    """The tags or digests to search. If the name has neither, a layout's only image is taken, whatever its tag."""
     if named := name.digest or name.tag:
         return [named]
     if not repository.is_local or _USUAL_TAG in (tags := repository.tags()):
@@ -69,14 +71,14 @@ class _Search:
     def __init__(self, repository: Repository, name: ImageName, platform: str | None) -> None:
         self._repository, self._name, self._platform = repository, name, platform
         self._count = 0
-        self.passed_over: set[str] = set()
+        self.other_platforms: set[str] = set()
 
     def _suits(self, platform: str) -> bool:
         if platform == _NO_PLATFORM:
             return False
         if self._platform in (None, platform):
             return True
-        self.passed_over.add(platform)
+        self.other_platforms.add(platform)
         return False
 
     def _image(self, content: bytes) -> Image:
@@ -87,22 +89,22 @@ class _Search:
         return Image(digest_of(content), manifest.layers, config)
 
     def images(self, content: bytes) -> Iterator[Image]:
-        """Best first."""
+        """The images for the platform, the best first."""
         self._count += 1
-        fields = as_written(content)
+        fields = json_object(content)
         if self._count > _MAX_MANIFESTS:
             raise NotAnImageError(self._name, "its indexes list too many others.")
-        if is_release_index(content):
-            raise NotAnImageError(self._name, "it is a variantkit release.")
+        if "manifests" in fields and (artifact_type := fields.get("artifactType")):
+            raise NotAnImageError(self._name, f"it is an artifact of the type {artifact_type!s:.100}.")
         if fields.get("schemaVersion") == 1:
-            raise NotAnImageError(self._name, "it has Docker's schema 1, which Docker itself has dropped.")
+            raise NotAnImageError(self._name, "it has Docker's schema 1, which Docker itself no longer supports.")
         if "manifests" not in fields:
             image = self._image(content)
             yield from [image] if self._suits(image.platform) else []
             return
         for entry in sorted(_decode(content, Index, self._name).manifests, key=lambda each: _generality(each.platform)):
             stated = entry.platform
-            if not stated or self._suits(image_platform(f"{stated.get('os')}/{stated.get('architecture')}")):
+            if not stated or self._suits(oci_platform(f"{stated.get('os')}/{stated.get('architecture')}")):
                 yield from self.images(self._repository.described_manifest(entry))
 
 
@@ -114,23 +116,24 @@ def _require_readable(image: Image, name: ImageName) -> None:
         raise NotAnImageError(name, "its manifest and its config disagree on its layers.")
 
 
-def open_holder(name: ImageName, login: Credentials | None, others: Sequence[str], reporter: Reporter) -> Repository:
-    """`others` are the command's other REFs. A password is for the first registry among them, if there is one."""
+def open_image_repository(
+    name: ImageName, login: Credentials | None, others: Sequence[str], reporter: Reporter
+) -> Repository:
+    """`others` are the command's other REFs. If any is a registry, the password is meant for the first such one."""
     if name.host is None:
         layout = Layout(Path(name.repository.removeprefix("oci:")), reporter)
         layout.require_existing(f"Put an image there with: skopeo copy docker://IMAGE {layout.reference}:TAG")
         return layout
-    other_hosts = (ImageName(reference).host for reference in others if reference != SOURCE)
-    owner = next(filter(None, other_hosts), None)
-    # A short name leads to Docker Hub without the user's having typed it.
+    owner = next(filter(None, map(registry_host, others)), None)
+    # A short name means Docker Hub, though the user never typed that host.
     is_meant = name.host == owner if owner else name.host != DOCKER_HUB
     given = (login or from_environment()) if is_meant else None
     return open_registry(RegistryName.parse(name.repository), load_settings(), given, reporter)
 
 
 def read_image(repository: Repository, name: ImageName, platform: str | None) -> Image:
-    """`platform` is variantkit's, such as `linux/x86_64`. None takes the first that is listed."""
-    wanted = image_platform(platform) if platform else None
+    """`platform` is a name such as `linux/x86_64`. None takes the first that is listed."""
+    wanted = oci_platform(platform) if platform else None
     search = _Search(repository, name, wanted)
     roots = dict.fromkeys(_roots(repository, name))
     best_of_each = (next(search.images(_read_root(repository, name, root)), None) for root in roots)
@@ -142,7 +145,50 @@ def read_image(repository: Repository, name: ImageName, platform: str | None) ->
     if found:
         _require_readable(found[0], name)
         return found[0]
-    if not search.passed_over:
+    if not search.other_platforms:
         raise NotAnImageError(name, "it holds none.")
-    offered = ", ".join(sorted(search.passed_over))
+    offered = ", ".join(sorted(search.other_platforms))
     raise NothingFitsError(f"{name} has no image for {wanted}, only for {offered:.300}.", f"Name one for {wanted}.")
+
+
+class _SavedImage(Stored):
+    config: RelativePath = Field(alias="Config")
+    layers: Listed[RelativePath] = Field(alias="Layers")
+
+
+def _saved_images(directory: Path) -> list[_SavedImage]:
+    listing = directory / "manifest.json"
+    if not listing.is_file() or listing.stat().st_size > MAX_DOCUMENT_BYTES:
+        return []
+    try:
+        return TypeAdapter(list[_SavedImage]).validate_json(listing.read_bytes())
+    except ValidationError:
+        return []  # many other packages have a file of that name
+
+
+def saved_as_layout(directory: Path, layout: Layout, name: str) -> bool:
+    """Puts a saved image into the layout, which must be on the same file system. False if `directory` holds none."""
+    images = _saved_images(directory)
+    if len(images) > 1:
+        raise NotAnImageError(name, "it holds several.", "Save one image at a time.")
+    if not images:
+        return False
+    blobs = layout.root / "blobs" / "sha256"
+
+    def described(path: str, media_type: str) -> dict[str, object]:
+        file = (directory / path).resolve()
+        if not file.is_file():
+            raise NotAnImageError(name, f"it lacks {path}.", "Save it again.")
+        digest = file_digest(file)
+        blobs.mkdir(parents=True, exist_ok=True)
+        if not (blob := blobs / digest.removeprefix("sha256:")).exists():
+            blob.hardlink_to(file)
+        return {"mediaType": media_type, "digest": digest, "size": file.stat().st_size}
+
+    config, layers = (
+        described(images[0].config, IMAGE_CONFIG),
+        [described(each, PLAIN_LAYER) for each in images[0].layers],
+    )
+    manifest = {"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": layers}
+    layout.write_manifest(canonical_json(manifest), MANIFEST, "latest")
+    return True

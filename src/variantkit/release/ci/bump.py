@@ -16,7 +16,8 @@ from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, InputError, VariantkitError, explaining_os_errors
 from variantkit.model.install.preferences import GpuChoice
 from variantkit.model.recipe.recipe import Recipe
-from variantkit.net.downloads import download, find_sdist
+from variantkit.net.downloads import download
+from variantkit.net.package_index import find_sdist
 from variantkit.plan import Inputs, Planner
 from variantkit.release.ci.git_tags import is_step_forward, next_pin, read_refs
 from variantkit.reporter import Reporter
@@ -79,14 +80,17 @@ def _sdist_update(recipe: Recipe, reporter: Reporter) -> _Update | None:
     return _Update(version, pin, declared if declared and is_step_forward(recipe.version, declared) else None)
 
 
-def _why_fixed(recipe: Recipe) -> str | None:
+def _why_not_bumped(recipe: Recipe) -> str | None:
     if recipe.source.hold:
         return f"held: {recipe.source.hold}"
     return None if recipe.source.git or recipe.source.pypi else "only git and pypi sources have a newest version"
 
 
 def _stale_rebuilds(project: Project, recipe: Recipe) -> list[str]:
-    """A new source gives a new key to every part but the vendors', whose entries must stay to keep a bad one out."""
+    """The entries of `[rebuilds]` that a new source makes unnecessary.
+
+    Vendor parts keep their keys when the source changes, so their entries must stay.
+    """
     variants = project.variants
     planners = (Planner.for_any_machine(Inputs(recipe), variants, platform) for platform in variants.platforms)
     parts = [each.part for planner in planners for each in planner.candidates([], GpuChoice())]
@@ -95,13 +99,13 @@ def _stale_rebuilds(project: Project, recipe: Recipe) -> list[str]:
 
 
 def _source_update(recipe: Recipe, reporter: Reporter) -> _Update | None:
-    if _why_fixed(recipe):
+    if _why_not_bumped(recipe):
         return None
     return _git_update(recipe) if recipe.source.git else _sdist_update(recipe, reporter)
 
 
 def _rewrite(project: Project, recipe: Recipe, update: _Update | None, *, dry_run: bool) -> str:
-    """Returns the recipe's new release. With no update of its source, only its revision rises."""
+    """Returns the recipe's new release. If the source has no new version, the revision is raised."""
     path = project.recipe_path(recipe.name)
     document = tomlkit.parse(read_text(path))
     if update and update.pin:
@@ -122,7 +126,7 @@ def _rewrite(project: Project, recipe: Recipe, update: _Update | None, *, dry_ru
 
 
 def _move_tls(project: Project, reporter: Reporter, *, dry_run: bool) -> str | None:
-    """Says what moved. A project that has no pins of its own follows variantkit's."""
+    """Moves the OpenSSL pins, and returns what changed. A project with no pins of its own uses variantkit's."""
     from variantkit.toolchains.conda import published_files  # noqa: PLC0415 - rattler is slow to import
 
     tls, path = project.variants.tls, (project.directory or BUILT_IN) / "variants.toml"
@@ -149,12 +153,12 @@ def _attempt(step: Callable[[], ResultT], failures: list[str]) -> ResultT | None
 
 
 def bump_recipes(project: Project, engines: Sequence[str], reporter: Reporter, *, dry_run: bool) -> list[Bump]:
-    """Those named, or else the project's own, or else all. A source that fails is reported, and the rest go on."""
+    """Bumps the named recipes, or else the project's own, or else all. One that fails does not stop the others."""
     directory = project.directory
     own = [name for name in project.engines() if directory and project.recipe_path(name).is_relative_to(directory)]
     names = list(dict.fromkeys(map(project.engine_named, engines or own or project.engines())))
     for recipe in map(project.recipe, names):
-        if not (dry_run or recipe.name in own or _why_fixed(recipe)):
+        if not (dry_run or recipe.name in own or _why_not_bumped(recipe)):
             message = f"The recipe for {recipe.name} is a built-in one."
             raise InputError(message, "Run this in a checkout, with --project .")
     tls_users = [name for name in dict.fromkeys([*own, *(names if dry_run else ())]) if project.recipe(name).tls_option]
@@ -169,8 +173,8 @@ def bump_recipes(project: Project, engines: Sequence[str], reporter: Reporter, *
         update = _attempt(partial(_source_update, recipe, reporter), failures) if recipe.name in names else None
         moves = [*([f"source {update.label}"] if update else []), *([tls] if tls and has_tls else [])]
         release = _attempt(partial(_rewrite, project, recipe, update, dry_run=dry_run), failures) if moves else None
-        changes = [", ".join([*moves, f"release {release}"])] if release else []
-        summary = "; ".join([*changes, *failures]) or _why_fixed(recipe) or "up to date"
+        done = [", ".join([*moves, f"release {release}"])] if release else []
+        summary = "; ".join([*done, *failures]) or _why_not_bumped(recipe) or "up to date"
         return Bump(recipe.name, changed=bool(release), summary=summary, failed=bool(failures))
 
     # A new OpenSSL changes the core of every engine that has it, so each of those needs a new release, named or not.

@@ -17,7 +17,7 @@ class Tag:
     name: str
     commit: str
     series: str
-    """What comes before the version, less a `v`. One repository may tag several things, as in `gguf-v0.17.1`."""
+    """The text before the version, without a `v`. A repository may tag several things, as in `gguf-v0.17.1`."""
     version: str
 
 
@@ -28,11 +28,11 @@ class PinMove:
     """The recipe's new version. None raises its revision."""
     tag: str | None = None
     may_be_behind: bool = False
-    """Whether only the history can tell if the pin is already past it."""
+    """Whether the pin may already be past this commit. Only the git history can tell."""
 
 
 def is_step_forward(pinned: str, offered: str) -> bool:
-    """Only a pin that is on a pre-release moves to another one."""
+    """Whether `offered` is newer. A pin moves to a pre-release only from another pre-release."""
     return version_order(pinned) < version_order(offered) and (is_prerelease(pinned) or not is_prerelease(offered))
 
 
@@ -44,7 +44,7 @@ def _read_tag(name: str, commit: str) -> Tag | None:
         usual = str(Version(found["version"]))
     except InvalidVersion:
         return None
-    # In a release's name, a dash is what comes before the revision.
+    # A version cannot contain a dash, because that separates it from the revision.
     version = usual if "-" in found["version"] else found["version"]
     return Tag(name, commit, found["prefix"].lower().removesuffix("v"), version)
 
@@ -62,7 +62,7 @@ def read_refs(listing: str) -> tuple[str | None, list[Tag]]:
 
 
 def _followed(tags: Sequence[Tag], commit: str) -> list[Tag]:
-    """The series that the pin is on; for a pin on none, the releases or else the builds."""
+    """The tags of the pin's series. If the pin has no tag, the release tags, or else the build tags."""
     own = {tag.series for tag in tags if tag.commit == commit}
     usual = (_RELEASES, _BUILDS)
     for series in (*(each for each in usual if each in own), *sorted(own), *usual):
@@ -72,7 +72,7 @@ def _followed(tags: Sequence[Tag], commit: str) -> list[Tag]:
 
 
 def _build_version(version: str, pinned: Tag | None, newest: Tag) -> str | None:
-    """A build number is no version, unless the recipe's version is one or ends in the pinned one."""
+    """The new version for a build tag. It changes only if the old one is a number, or ends in the pinned build's."""
     if version.isdecimal():
         return newest.version
     found = re.fullmatch(rf"(.*\D){re.escape(pinned.version)}", version) if pinned else None

@@ -1,4 +1,4 @@
-"""Shares parts out among CI jobs, within GitHub's limits. Pure."""
+"""Divides parts among CI jobs, within GitHub's limits. Pure."""
 
 import json
 import math
@@ -8,20 +8,23 @@ from dataclasses import asdict, dataclass
 from variantkit.errors import InputError
 from variantkit.model.install.cost import MEGABYTE
 from variantkit.model.policy.toolchain import ToolchainDefinition, ToolkitOffer
+from variantkit.model.recipe.tables import ANY_PLATFORM
 from variantkit.plan import PlannedPart
-from variantkit.release.ci.matrix import Runner, build_platform, runner_of
+
+Runner = str | list[str]
+"""As `runs-on` takes it: one label, or several that a runner must all have."""
 
 MAX_JOBS = 256
-"""In one matrix."""
+"""The most that one matrix may have."""
 MAX_OUTPUT_BYTES = 1_000_000
-"""Of one job's outputs, which GitHub counts as UTF-16."""
+"""The limit on one job's outputs, which GitHub counts as UTF-16."""
 HOSTED_MINUTES = 6 * 60
 SELF_HOSTED_MINUTES = 5 * 24 * 60
 _SPARE_MINUTES = 60
-"""Of a job's time, for the toolchain, packing, the upload and a low estimate."""
+"""The time that a job keeps free for its toolchain, packing, uploading and estimates that are too low."""
 _USUAL_MINUTES = 30
-_ROOMY_MEGABYTES = 5000
-"""A hosted runner promises 14 GB, and the estimates of what a job takes are rough."""
+_FREE_DISK_MEGABYTES = 5000
+"""A job that needs more frees disk space first. A hosted runner promises 14 GB, but the estimates are rough."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ def _minutes(parts: Sequence[PlannedPart]) -> float:
 
 
 def _units(parts: Sequence[PlannedPart]) -> list[list[PlannedPart]]:
-    """Each module with the vendor parts before it: they need the same downloads."""
+    """Groups each module with the vendor parts before it, because they need the same downloads."""
     units: list[list[PlannedPart]] = []
     for planned in parts:
         if not units or units[-1][-1].part.kind != "runtime":
@@ -58,19 +61,42 @@ def _units(parts: Sequence[PlannedPart]) -> list[list[PlannedPart]]:
 
 
 @dataclass(frozen=True)
-class _Group:
-    """Parts that one job could build, given the time."""
+class PartGroup:
+    """The parts of one engine that share a platform and a toolkit. One job could build them all, given the time."""
 
     definition: ToolchainDefinition
     toolchain: str
     engine: str
     platform: str
-    toolkit: str | None
+    toolkit: ToolkitOffer | None
     parts: Sequence[PlannedPart]
 
     @property
+    def gpu(self) -> str:
+        """The toolkit, as `--gpu` names it."""
+        return self.toolkit.name if self.toolkit else "none"
+
+    @property
+    def name(self) -> str:
+        return f"{self.engine} {self.platform} {self.toolkit.name if self.toolkit else 'cpu'}"
+
+    @property
     def runner(self) -> Runner:
-        return runner_of(self.definition, self.platform, self.toolkit)
+        labels = self.definition.runtimes[self.gpu].runners.get(self.platform, ()) if self.toolkit else ()
+        if not labels:
+            return self.definition.platforms[self.platform].runner
+        return labels[0] if len(labels) == 1 else list(labels)
+
+    @property
+    def container(self) -> str | None:
+        return self.definition.runtimes[self.gpu].container if self.toolkit else None
+
+    def parts_of(self, kind: str) -> list[PlannedPart]:
+        return [each for each in self.parts if each.part.kind == kind]
+
+    def as_matrix_entry(self) -> dict[str, Runner]:
+        place = {"engine": self.engine, "platform": self.platform, "toolkit": self.gpu}
+        return {"name": self.name, **place, "runner": self.runner}
 
     @property
     def timeout(self) -> int:
@@ -81,7 +107,7 @@ class _Group:
     def longest(self) -> int:
         return self.timeout - _SPARE_MINUTES
 
-    def overlong(self) -> list[str]:
+    def too_slow(self) -> list[str]:
         return [
             f"{self.engine}: {unit[-1].part.label} takes about {_minutes(unit):.0f} minutes, of {self.longest} at most"
             for unit in _units(self.parts)
@@ -97,25 +123,25 @@ class _Group:
         return [self._job(number, share) for number, share in enumerate(shares, 1)]
 
     def _megabytes(self, share: Sequence[PlannedPart]) -> int:
-        sizes = [self.definition.compilers(self.platform, self.toolkit).megabytes]
+        sizes = [self.definition.compilers(self.platform, self.toolkit.name if self.toolkit else None).megabytes]
         if self.toolkit:
-            sizes.append(self.definition.runtimes[self.toolkit].megabytes)
+            sizes.append(self.definition.runtimes[self.gpu].megabytes)
         return sum(each.download + each.disk for each in sizes) + sum(each.disk for each in share) // MEGABYTE
 
     def _job(self, number: int, share: Sequence[PlannedPart]) -> Job:
         return Job(
-            name=f"{self.engine} {self.platform} {self.toolkit or 'cpu'} {number}",
+            name=f"{self.name} {number}",
             engine=self.engine,
             platform=self.platform,
             runner=self.runner,
-            container=(self.definition.runtimes[self.toolkit].container if self.toolkit else None) or "",
+            container=self.container or "",
             toolchain=self.toolchain,
             gpu=share[0].part.runtime or "none",
             parts=",".join(each.part.name for each in share),
-            toolkit=self.toolkit or "none",
+            toolkit=self.gpu,
             minutes=math.ceil(_minutes(share)),
             timeout=self.timeout,
-            free_disk=self._megabytes(share) > _ROOMY_MEGABYTES,
+            free_disk=self._megabytes(share) > _FREE_DISK_MEGABYTES,
         )
 
 
@@ -123,8 +149,8 @@ def _fits_one_matrix(jobs: Sequence[Job]) -> bool:
     return len(jobs) <= MAX_JOBS and 2 * len(json.dumps(list(map(asdict, jobs)))) <= MAX_OUTPUT_BYTES
 
 
-def _one_matrix(groups: Sequence[_Group]) -> list[Job]:
-    """Jobs grow longer until there are few enough."""
+def _one_matrix(groups: Sequence[PartGroup]) -> list[Job]:
+    """Makes the jobs longer until there are few enough for one matrix."""
     minutes = _USUAL_MINUTES
     while True:
         jobs = [job for group in groups for job in group.jobs(minutes)]
@@ -141,14 +167,15 @@ def _one_matrix(groups: Sequence[_Group]) -> list[Job]:
     raise InputError(f"{subject} {len(jobs)} jobs, and a matrix holds {MAX_JOBS} jobs and 1 MB at most.", hint)
 
 
-def _groups(definition: ToolchainDefinition, toolchain: str, engine: str, parts: Sequence[PlannedPart]) -> list[_Group]:
+def group_parts(
+    definition: ToolchainDefinition, toolchain: str, engine: str, parts: Sequence[PlannedPart]
+) -> list[PartGroup]:
     alike: dict[tuple[str, ToolkitOffer | None], list[PlannedPart]] = {}
     for planned in parts:
-        alike.setdefault((build_platform(definition, planned), planned.toolkit), []).append(planned)
-    return [
-        _Group(definition, toolchain, engine, platform, toolkit.name if toolkit else None, members)
-        for (platform, toolkit), members in alike.items()
-    ]
+        # A part that suits any platform is built on the toolchain's first.
+        platform = next(iter(definition.platforms)) if planned.part.platform == ANY_PLATFORM else planned.part.platform
+        alike.setdefault((platform, planned.toolkit), []).append(planned)
+    return [PartGroup(definition, toolchain, engine, *place, members) for place, members in alike.items()]
 
 
 def plan_jobs(
@@ -158,15 +185,15 @@ def plan_jobs(
     *,
     one_matrix: bool = False,
 ) -> list[Job]:
-    """`missing` is by engine. Each builds the vendor parts that it lacks, so that none waits for another.
+    """`missing` is by engine. Each engine builds the vendor parts that it lacks, so that no job waits for another.
 
-    Each engine's jobs fit a matrix, or with `one_matrix` all of them together do.
+    Each engine's jobs fit in one matrix. With `one_matrix`, all the jobs together do.
     """
-    matrices = [_groups(definition, toolchain, engine, parts) for engine, parts in missing.items()]
+    matrices = [group_parts(definition, toolchain, engine, parts) for engine, parts in missing.items()]
     groups = [group for matrix in matrices for group in matrix]
-    if overlong := [fault for group in groups for fault in group.overlong()]:
+    if too_slow := [fault for group in groups for fault in group.too_slow()]:
         raise InputError(
-            "\n  ".join(["These parts would outlast a job on two cores:", *overlong]),
+            "\n  ".join(["On two cores, these parts take longer than a job may run:", *too_slow]),
             "Leave them out with [[matrix.exclude]], or give them self-hosted runners in the toolchain.",
         )
     return [job for matrix in ([groups] if one_matrix else matrices) for job in _one_matrix(matrix)]

@@ -11,13 +11,13 @@ from variantkit.builder.part_builder import PartBuilder
 from variantkit.config.project import Project
 from variantkit.config.settings import cache_directory
 from variantkit.errors import InputError, MissingToolchainError, OutOfReachError, VariantkitError, explaining_os_errors
-from variantkit.model.policy.toolchain import ToolchainDefinition, ToolkitOffer
 from variantkit.model.recipe.tables import PAGE
 from variantkit.oci.layout import Layout
 from variantkit.parts.layers import QUICKEST
 from variantkit.parts.packer import Packer
 from variantkit.plan import PlannedPart
-from variantkit.release.ci.matrix import Runner, build_platform, definition_of, matrix_engines, release_parts, runner_of
+from variantkit.release.ci.jobs import PartGroup, group_parts
+from variantkit.release.ci.matrix_table import definition_of, matrix_engines, release_parts
 from variantkit.reporter import Reporter
 from variantkit.sources.sources import Sources
 from variantkit.system.files import scratch_directory
@@ -26,42 +26,14 @@ from variantkit.toolchains.conda import solve_for
 from variantkit.toolchains.toolchain import Toolchain
 
 
-@dataclass(frozen=True)
-class JobKind:
-    engine: str
-    platform: str
-    toolkit: ToolkitOffer | None
-    runner: Runner
-    parts: Sequence[PlannedPart]
-
-    @property
-    def name(self) -> str:
-        return f"{self.engine} {self.platform} {self.toolkit.name if self.toolkit else 'cpu'}"
-
-    @property
-    def gpu(self) -> str:
-        """As `--gpu` names it."""
-        return self.toolkit.name if self.toolkit else "none"
-
-    def parts_of(self, kind: str) -> list[PlannedPart]:
-        return [each for each in self.parts if each.part.kind == kind]
-
-    def as_matrix_entry(self) -> dict[str, Runner]:
-        place = {"engine": self.engine, "platform": self.platform, "toolkit": self.gpu}
-        return {"name": self.name, **place, "runner": self.runner}
-
-
 def job_kinds(
     project: Project, engines: Sequence[str], toolchain: str, platform: str | None, gpu: str | None
-) -> list[JobKind]:
+) -> list[PartGroup]:
     definition = definition_of(project, toolchain)
-    groups: dict[tuple[str, str, ToolkitOffer | None], list[PlannedPart]] = {}
-    for engine in matrix_engines(project, engines):
-        for planned in release_parts(project, engine, toolchain):
-            groups.setdefault((engine, build_platform(definition, planned), planned.toolkit), []).append(planned)
     kinds = [
-        JobKind(engine, where, toolkit, runner_of(definition, where, toolkit), parts)
-        for (engine, where, toolkit), parts in groups.items()
+        group
+        for engine in matrix_engines(project, engines)
+        for group in group_parts(definition, toolchain, engine, release_parts(project, engine, toolchain))
     ]
     wanted_platform = project.variants.platform_named(platform) if platform else None
     chosen = [kind for kind in kinds if wanted_platform in (None, kind.platform) and gpu in (None, kind.gpu)]
@@ -85,25 +57,25 @@ class Rehearsed:
     seconds: float
 
 
-def _require_machine(kind: JobKind) -> None:
+def _require_machine(kind: PartGroup) -> None:
     own = own_platform()
     can_cross_compile = kind.toolkit is None and own.startswith("linux/") and kind.platform.startswith("linux/")
     if kind.platform != own and not can_cross_compile:
         raise OutOfReachError(f"It needs a {kind.platform} machine.")
 
 
-def _install(kind: JobKind, builder: PartBuilder, sample: PlannedPart, container: str | None) -> None:
+def _install(kind: PartGroup, builder: PartBuilder, sample: PlannedPart) -> None:
     _require_machine(kind)
     builder.toolchain.provision(kind.toolkit, builder.reporter, sample.part.targets)
     try:
         builder.toolchain.compilers(kind.toolkit)
     except MissingToolchainError as error:
-        if container:
-            raise OutOfReachError(f"It needs the image {container}.") from error
+        if kind.container:
+            raise OutOfReachError(f"It needs the image {kind.container}.") from error
         raise
 
 
-def _cpu_steps(kind: JobKind, builder: PartBuilder, scratch: Path) -> Iterator[Step]:
+def _cpu_steps(kind: PartGroup, builder: PartBuilder, scratch: Path) -> Iterator[Step]:
     core, levels = trials.Trial(builder, kind.parts_of("core")[0], scratch), kind.parts_of("cpu")
     yield "levels", lambda: trials.check_levels(builder, levels)
     yield "configure", core.configure
@@ -123,38 +95,35 @@ def _gpu_steps(module: PlannedPart, builder: PartBuilder, scratch: Path) -> Iter
         yield f"build {module.part.name}", lambda: builder.build([module])
 
 
-def _compiler_steps(
-    kind: JobKind, builder: PartBuilder, definition: ToolchainDefinition, scratch: Path
-) -> Iterator[Step]:
+def _compiler_steps(kind: PartGroup, builder: PartBuilder, scratch: Path) -> Iterator[Step]:
     toolkit = kind.toolkit.name if kind.toolkit else None
     sample = kind.parts_of("gpu" if toolkit else "core")[0]
-    container = definition.runtimes[toolkit].container if toolkit else None
-    if specs := definition.packages(kind.platform, toolkit).conda:
+    if specs := kind.definition.packages(kind.platform, toolkit).conda:
         yield "solve", lambda: solve_for(specs, kind.platform, builder.reporter)
-    yield "install", lambda: _install(kind, builder, sample, container)
+    yield "install", lambda: _install(kind, builder, sample)
     yield from _gpu_steps(sample, builder, scratch) if toolkit else _cpu_steps(kind, builder, scratch)
 
 
-def _steps(kind: JobKind, project: Project, toolchain: str, scratch: Path, reporter: Reporter) -> Iterator[Step]:
-    """The cheapest first. Each runs before the next is asked for."""
+def _steps(kind: PartGroup, project: Project, scratch: Path, reporter: Reporter) -> Iterator[Step]:
+    """The steps, cheapest first. The caller runs each one before it asks for the next."""
     packer = Packer(Layout(scratch / "out"), QUICKEST, reporter)
-    tools = Toolchain(project, toolchain, kind.platform)
+    tools = Toolchain(project, kind.toolchain, kind.platform)
     builder = PartBuilder(Sources(project, kind.engine), tools, project.variants, packer)
     pages = kind.parts_of(PAGE)
-    # A page has a job to itself where the matrix leaves out the platform that builds it.
+    # A page is alone in its job if the matrix leaves out the platform that builds it.
     if len(kind.parts) > len(pages):
-        yield from _compiler_steps(kind, builder, definition_of(project, toolchain), scratch)
+        yield from _compiler_steps(kind, builder, scratch)
     if pages:
         yield f"build {PAGE}", lambda: builder.build(pages)
 
 
-def _rehearse(kind: JobKind, project: Project, toolchain: str, reporter: Reporter, *, must_run: bool) -> Rehearsed:
+def _rehearse(kind: PartGroup, project: Project, reporter: Reporter, *, must_run: bool) -> Rehearsed:
     started = time.monotonic()
     passed: list[str] = []
     current = "start"
     try:
         with explaining_os_errors(), scratch_directory(cache_directory() / "tmp") as scratch:
-            for current, step in _steps(kind, project, toolchain, scratch, reporter):
+            for current, step in _steps(kind, project, scratch, reporter):
                 reporter.note(f"{kind.name}: {current}")
                 step()
                 passed.append(current)
@@ -165,8 +134,6 @@ def _rehearse(kind: JobKind, project: Project, toolchain: str, reporter: Reporte
     return Rehearsed(kind.name, "passed", passed, None, None, time.monotonic() - started)
 
 
-def rehearse(
-    kinds: Sequence[JobKind], project: Project, toolchain: str, reporter: Reporter, *, must_run: bool
-) -> list[Rehearsed]:
-    """With `must_run`, what this machine cannot do is a failure."""
-    return [_rehearse(kind, project, toolchain, reporter, must_run=must_run) for kind in kinds]
+def rehearse(kinds: Sequence[PartGroup], project: Project, reporter: Reporter, *, must_run: bool) -> list[Rehearsed]:
+    """With `must_run`, a job that this machine cannot run counts as failed."""
+    return [_rehearse(kind, project, reporter, must_run=must_run) for kind in kinds]

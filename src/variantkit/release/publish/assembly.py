@@ -1,20 +1,56 @@
-"""Gathers the parts that matrix jobs have uploaded into one release."""
+"""Decides which build of each part a release will list."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 from variantkit.errors import IntegrityError
+from variantkit.model.install.settings import Trust
 from variantkit.model.recipe.tables import ANY_PLATFORM
 from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import Part
+from variantkit.model.release.tags import part_tag
 from variantkit.net.parallel import in_parallel
+from variantkit.oci.cosign import Signer, find_trusted_bundle
+from variantkit.oci.graph import is_complete
 from variantkit.oci.repository import Repository
-from variantkit.repo.documents import Release
-from variantkit.repo.entries import IndexEntry
-from variantkit.repo.tags import part_tag
+from variantkit.repo.artifacts import IndexEntry, find_entry
+from variantkit.repo.catalog import Catalog
+from variantkit.repo.index import Release, find_intact_release
+from variantkit.repo.signatures import intact_signatures
+
+
+def signed_parts(
+    repository: Repository, engine: str, keys: Collection[str], trust: Trust, signer: Signer | None
+) -> dict[str, IndexEntry]:
+    """By key, the parts that are listed by a release with the configured signature, or else with the signer's.
+
+    A part's tag proves nothing, because anyone who can write to the repository can move it.
+    """
+
+    def is_signed(release: Release) -> bool:
+        bundles = intact_signatures(repository, release.digest)
+        if trust.is_set:
+            what = f"a release in {repository.reference}"
+            return find_trusted_bundle(release.content, bundles, trust, what) is not None
+        return bool(signer and signer.key and bundles and signer.has_signed(release.content, bundles))
+
+    if not keys or not (signer or trust.is_set):
+        return {}
+    found: dict[str, IndexEntry] = {}
+    for name in reversed(Catalog.read(repository, engine).releases):
+        release = find_intact_release(repository, f"{engine}-{name}")
+        entries = release.entries if release else ()
+        new = {each.key: each for each in entries if each.key and each.key in keys and each.key not in found}
+        if release and new and is_signed(release):
+            whole = in_parallel(lambda each: is_complete(repository, each.manifest), list(new.values()), workers=8)
+            found |= {key: each for (key, each), is_whole in zip(new.items(), whole, strict=True) if is_whole}
+        if len(found) == len(keys):
+            break
+    return found
 
 
 def _find_entries(repository: Repository, keys: Sequence[str]) -> list[IndexEntry]:
-    return list(filter(None, in_parallel(repository.find_entry, keys, workers=8)))
+    return list(filter(None, in_parallel(partial(find_entry, repository), keys, workers=8)))
 
 
 def _require_planned(entries: Sequence[IndexEntry], planned: Sequence[Part], source: Repository) -> None:
@@ -28,13 +64,15 @@ def _require_planned(entries: Sequence[IndexEntry], planned: Sequence[Part], sou
             )
 
 
-def assembled(engine: Engine, source: Repository, planned: list[Part], signed: Mapping[str, IndexEntry]) -> Release:
-    """A part that is `signed` already is taken as it was signed, whatever its tag holds now."""
+def assemble_release(
+    engine: Engine, source: Repository, planned: list[Part], signed: Mapping[str, IndexEntry]
+) -> Release:
+    """Makes a release of the parts that matrix jobs uploaded. A `signed` part is taken as signed, not by its tag."""
     found = [*signed.values(), *_find_entries(source, [part.key for part in planned if part.key not in signed])]
     _require_planned(found, planned, source)
     unplanned = {key for entry in found for key in entry.uses} - {part.key for part in planned}
     found += [entry for entry in _find_entries(source, sorted(unplanned)) if entry.is_skipped]
-    # Under --allow-partial, a module goes only with its core and runtime, and a runtime only with a module.
+    # In a partial release, a module needs its core and its runtime, and a runtime needs a module that uses it.
     keys = {entry.key for entry in found}
     parts = [entry.part for entry in found if isinstance(entry.part, Part)]
     platforms = {ANY_PLATFORM, *(part.platform for part in parts if part.kind == "core")}
@@ -42,24 +80,25 @@ def assembled(engine: Engine, source: Repository, planned: list[Part], signed: M
     used = {key for part in usable for key in part.uses}
     kept = {part.key for part in usable if part.kind != "runtime" or part.key in used}
     entries = [entry for entry in found if entry.key in kept or (entry.is_skipped and entry.key in used)]
-    return Release.assemble(engine, ()).listing(sorted(entries, key=lambda entry: entry.order))
+    return Release.assemble(engine, ()).with_entries(sorted(entries, key=lambda entry: entry.order))
 
 
-def as_signed(offered: Release, destination: Repository, signed: Mapping[str, IndexEntry]) -> Release:
-    """For a release that will be signed, the destination's copy of a part stands only if it is `signed` already."""
+def reusing_parts(
+    offered: Release, destination: Repository, signed: Mapping[str, IndexEntry], *, will_sign: bool
+) -> Release:
+    """The release, with the destination's own build of a part wherever that may be kept.
+
+    If signatures are in use, only the `signed` parts may be kept. Otherwise any part that is tagged there is.
+    """
     if offered.subset_of is None and destination.tagged_digest(offered.engine.tag) == offered.digest:
         return offered
-    return offered.listing([entry.pointing_at(signed.get(entry.key or "", entry)) for entry in offered.entries])
 
+    def kept(entry: IndexEntry) -> IndexEntry | None:
+        if will_sign or signed:
+            return signed.get(entry.key or "")
+        if entry.key and destination.find_intact_manifest(part_tag(entry.key)):
+            return find_entry(destination, entry.key)
+        return None
 
-def as_published(offered: Release, destination: Repository) -> Release:
-    """A part's tag never moves either: where the destination has the key, its copy stands."""
-    if offered.subset_of is None and destination.tagged_digest(offered.engine.tag) == offered.digest:
-        return offered
-
-    def standing(entry: IndexEntry) -> IndexEntry:
-        if entry.key is None or destination.find_sound_manifest(part_tag(entry.key)) is None:
-            return entry
-        return entry.pointing_at(destination.find_entry(entry.key) or entry)
-
-    return offered.listing(in_parallel(standing, offered.entries, workers=8))
+    entries = in_parallel(lambda entry: entry.pointing_at(kept(entry) or entry), offered.entries, workers=8)
+    return offered.with_entries(entries)

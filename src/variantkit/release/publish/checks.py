@@ -1,22 +1,35 @@
 """What `publish` refuses, and what it warns of."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import IO, cast
 
+import zstandard
+
+from variantkit.archives.compression import ChunkReader
+from variantkit.archives.extraction import ArchiveError, tar_entries
 from variantkit.errors import InputError, IntegrityError
 from variantkit.model.install.settings import Trust
 from variantkit.model.policy.toolchain import HOST_TOOLCHAIN
 from variantkit.model.recipe.recipe import Recipe
 from variantkit.model.recipe.tables import ANY_PLATFORM
-from variantkit.model.release.part import Part
-from variantkit.oci.copying import Copy
+from variantkit.model.release.part import FileRecord, Part
+from variantkit.net.parallel import in_parallel
+from variantkit.oci.blobs import drain, verified_with_progress
+from variantkit.oci.graph import Graph
 from variantkit.oci.repository import Repository
-from variantkit.repo.documents import Release
-from variantkit.repo.notices import find_yank
+from variantkit.repo.artifacts import Artifact, IndexEntry, read_part
+from variantkit.repo.copying import Copy
+from variantkit.repo.index import Release
+from variantkit.repo.status import find_yank
 from variantkit.repo.tagging import require_own_tags, require_unpublished
 from variantkit.reporter import Reporter
+from variantkit.system.files import CHUNK
 
 
-def check_whole(release: Release) -> None:
+def _check_consistent(release: Release) -> None:
     """Every module must have its core, and every runtime part that it uses."""
     parts = release.parts
     cores = {part.platform: part for part in parts if part.kind == "core"}
@@ -40,8 +53,8 @@ def check_whole(release: Release) -> None:
         )
 
 
-def _stands_for(part: Part, planned: Part) -> bool:
-    """Another toolchain gives another key, so its part counts if it has the recipe's source and options."""
+def _matches_plan(part: Part, planned: Part) -> bool:
+    """A part from another toolchain has another key. It counts if it has the recipe's source and options."""
     if part.toolchain == planned.toolchain:
         return part.key == planned.key
     return (part.label, part.family) == (planned.label, planned.family)
@@ -51,20 +64,22 @@ def absent_parts(release: Release, planned: Sequence[Part]) -> list[str]:
     """The labels of the matrix's parts that the release lacks."""
     by_label = {part.label: part for part in release.parts}
     modules = [part for part in planned if part.kind != "runtime"]
-    return [each.label for each in modules if each.label not in by_label or not _stands_for(by_label[each.label], each)]
+    return [
+        each.label for each in modules if each.label not in by_label or not _matches_plan(by_label[each.label], each)
+    ]
 
 
-def is_of_recipe(release: Release, planned: Sequence[Part]) -> bool:
+def _is_from_recipe(release: Release, planned: Sequence[Part]) -> bool:
     return {part.family for part in release.parts} <= {None, *(part.family for part in planned)}
 
 
-def _shortfall(release: Release, planned: list[Part]) -> tuple[str, str] | None:
-    """Why it is not the recipe's whole release, and how to make it so."""
+def _why_incomplete(release: Release, planned: list[Part]) -> tuple[str, str] | None:
+    """Why this is not the recipe's whole release, and what to do about it."""
     engine = release.engine
     if not planned:
-        unknown = f"There is no recipe for {engine.name}, so nothing says whether {engine.tag} is whole."
+        unknown = f"There is no recipe for {engine.name}, so it is not known whether {engine.tag} has all its parts."
         return None if engine.foreign else (unknown, "Name its project with --project DIR")
-    if not is_of_recipe(release, planned):
+    if not _is_from_recipe(release, planned):
         message = f"{engine.tag} was not built from the recipe's source, patches and options, as they are now."
         return message, "Put that source in the recipe and build again"
     if absent := absent_parts(release, planned):
@@ -74,11 +89,14 @@ def _shortfall(release: Release, planned: list[Part]) -> tuple[str, str] | None:
 
 
 def require_rebuilt(offered: Release, source: Repository, recipe: Recipe) -> None:
-    """Another toolchain's part has a key that no plan foresees, so the recipe that it records is asked."""
+    """Refuses a part that was built before `[rebuilds]` named it.
+
+    Its key cannot be predicted if another toolchain built it, so this checks the recipe that the part records.
+    """
     for artifact in (each for each in offered.artifacts if each.part.kind != "runtime"):
         part = artifact.part
         names = [name for name in (part.name, f"{part.platform}/{part.name}") if name in recipe.rebuilds]
-        built_by = source.contents(artifact)[1].provenance.get("recipe") if names else None
+        built_by = read_part(source, artifact)[1].provenance.get("recipe") if names else None
         if built_by and any(built_by.get("rebuilds", {}).get(name) != recipe.rebuilds[name] for name in names):
             raise InputError(f"{part.label} was built before [rebuilds] named it.", "Build it again, then publish.")
 
@@ -86,30 +104,30 @@ def require_rebuilt(offered: Release, source: Repository, recipe: Recipe) -> Non
 def check_release(
     release: Release, planned: list[Part], destination: Repository, reporter: Reporter, *, allow_partial: bool
 ) -> None:
-    shortfall = _shortfall(release, planned)
-    if shortfall and not allow_partial:
-        message, remedy = shortfall
+    incomplete = _why_incomplete(release, planned)
+    if incomplete and not allow_partial:
+        message, remedy = incomplete
         raise InputError(message, f"{remedy}. --allow-partial publishes it as it is.")
-    check_whole(release)
+    _check_consistent(release)
     engine = release.engine
     require_own_tags(destination, engine)
     require_unpublished(destination, release)
-    if notice := find_yank(destination, engine.name, engine.release, Trust()):
-        message = f"{engine.tag} is yanked from {destination.reference}: {notice.reason}"
-        if notice.digest != release.digest:
+    if record := find_yank(destination, engine.name, engine.release, Trust()):
+        message = f"{engine.tag} is yanked from {destination.reference}: {record.reason}"
+        if record.digest != release.digest:
             raise InputError(message, "Raise `revision` in the recipe.")
         reporter.warn(message)
-    if shortfall:
-        reporter.warn(shortfall[0])
+    if incomplete:
+        reporter.warn(incomplete[0])
 
 
 def check_copies(copies: Sequence[Copy], offered: Release, destination: Repository, reporter: Reporter) -> None:
-    obtainable = offered.manifest_digests
+    in_source = offered.manifest_digests
     for copy in copies:
         part = copy.entry.part
-        if copy.entry.digest not in obtainable:
+        if copy.entry.digest not in in_source:
             raise IntegrityError(
-                f"{destination.reference} has lost some of {copy.entry.label}; the source's copy has other bytes.",
+                f"{destination.reference} has lost some of {copy.entry.label}, and the source has another build of it.",
                 f"Publish from the build that made it, or delete the tag {copy.tag} there and raise `revision`.",
             )
         if isinstance(part, Part) and part.toolchain in (HOST_TOOLCHAIN, "foreign"):
@@ -118,3 +136,52 @@ def check_copies(copies: Sequence[Copy], offered: Release, destination: Reposito
             reporter.warn(
                 f"{part.label} was not built with a portable toolchain{f'; hosts need {needs}' if needs else ''}."
             )
+
+
+def _has_exactly(chunks: Iterator[bytes], files: Sequence[FileRecord]) -> bool:
+    """Whether the layer has these files and no others. Nothing is written to the disk."""
+    unseen = {file.path: file for file in files}
+    stream = zstandard.ZstdDecompressor().stream_reader(cast("IO[bytes]", ChunkReader(chunks)), read_across_frames=True)
+    try:
+        for entry in (each for each in tar_entries(stream) if each.kind != "directory"):
+            file = unseen.pop(entry.name, None)
+            if file is None or entry.content is None or entry.size != file.size:
+                return False
+            digest = hashlib.sha256()
+            for start in range(0, file.size, CHUNK):
+                digest.update(entry.content.read(min(CHUNK, file.size - start)))
+            if f"sha256:{digest.hexdigest()}" != file.digest:
+                return False
+    except (zstandard.ZstdError, ArchiveError):
+        return False
+    return not unseen
+
+
+def _files_by_layer(source: Repository, entry: IndexEntry) -> dict[str, tuple[FileRecord, ...]]:
+    """Empty for a newer variantkit's entry or config. Only the digests of its blobs can be checked."""
+    if isinstance(entry.part, Part):
+        with suppress(InputError):
+            return read_part(source, Artifact(entry.part, entry.manifest))[1].files
+    return {}
+
+
+def _check_entry(source: Repository, reporter: Reporter, entry: IndexEntry) -> None:
+    layers = _files_by_layer(source, entry)
+    for blob in Graph.read(source, entry.manifest).blobs.values():
+        with reporter.task(f"Checking {entry.name}", "bytes") as progress:
+            chunks = verified_with_progress(source.stream_blob(blob), blob, progress)
+            is_as_listed = blob.digest not in layers or _has_exactly(chunks, layers[blob.digest])
+            drain(chunks)
+        if not is_as_listed:
+            raise IntegrityError(
+                f"{entry.label} in {source.reference} does not hold the files that it lists, so it will not be signed.",
+                "Find out who wrote it there. To build it again under a new key, name it in the recipe's [rebuilds].",
+            )
+
+
+def check_contents(source: Repository, entries: Sequence[IndexEntry], reporter: Reporter) -> None:
+    """Reads every blob before signing, because a signature vouches for all the bytes that the index leads to.
+
+    Each entry must be the part that the index describes, and must hold exactly the files that it lists.
+    """
+    in_parallel(partial(_check_entry, source, reporter), entries)

@@ -20,6 +20,9 @@ from variantkit.model.base import canonical_json
 from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import FileRecord
 from variantkit.release.sbom.provenance import (
+    CI_PREFIX,
+    PREFIX,
+    TOOL,
     BundledPackage,
     CiRun,
     Details,
@@ -28,9 +31,8 @@ from variantkit.release.sbom.provenance import (
     SourcePin,
     origin_of,
 )
-from variantkit.release.sbom.summary import CI_PREFIX, PREFIX, TOOL
-from variantkit.repo.documents import Release
-from variantkit.repo.entries import IndexEntry
+from variantkit.repo.artifacts import IndexEntry
+from variantkit.repo.index import Release
 
 _GITHUB = re.compile(r"https://github\.com/(?P<owner>[\w.-]+)/(?P<name>[\w.-]+?)(\.git)?/?")
 _SHARED_LIBRARY = re.compile(r"lib/[^/]+\.(so(\.[0-9]+)*|dylib)")
@@ -47,14 +49,14 @@ def _properties(values: Mapping[str, object], prefix: str = PREFIX) -> list[Prop
     return [Property(name=prefix + name, value=str(value)) for name, value in values.items() if value]
 
 
-def _links(urls: Mapping[ExternalReferenceType, str | None]) -> list[ExternalReference]:
-    """Only those that are URLs: a git source may be `user@host:path`, or a directory."""
-    links = []
+def _references(urls: Mapping[ExternalReferenceType, str | None]) -> list[ExternalReference]:
+    """Skips what is not a URL. A git source may be `user@host:path` or a directory."""
+    references = []
     for kind, url in urls.items():
         if url and _URL.fullmatch(url):
             with suppress(InvalidUriException):
-                links.append(ExternalReference(type=kind, url=XsUri(url)))
-    return links
+                references.append(ExternalReference(type=kind, url=XsUri(url)))
+    return references
 
 
 def _purl(engine: Engine, pin: SourcePin) -> PackageURL | None:
@@ -80,19 +82,19 @@ def _pedigree(engine: Engine, origin: Provenance) -> Pedigree:
         version=pin.version or pin.commit or engine.version,
         purl=_purl(engine, pin),
         hashes=_hashes(pin.sha256),
-        external_references=_links(
+        external_references=_references(
             {ExternalReferenceType.VCS: pin.git, ExternalReferenceType.SOURCE_DISTRIBUTION: pin.url}
         ),
         properties=_properties({"upstream-commit": pin.upstream_commit}),
     )
-    # A part records its patches by name, and CycloneDX's own list of patches has no place for one.
+    # A part records only the names of its patches, and CycloneDX's list of patches has no field for a name.
     return Pedigree(ancestors=[source], notes=f"Patched with {', '.join(origin.patches)}." if origin.patches else None)
 
 
 def _engine(release: Release, origin: Provenance | None, run: CiRun | None) -> Component:
     engine, known = release.engine, origin or Provenance()
     run_url = run.url if run else None
-    links = {ExternalReferenceType.WEBSITE: known.upstream, ExternalReferenceType.BUILD_SYSTEM: run_url}
+    urls = {ExternalReferenceType.WEBSITE: known.upstream, ExternalReferenceType.BUILD_SYSTEM: run_url}
     return Component(
         bom_ref=engine.tag,
         type=ComponentType.APPLICATION,
@@ -102,7 +104,7 @@ def _engine(release: Release, origin: Provenance | None, run: CiRun | None) -> C
         hashes=_hashes(release.digest),
         purl=_purl(engine, known.source),
         pedigree=_pedigree(engine, origin) if origin else None,
-        external_references=_links(links),
+        external_references=_references(urls),
     )
 
 
@@ -117,7 +119,7 @@ def _file(entry: IndexEntry, file: FileRecord, kind: ComponentType, role: str) -
 
 
 def _contents(entry: IndexEntry, files: Iterable[FileRecord]) -> list[Component]:
-    """Its libraries and licences. Kernel data runs to thousands of files, and the part's digest covers it."""
+    """A part's libraries and licences. Kernel data is left out, because it can be thousands of files."""
     role = "vendor-library" if entry.part and entry.part.kind == "runtime" else "library"
     contents = []
     for file in files:
@@ -170,7 +172,7 @@ def _dependencies(release: Release, engine: Component, parts: Mapping[str, Compo
 
 
 def sbom_document(release: Release, details: Details, run: CiRun | None, *, is_brief: bool = False) -> bytes:
-    """The same bytes for one release and one run. A brief one leaves each part's files and tools out."""
+    """The same release and run always give the same bytes. A brief SBOM leaves out each part's files and tools."""
     engine = _engine(release, origin_of(release, details), run)
     parts = {entry.digest: _part(entry, details.get(entry.digest), is_brief=is_brief) for entry in release.entries}
     tool_names = {TOOL, *(tool for each in details.values() for tool in each.tools)}

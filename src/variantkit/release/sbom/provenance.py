@@ -1,4 +1,4 @@
-"""Where a release came from, as its parts and the CI's environment tell it."""
+"""Where a release came from, according to its parts, its stored SBOM and the CI environment."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -12,10 +12,14 @@ from variantkit.model.base import Name, Stored
 from variantkit.model.release.part import FileRecord
 from variantkit.net.parallel import in_parallel
 from variantkit.oci.repository import Repository
-from variantkit.repo.documents import PartConfig, Release
-from variantkit.repo.entries import Artifact
+from variantkit.oci.spec import json_object
+from variantkit.repo.artifacts import Artifact, PartConfig, read_part
+from variantkit.repo.index import Release
 
 _StoredT = TypeVar("_StoredT", bound=Stored)
+TOOL = "variantkit"
+PREFIX = "variantkit:"
+CI_PREFIX = f"{PREFIX}ci:"
 
 
 class SourcePin(Stored):
@@ -50,12 +54,8 @@ class Provenance(Stored):
     description: str = ""
 
 
-class _Toolchain(Stored):
-    toolchain: tuple[str, ...] = ()
-
-
 class BundledPackage(Stored):
-    """One of conda-forge's, whose libraries a part carries."""
+    """A conda-forge package whose libraries are in a part."""
 
     name: Name
     version: Name
@@ -65,7 +65,11 @@ class BundledPackage(Stored):
     license: Name
 
 
-class _Bundled(Stored):
+class _Tools(Stored):
+    toolchain: tuple[str, ...] = ()
+
+
+class _Packages(Stored):
     packages: tuple[BundledPackage, ...] = ()
 
 
@@ -85,15 +89,15 @@ class CiRun(Stored):
             "attempt": "GITHUB_RUN_ATTEMPT",
             "commit": "GITHUB_SHA",
         }
-        return read_if_sound(cls, {field: environment.get(name) or None for field, name in variables.items()})
+        return _read_if_valid(cls, {field: environment.get(name) or None for field, name in variables.items()})
 
     @property
     def url(self) -> str:
         return f"{self.server}/{self.repository}/actions/runs/{self.run_id}/attempts/{self.attempt}"
 
 
-def read_if_sound(model: type[_StoredT], written: object) -> _StoredT | None:
-    """Provenance has no fixed form, so what cannot be read is only unknown."""
+def _read_if_valid(model: type[_StoredT], written: object) -> _StoredT | None:
+    """Provenance has no fixed form, so anything that cannot be read is treated as unknown."""
     try:
         return model.model_validate(written)
     except ValidationError:
@@ -102,7 +106,7 @@ def read_if_sound(model: type[_StoredT], written: object) -> _StoredT | None:
 
 @dataclass(frozen=True)
 class PartDetails:
-    """What only a part's config tells."""
+    """The facts about a part that are in its config, but not in the index."""
 
     origin: Provenance | None
     """None for a vendor's part, and for a packed one."""
@@ -112,11 +116,12 @@ class PartDetails:
 
     @classmethod
     def of(cls, config: PartConfig) -> "PartDetails":
-        recorded = read_if_sound(_Toolchain, config.provenance) or _Toolchain()
-        files = tuple(file for layer in config.files.values() for file in layer)
-        bundled = read_if_sound(_Bundled, config.provenance) or _Bundled()
+        recorded = config.provenance
         return cls(
-            read_if_sound(Provenance, config.provenance.get("recipe")), recorded.toolchain, files, bundled.packages
+            origin=_read_if_valid(Provenance, recorded.get("recipe")),
+            tools=(_read_if_valid(_Tools, recorded) or _Tools()).toolchain,
+            files=tuple(file for layer in config.files.values() for file in layer),
+            packages=(_read_if_valid(_Packages, recorded) or _Packages()).packages,
         )
 
 
@@ -126,15 +131,58 @@ Details = Mapping[str, PartDetails]
 
 def read_details(repository: Repository, artifacts: Iterable[Artifact]) -> Details:
     def read(artifact: Artifact) -> tuple[str, PartDetails] | None:
-        with suppress(InputError):  # a later variantkit's config, which is copied all the same
-            return artifact.manifest.digest, PartDetails.of(repository.contents(artifact)[1])
+        with suppress(InputError):  # a newer variantkit's config cannot be read, but the part is still copied
+            return artifact.manifest.digest, PartDetails.of(read_part(repository, artifact)[1])
         return None
 
     return dict(filter(None, in_parallel(read, list(artifacts), workers=8)))
 
 
 def origin_of(release: Release, details: Details) -> Provenance | None:
-    """All its parts share one source, but a reused part may have an older description, so a core is asked first."""
+    """All parts share one source.
+
+    A reused part may describe it in older words, so a core's description is preferred.
+    """
     cores_first = sorted(release.artifacts, key=lambda artifact: artifact.part.kind != "core")
     known = (details.get(artifact.manifest.digest) for artifact in cores_first)
     return next((each.origin for each in known if each and each.origin), None)
+
+
+class _SbomItem(Stored):
+    name: str
+    value: str = ""
+
+
+class _SbomHash(Stored):
+    content: str
+
+
+class _SbomComponent(Stored):
+    hashes: tuple[_SbomHash, ...]
+
+
+class _SbomTools(Stored):
+    components: tuple[_SbomItem, ...]
+
+
+class _SbomMetadata(Stored):
+    component: _SbomComponent
+    tools: _SbomTools
+    properties: tuple[_SbomItem, ...] = ()
+
+
+def _metadata(sbom: bytes) -> _SbomMetadata | None:
+    return _read_if_valid(_SbomMetadata, json_object(sbom).get("metadata"))
+
+
+def is_sbom_of(sbom: bytes, digest: str) -> bool:
+    """Whether variantkit made this SBOM for that index. A signature covers this digest, but not the OCI subject."""
+    metadata = _metadata(sbom)
+    if metadata is None or TOOL not in (tool.name for tool in metadata.tools.components):
+        return False
+    return digest in (f"sha256:{each.content}" for each in metadata.component.hashes)
+
+
+def ci_run_in(sbom: bytes) -> CiRun | None:
+    properties = metadata.properties if (metadata := _metadata(sbom)) else ()
+    return _read_if_valid(CiRun, {each.name.removeprefix(CI_PREFIX): each.value for each in properties})

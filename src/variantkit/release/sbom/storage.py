@@ -1,27 +1,24 @@
-"""Keeps a release's SBOM beside it, as a referrer of its index. The first one published stands."""
+"""Stores a release's SBOM as a referrer of its index. The first one that is published is kept."""
 
 import os
 from dataclasses import replace
 
 from variantkit.errors import InputError, IntegrityError, NotFoundError
-from variantkit.model.base import digest_of
-from variantkit.oci.copying import is_complete
+from variantkit.model.release.tags import sbom_tag
 from variantkit.oci.cosign import Signer
-from variantkit.oci.referrers import amend_list, sound_list
+from variantkit.oci.graph import is_complete
+from variantkit.oci.referrers import intact_referrers, update_referrers
 from variantkit.oci.repository import Repository
 from variantkit.oci.spec import INDEX, MANIFEST, MAX_DOCUMENT_BYTES, Descriptor, Manifest, decode
-from variantkit.release.sbom.provenance import CiRun, Details, read_details
-from variantkit.release.sbom.summary import claims_about
-from variantkit.repo.bundles import MAX_SIGNATURES
-from variantkit.repo.documents import Release
-from variantkit.repo.statements import Statement, write_statement
-from variantkit.repo.tags import entry_tag, sbom_tag
+from variantkit.release.sbom.provenance import CiRun, Details, ci_run_in, is_sbom_of, read_details
+from variantkit.repo.index import Release
+from variantkit.repo.signatures import MAX_SIGNATURES, Attachment, write_attachment
 
 SBOM = "application/vnd.cyclonedx+json"
 
 
 def make_sbom(release: Release, details: Details, run: CiRun | None) -> bytes:
-    from variantkit.release.sbom.document import sbom_document  # noqa: PLC0415 - only an SBOM pays for its library
+    from variantkit.release.sbom.document import sbom_document  # noqa: PLC0415 - its library is slow to import
 
     content = sbom_document(release, details, run)
     if len(content) > MAX_DOCUMENT_BYTES:
@@ -30,84 +27,78 @@ def make_sbom(release: Release, details: Details, run: CiRun | None) -> bytes:
     return content
 
 
-def _blob_if_sound(repository: Repository, blob: Descriptor) -> bytes | None:
+def _intact_blob(repository: Repository, blob: Descriptor) -> bytes | None:
     try:
         return repository.small_blob(blob)
     except (NotFoundError, IntegrityError):
         return None
 
 
-def _remains(repository: Repository, name: str, release: Release) -> Statement | None:
+def _read_sbom(repository: Repository, name: str, release: Release) -> Attachment | None:
     """The release's SBOM under that tag or digest, with those of its signatures that are not lost."""
-    content = repository.find_sound_manifest(name)
+    content = repository.find_intact_manifest(name)
     if content is None:
         return None
     try:
         layers = decode(content, Manifest, "An SBOM").layers[: 1 + MAX_SIGNATURES]
-        document, *bundles = [_blob_if_sound(repository, layer) for layer in layers] or [None]
+        document, *bundles = [_intact_blob(repository, layer) for layer in layers] or [None]
     except InputError:
         return None
-    if document is None or claims_about(release.digest, document) is None:
+    if document is None or not is_sbom_of(document, release.digest):
         return None
-    return Statement(SBOM, document, tuple(filter(None, bundles)), Descriptor.of(release.content, INDEX))
+    return Attachment(SBOM, document, tuple(filter(None, bundles)), Descriptor.of(release.content, INDEX))
 
 
-def find_sbom(repository: Repository, release: Release) -> Statement | None:
+def find_sbom(repository: Repository, release: Release) -> Attachment | None:
     """No signature is checked. If its tag is lost, the list of referrers may still lead to it."""
-    if tagged := _remains(repository, sbom_tag(release.digest), release):
+    if tagged := _read_sbom(repository, sbom_tag(release.digest), release):
         return tagged
     try:
-        listed = [each.digest for each in sound_list(repository, release.digest) if each.artifact_type == SBOM]
+        listed = [each.digest for each in intact_referrers(repository, release.digest) if each.artifact_type == SBOM]
     except InputError:
         return None
-    found = (_remains(repository, digest, release) for digest in listed[:MAX_SIGNATURES])
+    found = (_read_sbom(repository, digest, release) for digest in listed[:MAX_SIGNATURES])
     return next(filter(None, found), None)
 
 
-def _merged(standing: Statement | None, offered: Statement | None) -> Statement | None:
-    if standing is None or offered is None:
-        return standing or offered
-    if standing.content == offered.content:
-        bundles = tuple(dict.fromkeys((*standing.bundles, *offered.bundles)))
-        return replace(standing, bundles=bundles[:MAX_SIGNATURES])
-    # Those who require a signature could not use the one that is there.
-    return offered if offered.bundles and not standing.bundles else standing
+def _merged(stored: Attachment | None, offered: Attachment | None) -> Attachment | None:
+    if stored is None or offered is None:
+        return stored or offered
+    if stored.content == offered.content:
+        bundles = tuple(dict.fromkeys((*stored.bundles, *offered.bundles)))
+        return replace(stored, bundles=bundles[:MAX_SIGNATURES])
+    # Users who require a signature could not use an unsigned SBOM, so a signed one replaces it.
+    return offered if offered.bundles and not stored.bundles else stored
 
 
 def _is_lost(repository: Repository, referrer: Descriptor) -> bool:
     return referrer.artifact_type == SBOM and not is_complete(repository, referrer)
 
 
-def _is_stored(repository: Repository, release: Release, sbom: Statement) -> bool:
+def _is_stored(repository: Repository, release: Release, sbom: Attachment) -> bool:
     manifest = Descriptor.of(sbom.manifest, MANIFEST)
-    listed = sound_list(repository, release.digest)
+    listed = intact_referrers(repository, release.digest)
     return (
-        repository.find_sound_manifest(sbom_tag(release.digest)) == sbom.manifest
+        repository.find_intact_manifest(sbom_tag(release.digest)) == sbom.manifest
         and is_complete(repository, manifest)
         and manifest.digest in (each.digest for each in listed)
         and not any(_is_lost(repository, each) for each in listed)
     )
 
 
-def _retire(repository: Repository, release: Release, manifest: bytes) -> None:
-    """Release 0.1 reads every referrer to find a signature, so none that is named may be missing."""
-    descriptor = Descriptor.of(manifest, MANIFEST)
-    if not repository.is_local and is_complete(repository, descriptor):
-        # Quay stops serving a manifest that has lost its tag, and its referrers API may go on naming it.
-        repository.ensure_manifest(manifest, MANIFEST, entry_tag(descriptor.digest))
-    amend_list(repository, release.digest, [], is_dropped=lambda each: each.digest == descriptor.digest)
+def _store(repository: Repository, release: Release, sbom: Attachment) -> None:
+    written = write_attachment(repository, sbom, sbom_tag(release.digest))
+
+    def is_outdated(referrer: Descriptor) -> bool:
+        """Other tools' SBOMs stay listed, unless they are lost."""
+        if referrer.artifact_type != SBOM or referrer.digest == written.digest:
+            return False
+        return _is_lost(repository, referrer) or _read_sbom(repository, referrer.digest, release) is not None
+
+    update_referrers(repository, release.digest, [written], is_dropped=is_outdated)
 
 
-def _store(repository: Repository, release: Release, sbom: Statement) -> None:
-    tag = sbom_tag(release.digest)
-    before = repository.find_sound_manifest(tag)
-    if before and before != sbom.manifest and _remains(repository, digest_of(before), release):
-        _retire(repository, release, before)
-    written = write_statement(repository, sbom, tag)
-    amend_list(repository, release.digest, [written], is_dropped=lambda each: _is_lost(repository, each))
-
-
-def _lacks_signature(sbom: Statement, signer: Signer | None) -> bool:
+def _lacks_signature(sbom: Attachment, signer: Signer | None) -> bool:
     return signer is not None and not signer.has_signed(sbom.content, sbom.bundles)
 
 
@@ -121,19 +112,18 @@ def attach_sbom(source: Repository, destination: Repository, release: Release, s
     """The parts and the index must be in the destination. If it has no SBOM and the source has, that one is taken."""
     sbom = find_sbom(destination, release) or find_sbom(source, release)
     if sbom is None or _lacks_signature(sbom, signer):
-        # Only what was made here is signed. Of an earlier SBOM, the run that it names is kept.
-        claims = claims_about(release.digest, sbom.content) if sbom else None
-        run = claims.run if claims else CiRun.of_environment(os.environ)
+        # Sign only an SBOM that was made here. If there was an earlier one, keep the CI run that it names.
+        run = ci_run_in(sbom.content) if sbom else CiRun.of_environment(os.environ)
         content = make_sbom(release, read_details(destination, release.artifacts), run)
         bundles = sbom.bundles if sbom and sbom.content == content else ()
         if signer:
             bundles = (signer.sign(content), *bundles)[:MAX_SIGNATURES]
-        sbom = Statement(SBOM, content, bundles, Descriptor.of(release.content, INDEX))
+        sbom = Attachment(SBOM, content, bundles, Descriptor.of(release.content, INDEX))
     _store(destination, release, sbom)
 
 
 def copy_sbom(source: Repository, destination: Repository, published: Release) -> None:
-    """Also to a partial mirror: a referrer's subject need not be there."""
+    """The destination may be a partial mirror, because a referrer's subject need not exist."""
     offered = find_sbom(source, published)
     if offered and (sbom := _merged(find_sbom(destination, published), offered)):
         _store(destination, published, sbom)

@@ -23,7 +23,7 @@ class Support:
     """`cpu`, or a runtime."""
     device: str
     part: str | None
-    """What it would install. None if it is not served."""
+    """The part that such a host would install, or None if it is not served."""
     is_fallback: bool = False
     """Whether that part's code was made for another level or device."""
     note: str = ""
@@ -45,7 +45,7 @@ class _Platform:
     variants: Variants
 
     def _selector(self, flags: Iterable[str], runtime: str = "none", device: Device | None = None) -> Selector:
-        """Its libraries and drivers have no version, which refuses nothing."""
+        """The imagined host's libraries and drivers have no version, so no part is refused because of them."""
         system, architecture = self.name.split("/")
         cpu = Cpu(flags=tuple(KNOWN_FLAGS.intersection((*self.variants.platforms[self.name].baseline, *flags))))
         host = Host.model_validate({"os": system, "arch": architecture, "cpu": cpu})
@@ -59,7 +59,7 @@ class _Platform:
 
     def cpus(self, also: Sequence[Part]) -> Iterator[Support]:
         levels = {name: self.variants.level_flags(self.name, name) for name in self.variants.levels(self.name)}
-        # A level does not list all that its CPUs have, and a packed build may use the rest.
+        # A level does not list every flag that its CPUs have, and a packed build may use the others.
         unlisted = self._flags_needed(self.parts).difference(*levels.values())
         for part in (*self.parts, *also):
             if part.kind == CPU and part.module:
@@ -84,11 +84,13 @@ class _Platform:
     def gpus(self, also: Sequence[Part]) -> Iterator[Support]:
         known = all_rules(self.variants)
         for rules in known:
-            held = [part.requires for part in (*self.parts, *also) if (part.kind, part.runtime) == ("gpu", rules.name)]
-            if held or rules.is_built_for(self.name):
-                yield from (self._gpu_support(rules, device) for device in rules.typical_devices(self.name, held))
-        later = {part.runtime or "" for part in self.parts if part.kind == "gpu"} - {rules.name for rules in known}
-        for runtime in sorted(later):
+            present = [
+                part.requires for part in (*self.parts, *also) if (part.kind, part.runtime) == ("gpu", rules.name)
+            ]
+            if present or rules.is_built_for(self.name):
+                yield from (self._gpu_support(rules, device) for device in rules.typical_devices(self.name, present))
+        unknown = {part.runtime or "" for part in self.parts if part.kind == "gpu"} - {rules.name for rules in known}
+        for runtime in sorted(unknown):
             yield Support(self.name, runtime, "any device", None, note="this variantkit does not know it; upgrade")
 
     def _gpu_support(self, rules: RuntimeRules, device: Device) -> Support:
@@ -118,7 +120,7 @@ def _outcome(selector: Selector) -> Selection | UnfitError:
 
 
 def _why_not(error: UnfitError) -> str:
-    """The selector's reason, unless that would go through every part's targets, or blame an imagined --gpu."""
+    """The selector's reason. Two are reworded: one lists every part's targets, and one blames a --gpu not given."""
     plainer = {
         Cause.NO_CODE: "no part has code for it",
         Cause.NOT_REQUESTED: "its programs link a GPU part, and cannot start without that GPU",
@@ -127,7 +129,7 @@ def _why_not(error: UnfitError) -> str:
 
 
 def coverage(engine: str, parts: Sequence[Part], variants: Variants, also: Sequence[Part] = ()) -> list[Support]:
-    """For each platform that has a core. The levels, targets and platforms of the parts in `also` get rows too."""
+    """Rows for each platform that has a core. The levels, targets and platforms of `also` get rows too."""
     rows: list[Support] = []
     with_core = {part.platform for part in (*parts, *also) if part.kind == "core"}
     for name in (name for name in variants.platforms if name in with_core):

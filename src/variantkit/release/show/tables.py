@@ -7,15 +7,15 @@ from typing import Any
 
 from variantkit.model.install.cost import size
 from variantkit.model.policy.variants import Variants
+from variantkit.release.show.comparison import Json
 from variantkit.release.show.coverage import CPU
-from variantkit.release.show.document import Json
 
 Row = tuple[str, ...]
 Section = tuple[str, list[Row]]
 """A heading and its table."""
 
 _DEVICES_WIDTH = 28
-_SIGNATURES = {
+_SIGNATURE_TEXT = {
     "verified": "signed by the trusted key or identity",
     "unchecked": "signed, but not verified",
     "unsigned": "not signed",
@@ -27,7 +27,7 @@ def _words(value: Any) -> str:  # noqa: ANN401 - any JSON value
     return ", ".join(value) if isinstance(value, list) else str(value or "none")
 
 
-def _standing(shown: Json) -> str:
+def _status(shown: Json) -> str:
     if shown["yanked"]:
         return f"YANKED: {shown['yanked']['reason'] or 'the reason is unknown'}"
     own = f"{shown['version']}-{shown['revision']}"
@@ -41,9 +41,9 @@ def _standing(shown: Json) -> str:
 def _summary(shown: Json) -> Iterator[Row]:
     yield "from", shown["from"] + (", a partial mirror" if shown["partial"] else "")
     yield "digest", shown["digest"]
-    yield "standing", _standing(shown)
-    yield "signature", _SIGNATURES[shown["signature"]]
-    yield "SBOM", _SIGNATURES[shown["sbom"]] if shown["sbom"] else "none; --sbom makes one"
+    yield "status", _status(shown)
+    yield "signature", _SIGNATURE_TEXT[shown["signature"]]
+    yield "SBOM", _SIGNATURE_TEXT[shown["sbom"]] if shown["sbom"] else "none; --sbom makes one"
     yield "programs", _words(shown["programs"])
     if source := shown["source"]:
         commit = source["pin"].get("upstream_commit")
@@ -58,8 +58,8 @@ def _summary(shown: Json) -> Iterator[Row]:
 
 def _part(part: Json) -> Row:
     if part["skipped"]:
-        return part["name"], "", "", "from a later variantkit; this one never installs it"
-    # A level's flags go without saying.
+        return part["name"], "", "", "needs a newer variantkit; this one never installs it"
+    # A CPU part's flags follow from its name.
     implied = ("libc", "cpu_flags") if part["kind"] == CPU else ("libc",)
     needs = [f"{name} {_words(value)}" for name, value in part["requires"].items() if name not in implied]
     if part["requires"].get("libc") == "musl":
@@ -137,12 +137,15 @@ def _support_change(change: Json) -> tuple[Json, str, str]:
     return after, "LOST" if change["change"] == "lost" else change["change"], answer
 
 
-def _changes(changes: Json, titles: Mapping[str, str]) -> Iterator[Section]:
-    against = changes["against"]
-    facts: list[Row] = [(name, _from_to(pair)) for name, pair in changes["facts"].items()]
+def _comparison(comparison: Json, titles: Mapping[str, str]) -> Iterator[Section]:
+    against = comparison["against"]
+    facts: list[Row] = [(name, _from_to(pair)) for name, pair in comparison["facts"].items()]
     yield f"Against {against}", facts or [("the same source, patches, programs and tools",)]
-    yield f"Parts against {against} ({changes['unchanged_parts']} unchanged)", list(map(_part_change, changes["parts"]))
-    by_platform = _by_platform(each | {"platform": each["after"]["platform"]} for each in changes["support"])
+    yield (
+        f"Parts against {against} ({comparison['unchanged_parts']} unchanged)",
+        list(map(_part_change, comparison["parts"])),
+    )
+    by_platform = _by_platform(each | {"platform": each["after"]["platform"]} for each in comparison["support"])
     for platform, rows in by_platform.items():
         yield f"Served on {platform}, against {against}", _device_rows(map(_support_change, rows), titles)
     if not by_platform:
@@ -156,5 +159,5 @@ def sections(shown: Json, variants: Variants) -> list[Section]:
         *_parts(shown),
         *_support(shown, titles),
         _toolchains(shown),
-        *(_changes(shown["changes"], titles) if shown["changes"] else ()),
+        *(_comparison(shown["changes"], titles) if shown["changes"] else ()),
     ]

@@ -1,4 +1,4 @@
-"""Which parts each name in `[matrix]` means. A name that means none is a mistake."""
+"""Reads `[matrix]` in variants.toml, and lists the parts that a full release has."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -8,15 +8,21 @@ from variantkit.config.reader import Location
 from variantkit.errors import InputError
 from variantkit.model.base import nearest, suggest
 from variantkit.model.install.preferences import GpuChoice
+from variantkit.model.policy.toolchain import ToolchainDefinition
 from variantkit.model.policy.variants import Exclusion
+from variantkit.model.recipe.recipe import Recipe
 from variantkit.model.release.part import Part
 from variantkit.model.spelling import platform_name
+from variantkit.plan import Inputs, PlannedPart, Planner, flattened, plan_page
+from variantkit.runtimes import RUNTIMES
+from variantkit.sources.sources import Sources
+from variantkit.toolchains.toolchain import Toolchain
 
 
 class _Faults(dict[Location, str]):
     @contextmanager
     def at(self, *place: str | int) -> Iterator[None]:
-        """Notes a mistake and goes on, so that all are reported together."""
+        """Records a mistake and continues, so that all mistakes are reported together."""
         try:
             yield
         except InputError as error:
@@ -30,7 +36,7 @@ def _engine(word: str, project: Project) -> str:
     return engine
 
 
-def listed_engines(project: Project) -> list[str]:
+def _listed_engines(project: Project) -> list[str]:
     known, faults = project.engines(), _Faults()
     engines = []
     for place, word in enumerate(project.variants.matrix.engines or known):
@@ -41,19 +47,19 @@ def listed_engines(project: Project) -> list[str]:
     return list(dict.fromkeys(engines))
 
 
-class MatrixNames:
+class _MatrixTable:
     def __init__(self, project: Project, offered: Sequence[Part]) -> None:
         """`offered` are the cores and modules that the toolchain can build, of every runtime."""
         self._project, self._variants, self._offered = project, project.variants, offered
-        self._engines = listed_engines(project)
+        self._engines = _listed_engines(project)
         self._faults = _Faults()
 
     def labels_for(self, engine: str) -> set[str]:
-        """Of the offered parts that the table keeps for this engine."""
+        """The labels of the offered parts that the table keeps for this engine."""
         matrix = self._variants.matrix
         parts = self._on_listed_platforms()
         kept = [part for part in parts if self._is_essential(part)]
-        # With a platform misspelt, the names that only it has would look wrong too.
+        # If a platform is misspelt, do not also report the names that exist only on that platform.
         scope = self._offered if self._faults else parts
         for place, word in enumerate(("all",) if matrix.cpu is None else matrix.cpu):
             with self._faults.at("cpu", place):
@@ -133,7 +139,7 @@ class MatrixNames:
         raise InputError(f"'{word}' is not a CPU level, a GPU part or a runtime.", hint)
 
     def _excluded(self, exclusion: Exclusion, engine: str) -> Sequence[Part]:
-        """It may name what the lists leave out already, so that to narrow them for a while breaks nothing."""
+        """An exclusion may name parts that the lists already leave out. So narrowing a list never makes it invalid."""
         owner = _engine(exclusion.engine, self._project) if exclusion.engine else None
         parts = self._offered if exclusion.platform is None else self._on_platform(exclusion.platform)
         if exclusion.part:
@@ -152,3 +158,49 @@ def _within(scope: Sequence[Part], word: str, named: Sequence[Part]) -> list[Par
         return parts
     others = " and ".join(dict.fromkeys(part.platform for part in named))
     raise InputError(f"'{word}' exists only on {others}.", "Take it out, or name that platform.")
+
+
+def definition_of(project: Project, toolchain: str) -> ToolchainDefinition:
+    if (definition := project.toolchain(toolchain)) is None:
+        raise InputError("A matrix needs a defined toolchain, not this machine's.", "Use --toolchain portable.")
+    return definition
+
+
+def matrix_engines(project: Project, named: Sequence[str] = ()) -> list[str]:
+    """The named engines, or else those of `[matrix]`. Each appears once, under its usual name."""
+    return list(dict.fromkeys(map(project.engine_named, named))) or _listed_engines(project)
+
+
+def _buildable_parts(project: Project, inputs: Inputs, toolchain: str) -> list[PlannedPart]:
+    """Every core and module that the toolchain can build, whether or not the recipe has its runtime."""
+    definition = definition_of(project, toolchain)
+    runtimes = [name for name in project.variants.runtimes if name in definition.runtimes and name in RUNTIMES]
+    offered = []
+    for platform in definition.platforms:
+        planner = Toolchain(project, toolchain, platform).planner(inputs, runtimes)
+        offered += [planner.core(), *planner.cpus()]
+        offered += [planned for toolkit in planner.toolkits for planned in planner.gpus(toolkit)]
+    return offered
+
+
+def _check_rebuilds(project: Project, recipe: Recipe, parts: Sequence[PlannedPart]) -> None:
+    names = [name for each in parts for name in (each.part.name, f"{each.part.platform}/{each.part.name}")]
+    faults: dict[Location, str] = {
+        ("rebuilds", name): f"not a part of {recipe.name}. {suggest(name, names)}"
+        for name in recipe.rebuilds
+        if name not in names
+    }
+    if faults:
+        raise project.recipe_faults(recipe.name, faults)
+
+
+def release_parts(project: Project, engine: str, toolchain: str) -> list[PlannedPart]:
+    """Each vendor part comes just before the first module that uses it."""
+    inputs = Sources(project, engine).inputs
+    offered = _buildable_parts(project, inputs, toolchain)
+    labels = _MatrixTable(project, [each.part for each in offered]).labels_for(engine)
+    own = [each for each in offered if each.part.runtime in (None, *inputs.recipe.runtimes)]
+    kept = flattened(each for each in own if each.part.label in labels)
+    pages = plan_page(Planner.for_any_machine(inputs, project.variants, own[0].part.platform))
+    _check_rebuilds(project, inputs.recipe, [*flattened(own), *pages])
+    return [*kept, *pages] if kept else []

@@ -1,62 +1,39 @@
-"""How a part's config and a release's index are written. Pure."""
+"""A release: one OCI index that lists all its parts."""
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import Field
-
 from variantkit.errors import InputError
-from variantkit.model.base import Digest, Format, Stored, canonical_json, digest_of
+from variantkit.model.base import canonical_json, digest_of
 from variantkit.model.release.engine import Engine
-from variantkit.model.release.part import MAX_FILES, FileRecord, Part
+from variantkit.model.release.part import Part
+from variantkit.oci.repository import Repository
 from variantkit.oci.spec import (
-    INDEX,
-    MANIFEST,
     MAX_DOCUMENT_BYTES,
     MAX_ENTRIES,
-    TITLE_NOTE,
-    Descriptor,
+    TITLE_ANNOTATION,
     Index,
-    Manifest,
-    as_note,
-    as_written,
+    compact_json,
     decode,
+    json_object,
 )
-from variantkit.repo.entries import Artifact, IndexEntry
+from variantkit.repo.artifacts import Artifact, IndexEntry
 
-__all__ = ["INDEX", "MANIFEST", "Artifact", "Descriptor", "Manifest", "PartConfig", "Release", "decode"]
-
-PART = "application/vnd.variantkit.part.v1"
-PART_CONFIG = "application/vnd.variantkit.part.config.v1+json"
 RELEASE = "application/vnd.variantkit.release.v1"
 
-ENGINE_NOTE = "io.variantkit.engine"
-SUBSET_NOTE = "io.variantkit.subset-of"
-
-MAX_CONFIG_BYTES = 64 << 20
-"""Room for MAX_FILES files with paths of 500 characters."""
-
-
-class PartConfig(Stored):
-    format: Format = 1
-    part: Part
-    files: dict[Digest, tuple[FileRecord, ...]] = Field(description="By layer.")
-    provenance: dict[str, Any] = Field(default={}, description="The resolved recipe, options and toolchain versions.")
-
-    @property
-    def is_oversized(self) -> bool:
-        return sum(map(len, self.files.values())) > MAX_FILES
+ENGINE_ANNOTATION = "io.variantkit.engine"
+SUBSET_ANNOTATION = "io.variantkit.subset-of"
 
 
 def is_release_index(content: bytes) -> bool:
-    """Whether any variantkit wrote it, even one whose format this one cannot read."""
-    notes = as_written(content).get("annotations")
-    return isinstance(notes, dict) and ENGINE_NOTE in notes
+    """Whether variantkit wrote this index, even if its format is too new to read."""
+    annotations = json_object(content).get("annotations")
+    return isinstance(annotations, dict) and ENGINE_ANNOTATION in annotations
 
 
 def _artifacts(entries: Sequence[IndexEntry]) -> tuple[Artifact, ...]:
-    """A part that uses a skipped one cannot be judged either."""
+    """The parts among the entries. One that uses a skipped part is marked, so that it is never selected."""
     skipped = {entry.key: entry.name for entry in entries if entry.is_skipped}
     artifacts = []
     for entry in entries:
@@ -69,14 +46,14 @@ def _artifacts(entries: Sequence[IndexEntry]) -> tuple[Artifact, ...]:
     return tuple(artifacts)
 
 
-def _with_later_keys(new: dict[str, Any], written: dict[str, Any], understood: dict[str, Any]) -> dict[str, Any]:
-    """`new`, and the keys of `written` that were lost when it was read as `understood`."""
+def _with_unknown_keys(new: dict[str, Any], written: dict[str, Any], understood: dict[str, Any]) -> dict[str, Any]:
+    """Adds to `new` the keys of `written` that this variantkit does not know, which are absent from `understood`."""
     merged = dict(new)
     for key, value in written.items():
         if key not in understood:
             merged[key] = value
         elif isinstance(value, dict) and isinstance(new.get(key), dict):
-            merged[key] = _with_later_keys(new[key], value, understood[key])
+            merged[key] = _with_unknown_keys(new[key], value, understood[key])
     return merged
 
 
@@ -90,43 +67,43 @@ class Release:
     subset_of: str | None = None
     """In a partial mirror, the digest of the whole release's index."""
     entries: tuple[IndexEntry, ...] = ()
-    """All that the index lists, skipped entries too."""
+    """Everything that the index lists, including skipped entries."""
 
     @classmethod
     def assemble(cls, engine: Engine, artifacts: Iterable[Artifact], subset_of: str | None = None) -> "Release":
-        notes = {ENGINE_NOTE: as_note(engine), TITLE_NOTE: engine.name}
-        empty = cls.decode(Index(artifact_type=RELEASE, manifests=(), annotations=notes).encode())
+        annotations = {ENGINE_ANNOTATION: compact_json(engine), TITLE_ANNOTATION: engine.name}
+        empty = cls.decode(Index(artifact_type=RELEASE, manifests=(), annotations=annotations).encode())
         entries = sorted(map(IndexEntry.of, artifacts), key=lambda entry: entry.order)
-        return empty.listing(entries, subset_of=subset_of)
+        return empty.with_entries(entries, subset_of=subset_of)
 
     @classmethod
     def decode(cls, content: bytes) -> "Release":
-        if "layers" in as_written(content):
+        if "layers" in json_object(content):
             raise InputError("That tag holds an image, not a variantkit release.", "Name the repository of its parts.")
         index = decode(content, Index, "The release's index")
-        notes = index.annotations or {}
-        if ENGINE_NOTE not in notes:
+        annotations = index.annotations or {}
+        if ENGINE_ANNOTATION not in annotations:
             raise InputError("That tag is not a variantkit release.", "Check the repository's name.")
         if len(index.manifests) > MAX_ENTRIES:
             raise InputError(f"The release lists more than {MAX_ENTRIES} parts.", "Check the repository's name.")
-        engine = decode(notes[ENGINE_NOTE], Engine, "The release's index")
-        entries = tuple(map(IndexEntry.read, index.manifests, as_written(content)["manifests"]))
-        return cls(engine, _artifacts(entries), content, notes.get(SUBSET_NOTE), entries)
+        engine = decode(annotations[ENGINE_ANNOTATION], Engine, "The release's index")
+        entries = tuple(map(IndexEntry.read, index.manifests, json_object(content)["manifests"]))
+        return cls(engine, _artifacts(entries), content, annotations.get(SUBSET_ANNOTATION), entries)
 
-    def listing(
+    def with_entries(
         self, entries: Sequence[IndexEntry], *, engine: Engine | None = None, subset_of: str | None = None
     ) -> "Release":
-        """The same release with other entries. Whatever else its index holds stays, known or not."""
-        written = as_written(self.content)
-        notes = {key: value for key, value in written["annotations"].items() if key != SUBSET_NOTE}
+        """The same release with other entries. The rest of the index is kept, including unknown keys."""
+        written = json_object(self.content)
+        annotations = {key: value for key, value in written["annotations"].items() if key != SUBSET_ANNOTATION}
         if subset_of:
-            notes[SUBSET_NOTE] = subset_of
+            annotations[SUBSET_ANNOTATION] = subset_of
         if engine and engine != self.engine:
-            fields = _with_later_keys(
-                as_written(as_note(engine)), as_written(notes[ENGINE_NOTE]), self.engine.model_dump()
+            fields = _with_unknown_keys(
+                json_object(compact_json(engine)), json_object(annotations[ENGINE_ANNOTATION]), self.engine.model_dump()
             )
-            notes[ENGINE_NOTE] = canonical_json(fields).decode()
-        index = written | {"manifests": [entry.fields for entry in entries], "annotations": notes}
+            annotations[ENGINE_ANNOTATION] = canonical_json(fields).decode()
+        index = written | {"manifests": [entry.fields for entry in entries], "annotations": annotations}
         if index == written:
             return self
         content = canonical_json(index)
@@ -140,11 +117,16 @@ class Release:
 
     def subset(self, digests: Container[str]) -> "Release":
         """The index of a partial mirror that holds these manifests."""
-        return self.listing([entry for entry in self.entries if entry.digest in digests], subset_of=self.digest)
+        return self.with_entries([entry for entry in self.entries if entry.digest in digests], subset_of=self.digest)
 
     @property
     def digest(self) -> str:
         return digest_of(self.content)
+
+    @property
+    def whole_digest(self) -> str:
+        """The digest of the index as it was published, even if this is a partial mirror's subset of it."""
+        return self.subset_of or self.digest
 
     @property
     def manifest_digests(self) -> set[str]:
@@ -152,7 +134,7 @@ class Release:
 
     @property
     def keys(self) -> set[str]:
-        """Of its parts, skipped ones too."""
+        """The keys of its parts, including skipped ones."""
         return {entry.key for entry in self.entries if entry.key}
 
     @property
@@ -162,3 +144,14 @@ class Release:
     def artifacts_of(self, parts: Iterable[Part]) -> list[Artifact]:
         by_key = {artifact.part.key: artifact for artifact in self.artifacts}
         return [by_key[part.key] for part in parts]
+
+
+def find_release(repository: Repository, tag: str) -> Release | None:
+    content = repository.find_manifest(tag)
+    return Release.decode(content) if content else None
+
+
+def find_intact_release(repository: Repository, tag: str) -> Release | None:
+    """Like `find_release`, but also None if the manifest is damaged or is another tool's image."""
+    content = repository.find_intact_manifest(tag)
+    return Release.decode(content) if content and is_release_index(content) else None

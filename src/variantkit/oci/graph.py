@@ -1,15 +1,61 @@
-"""All that a repository's tags lead to, other tools' images included."""
+"""Follows references from indexes to manifests, and from manifests to blobs."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from variantkit.errors import InputError, IntegrityError, NotFoundError
 from variantkit.model.base import digest_of
 from variantkit.net.parallel import in_parallel
 from variantkit.oci.repository import Repository
-from variantkit.oci.spec import INDEX_TYPES, as_written
+from variantkit.oci.spec import INDEX_TYPES, MAX_ENTRIES, Descriptor, Index, Manifest, decode, json_object
 
 _WORKERS = 8
+_MAX_DEPTH = 8
+
+
+@dataclass
+class Graph:
+    """A manifest and everything that it refers to. Reading it fails if a manifest is lost or damaged."""
+
+    manifests: dict[str, tuple[bytes, str]] = field(default_factory=dict)
+    """The content and media type, by digest. Each comes after those that it lists, which is the order to write them."""
+    blobs: dict[str, Descriptor] = field(default_factory=dict)
+    """By digest."""
+
+    @classmethod
+    def read(cls, repository: Repository, root: Descriptor) -> "Graph":
+        graph = cls()
+        graph._add(repository, root, depth=0)
+        return graph
+
+    def _add(self, repository: Repository, descriptor: Descriptor, depth: int) -> None:
+        what = f"The manifest {descriptor.digest}"
+        if descriptor.digest in self.manifests:
+            return
+        if not descriptor.is_manifest:
+            self.blobs[descriptor.digest] = descriptor
+            return
+        if depth > _MAX_DEPTH or len(self.manifests) > MAX_ENTRIES:
+            raise InputError(f"{what} is nested too deeply, or among too many others.", "Tell whoever published it.")
+        content = repository.described_manifest(descriptor)
+        if descriptor.media_type in INDEX_TYPES:
+            for child in decode(content, Index, what).manifests:
+                self._add(repository, child, depth + 1)
+        else:
+            manifest = decode(content, Manifest, what)
+            self.blobs |= {blob.digest: blob for blob in (manifest.config, *manifest.layers)}
+        self.manifests[descriptor.digest] = content, descriptor.media_type
+
+
+def is_complete(repository: Repository, manifest: Descriptor) -> bool:
+    """Whether the repository has the manifest and everything that it refers to."""
+    try:
+        blobs = Graph.read(repository, manifest).blobs
+    except (NotFoundError, IntegrityError):
+        return False
+    return all(map(repository.has_blob, blobs.values()))
 
 
 def _sizes(descriptors: object) -> dict[str, int]:
@@ -20,22 +66,25 @@ def _sizes(descriptors: object) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class Node:
-    """A manifest or an index. It is read loosely, since whatever it refers to must stay, sound or not."""
+    """A manifest or an index. It is read leniently, because even a malformed one keeps its blobs in use."""
 
     content: bytes
-    fields: dict[str, Any]
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        return json_object(self.content)
 
     @property
-    def kind(self) -> str:
+    def artifact_type(self) -> str:
         return str(self.fields.get("artifactType", ""))
 
     @property
     def is_index(self) -> bool:
         return "manifests" in self.fields
 
-    def note(self, name: str) -> str | None:
-        notes = self.fields.get("annotations")
-        return str(notes[name]) if isinstance(notes, dict) and name in notes else None
+    def annotation(self, name: str) -> str | None:
+        annotations = self.fields.get("annotations")
+        return str(annotations[name]) if isinstance(annotations, dict) and name in annotations else None
 
     @property
     def children(self) -> list[str]:
@@ -60,8 +109,10 @@ class Node:
 
 @dataclass
 class Inventory:
+    """Everything that a repository's tags lead to, including other tools' images."""
+
     tags: dict[str, str] = field(default_factory=dict)
-    """The digest under each."""
+    """The digest under each tag."""
     nodes: dict[str, Node] = field(default_factory=dict)
     """By digest. A lost manifest is absent."""
     untagged: list[str] = field(default_factory=list)
@@ -83,11 +134,11 @@ class Inventory:
         if content is None:
             return None
         digest = digest_of(content)
-        self.nodes[digest] = Node(content, as_written(content))
+        self.nodes[digest] = Node(content)
         return digest
 
     def below(self, roots: Iterable[str]) -> set[str]:
-        """These manifests, and all that they list."""
+        """The digests of these manifests, and of all that they list directly or indirectly."""
         found = set(roots)
         pending = list(found)
         while pending:

@@ -1,25 +1,19 @@
-"""The names of a repository's tags. Pure."""
+"""The names of the tags that variantkit writes in a repository."""
 
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable
 
-from variantkit.errors import InputError
 from variantkit.model.release.versions import CHANNEL_PATTERN, STABLE, release_order
 
-MAX_TAGS = 1_000_000
 _ENGINE = r"(?P<engine>[a-z][a-z0-9_-]{0,39})"
 _RELEASE = r"(?P<release>[0-9][A-Za-z0-9._]{0,39}-[0-9]{1,9})"
 VERSION_TAG = re.compile(f"{_ENGINE}-{_RELEASE}")
-NOTICE_TAG = re.compile(rf"{_ENGINE}\.(?:(?P<state>held|yanked)|in\.(?P<channel>{CHANNEL_PATTERN}))\.{_RELEASE}")
+STATUS_TAG = re.compile(rf"{_ENGINE}\.(?:(?P<state>held|yanked)|in\.(?P<channel>{CHANNEL_PATTERN}))\.{_RELEASE}")
 PART_TAG = re.compile(r"part-[0-9a-f]{32}")
 _OWN_TAG = re.compile(
     r"(?:part|entry|release|sbom|original|subset|signature|sha256|claim|changing|pruning)-[0-9a-f]{10}.*"
 )
-
-
-def too_many_tags(reference: str) -> InputError:
-    return InputError(f"{reference} may have at most {MAX_TAGS} tags.", "Use a repository of its own.")
 
 
 def short_digest(digest: str) -> str:
@@ -31,7 +25,7 @@ def part_tag(key: str) -> str:
 
 
 def entry_tag(digest: str) -> str:
-    """For a manifest that has no part's tag to keep it from being collected."""
+    """For a manifest that cannot have a part's tag. Without any tag, a registry would delete it."""
     return f"entry-{short_digest(digest)}"
 
 
@@ -40,7 +34,7 @@ def channel_tag(engine: str, channel: str = STABLE) -> str:
 
 
 def newest_tag(engine: str, channel: str = STABLE) -> str:
-    """Moved just after the channel's own tag, so that setting that one back shows."""
+    """A second tag on the channel's release. It reveals that the first has been set back."""
     return f"{channel_tag(engine, channel)}.newest"
 
 
@@ -73,16 +67,12 @@ def original_tag(digest: str) -> str:
 
 
 def subset_tag(release_digest: str, subset_digest: str = "") -> str:
-    """With no `subset_digest`, the start that all the release's subsets share."""
+    """Without `subset_digest`, this is the prefix that all of the release's subsets share."""
     return f"subset-{short_digest(release_digest)}-{short_digest(subset_digest)}"
 
 
 def signature_tag(digest: str) -> str:
     return f"signature-{short_digest(digest)}"
-
-
-def referrers_tag(digest: str) -> str:
-    return digest.replace(":", "-")
 
 
 def releases_by_engine(tags: Iterable[str]) -> dict[str, list[str]]:
@@ -94,7 +84,7 @@ def releases_by_engine(tags: Iterable[str]) -> dict[str, list[str]]:
 
 
 def is_reserved(tag: str, engines: Container[str]) -> bool:
-    """Whether a repository of these engines uses the tag, or would take it for one of its own."""
-    if any(pattern.fullmatch(tag) for pattern in (VERSION_TAG, NOTICE_TAG, _OWN_TAG)):
+    """Whether a repository of these engines uses this tag, or would mistake it for one of its own."""
+    if any(pattern.fullmatch(tag) for pattern in (VERSION_TAG, STATUS_TAG, _OWN_TAG)):
         return True
     return tag.partition(".")[0] in engines

@@ -1,4 +1,4 @@
-"""The documents of an ordinary container image, as any tool writes them. Pure."""
+"""The manifest and config of a container image, as any tool writes them. Pure."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
@@ -7,14 +7,14 @@ from pydantic import BeforeValidator, Field
 
 from variantkit.errors import InputError
 from variantkit.model.base import Digest, Stored
-from variantkit.oci.spec import MAX_ENTRIES, Descriptor
+from variantkit.oci.spec import MAX_ENTRIES, Descriptor, oci_platform
 
 IMAGE_CONFIG = "application/vnd.oci.image.config.v1+json"
 CONFIG_TYPES = (IMAGE_CONFIG, "application/vnd.docker.container.image.v1+json")
 PLAIN_LAYER = "application/vnd.oci.image.layer.v1.tar"
 GZIP_LAYER = f"{PLAIN_LAYER}+gzip"
 WHITEOUT = ".wh."
-"""Before a name in a layer, it deletes that file from the layers below."""
+"""A layer's file whose name has this prefix deletes that file from the layers below."""
 MAX_LAYERS = 125
 """Docker refuses a deeper image."""
 
@@ -27,18 +27,11 @@ _LAYER_STEMS = (
 _COMPRESSIONS = {"": "", "+gzip": "+gzip", ".gzip": "+gzip", "+zstd": "+zstd", ".zstd": "+zstd"}
 LAYER_TYPES = {stem + end: PLAIN_LAYER + own for stem in _LAYER_STEMS for end, own in _COMPRESSIONS.items()}
 """For each kind of layer that can be read, the name that OCI gives to the same bytes."""
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 ItemT = TypeVar("ItemT")
 # Go writes an empty list or map as null.
 Listed = Annotated[tuple[ItemT, ...], BeforeValidator(lambda value: () if value is None else value)]
 Mapped = Annotated[dict[str, ItemT], BeforeValidator(lambda value: {} if value is None else value)]
-
-
-def image_platform(platform: str) -> str:
-    """`linux/amd64` for variantkit's `linux/x86_64`."""
-    system, _, architecture = platform.partition("/")
-    return f"{system}/{_ARCHITECTURES.get(architecture, architecture)}"
 
 
 class ImageManifest(Stored):
@@ -47,7 +40,7 @@ class ImageManifest(Stored):
 
 
 class RunSettings(Stored):
-    """Those that an image passes on to one that is built on it. The rest describe its own program."""
+    """The settings that an image passes on to images built on it. The others describe its own program."""
 
     env: Listed[str] = Field(default=(), alias="Env")
     labels: Mapped[str] = Field(default={}, alias="Labels")
@@ -73,7 +66,7 @@ class ImageConfig(Stored):
 
 @dataclass(frozen=True)
 class Image:
-    """For one platform."""
+    """A container image for one platform."""
 
     digest: str
     layers: tuple[Descriptor, ...]
@@ -81,7 +74,7 @@ class Image:
 
     @property
     def platform(self) -> str:
-        return image_platform(f"{self.config.os}/{self.config.architecture}")
+        return oci_platform(f"{self.config.os}/{self.config.architecture}")
 
     @property
     def settings(self) -> RunSettings:
