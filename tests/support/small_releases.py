@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 from variantkit.config.project import Project
@@ -37,6 +38,19 @@ class Recorder(Reporter):
         self.messages.append(message)
 
     warn = note
+
+
+@dataclass(frozen=True)
+class NamingSigner:
+    """Stands in for cosign, which the integration tests run."""
+
+    key: str = "key"
+
+    def sign(self, content, **_options):
+        return f"{self.key} {digest_of(content)}".encode()
+
+    def has_signed(self, content, bundles):
+        return self.sign(content) in bundles
 
 
 class MemoryRegistry(Repository):
@@ -94,7 +108,7 @@ def packed(repository, part, text=None, provenance=None):
 
 
 def tag_as_newest(repository, content, engine):
-    """As release 0.1 did, pre-release or not."""
+    """Puts the engine's tags on it, even if it is a pre-release."""
     for tag in (engine.tag, engine.name, f"{engine.name}.newest"):
         repository.write_manifest(content, INDEX, tag)
 

@@ -1,4 +1,4 @@
-"""`mirror` and `publish` among rivals, after losses, and beside other tools' files."""
+"""`mirror` and `publish` beside other writers, after a destination has lost files, and beside other tools' images."""
 
 import json
 import shutil

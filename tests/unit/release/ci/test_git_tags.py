@@ -2,7 +2,7 @@
 
 import pytest
 
-from variantkit.release.ci.git_tags import next_pin, read_refs
+from variantkit.release.ci.git_tags import is_step_forward, next_pin, read_refs
 
 HEAD = 9
 
@@ -39,3 +39,11 @@ def test_a_pin_on_commit_1_moves(tags, version, expected):
     move = next_pin(commit(1), version, *read_refs(listing))
 
     assert (move and (move.commit, move.version)) == (expected and (commit(expected[0]), expected[1]))
+
+
+@pytest.mark.parametrize(
+    ("pinned", "offered", "moves"),
+    [("2.0rc1", "2.0", True), ("2.0rc1", "2.0rc2", True), ("1.9", "2.0rc1", False), ("2.0", "2.0.0", False)],
+)
+def test_bump_moves_forward_and_not_onto_a_prerelease(pinned, offered, moves):
+    assert is_step_forward(pinned, offered) == moves

@@ -1,3 +1,5 @@
+"""Exported container images: their layers, and the tags that they may take."""
+
 import gzip
 import os
 import random

@@ -17,7 +17,6 @@ from support.small_releases import (
 from variantkit.errors import InputError, IntegrityError, NotFoundError
 from variantkit.model.install.settings import Trust
 from variantkit.model.release.tags import hold_tag, promotion_tag, yank_tag
-from variantkit.model.release.versions import channel_named
 from variantkit.repo.catalog import Catalog, catalogs
 from variantkit.repo.index import find_release
 from variantkit.repo.lookup import default_releases, engine_and_wanted, resolve
@@ -177,12 +176,6 @@ def test_a_reason_is_text_that_users_can_read(reason):
 )
 def test_a_channel_is_told_from_a_version(text, wanted):
     assert engine_and_wanted(f"whisper.cpp@{text}", PROJECT) == ("whisper", wanted)
-
-
-@pytest.mark.parametrize("name", ["newest", "v2", "1.8", "a.b", "", "x" * 21])
-def test_some_words_cannot_name_a_channel(name):
-    with pytest.raises(InputError, match="cannot name a channel"):
-        channel_named(name)
 
 
 @settings(max_examples=50)

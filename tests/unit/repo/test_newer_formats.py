@@ -1,4 +1,4 @@
-"""Indexes that a later variantkit wrote: what is skipped, what is refused, and what is carried along."""
+"""Indexes that a newer variantkit wrote: what is skipped, what is refused, and what is copied unchanged."""
 
 import json
 

@@ -1,10 +1,9 @@
 """A release's SBOM in a repository: written once, restored, copied."""
 
 import json
-from dataclasses import dataclass
 
 import pytest
-from support.small_releases import MemoryRegistry, later_entry, put_release, with_entries
+from support.small_releases import MemoryRegistry, NamingSigner, later_entry, put_release, with_entries
 
 from variantkit.model.base import digest_of
 from variantkit.model.release.tags import sbom_tag
@@ -15,20 +14,6 @@ from variantkit.release.sbom.provenance import ci_run_in
 from variantkit.release.sbom.storage import SBOM, attach_sbom, copy_sbom, lacks_sbom
 from variantkit.repo.index import Release
 from variantkit.repo.signatures import Attachment, find_attachment, read_signatures, write_attachment, write_signatures
-
-
-@dataclass(frozen=True)
-class NamingSigner:
-    """Stands in for cosign, which test_show_registry.py runs."""
-
-    name: str = "key"
-
-    def sign(self, content, **_options):
-        return f"{self.name} {digest_of(content)}".encode()
-
-    def has_signed(self, content, bundles):
-        return self.sign(content) in bundles
-
 
 SIGNER = NamingSigner()
 
