@@ -57,7 +57,7 @@ class MemoryRegistry(Repository):
     """Has no lock, as a registry has none. `before_write` lets a test run a rival at the worst moment."""
 
     def __init__(self):
-        self.reference = f"memory-{id(self)}"
+        self.reference = f"memory.invalid/r{id(self)}"
         self.blobs, self.tagged = {}, {}
         self.before_write = lambda _tag: None
 

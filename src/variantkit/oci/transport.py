@@ -21,7 +21,7 @@ from variantkit.oci.spec import MAX_DOCUMENT_BYTES, json_object, too_large
 from variantkit.reporter import Reporter
 
 _LONGEST_CHALLENGE = 8192
-# A registry says these of sound content while another publisher is writing the same blob.
+# A registry may give these errors for valid content while another client is writing the same blob.
 _RETRIED_CODES = ("DIGEST_INVALID", "MANIFEST_BLOB_UNKNOWN")
 _REFUSED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 _LOG_IN = (

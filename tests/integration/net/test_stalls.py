@@ -1,5 +1,6 @@
 """Servers on loopback that stall, trickle, fail or garble their headers."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -173,6 +174,8 @@ def test_one_interrupt_stops_blocked_workers(tmp_path, blocked_in):
     def behave(handler):
         if "/blobs/" in handler.path:
             faults[blocked_in](handler)
+        elif "/tags/list" in handler.path:
+            handler.reply(200, json.dumps({"tags": source.tags()}).encode())
         else:
             content = source.find_manifest(handler.path.partition("/manifests/")[2])
             handler.reply(200 if content else 404, content or b"")

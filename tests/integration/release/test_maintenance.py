@@ -85,7 +85,7 @@ def test_a_channel_is_followed_across_upgrades(release, repository, tmp_path):
         assert version_in(vk_json(*command)) == version
     assert vk_json("list")["installed"][0]["channel"] == "nightly"
     assert version_in(vk_json("upgrade", env=other)) == "1.8.5"
-    assert "has no channels" in vk("install", "whisper@nightly", status=2).stderr
+    assert "has no channels" in vk("install", "whisper@nightly", "--from", "source", status=2).stderr
 
 
 def test_a_registry_cannot_promote_or_yank_on_its_own(small, repository, keys):
