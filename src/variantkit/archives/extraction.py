@@ -1,24 +1,31 @@
 """The one extractor, for parts, sources and wheels, and the one way to write a tar."""
 
+import errno
 import os
 import shutil
 import stat
+import sys
 import tarfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Literal, Protocol, cast
 
 from variantkit.errors import InputError
 from variantkit.system.files import CHUNK
 from variantkit.system.stopping import check_stopped
 
+if sys.version_info >= (3, 14):
+    import tarfile as tar_filters
+else:
+    from backports.zstd import tarfile as tar_filters
+
 MAX_BYTES = 64 << 30
 MAX_ENTRIES = 500_000
 # Any fixed time in the past: one in the future would make ninja regenerate for ever.
 EPOCH = 1_000_000_000
+_CONFLICTS = (errno.EEXIST, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP)
 
 
 class Readable(Protocol):
@@ -26,8 +33,8 @@ class Readable(Protocol):
 
 
 class ArchiveError(InputError):
-    def __init__(self, fault: str) -> None:
-        super().__init__(f"The archive was refused: {fault}.", "Get a sound copy from whoever made it.")
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"The archive was refused: {reason}.", "Get a good copy from whoever made it.")
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class Entry:
     content: Readable | None = None
 
 
-class _Forward:
+class _ForwardOnly:
     """Lets tarfile walk a stream without its own buffering, which halves the speed."""
 
     def __init__(self, stream: Readable) -> None:
@@ -65,7 +72,7 @@ class _Forward:
 
 
 def tar_entries(stream: Readable) -> Iterator[Entry]:
-    forward = _Forward(stream)
+    forward = _ForwardOnly(stream)
     try:
         with tarfile.open(fileobj=cast("IO[bytes]", forward), mode="r:") as archive:
             while member := archive.next():
@@ -77,12 +84,13 @@ def tar_entries(stream: Readable) -> Iterator[Entry]:
                 else:
                     yield Entry(member.name, "directory" if member.isdir() else "special", 0)
     except (tarfile.TarError, RecursionError, ValueError) as error:
-        raise ArchiveError(f"it is not a sound tar file ({error})") from None
+        raise ArchiveError(f"it is not a valid tar file ({error})") from None
 
 
-def _place(name: str, root: Path) -> Path:
-    path = PurePosixPath(name)
-    if path.is_absolute() or ".." in path.parts or "\0" in name:
+def _path_in(root: Path, name: str) -> Path:
+    """No link exists while files are written, so the name alone tells where a file lands."""
+    path = Path(name)
+    if path.anchor or ".." in path.parts or "\0" in name:
         raise ArchiveError(f"the path '{name}' leads outside it")
     return root / path
 
@@ -101,19 +109,16 @@ def _write(entry: Entry, content: Readable, path: Path) -> None:
     os.utime(path, (EPOCH, EPOCH))
 
 
-def _make_links(links: list[Entry], root: Path) -> None:
-    """Links come last, so that no file is ever written through one."""
-    for entry in links:
-        path = _place(entry.name, root)
-        if not entry.target or "\0" in entry.target:
-            raise ArchiveError(f"the link '{entry.name}' leads nowhere")
-        if Path(os.path.realpath(path.parent)) != path.parent:
-            raise ArchiveError(f"the link '{entry.name}' is inside another link")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.symlink_to(entry.target)
-    for entry in links:
-        if entry.target.startswith("/") or not Path(os.path.realpath(root / entry.name)).is_relative_to(root):
-            raise ArchiveError(f"the link '{entry.name}' leads outside it")
+def _make_symlink(entry: Entry, root: Path) -> None:
+    # The filter must see the name as Path reads it: to the filter, `a/.` would lie inside `a`.
+    link = tar_filters.TarInfo(Path(entry.name).as_posix())
+    link.type, link.linkname = tarfile.SYMTYPE, entry.target
+    try:
+        target = tar_filters.data_filter(link, str(root)).linkname
+    except (tar_filters.FilterError, ValueError):
+        raise ArchiveError(f"the link '{entry.name}' leads outside it") from None
+    (root / entry.name).parent.mkdir(parents=True, exist_ok=True)
+    (root / entry.name).symlink_to(target)
 
 
 def extract(
@@ -125,14 +130,13 @@ def extract(
     links: bool = False,
 ) -> None:
     """Unpack into the empty directory `root`, which the caller discards if this raises."""
-    root = root.resolve()
     symlinks = []
     try:
         for count, entry in enumerate(entries, 1):
             check_stopped()
-            path = _place(entry.name, root)
+            path = _path_in(root, entry.name)
             is_copy = entry.kind == "hardlink" and links
-            max_bytes -= _place(entry.target, root).stat().st_size if is_copy else entry.size
+            max_bytes -= _path_in(root, entry.target).stat().st_size if is_copy else entry.size
             if count > max_entries or max_bytes < 0 or entry.size < 0:
                 raise ArchiveError(f"it holds more {'entries' if count > max_entries else 'bytes'} than it may")
             if entry.content:
@@ -142,14 +146,16 @@ def extract(
             elif entry.kind == "symlink" and links:
                 symlinks.append(entry)
             elif is_copy:
-                shutil.copy2(_place(entry.target, root), path)
+                shutil.copy2(root / entry.target, path)
             else:
                 raise ArchiveError(f"'{entry.name}' is a link or a device")
-        _make_links(symlinks, root)
-    except (FileExistsError, FileNotFoundError, NotADirectoryError, IsADirectoryError, shutil.SameFileError):
-        raise ArchiveError("two of its entries conflict") from None
-    except (zlib.error, EOFError) as error:
-        raise ArchiveError(f"it is damaged ({error})") from None
+        # Links come last, so that no file is ever written through one.
+        for entry in symlinks:
+            _make_symlink(entry, root)
+    except OSError as error:
+        if error.errno in _CONFLICTS or isinstance(error, shutil.SameFileError):
+            raise ArchiveError("two of its entries conflict") from None
+        raise
 
 
 def file_member(location: Path, name: str) -> tarfile.TarInfo:
@@ -160,7 +166,7 @@ def file_member(location: Path, name: str) -> tarfile.TarInfo:
 
 
 def write_members(members: Iterable[tuple[tarfile.TarInfo, Path | None]], stream: IO[bytes]) -> None:
-    """Each with the file that holds its bytes, if it has any."""
+    """Each member comes with the file that holds its content, if it has any."""
     with tarfile.open(fileobj=stream, mode="w|", format=tarfile.PAX_FORMAT, bufsize=1 << 16) as archive:
         for member, location in members:
             with location.open("rb") if location else nullcontext() as content:
@@ -168,6 +174,6 @@ def write_members(members: Iterable[tuple[tarfile.TarInfo, Path | None]], stream
 
 
 def write_tar(files: Iterable[tuple[Path, str]], stream: IO[bytes]) -> None:
-    """The same files give the same bytes: no times, owners or order of the machine leak in."""
+    """The same files give the same bytes: times, owners and the order on disk are left out."""
     by_name = sorted(files, key=lambda pair: pair[1])
     write_members(((file_member(location, name), location) for location, name in by_name), stream)

@@ -1,4 +1,4 @@
-"""The entries of an archive or a package of any usual form, told by its bytes."""
+"""Lists and unpacks tars, zips, wheels, conda packages and Debian packages. The content decides which it is."""
 
 import posixpath
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from variantkit.archives.compression import MAGICS, ChunkReader, decompressed, read_exactly
 from variantkit.archives.extraction import MAX_BYTES, ArchiveError, Entry, Readable, extract, tar_entries
-from variantkit.archives.unzip import most_unpacked_bytes, zip_entries
+from variantkit.archives.unzip import max_unpacked_bytes, zip_entries
 from variantkit.system.files import CHUNK
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
@@ -23,7 +23,7 @@ _CONDA_MEMBER = re.compile(r"(pkg|info)-[^/]+\.tar\.zst")
 
 
 def _tar(stream: Readable) -> Iterator[Entry]:
-    """To its very end, where a compressed one has its checksum."""
+    """Reads past the last entry, because a compressed stream has its checksum at the end."""
     chunks = decompressed(stream)
     yield from tar_entries(ChunkReader(chunks))
     for _ in zip(range(_MAX_PADDING_CHUNKS), chunks, strict=False):
@@ -40,7 +40,7 @@ def _zip(path: Path) -> Iterator[Entry]:
 
 
 def _relocated(entry: Entry) -> Entry:
-    """An entry that was meant for a system's root, made fit for any directory."""
+    """Makes an entry that was meant for a system's root fit to unpack in any directory."""
     if entry.kind == "symlink":
         folder = posixpath.dirname(posixpath.normpath(f"/{entry.name.lstrip('/')}"))
         return replace(entry, target=posixpath.relpath(posixpath.join(folder, entry.target), folder))
@@ -79,14 +79,14 @@ def package_entries(path: Path) -> Iterator[Entry] | None:
         return _deb(path)
     if start.startswith(MAGICS) or start[_TAR_MAGIC] == b"ustar":
         return _tar_file(path)
-    # A script may stand before a zip.
+    # A zip may have a script in front of it.
     is_zip = start.startswith(_ZIP) or (start.startswith(b"#!") and zipfile.is_zipfile(path))
     return _zip(path) if is_zip or path.suffix in (".whl", ".zip", ".conda") else None
 
 
 def unpack(path: Path, tree: Path) -> None:
-    """Into an empty directory."""
+    """`tree` must be empty."""
     entries = package_entries(path)
     if entries is None:
-        raise ArchiveError("it is not a sound tar file, nor a zip")
-    extract(entries, tree, max_bytes=min(MAX_BYTES, most_unpacked_bytes(path)), links=True)
+        raise ArchiveError("it is neither a tar nor a zip file")
+    extract(entries, tree, max_bytes=min(MAX_BYTES, max_unpacked_bytes(path)), links=True)

@@ -45,9 +45,12 @@ def unpack(content, parent, **limits):
         ([member("../out")], {}, "leads outside"),
         ([member("/out")], {}, "leads outside"),
         ([link("a", "..")], {"links": True}, "leads outside"),
-        ([link("a", "."), link("b", "a/..")], {"links": True}, "leads outside"),
-        ([link("a", ".."), member("a/out")], {"links": True}, "conflict"),
-        ([link("a", ".."), link("a/out", "x")], {"links": True}, "inside another link"),
+        ([link("a/.", "..")], {"links": True}, "leads outside"),
+        ([link("a", "/etc")], {"links": True}, "leads outside"),
+        ([link("a", "."), link("a/b", "..")], {"links": True}, "leads outside"),
+        ([link("a", ".."), member("a/out")], {"links": True}, "leads outside"),
+        ([link("a", ".."), link("a/out", "x")], {"links": True}, "leads outside"),
+        ([link("a", "b"), member("a/file")], {"links": True}, "conflict"),
         ([member("a", tarfile.LNKTYPE, "../x")], {"links": True}, "leads outside"),
         ([link("a", "b")], {}, "link or a device"),
         ([member("a", tarfile.CHRTYPE)], {"links": True}, "link or a device"),
@@ -62,6 +65,11 @@ def test_refusals(tmp_path, members, limits, message):
     with pytest.raises(ArchiveError, match=message):
         unpack(tar(*members), tmp_path, **limits)
     assert os.listdir(tmp_path) == ["root"]  # noqa: PTH208
+
+
+def test_a_link_cannot_climb_out_through_another(tmp_path):
+    root = unpack(tar(link("b", "a/.."), link("a", ".")), tmp_path, links=True)
+    assert (root / "b").resolve() == root.resolve()
 
 
 def test_a_zip_goes_through_the_same_checks(tmp_path):
@@ -114,6 +122,12 @@ def test_each_compression_is_read(tmp_path, method):
     assert unzip(zipped(method, CONTENT), tmp_path) == [CONTENT]
 
 
+def test_a_python_that_cannot_limit_a_method_refuses_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("variantkit.archives.unzip._LIMITS_EVERY_METHOD", False)
+    with pytest.raises(ArchiveError, match="newer Python"):
+        unzip(zipped(zipfile.ZIP_LZMA, CONTENT), tmp_path)
+
+
 @given(st.sampled_from(METHODS), st.integers(0, 999), st.integers(1, 255))
 def test_a_damaged_zip_is_refused_or_gives_the_same_bytes(method, place, flip):
     content = zipped(method, CONTENT)
@@ -122,7 +136,7 @@ def test_a_damaged_zip_is_refused_or_gives_the_same_bytes(method, place, flip):
         assert unzip(content, Path(scratch)) in ([CONTENT], [])
 
 
-@pytest.mark.parametrize(("stated", "message"), [(80 << 20, "times its size"), (10, "checksum")])
+@pytest.mark.parametrize(("stated", "message"), [(80 << 20, "times its size"), (10, "damaged"), (0, "damaged")])
 def test_a_zip_bomb_is_refused_in_little_memory_whatever_size_it_states(tmp_path, stated, message):
     bomb = zipped(zipfile.ZIP_BZIP2, bytes(80 << 20))
     struct.pack_into("<I", bomb, bomb.rindex(b"PK\1\2") + 24, stated)

@@ -8,6 +8,8 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 from support import images
@@ -47,6 +49,18 @@ def unpacked(content):
 @given(PACKAGES)
 def test_every_form_gives_the_same_files(package):
     assert unpacked(package) == dict.fromkeys(("a.so", "a.so.1"), bytes(range(256)))
+
+
+def test_a_zstd_stream_may_have_several_frames_and_skippable_ones():
+    skippable = b"\x50\x2a\x4d\x18\x02\0\0\0ok"
+    assert unpacked(zstandard.compress(TAR[:700]) + skippable + zstandard.compress(TAR[700:])) == unpacked(TAR)
+
+
+def test_a_zstd_window_over_128_mib_is_refused():
+    parameters = zstandard.ZstdCompressionParameters(window_log=28)
+    stream = zstandard.ZstdCompressor(compression_params=parameters).compressobj()
+    with pytest.raises(InputError, match="too much memory"):
+        unpacked(stream.compress(TAR) + stream.flush())
 
 
 @given(PACKAGES, st.integers(0, 2000), st.binary(max_size=4), st.booleans())
