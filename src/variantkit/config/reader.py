@@ -1,4 +1,4 @@
-"""Turns a TOML or JSON file, as people save it, into a model or one message with all its faults."""
+"""Turns a TOML or JSON file, as people save it, into a model or into one message that lists all its mistakes."""
 
 import io
 import json
@@ -21,7 +21,7 @@ MAX_FAULTS = 30
 ModelT = TypeVar("ModelT", bound=BaseModel)
 Location = Sequence[str | int]
 
-_PLAINER = {"tuple_type": "should be a list", "model_type": "should be a table", "dict_type": "should be a table"}
+_WORDING = {"tuple_type": "should be a list", "model_type": "should be a table", "dict_type": "should be a table"}
 
 
 def read_text(path: Path) -> str:
@@ -34,11 +34,12 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is larger than the limit of 1 MiB.", "Check that it is the file you meant.")
     try:
         return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 or UTF-16 text.", "Save it as UTF-8.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path} is not UTF-8 or UTF-16 text, at line {line}.", "Save it as UTF-8.") from None
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _refuse_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for key, value in pairs:
         if key in fields:
@@ -63,7 +64,7 @@ def parse(text: str, path: Path, syntax: str) -> dict[str, Any]:
     if not text.strip() and syntax == "JSON":
         raise InputError(f"{path} is empty.", "Write it again.")
     try:
-        fields = json.loads(text, object_pairs_hook=_without_repeats) if syntax == "JSON" else tomli.loads(text)
+        fields = json.loads(text, object_pairs_hook=_refuse_duplicate_keys) if syntax == "JSON" else tomli.loads(text)
     except RecursionError:
         raise _too_deep(path) from None
     except ValueError as error:
@@ -99,7 +100,7 @@ def validate(fields: Mapping[str, Any], model: type[ModelT], path: Path | str, t
 
 
 def faults_in(path: Path | str, text: str, faults: Mapping[Location, str], total: int | None = None) -> InputError:
-    """Only the first few are located: each costs a search of the text."""
+    """An error that lists the faults by line. Only the first few are listed, since each costs a search of the text."""
     total = total or len(faults)
     uncommented = re.sub(r"(?m)^[ \t]*#.*", "", text)
     located = sorted(
@@ -143,7 +144,7 @@ def _explain(fault: ErrorDetails, schema: dict[str, Any]) -> str:
             return f"{shown} does not have the form {fault['ctx']['pattern']}"
         case "value_error":
             return fault["msg"].removeprefix("Value error, ")
-    return f"{_PLAINER.get(fault['type'], fault['msg'].removeprefix('Input '))}, not {shown}"
+    return f"{_WORDING.get(fault['type'], fault['msg'].removeprefix('Input '))}, not {shown}"
 
 
 def _keys_at(location: Location, schema: dict[str, Any]) -> list[str]:

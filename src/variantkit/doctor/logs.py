@@ -7,18 +7,18 @@ from shlex import quote
 
 from variantkit.archives.extraction import Readable
 from variantkit.doctor.checks import anonymous
-from variantkit.doctor.crashes.clues import Sighting
-from variantkit.doctor.crashes.faults import Fault, find_faults
 from variantkit.doctor.crashes.fixes import fix_for, project
 from variantkit.doctor.crashes.hardware import LoggedDevice, hardware_at
 from variantkit.doctor.crashes.localai import backends_directory, container_note
 from variantkit.doctor.crashes.patterns import facts
+from variantkit.doctor.crashes.problems import Problem, find_problems
+from variantkit.doctor.crashes.search import Match
 from variantkit.doctor.crashes.text import pieces
 from variantkit.doctor.crashes.timeline import Timeline, read_timeline
 from variantkit.errors import InputError
 
-_MOST_EVIDENCE = 5
-_MOST_OF_ONE_CAUSE = 20
+_MAX_EVIDENCE = 5
+_MAX_OF_ONE_CAUSE = 20
 _GENERAL_STEP = (
     "Give the whole log, from the program's start to its end, with stderr. `variantkit doctor` checks this machine, "
     "and `variantkit audit PATH --host FILE` checks a build against what `variantkit detect --json` prints."
@@ -38,15 +38,15 @@ class Finding:
 class Diagnosis:
     findings: list[Finding]
     next_steps: list[str]
-    """Only where there is no finding."""
+    """Empty if there is a finding."""
 
 
 def _printable(text: str) -> str:
     return "".join(each if each.isprintable() else " " for each in text)
 
 
-def _quoted(sighting: Sighting) -> str:
-    return f"line {sighting.line}: {anonymous(_printable(sighting.text))}"
+def _quoted(match: Match) -> str:
+    return f"line {match.line}: {anonymous(_printable(match.text))}"
 
 
 def _described(suspect: LoggedDevice) -> str:
@@ -55,39 +55,39 @@ def _described(suspect: LoggedDevice) -> str:
     return ", ".join(filter(None, (number, name, suspect.target)))
 
 
-def _sentences(fault: Fault, suspects: tuple[LoggedDevice, ...]) -> list[str]:
-    sentences = [fault.signature.cause.format_map(fault.values)]
+def _sentences(problem: Problem, suspects: tuple[LoggedDevice, ...]) -> list[str]:
+    sentences = [problem.rule.cause.format_map(problem.values)]
     if len(suspects) == 1:
         sentences.append(f"The GPU: {_described(suspects[0])}.")
     elif suspects:
         sentences.append(f"The log does not say which of its {len(suspects)} GPUs it is.")
-    for detail in fault.signature.details:
+    for detail in problem.rule.details:
         with suppress(KeyError):
-            sentences.append(detail.format_map(fault.values))
+            sentences.append(detail.format_map(problem.values))
     return sentences
 
 
-def _finding(fault: Fault, timeline: Timeline) -> tuple[set[str], Finding]:
-    """With the statements by which a retelling of it is known."""
-    hardware = hardware_at(fault, timeline, project().variants)
-    sentences, fix = _sentences(fault, hardware.suspects), fix_for(fault, hardware, timeline)
-    devices = [each.sighting for each in hardware.suspects] if len(hardware.suspects) == 1 else []
-    by_line = {each.line: each for each in reversed([fault.first, *devices, *fault.evidence][:_MOST_EVIDENCE])}
+def _finding(problem: Problem, timeline: Timeline) -> tuple[set[str], Finding]:
+    """The finding, and the statements by which a repeat of it is recognised."""
+    hardware = hardware_at(problem, timeline, project().variants)
+    sentences, fix = _sentences(problem, hardware.suspects), fix_for(problem, hardware, timeline)
+    devices = [each.match for each in hardware.suspects] if len(hardware.suspects) == 1 else []
+    by_line = {each.line: each for each in reversed([problem.first, *devices, *problem.evidence][:_MAX_EVIDENCE])}
     evidence = [_quoted(by_line[line]) for line in sorted(by_line)]
     cause = anonymous(_printable(" ".join(filter(None, (*sentences, *fix.reasons)))))
     statements = set(filter(None, (*sentences, fix.subject)))
-    return statements, Finding(fault.signature.id, cause, evidence, _printable(fix.text), fix.note)
+    return statements, Finding(problem.rule.id, cause, evidence, _printable(fix.text), fix.note)
 
 
 def _findings(timeline: Timeline) -> list[Finding]:
-    """A crash that repeats, or is told again in fewer words, is one finding."""
-    told: list[tuple[set[str], Finding]] = []
-    for statements, finding in (_finding(fault, timeline) for fault in find_faults(timeline)):
-        alike = [each for each in told if each[1].id == finding.id]
-        if len(alike) < _MOST_OF_ONE_CAUSE and not any(statements <= earlier for earlier, _ in alike):
-            told = [each for each in told if each not in alike or not each[0] < statements]
-            told.append((statements, finding))
-    return [finding for _, finding in told]
+    """A crash that repeats, or is reported again with less detail, is one finding."""
+    reported: list[tuple[set[str], Finding]] = []
+    for statements, finding in (_finding(problem, timeline) for problem in find_problems(timeline)):
+        alike = [each for each in reported if each[1].id == finding.id]
+        if len(alike) < _MAX_OF_ONE_CAUSE and not any(statements <= earlier for earlier, _ in alike):
+            reported = [each for each in reported if each not in alike or not each[0] < statements]
+            reported.append((statements, finding))
+    return [finding for _, finding in reported]
 
 
 def _next_steps(timeline: Timeline) -> list[str]:

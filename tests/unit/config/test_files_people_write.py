@@ -96,7 +96,7 @@ def test_all_faults_come_together_with_lines_and_suggestions(tmp_path):
         ("recipes/whisper.toml", WHISPER.replace('"LICENSE"', '"../LICENSE"'), "does not use '..'"),
         ("recipes/whisper.toml", WHISPER.replace('"whisper-bench"', '"a; b"'), "does not have the form"),
         ("recipes/whisper.toml", WHISPER.replace('"', "\u201c"), "not valid TOML"),
-        ("recipes/whisper.toml", "description = 'caf\xe9'".encode("latin-1"), "not UTF-8"),
+        ("recipes/whisper.toml", "\ndescription = 'caf\xe9'".encode("latin-1"), "not UTF-8 .* at line 2"),
         ("recipes/whisper.toml", b"#" * (MAX_FILE_BYTES + 1), "limit of 1 MiB"),
         ("recipes/whisper.toml", WHISPER.replace("total size", "a{99999999999}"), "not a regular expression"),
         ("recipes/whisper.toml", WHISPER.replace("total size", "(" * 5000), "not a regular expression"),

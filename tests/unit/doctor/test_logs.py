@@ -15,8 +15,8 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from variantkit.doctor.crashes.clues import Searcher
-from variantkit.doctor.crashes.patterns import fact_clues, facts, fault_clues, signatures
+from variantkit.doctor.crashes.patterns import cause_patterns, cause_rules, fact_patterns, facts
+from variantkit.doctor.crashes.search import Searcher
 from variantkit.doctor.crashes.text import Piece
 from variantkit.doctor.logs import diagnose, diagnose_file
 from variantkit.errors import InputError
@@ -65,23 +65,23 @@ def test_each_log_has_just_its_causes_however_it_is_wrapped(name):
 
 def test_every_cause_has_a_sample():
     sampled = {each.id for name in SAMPLES for each in diagnose_file(CASES / "logs" / f"{name}.log").findings}
-    assert sampled.union(*(case["finds"] for case in WRITTEN.values())) == {each.id for each in signatures()}
+    assert sampled.union(*(case["finds"] for case in WRITTEN.values())) == {each.id for each in cause_rules()}
 
 
 def test_the_data_names_only_what_exists():
-    for each in signatures():
+    for each in cause_rules():
         assert {*each.after, *each.unless, *each.uses, *each.recovered_by} <= facts().facts.keys(), each.id
-        assert set(each.explained_by) <= {other.id for other in signatures()}, each.id
+        assert set(each.explained_by) <= {other.id for other in cause_rules()}, each.id
     assert {step.fact for step in facts().next_steps} <= facts().facts.keys()
 
 
 def test_the_quick_search_misses_nothing_that_a_pattern_matches():
     text = "".join(case["log"] for case in WRITTEN.values())
     searcher, nothing = Searcher(Piece(text.encode(), 0, 1)), re.compile("(?!)")
-    for clue in (*fact_clues(), *fault_clues()):
-        assert all(needle for needle, _ in clue.needles), clue.pattern
-        matching = {number for number, line in enumerate(text.splitlines(), 1) if clue.regex.search(line)}
-        assert {each.line for each in searcher.last(clue, 1000, nothing)} == matching, clue.pattern
+    for pattern in (*fact_patterns(), *cause_patterns()):
+        assert all(needle for needle, _ in pattern.needles), pattern.source
+        matching = {number for number, line in enumerate(text.splitlines(), 1) if pattern.regex.search(line)}
+        assert {each.line for each in searcher.last(pattern, 1000, nothing)} == matching, pattern.source
 
 
 LINES = sorted({line for case in WRITTEN.values() for line in case["log"].splitlines()})
@@ -115,9 +115,23 @@ def test_a_log_is_read_as_windows_saves_it(encoding):
 
 
 @pytest.mark.parametrize(
+    "content",
+    [b"caf\xe9\nSIGILL\n", b"ok\n" + "SIGILL\r\n".encode("utf-16"), "ok\nSIGILL\n".encode("utf-16")[:-1]],
+    ids=["latin-1", "appended by PowerShell", "cut inside a character"],
+)
+def test_bytes_that_are_not_text_are_passed_over(content):
+    assert diagnose(io.BytesIO(content)).findings[0].evidence == ["line 2: SIGILL"]
+
+
+@pytest.mark.parametrize(
     ("content", "said"),
-    [(gzip.compress(b"SIGILL")[:-9], "cannot be read"), (b"PK\x03\x04", "zip archive"), (b"\x7fELF", "core dump")],
-    ids=["cut", "zip", "elf"],
+    [
+        (gzip.compress(b"SIGILL")[:-9], "cannot be read"),
+        (zstandard.compress(b"SIGILL")[:-3], "cannot be read"),
+        (b"PK\x03\x04", "zip archive"),
+        (b"\x7fELF", "core dump"),
+    ],
+    ids=["cut gzip", "cut zstd", "zip", "elf"],
 )
 def test_what_cannot_be_read_is_not_called_clean(content, said):
     with pytest.raises(InputError, match=said):
@@ -153,7 +167,7 @@ def test_no_folder_is_replaced_on_a_guess():
 
 
 @pytest.mark.parametrize("shift", [-30, -9, 0])
-def test_a_clue_is_found_wherever_the_reads_divide_it(shift):
+def test_a_pattern_is_found_wherever_the_reads_divide_it(shift):
     (finding,) = read([" " * (CHUNK + shift) + "version `GLIBC_2.38' not found", "x" * 3000])
     assert finding.evidence == ["line 1: version `GLIBC_2.38' not found"]
 

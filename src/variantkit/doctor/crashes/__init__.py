@@ -1,1 +1,1 @@
-"""The steps from a log to its faults and their fixes, and the data that guides them."""
+"""Reads a log, finds the problems in it and chooses their fixes. What to look for is data, in the TOML files."""

@@ -5,7 +5,7 @@ import struct
 
 from variantkit.binaries import aarch64, x86
 from variantkit.binaries.binary import UNNAMED
-from variantkit.doctor.crashes.clues import Sighting
+from variantkit.doctor.crashes.search import Match
 from variantkit.doctor.crashes.timeline import Timeline
 
 _TRAPS = ("ud0", "ud1", "ud2", "udf", "brk")
@@ -18,7 +18,7 @@ def _arm_words(code: bytes) -> list[tuple[str, tuple[str, ...]]]:
 
 
 def _decode(code: bytes, arch: str | None) -> tuple[str, str, tuple[str, ...]]:
-    """The architecture, the first instruction and its flags. Without a hint, the reading that explains a fault wins."""
+    """The architecture, the first instruction and its flags. With no `arch`, it takes the one that explains a crash."""
     words = _arm_words(code)
     if words and arch == "aarch64":
         return arch, *words[0]
@@ -42,8 +42,8 @@ def _instruction(code: bytes, arch: str | None) -> dict[str, str] | None:
     return {"arch": arch, "instruction": instruction, "features": " and ".join(features)}
 
 
-def quota_at(at: Sighting, timeline: Timeline) -> Sighting | None:
-    """A pod's `cpu:` is one only under `limits:`, and not under `requests:`."""
+def quota_at(at: Match, timeline: Timeline) -> Match | None:
+    """The line that gives a CPU quota. A pod's `cpu:` counts only under `limits:`, and not under `requests:`."""
     headings = {each.line for each in timeline.within("pod_limits")}
     limits = [each for each in timeline.within("pod_cpu") if each.line - 1 in headings]
     return timeline.nearest("quota", at) or (limits[-1] if limits else None)
@@ -56,8 +56,8 @@ def _excess_threads(values: dict[str, str]) -> dict[str, str]:
     return {"cpus": f"{cpus:g}", "enough": str(math.ceil(cpus))} if is_over else {}
 
 
-def derived_values(values: dict[str, str], at: Sighting, timeline: Timeline) -> dict[str, str] | None:
-    """None for a deliberate trap, such as ud2, which is no fault of the CPU."""
+def calculated_values(values: dict[str, str], at: Match, timeline: Timeline) -> dict[str, str] | None:
+    """None for a deliberate trap, such as ud2, where the CPU lacks nothing."""
     if "bytes" in values:
         code = bytes(int(byte.strip("<>"), 16) for byte in values["bytes"].split())
         return _instruction(code, timeline.value("arch", at))

@@ -1,4 +1,4 @@
-"""What to run about a fault. The selector says which build the hardware in the log can take."""
+"""What to run about a problem. The selector says which build the hardware in the log can take."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,10 +6,10 @@ from functools import cache
 from shlex import join
 
 from variantkit.config.project import Project
-from variantkit.doctor.crashes.faults import Fault
 from variantkit.doctor.crashes.hardware import Hardware, LoggedDevice
 from variantkit.doctor.crashes.localai import backend_at, backends_directory, container_note
 from variantkit.doctor.crashes.patterns import facts
+from variantkit.doctor.crashes.problems import Problem
 from variantkit.doctor.crashes.timeline import Timeline
 from variantkit.doctor.other_tools import BESIDE_OLLAMA, export_command, localai_names, no_replacement
 from variantkit.model.host import Host
@@ -19,7 +19,7 @@ from variantkit.select import Selection, Selector, UnfitError
 from variantkit.sources.sources import Sources
 
 _ENGINE_ASSUMED = "The log does not name the engine. If it is not {engine}, change that word."
-_UNSERVED = "Build the program for this hardware. variantkit has no built-in builds {unserved}."
+_UNSUPPORTED = "Build the program for this hardware. variantkit has no built-in builds {unserved}."
 _WHAT_STAYS = {
     "ollama": BESIDE_OLLAMA,
     "python_binding": "The fix installs an engine of its own, and the Python package stays as it is.",
@@ -35,7 +35,7 @@ class Fix:
     note: str = ""
     """What to change in the command before running it."""
     subject: str = ""
-    """The engine or folder that it mends, if the log names one."""
+    """The engine or folder that it repairs, if the log names one."""
 
 
 @cache
@@ -49,7 +49,7 @@ def _planner(engine: str, platform: str) -> Planner:
 
 
 def _selection(engine: str, host: Host, request: Preferences) -> Selection | None:
-    """As `select --host` makes it, from the recipe."""
+    """The selection that `select --host` would make from the recipe."""
     parts = [each.part for each in _planner(engine, host.platform).candidates([host], request.gpu)]
     try:
         return Selector(engine, host, parts, project().variants, request).select()
@@ -85,23 +85,23 @@ def _gpu(wanted: str, engine: str, hardware: Hardware) -> tuple[str | None, str]
     return "none", f"{reason}The fix uses the CPU."
 
 
-def _engine(fault: Fault, timeline: Timeline) -> str | None:
-    for span in (fault.attempt, timeline.session(fault.first.at)):
+def _engine(problem: Problem, timeline: Timeline) -> str | None:
+    for span in (problem.attempt, timeline.session(problem.first.at)):
         for fact in ("engine", "engine_hint"):
-            if seen := timeline.nearest(fact, fault.first, span):
+            if seen := timeline.nearest(fact, problem.first, span):
                 return seen.values["engine"]
-    return timeline.value("engine", fault.first)
+    return timeline.value("engine", problem.first)
 
 
-def _cpu_options(fault: Fault, engine: str, hardware: Hardware) -> list[str]:
-    level = fault.signature.cpu
+def _cpu_options(problem: Problem, engine: str, hardware: Hardware) -> list[str]:
+    level = problem.rule.cpu
     is_known = level in project().variants.levels(hardware.host.platform)
     return ["--cpu", level] if level and is_known and _selection(engine, hardware.host, Preferences(cpu=level)) else []
 
 
-def _export(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
-    backend, directory = backend_at(fault.first.line, timeline), backends_directory(timeline)
-    engine = backend.engine if backend else _engine(fault, timeline)
+def _export(problem: Problem, hardware: Hardware, timeline: Timeline) -> Fix:
+    backend, directory = backend_at(problem.first.line, timeline), backends_directory(timeline)
+    engine = backend.engine if backend else _engine(problem, timeline)
     if backend and not engine:
         return Fix(no_replacement(backend.name), subject=backend.name)
     if engine is None or engine not in localai_names():
@@ -109,8 +109,8 @@ def _export(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
         return Fix(join(["variantkit", "doctor", "--backends", directory]), (reason,), container_note(directory))
     folder = backend and backend.folder
     folder = folder or f"{directory}/{backend.name if backend else localai_names()[engine]}"
-    gpu, reason = _gpu(fault.signature.gpu, engine, hardware)
-    command = " ".join([export_command(engine, folder, gpu), *_cpu_options(fault, engine, hardware)])
+    gpu, reason = _gpu(problem.rule.gpu, engine, hardware)
+    command = " ".join([export_command(engine, folder, gpu), *_cpu_options(problem, engine, hardware)])
     return Fix(command, (reason,), container_note(folder), folder)
 
 
@@ -119,16 +119,16 @@ def _windows_build(gpu: str | None) -> str:
     return f"Take the program's Windows build for {policy.title if policy else 'the CPU'}."
 
 
-def _install(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
-    signature, named = fault.signature, _engine(fault, timeline)
+def _install(problem: Problem, hardware: Hardware, timeline: Timeline) -> Fix:
+    rule, named = problem.rule, _engine(problem, timeline)
     engine = named or facts().usual_engine
     note = "" if named else _ENGINE_ASSUMED.format(engine=engine)
-    model = timeline.nearest("model", fault.first, fault.attempt) if signature.with_model else None
-    gpu, reason = (None, "") if model else _gpu(signature.gpu, engine, hardware)
-    words = ["variantkit", "install", engine, *_cpu_options(fault, engine, hardware)]
+    model = timeline.nearest("model", problem.first, problem.attempt) if rule.with_model else None
+    gpu, reason = (None, "") if model else _gpu(rule.gpu, engine, hardware)
+    words = ["variantkit", "install", engine, *_cpu_options(problem, engine, hardware)]
     if hardware.is_windows:
         words += ["--gpu", gpu] if gpu and gpu in facts().wsl_runtimes else []
-        native = _windows_build(gpu) if reason and gpu != hardware.runtime else signature.windows or _ON_WINDOWS
+        native = _windows_build(gpu) if reason and gpu != hardware.runtime else rule.windows or _ON_WINDOWS
         return Fix(f"{native} variantkit has no Windows builds; under WSL2, run: {join(words)}", (), note, named or "")
     words += ["--gpu", gpu] if gpu else []
     words += ["--model", model.values["model"]] if model else []
@@ -136,12 +136,12 @@ def _install(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
     return Fix(join(words), (reason, next(remarks, "")), note, named or "")
 
 
-def fix_for(fault: Fault, hardware: Hardware, timeline: Timeline) -> Fix:
-    signature = fault.signature
-    if signature.advice:
-        return Fix((hardware.is_windows and signature.windows) or signature.advice.format_map(fault.values))
-    if unserved := timeline.nearest("unserved", fault.first, timeline.session(fault.first.at)):
-        return Fix(_UNSERVED.format_map(unserved.values))
+def fix_for(problem: Problem, hardware: Hardware, timeline: Timeline) -> Fix:
+    rule = problem.rule
+    if rule.advice:
+        return Fix((hardware.is_windows and rule.windows) or rule.advice.format_map(problem.values))
+    if unserved := timeline.nearest("unserved", problem.first, timeline.session(problem.first.at)):
+        return Fix(_UNSUPPORTED.format_map(unserved.values))
     if timeline.within("localai") and not hardware.is_windows:
-        return _export(fault, hardware, timeline)
-    return _install(fault, hardware, timeline)
+        return _export(problem, hardware, timeline)
+    return _install(problem, hardware, timeline)

@@ -1,13 +1,13 @@
-"""The machine that a log shows at a fault, as a host for the selector, and which of its devices failed. Pure."""
+"""The machine that a log shows at a problem, as a host for the selector, and which of its devices failed. Pure."""
 
 import re
 from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from variantkit.doctor.crashes.clues import Sighting
-from variantkit.doctor.crashes.faults import Fault
 from variantkit.doctor.crashes.patterns import facts
+from variantkit.doctor.crashes.problems import Problem
+from variantkit.doctor.crashes.search import Match
 from variantkit.doctor.crashes.timeline import Span, Timeline
 from variantkit.model.base import version_key
 from variantkit.model.host import Device, Host
@@ -15,7 +15,7 @@ from variantkit.model.policy.variants import Variants
 from variantkit.model.spelling import KNOWN_FLAGS, platform_name
 
 _LISTING_GAP = 12
-"""In lines: devices further apart are of two listings."""
+"""Devices more lines apart than this belong to two different lists."""
 _ANY_HOST = {"os": "linux", "arch": "x86_64", "cpu": {"flags": ()}}
 _DEVICE_FIELDS = ("name", "capability", "gfx", "type", "driver")
 
@@ -24,7 +24,7 @@ _DEVICE_FIELDS = ("name", "capability", "gfx", "type", "driver")
 class LoggedDevice:
     runtime: str
     device: Device
-    sighting: Sighting
+    match: Match
     index: str | None
 
     @property
@@ -39,10 +39,10 @@ class Hardware:
     """Without its devices, which `with_devices` adds."""
     is_windows: bool
     runtime: str | None
-    """The one at fault."""
+    """The runtime at fault."""
     listed: tuple[LoggedDevice, ...]
     suspects: tuple[LoggedDevice, ...]
-    """One, if the log tells which failed."""
+    """The devices that may have failed. There is one if the log tells which."""
     driver: str | None
 
     def with_devices(self, runtime: str, devices: list[dict[str, object]]) -> Host:
@@ -50,83 +50,85 @@ class Hardware:
         return Host.model_validate(self.host.to_json() | {runtime: found})
 
 
-def _device(runtime: str, sighting: Sighting) -> LoggedDevice | None:
+def _device(runtime: str, match: Match) -> LoggedDevice | None:
     """None if the line says too little for a device of that runtime."""
-    fields = {name: value for name, value in sighting.values.items() if name in _DEVICE_FIELDS}
+    fields = {name: value for name, value in match.values.items() if name in _DEVICE_FIELDS}
     for pattern, known in facts().cards.items():
-        if sighting.values.get("by_name") and re.search(pattern, fields.get("name", ""), re.IGNORECASE):
+        if match.values.get("by_name") and re.search(pattern, fields.get("name", ""), re.IGNORECASE):
             fields = known | fields
     try:
         host = Host.model_validate(_ANY_HOST | {runtime: {"devices": [fields]}})
     except ValidationError:
         return None
-    return LoggedDevice(runtime, host.devices(runtime)[0], sighting, sighting.values.get("index"))
+    return LoggedDevice(runtime, host.devices(runtime)[0], match, match.values.get("index"))
 
 
-def _listing(runtime: str, fault: Fault, timeline: Timeline) -> list[LoggedDevice]:
-    """The last list of that runtime's devices before the fault."""
-    earlier = timeline.within("device", Span(timeline.session(fault.first.at).start, fault.first.at + 1))
-    listed: list[Sighting] = []
-    for sighting in reversed([each for each in earlier if each.values["runtime"] == runtime]):
-        if listed and (listed[0].line - sighting.line > _LISTING_GAP or listed[0].values.get("index") == "0"):
+def _listing(runtime: str, problem: Problem, timeline: Timeline) -> list[LoggedDevice]:
+    """The last list of that runtime's devices before the problem."""
+    earlier = timeline.within("device", Span(timeline.session(problem.first.at).start, problem.first.at + 1))
+    listed: list[Match] = []
+    for match in reversed([each for each in earlier if each.values["runtime"] == runtime]):
+        if listed and (listed[0].line - match.line > _LISTING_GAP or listed[0].values.get("index") == "0"):
             break
-        listed.insert(0, sighting)
-    devices = (_device(runtime, sighting) for sighting in listed)
+        listed.insert(0, match)
+    devices = (_device(runtime, match) for match in listed)
     return [each for each in devices if each and each.device.kind != "software"]
 
 
-def _runtime(fault: Fault, timeline: Timeline, variants: Variants) -> str | None:
-    """The one that the fault names, or else the last of its signature's that the log had named."""
-    if named := variants.runtime_named(fault.values.get("runtime", "").lower()):
+def _runtime(problem: Problem, timeline: Timeline, variants: Variants) -> str | None:
+    """The runtime that the problem names, or else the last that the log named among those that its rule allows."""
+    if named := variants.runtime_named(problem.values.get("runtime", "").lower()):
         return named
-    earlier = timeline.within("device", Span(timeline.session(fault.first.at).start, fault.first.at))
-    words = sorted(timeline.within("runtime", fault.attempt), key=lambda each: abs(each.line - fault.first.line))
-    own = [each for each in words if each.line == fault.first.line]
+    earlier = timeline.within("device", Span(timeline.session(problem.first.at).start, problem.first.at))
+    words = sorted(timeline.within("runtime", problem.attempt), key=lambda each: abs(each.line - problem.first.line))
+    own = [each for each in words if each.line == problem.first.line]
     seen = [*own, *reversed(earlier), *words]
     names = (variants.runtime_named(each.values["runtime"].lower()) for each in seen)
-    possible = fault.signature.runtimes
+    possible = problem.rule.runtimes
     return next((name for name in names if name in possible), possible[0] if len(possible) == 1 else None)
 
 
-def _suspects(runtime: str, listed: list[LoggedDevice], fault: Fault, timeline: Timeline) -> list[LoggedDevice]:
-    for own in filter(None, (_device(runtime, each) for each in fault.evidence if each.values.keys() & _DEVICE_FIELDS)):
+def _suspects(runtime: str, listed: list[LoggedDevice], problem: Problem, timeline: Timeline) -> list[LoggedDevice]:
+    for own in filter(
+        None, (_device(runtime, each) for each in problem.evidence if each.values.keys() & _DEVICE_FIELDS)
+    ):
         return [next((each for each in listed if each.target == own.target), own)]
-    blamed = timeline.within("blamed", Span(fault.first.at, fault.attempt.end))
-    index = fault.values.get("index") or (blamed[0].values["index"] if blamed else None)
+    blamed = timeline.within("blamed", Span(problem.first.at, problem.attempt.end))
+    index = problem.values.get("index") or (blamed[0].values["index"] if blamed else None)
     if index and any(each.index for each in listed):
         return [each for each in listed if each.index == index]
-    in_use = {each.values["index"] for each in timeline.within("chosen", fault.attempt)}
+    in_use = {each.values["index"] for each in timeline.within("chosen", problem.attempt)}
     suspects = [each for each in listed if each.index in in_use] or listed
-    if archs := re.findall(r"[0-9]{3,4}", fault.values.get("archs", "")):
+    if archs := re.findall(r"[0-9]{3,4}", problem.values.get("archs", "")):
         oldest = version_key(f"{min(map(int, archs)) / 100:.1f}")
         too_old = [each for each in suspects if version_key(getattr(each.device, "capability", "99")) < oldest]
         return too_old or suspects
     return suspects
 
 
-def _host(fault: Fault, timeline: Timeline, variants: Variants) -> Host:
-    system = "darwin" if timeline.value("os", fault.first) == "darwin" else "linux"
-    arch = fault.values.get("arch") or timeline.value("arch", fault.first)
+def _host(problem: Problem, timeline: Timeline, variants: Variants) -> Host:
+    system = "darwin" if timeline.value("os", problem.first) == "darwin" else "linux"
+    arch = problem.values.get("arch") or timeline.value("arch", problem.first)
     arch = platform_name(arch or ("aarch64" if system == "darwin" else "x86_64"))
     platform = f"{system}/{arch}"
-    listed_flags = KNOWN_FLAGS.intersection((timeline.value("flags", fault.first) or "").split())
+    listed_flags = KNOWN_FLAGS.intersection((timeline.value("flags", problem.first) or "").split())
     flags = {*variants.platforms[platform].baseline, *listed_flags}
     # ggml loads a CPU module only where the CPU has its level.
-    level = fault.values.get("level") or timeline.value("level", fault.first)
+    level = problem.values.get("level") or timeline.value("level", problem.first)
     if level in variants.levels(platform):
         flags.update(variants.level_flags(platform, level))
     return Host.model_validate({"os": system, "arch": arch, "cpu": {"flags": sorted(flags)}})
 
 
-def hardware_at(fault: Fault, timeline: Timeline, variants: Variants) -> Hardware:
-    runtime = _runtime(fault, timeline, variants)
-    driver = timeline.nearest("driver", fault.first, timeline.session(fault.first.at))
-    listed = _listing(runtime, fault, timeline) if runtime else []
+def hardware_at(problem: Problem, timeline: Timeline, variants: Variants) -> Hardware:
+    runtime = _runtime(problem, timeline, variants)
+    driver = timeline.nearest("driver", problem.first, timeline.session(problem.first.at))
+    listed = _listing(runtime, problem, timeline) if runtime else []
     return Hardware(
-        host=_host(fault, timeline, variants),
-        is_windows=timeline.value("os", fault.first) == "windows",
+        host=_host(problem, timeline, variants),
+        is_windows=timeline.value("os", problem.first) == "windows",
         runtime=runtime,
         listed=tuple(listed),
-        suspects=tuple(_suspects(runtime, listed, fault, timeline)) if runtime else (),
+        suspects=tuple(_suspects(runtime, listed, problem, timeline)) if runtime else (),
         driver=driver.values["version"] if driver and driver.values["runtime"] == runtime else None,
     )

@@ -1,17 +1,17 @@
-"""Follows which backend a LocalAI log is about, since one log may tell of many. Pure."""
+"""Follows which backend a LocalAI log is about, since one log may cover many. Pure."""
 
 import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from variantkit.doctor.crashes.clues import Sighting
+from variantkit.doctor.crashes.search import Match
 from variantkit.doctor.crashes.timeline import Timeline
 from variantkit.doctor.other_tools import CONTAINER_BACKENDS, engine_for
 
 # A path may hold spaces, so it starts at the last slash that follows no other part of one.
 _PATH = re.compile(r"""(?:^|[\s"'=:(\[`])(?P<path>\.{0,2}/(?:(?!\s\.{0,2}/|\s-|\s&&)[^"=:\\\t])*)$""")
 _LONGEST_PATH = 400
-# At start-up it lists them all.
+# At start-up LocalAI lists every backend, used or not.
 _ONLY_LISTED = "Registering backend"
 _engine_for = lru_cache(maxsize=256)(engine_for)
 
@@ -31,21 +31,21 @@ def _path_ending(text: str) -> str | None:
     return found["path"] if found else None
 
 
-def _backend(sighting: Sighting) -> LoggedBackend | None:
-    name = sighting.values["name"]
-    if sighting.clue == "backend_name":
+def _backend(match: Match) -> LoggedBackend | None:
+    name = match.values["name"]
+    if match.key == "backend_name":
         return LoggedBackend(name)
     # Its web API has paths under /backends/ too.
-    is_backend = _engine_for(name) or "own_file" in sighting.values
-    if not is_backend or _ONLY_LISTED in sighting.before:
+    is_backend = _engine_for(name) or "own_file" in match.values
+    if not is_backend or _ONLY_LISTED in match.before:
         return None
-    return LoggedBackend(name, _path_ending(sighting.before + sighting.values["folder"]))
+    return LoggedBackend(name, _path_ending(match.before + match.values["folder"]))
 
 
 def backend_at(line: int, timeline: Timeline) -> LoggedBackend | None:
-    sightings = sorted([*timeline.within("backend_name"), *timeline.within("backend_folder")], key=lambda each: each.at)
+    matches = sorted([*timeline.within("backend_name"), *timeline.within("backend_folder")], key=lambda each: each.at)
     asked = None
-    for found in filter(None, (_backend(each) for each in reversed(sightings) if each.line <= line)):
+    for found in filter(None, (_backend(each) for each in reversed(matches) if each.line <= line)):
         # A model asks for `whisper`, and the folder that serves it is cpu-whisper.
         if asked and (asked.engine or asked.name) != (found.engine or found.name):
             break
@@ -56,10 +56,10 @@ def backend_at(line: int, timeline: Timeline) -> LoggedBackend | None:
 
 
 def backends_directory(timeline: Timeline) -> str:
-    """Where the log last shows them, or else where LocalAI's container has them."""
-    for sighting in reversed(timeline.within("backend_folder")):
-        is_backend = _engine_for(sighting.values["name"]) or "own_file" in sighting.values
-        if is_backend and (folder := _path_ending(sighting.before + sighting.values["folder"])):
+    """Where the log last shows the backends, or else where LocalAI's container has them."""
+    for match in reversed(timeline.within("backend_folder")):
+        is_backend = _engine_for(match.values["name"]) or "own_file" in match.values
+        if is_backend and (folder := _path_ending(match.before + match.values["folder"])):
             return folder.rpartition("/")[0] or "/"
     return CONTAINER_BACKENDS
 

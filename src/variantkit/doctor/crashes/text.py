@@ -1,9 +1,12 @@
-"""From a log as it was saved, compressed or wrapped, to pieces of plain UTF-8."""
+"""Turns a log, however it was saved, compressed or wrapped, into pieces of plain UTF-8."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+import webencodings
 
 from variantkit.archives.compression import ChunkReader, decompressed, read_exactly
 from variantkit.archives.extraction import ArchiveError, Readable
@@ -23,7 +26,7 @@ _NOT_LOGS = {
     b"ElfFile\x00": ("a Windows event log", "Save the events as text."),
 }
 _LONGEST_LINE = 1 << 16
-_OVERLAP = 2048  # longer than any clue
+_OVERLAP = 2048  # longer than any pattern
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,20}[A-Za-z]")
 # A request's image or audio, as base64. Its made-up words would slow the search.
 _BLOB = re.compile(rb"[A-Za-z0-9+/]{500,}")
@@ -43,25 +46,23 @@ class Piece:
 
 
 def _chunks(stream: Readable) -> Iterator[bytes]:
+    """The log as UTF-8. Bytes that are not text are dropped."""
     try:
         stream = ChunkReader(decompressed(stream))
-        chunk = read_exactly(CHUNK, stream)
+        chunks = iter(partial(read_exactly, CHUNK, stream), b"")
+        first = next(chunks, b"")
         for magic, (kind, hint) in _NOT_LOGS.items():
-            if chunk.startswith(magic):
+            if first.startswith(magic):
                 raise InputError(f"This is {kind}, not a log.", hint)
-        # Only a byte order mark says UTF-16. NULs say nothing: logrotate and power cuts leave them in any log.
-        encoding = "utf-16" if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        decoder = codecs.getincrementaldecoder(encoding)(errors="ignore")
-        while chunk:
-            yield decoder.decode(chunk).encode(errors="ignore")
-            chunk = read_exactly(CHUNK, stream)
+        texts, _ = webencodings.iter_decode(chain([first], chunks), "utf-8", errors="ignore")
+        yield from map(str.encode, texts)
     except (OSError, ArchiveError) as error:
         hint = "If it is compressed and cut short, pipe in what its decompressor can still print."
         raise InputError(f"The log cannot be read: {error.__context__ or error}.", hint) from None
 
 
 def _plain(text: bytes) -> bytes:
-    # PowerShell's >> appends UTF-16 to any file, and terminals turn spaces into no-break ones.
+    # NULs come from logrotate, and from PowerShell's >> on a UTF-8 file. Terminals write no-break spaces.
     text = text.replace(b"\0", b"").replace(b"\xc2\xa0", b" ").replace(b"#033[", b"\x1b[")
     if b"\\" in text:
         text = _WRAPPER.sub(b"", text)
@@ -76,14 +77,14 @@ def _plain(text: bytes) -> bytes:
 
 
 def pieces(stream: Readable) -> Iterator[Piece]:
-    """Each ends with a line. Only those of an endless line overlap."""
-    offset, line, held = 0, 1, b""
+    """Each piece ends at the end of a line. A very long line is cut into pieces that overlap."""
+    offset, line, rest = 0, 1, b""
     for chunk in _chunks(stream):
-        raw = held + chunk
+        raw = rest + chunk
         end = raw.rfind(b"\n") + 1
         is_endless = len(raw) - end > _LONGEST_LINE
-        text, held = (_plain(raw), raw[-_OVERLAP:]) if is_endless else (_plain(raw[:end]), raw[end:])
+        text, rest = (_plain(raw), raw[-_OVERLAP:]) if is_endless else (_plain(raw[:end]), raw[end:])
         yield Piece(text, offset, line)
         offset, line = offset + len(text), line + text.count(b"\n")
-    if held:
-        yield Piece(_plain(held), offset, line)
+    if rest:
+        yield Piece(_plain(rest), offset, line)
