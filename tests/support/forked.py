@@ -12,7 +12,7 @@ import variantkit
 from variantkit.cli.main import main
 
 # The hub's library reads its variables once, when it is imported.
-_NOT_PRELOADED = ("variantkit.__main__", "variantkit.bridge", "variantkit.weights.hub_")
+_NOT_PRELOADED = ("variantkit.__main__", "variantkit.bridge", "variantkit.weights.hub")
 # Python reads these before any of our code runs.
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ")
 _STREAMS = ("stdin", "stdout", "stderr")
@@ -28,6 +28,7 @@ def can_fork(options):
 
 
 def _command(arguments, env, cwd, folder):
+    assert "huggingface_hub" not in sys.modules
     for number, name in enumerate(_STREAMS):
         os.dup2(os.open(folder / name, os.O_WRONLY | os.O_APPEND if number else os.O_RDONLY), number)
     sys.stdin = sys.__stdin__ = open(0, closefd=False)  # noqa: SIM115
@@ -35,7 +36,7 @@ def _command(arguments, env, cwd, folder):
     os.environ.update(env)
     os.chdir(cwd)
     tempfile.tempdir = None
-    sys.argv = ["variantkit", *arguments]
+    sys.argv = [str(Path(variantkit.__file__).with_name("__main__.py")), *arguments]
     main()
 
 
