@@ -1,14 +1,14 @@
 """Names the causes that a log has evidence for, each once, with a fix for the hardware that it shows."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from shlex import quote
 
 from variantkit.archives.extraction import Readable
 from variantkit.doctor.checks import anonymous
+from variantkit.doctor.crashes.advice import for_system, wording_for
 from variantkit.doctor.crashes.fixes import fix_for, project
-from variantkit.doctor.crashes.hardware import LoggedDevice, hardware_at
+from variantkit.doctor.crashes.hardware import LoggedDevice, hardware_at, system_at
 from variantkit.doctor.crashes.localai import backends_directory, container_note
 from variantkit.doctor.crashes.patterns import facts
 from variantkit.doctor.crashes.problems import Problem, find_problems
@@ -49,34 +49,27 @@ def _quoted(match: Match) -> str:
     return f"line {match.line}: {anonymous(_printable(match.text))}"
 
 
-def _described(suspect: LoggedDevice) -> str:
-    name = suspect.device.name if "name" in suspect.device.model_fields_set else None
-    number = f"device {suspect.index}" if suspect.index else None
-    return ", ".join(filter(None, (number, name, suspect.target)))
-
-
-def _sentences(problem: Problem, suspects: tuple[LoggedDevice, ...]) -> list[str]:
-    sentences = [problem.rule.cause.format_map(problem.values)]
-    if len(suspects) == 1:
-        sentences.append(f"The GPU: {_described(suspects[0])}.")
-    elif suspects:
-        sentences.append(f"The log does not say which of its {len(suspects)} GPUs it is.")
-    for detail in problem.rule.details:
-        with suppress(KeyError):
-            sentences.append(detail.format_map(problem.values))
-    return sentences
+def _which_gpu(problem: Problem, suspects: tuple[LoggedDevice, ...]) -> str:
+    if len(suspects) == 1 and not problem.rule.slow:
+        return f"The GPU: {suspects[0].description}."
+    is_crash = not (problem.rule.slow or problem.rule.signs)
+    return f"The log does not say which of its {len(suspects)} GPUs it is." if suspects and is_crash else ""
 
 
 def _finding(problem: Problem, timeline: Timeline) -> tuple[set[str], Finding]:
     """The finding, and the statements by which a repeat of it is recognised."""
-    hardware = hardware_at(problem, timeline, project().variants)
-    sentences, fix = _sentences(problem, hardware.suspects), fix_for(problem, hardware, timeline)
+    rule, hardware = problem.rule, hardware_at(problem, timeline, project().variants)
+    wording = wording_for(problem, hardware, timeline)
+    fix = fix_for(problem, wording, hardware, timeline)
+    gpu = _which_gpu(problem, hardware.suspects)
+    sentences = [rule.cause.format_map(problem.values), gpu, *wording.details, wording.case]
     devices = [each.match for each in hardware.suspects] if len(hardware.suspects) == 1 else []
     by_line = {each.line: each for each in reversed([problem.first, *devices, *problem.evidence][:_MAX_EVIDENCE])}
     evidence = [_quoted(by_line[line]) for line in sorted(by_line)]
     cause = anonymous(_printable(" ".join(filter(None, (*sentences, *fix.reasons)))))
-    statements = set(filter(None, (*sentences, fix.subject)))
-    return statements, Finding(problem.rule.id, cause, evidence, _printable(fix.text), fix.note)
+    # A server may be slow or wrong at every request, with other figures each time.
+    statements = {rule.cause, gpu, wording.case} if rule.slow or rule.signs else {*sentences, fix.subject}
+    return statements - {""}, Finding(rule.id, cause, evidence, _printable(fix.text), fix.note)
 
 
 def _findings(timeline: Timeline) -> list[Finding]:
@@ -95,8 +88,9 @@ def _next_steps(timeline: Timeline) -> list[str]:
     steps = []
     for step in facts().next_steps:
         if seen := timeline.within(step.fact):
-            text = step.text.format(line=_quoted(seen[-1]), backends=quote(_printable(directory)))
-            steps.append(f"{text} {container_note(directory)}".strip() if "{backends}" in step.text else text)
+            values = {"line": _quoted(seen[-1]), "backends": quote(_printable(directory))}
+            text = " ".join(for_system(step.text, system_at(seen[-1], timeline), values))
+            steps.append(f"{text} {container_note(directory)}".strip() if "{backends}" in str(step.text) else text)
     return [*steps, _GENERAL_STEP]
 
 

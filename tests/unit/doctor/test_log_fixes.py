@@ -2,8 +2,10 @@
 
 import io
 import json
+import re
 import shlex
 import tomllib
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,8 @@ import typer  # noqa: TID251 - to parse a command without running it
 
 from variantkit import api
 from variantkit.cli.app import app
+from variantkit.doctor.crashes.advice import for_system
+from variantkit.doctor.crashes.patterns import case_lists, cause_rules, programs
 from variantkit.doctor.logs import diagnose
 from variantkit.model.host import Host
 
@@ -80,5 +84,38 @@ def test_every_command_of_every_case_parses():
     logs = [file.read_text(encoding="utf-8") for file in (CASES / "logs").glob("*.log")]
     for file in (CASES / "logs-by-subject").glob("*.toml"):
         logs += [case["log"] for case in tomllib.loads(file.read_text(encoding="utf-8")).values()]
-    commands = {fix for log in logs for fix in fixes(log) if fix.startswith("variantkit ")}
+    endings = {fix.rpartition("run: ")[2] for log in logs for fix in fixes(log)}
+    commands = {ending for ending in endings if ending.startswith("variantkit ")}
     assert {options(fix).get("engine") for fix in commands} == {"llama", "whisper", "qwentts", None}
+
+
+LINUX_WORDS = r"Linux|/dev/|sudo|systemd|dmesg|ulimit|LD_|libgomp|Mesa|nvidia_uvm|iommu|--gpus|cgroup"
+ON_LINUX_ALONE = {"stub-driver", "amx-refused", "radv-heap-corruption", "static-tls"}
+NEVER_ON_MACOS = {"driver-mismatch", "driver-not-started", "gpu-gone", "no-gpu-device", "gpu-access", "no-sycl-device"}
+NEVER_ON_MACOS |= {"container-runtime"}
+
+
+def texts(system):
+    """All that may be said of each cause, without the programs' settings."""
+    for rule in cause_rules():
+        advice = (rule.windows,) if system == "windows" and rule.windows else rule.advice
+        in_cases = [each for case in case_lists().get(rule.cases, ()) for each in (*case.details, *case.advice)]
+        yield rule.id, " ".join(for_system([rule.cause, *rule.details, *advice, *in_cases], system, defaultdict(str)))
+
+
+@pytest.mark.parametrize(("system", "impossible"), [("windows", set()), ("macos", NEVER_ON_MACOS)])
+def test_only_linux_gets_advice_for_linux(system, impossible):
+    assert {name for name, text in texts(system) if re.search(LINUX_WORDS, text)} <= ON_LINUX_ALONE | impossible
+
+
+def test_no_cause_names_one_programs_setting():
+    settings = r"--(?:n-gpu-layers|ctx-size|ubatch|no-gpu|no-mmap|flash-attn|threads|main-gpu)|num_(?:gpu|ctx|thread)"
+    assert [name for name, text in texts("linux") if re.search(settings, text)] == []
+
+
+@pytest.mark.parametrize("system", ["linux", "macos", "windows", "android"])
+def test_every_program_gets_advice_on_every_system(system):
+    lists = [rule.advice for rule in cause_rules() if rule.advice and not (system == "windows" and rule.windows)]
+    lists += [case.advice for cases in case_lists().values() for case in cases]
+    everywhere = dict.fromkeys(set.intersection(*(set(each.settings) for each in programs())), "so")
+    assert [advice for advice in lists if not for_system(advice, system, everywhere)] == []

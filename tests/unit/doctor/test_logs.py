@@ -15,7 +15,8 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from variantkit.doctor.crashes.patterns import cause_patterns, cause_rules, fact_patterns, facts
+from variantkit.doctor.crashes.calculations import CALCULATIONS
+from variantkit.doctor.crashes.patterns import case_lists, cause_patterns, cause_rules, fact_patterns, facts, programs
 from variantkit.doctor.crashes.search import Searcher
 from variantkit.doctor.crashes.text import Piece
 from variantkit.doctor.logs import diagnose, diagnose_file
@@ -70,8 +71,19 @@ def test_every_cause_has_a_sample():
 
 def test_the_data_names_only_what_exists():
     for each in cause_rules():
-        assert {*each.after, *each.unless, *each.uses, *each.recovered_by} <= facts().facts.keys(), each.id
+        assert {
+            *each.after,
+            *each.unless,
+            *each.uses,
+            *each.recovered_by,
+            *each.given,
+            *each.on_purpose,
+        } <= facts().facts.keys(), each.id
         assert set(each.explained_by) <= {other.id for other in cause_rules()}, each.id
+        assert set(each.signs) <= {"repeated_token", "repeated_phrase", *(other.key for other in cause_patterns())}
+        assert (each.calculate in {None, *CALCULATIONS}, each.cases in {None, *case_lists()}) == (True, True), each.id
+    assert {fact for cases in case_lists().values() for case in cases for fact in case.facts} <= facts().facts.keys()
+    assert {each.fact for each in programs()} <= {None, *facts().facts}
     assert {step.fact for step in facts().next_steps} <= facts().facts.keys()
 
 
@@ -191,6 +203,30 @@ def test_the_device_is_remembered_across_a_long_log():
     filler = ["x" * 999] * 2200
     (finding,) = read([*listing, *filler, NO_IMAGE, "current device: 1", *filler])
     assert "P2000" in finding.cause
+
+
+def test_a_fact_that_came_too_often_to_keep_is_not_taken_for_absent():
+    load = ["found 8 CUDA devices", "starting llama server", "CPU_Mapped model buffer size = 1.00 MiB"]
+    load += [f"CUDA{index} {kind} buffer size = 1.00 MiB" for kind in ("model", "KV", "compute") for index in range(8)]
+    assert read(load * 40) == []
+
+
+def test_a_server_that_is_wrong_at_every_request_has_one_finding():
+    lines = [line for letter in "GHJK" for line in ("starting llama server", ">>> hi", letter * 31)]
+    assert [each.id for each in read(lines)] == ["repeated-token"]
+
+
+def test_a_slow_run_that_crashes_keeps_its_next_step():
+    diagnosis = diagnose(io.BytesIO(b"found 1 CUDA devices\noffloaded 0/33 layers to GPU\nSegmentation fault\n"))
+    assert (diagnosis.findings, "The program crashed" in diagnosis.next_steps[0]) == ([], True)
+
+
+@settings(max_examples=30)
+@given(st.sampled_from(["!", "G", "▅", "<unk>", "word ", "so it goes on. "]), st.integers(0, 40), st.integers(30, 900))
+def test_repetition_is_found_on_its_line_wherever_it_starts(unit, indent, count):
+    start = "The weather is fine, and the sea is calm. "[:indent]
+    (finding,) = read(["é", "> hi", "Hello.", f"{start} {unit * count}"])
+    assert finding.evidence[0].startswith("line 4: ")
 
 
 NO_IMAGE = "DBG GRPC stderr CUDA error: no kernel image is available for execution on the device"

@@ -1,16 +1,23 @@
-"""Values that a log gives only by arithmetic or by decoding. Pure."""
+"""Values that a log gives only by arithmetic, comparison or decoding. Pure.
+
+A cause's rule names one of the `CALCULATIONS`. It returns more values, or None if the cause does not apply after all.
+"""
 
 import math
 import struct
+from collections.abc import Callable
 
 from variantkit.binaries import aarch64, x86
 from variantkit.binaries.binary import UNNAMED
 from variantkit.doctor.crashes.search import Match
-from variantkit.doctor.crashes.timeline import Timeline
+from variantkit.doctor.crashes.timeline import Span, Timeline
 
 _TRAPS = ("ud0", "ud1", "ud2", "udf", "brk")
 _WORD = struct.Struct("<I")
 _DEFAULT_PERIOD = "100000"
+_ABSURD_FOR_ANY_MODEL = 1000
+_VISIBLE_DEVICES = {"vulkan": "GGML_VK_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
+Values = dict[str, str]
 
 
 def _arm_words(code: bytes) -> list[tuple[str, tuple[str, ...]]]:
@@ -30,7 +37,8 @@ def _decode(code: bytes, arch: str | None) -> tuple[str, str, tuple[str, ...]]:
     return "x86_64", instruction, flags
 
 
-def _instruction(code: bytes, arch: str | None) -> dict[str, str] | None:
+def _features(code: bytes, arch: str | None) -> Values | None:
+    """None for a deliberate trap, such as ud2, where the CPU lacks nothing."""
     arch, instruction, flags = _decode(code, arch)
     if instruction.startswith(_TRAPS):
         return None
@@ -42,6 +50,13 @@ def _instruction(code: bytes, arch: str | None) -> dict[str, str] | None:
     return {"arch": arch, "instruction": instruction, "features": " and ".join(features)}
 
 
+def _instruction(values: Values, at: Match, timeline: Timeline) -> Values | None:
+    if "bytes" in values:
+        code = bytes(int(byte.strip("<>"), 16) for byte in values["bytes"].split())
+        return _features(code, timeline.value("arch", at))
+    return _features(_WORD.pack(int(values["word"], 16)), "aarch64") if "word" in values else {}
+
+
 def quota_at(at: Match, timeline: Timeline) -> Match | None:
     """The line that gives a CPU quota. A pod's `cpu:` counts only under `limits:`, and not under `requests:`."""
     headings = {each.line for each in timeline.within("pod_limits")}
@@ -49,20 +64,66 @@ def quota_at(at: Match, timeline: Timeline) -> Match | None:
     return timeline.nearest("quota", at) or (limits[-1] if limits else None)
 
 
-def _excess_threads(values: dict[str, str]) -> dict[str, str]:
+def _quota(values: Values, _at: Match, _timeline: Timeline) -> Values | None:
     period = int(values.get("period", _DEFAULT_PERIOD))
-    cpus = float(values["quota"]) / period if period else 0
+    cpus = float(values.get("quota", 0)) / period if period else 0
     is_over = 0 < math.ceil(cpus) < int(values["threads"])
-    return {"cpus": f"{cpus:g}", "enough": str(math.ceil(cpus))} if is_over else {}
+    return {"cpus": f"{cpus:g}", "enough": str(math.ceil(cpus))} if is_over else None
 
 
-def calculated_values(values: dict[str, str], at: Match, timeline: Timeline) -> dict[str, str] | None:
-    """None for a deliberate trap, such as ud2, where the CPU lacks nothing."""
-    if "bytes" in values:
-        code = bytes(int(byte.strip("<>"), 16) for byte in values["bytes"].split())
-        return _instruction(code, timeline.value("arch", at))
-    if "word" in values:
-        return _instruction(_WORD.pack(int(values["word"], 16)), "aarch64")
-    if "quota" in values:
-        return _excess_threads(values)
-    return {}
+def _threads(values: Values, _at: Match, _timeline: Timeline) -> Values | None:
+    return {"enough": values["cpus"]} if int(values["threads"]) > int(values["cpus"]) else None
+
+
+def _layers(values: Values, _at: Match, _timeline: Timeline) -> Values | None:
+    """It applies if less than half of the model is on the GPU."""
+    on_gpu, whole = values.get("offloaded") or values["percent"], values.get("total", 100)
+    return {} if 2 * int(on_gpu) < int(whole) - 1 else None
+
+
+def _capable_cpu(_values: Values, at: Match, timeline: Timeline) -> Values | None:
+    """It applies unless the log shows a real CPU that has no AVX."""
+    flags = set((timeline.value("flags", at) or "").split())
+    lacks_avx = not flags & {"avx", "asimd", "hypervisor"} if flags else timeline.within("old_cpu")
+    return None if lacks_avx else {}
+
+
+def _perplexity(values: Values, at: Match, timeline: Timeline) -> Values | None:
+    """Some models score a few hundred when all is well."""
+    scores_high = timeline.within("high_perplexity_model", timeline.launch(at.at))
+    return None if scores_high and int(values["perplexity"]) < _ABSURD_FOR_ANY_MODEL else {}
+
+
+def _device(listed: Match) -> str:
+    """As ggml names it, such as Vulkan1."""
+    return listed.values.get("runtime", "") + listed.values.get("index", "")
+
+
+def _integrated_gpu(values: Values, at: Match, timeline: Timeline) -> Values | None:
+    """It applies if the device in use was last listed as integrated, and the session shows a discrete one too."""
+    session, runtime = timeline.session(at.at), values["runtime"].lower()
+    earlier = Span(session.start, at.at)
+    listed = [*timeline.within("integrated_gpu", earlier), *timeline.within("discrete_gpu", earlier)]
+    same = [each for each in listed if _device(each).lower() == f"{runtime}{values['index']}"]
+    in_use = max(same, key=lambda each: each.at, default=None)
+    others = timeline.within("discrete_gpu", session)
+    if not in_use or in_use.key != "integrated_gpu" or not others:
+        return None
+    discrete = max(others, key=lambda each: _device(each).lower().startswith(runtime))
+    names = {"integrated": in_use.values["gpu"], "discrete": discrete.values["gpu"]}
+    device = _device(discrete)
+    if not device.lower().startswith(runtime):
+        return names | {"missed_by": values["runtime"]}
+    variable = {"visible_devices": _VISIBLE_DEVICES[runtime]} if runtime in _VISIBLE_DEVICES else {}
+    return names | variable | {"discrete_device": device, "discrete_index": device[len(runtime) :]}
+
+
+CALCULATIONS: dict[str, Callable[[Values, Match, Timeline], Values | None]] = {
+    "instruction": _instruction,
+    "quota": _quota,
+    "threads": _threads,
+    "layers": _layers,
+    "capable_cpu": _capable_cpu,
+    "perplexity": _perplexity,
+    "integrated_gpu": _integrated_gpu,
+}

@@ -1,11 +1,12 @@
 """What to run about a problem. The selector says which build the hardware in the log can take."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from shlex import join
 
 from variantkit.config.project import Project
+from variantkit.doctor.crashes.advice import Wording, engine_at
 from variantkit.doctor.crashes.hardware import Hardware, LoggedDevice
 from variantkit.doctor.crashes.localai import backend_at, backends_directory, container_note
 from variantkit.doctor.crashes.patterns import facts
@@ -24,6 +25,7 @@ _WHAT_STAYS = {
     "ollama": BESIDE_OLLAMA,
     "python_binding": "The fix installs an engine of its own, and the Python package stays as it is.",
 }
+_OR_RUN = "Or, for a build that is chosen for this machine and tested on it, run:"
 _ON_WINDOWS = "Take the program's newest Windows build for this hardware."
 
 
@@ -85,14 +87,6 @@ def _gpu(wanted: str, engine: str, hardware: Hardware) -> tuple[str | None, str]
     return "none", f"{reason}The fix uses the CPU."
 
 
-def _engine(problem: Problem, timeline: Timeline) -> str | None:
-    for span in (problem.attempt, timeline.session(problem.first.at)):
-        for fact in ("engine", "engine_hint"):
-            if seen := timeline.nearest(fact, problem.first, span):
-                return seen.values["engine"]
-    return timeline.value("engine", problem.first)
-
-
 def _cpu_options(problem: Problem, engine: str, hardware: Hardware) -> list[str]:
     level = problem.rule.cpu
     is_known = level in project().variants.levels(hardware.host.platform)
@@ -101,7 +95,7 @@ def _cpu_options(problem: Problem, engine: str, hardware: Hardware) -> list[str]
 
 def _export(problem: Problem, hardware: Hardware, timeline: Timeline) -> Fix:
     backend, directory = backend_at(problem.first.line, timeline), backends_directory(timeline)
-    engine = backend.engine if backend else _engine(problem, timeline)
+    engine = backend.engine if backend else engine_at(problem, timeline)
     if backend and not engine:
         return Fix(no_replacement(backend.name), subject=backend.name)
     if engine is None or engine not in localai_names():
@@ -120,13 +114,13 @@ def _windows_build(gpu: str | None) -> str:
 
 
 def _install(problem: Problem, hardware: Hardware, timeline: Timeline) -> Fix:
-    rule, named = problem.rule, _engine(problem, timeline)
+    rule, named = problem.rule, engine_at(problem, timeline)
     engine = named or facts().usual_engine
     note = "" if named else _ENGINE_ASSUMED.format(engine=engine)
     model = timeline.nearest("model", problem.first, problem.attempt) if rule.with_model else None
     gpu, reason = (None, "") if model else _gpu(rule.gpu, engine, hardware)
     words = ["variantkit", "install", engine, *_cpu_options(problem, engine, hardware)]
-    if hardware.is_windows:
+    if hardware.system == "windows":
         words += ["--gpu", gpu] if gpu and gpu in facts().wsl_runtimes else []
         native = _windows_build(gpu) if reason and gpu != hardware.runtime else rule.windows or _ON_WINDOWS
         return Fix(f"{native} variantkit has no Windows builds; under WSL2, run: {join(words)}", (), note, named or "")
@@ -136,12 +130,15 @@ def _install(problem: Problem, hardware: Hardware, timeline: Timeline) -> Fix:
     return Fix(join(words), (reason, next(remarks, "")), note, named or "")
 
 
-def fix_for(problem: Problem, hardware: Hardware, timeline: Timeline) -> Fix:
-    rule = problem.rule
-    if rule.advice:
-        return Fix((hardware.is_windows and rule.windows) or rule.advice.format_map(problem.values))
-    if unserved := timeline.nearest("unserved", problem.first, timeline.session(problem.first.at)):
+def fix_for(problem: Problem, wording: Wording, hardware: Hardware, timeline: Timeline) -> Fix:
+    unserved = timeline.nearest("unserved", problem.first, timeline.session(problem.first.at))
+    is_windows = hardware.system == "windows"
+    if wording.advice and (unserved or is_windows or not wording.offers_build):
+        return Fix(wording.advice)
+    if unserved:
         return Fix(_UNSUPPORTED.format_map(unserved.values))
-    if timeline.within("localai") and not hardware.is_windows:
-        return _export(problem, hardware, timeline)
-    return _install(problem, hardware, timeline)
+    build = (_export if timeline.within("localai") and not is_windows else _install)(problem, hardware, timeline)
+    if not wording.advice:
+        return build
+    is_command = build.text.startswith("variantkit ")
+    return replace(build, text=f"{wording.advice} {_OR_RUN} {build.text}") if is_command else Fix(wording.advice)

@@ -32,18 +32,26 @@ class LoggedDevice:
         fields = self.device.model_dump()
         return f"compute capability {fields['capability']}" if "capability" in fields else fields.get("gfx")
 
+    @property
+    def description(self) -> str:
+        name = self.device.name if "name" in self.device.model_fields_set else None
+        return ", ".join(filter(None, (f"device {self.index}" if self.index else None, name, self.target)))
+
 
 @dataclass(frozen=True)
 class Hardware:
     host: Host
     """Without its devices, which `with_devices` adds."""
-    is_windows: bool
+    system: str
+    """linux, macos, windows or android."""
     runtime: str | None
     """The runtime at fault."""
     listed: tuple[LoggedDevice, ...]
     suspects: tuple[LoggedDevice, ...]
     """The devices that may have failed. There is one if the log tells which."""
     driver: str | None
+    gpus_in_use: str
+    """zero, one, several or unknown."""
 
     def with_devices(self, runtime: str, devices: list[dict[str, object]]) -> Host:
         found = {"devices": devices, "driver": self.driver if runtime == self.runtime else None}
@@ -88,6 +96,34 @@ def _runtime(problem: Problem, timeline: Timeline, variants: Variants) -> str | 
     return next((name for name in names if name in possible), possible[0] if len(possible) == 1 else None)
 
 
+def _load(problem: Problem, timeline: Timeline) -> Span:
+    """The attempt that loaded the model. Wrong output may be shown later, by a client."""
+    session = timeline.session(problem.first.at)
+    loads = [timeline.nearest(fact, problem.first, problem.attempt, session) for fact in ("gpu_used", "cpu_used")]
+    last = max((each.at for each in loads if each), default=None)
+    return timeline.attempt(last) if problem.rule.signs and last is not None else problem.attempt
+
+
+def _gpus_in_use(runtime: str | None, listed: list[LoggedDevice], problem: Problem, timeline: Timeline) -> str:
+    load, session = _load(problem, timeline), timeline.session(problem.first.at)
+    chosen = {each.values["index"] for each in timeline.within("chosen", load)}
+    uses_gpu = timeline.within("gpu_used", load) or timeline.within("offloaded", load)
+    if timeline.within("cpu_asked", timeline.launch(load.start)) and not timeline.within("offloaded", load):
+        return "zero"
+    if timeline.within("cpu_used", load) and not uses_gpu:
+        return "zero"
+    # Unless it is told otherwise, llama spreads a model over every CUDA or ROCm device.
+    may_spread = not chosen and runtime != "vulkan" and timeline.value("engine", problem.first) != "whisper"
+    if len(chosen) > 1 or (may_spread and (len(listed) > 1 or timeline.within("second_gpu", session))):
+        return "several"
+    return "one" if uses_gpu or listed or runtime else "unknown"
+
+
+def system_at(at: Match, timeline: Timeline) -> str:
+    """Linux, unless the log shows another."""
+    return "android" if timeline.within("android") else timeline.value("os", at) or "linux"
+
+
 def _suspects(runtime: str, listed: list[LoggedDevice], problem: Problem, timeline: Timeline) -> list[LoggedDevice]:
     for own in filter(
         None, (_device(runtime, each) for each in problem.evidence if each.values.keys() & _DEVICE_FIELDS)
@@ -97,7 +133,7 @@ def _suspects(runtime: str, listed: list[LoggedDevice], problem: Problem, timeli
     index = problem.values.get("index") or (blamed[0].values["index"] if blamed else None)
     if index and any(each.index for each in listed):
         return [each for each in listed if each.index == index]
-    in_use = {each.values["index"] for each in timeline.within("chosen", problem.attempt)}
+    in_use = {each.values["index"] for each in timeline.within("chosen", _load(problem, timeline))}
     suspects = [each for each in listed if each.index in in_use] or listed
     if archs := re.findall(r"[0-9]{3,4}", problem.values.get("archs", "")):
         oldest = version_key(f"{min(map(int, archs)) / 100:.1f}")
@@ -107,7 +143,7 @@ def _suspects(runtime: str, listed: list[LoggedDevice], problem: Problem, timeli
 
 
 def _host(problem: Problem, timeline: Timeline, variants: Variants) -> Host:
-    system = "darwin" if timeline.value("os", problem.first) == "darwin" else "linux"
+    system = "darwin" if system_at(problem.first, timeline) == "macos" else "linux"
     arch = problem.values.get("arch") or timeline.value("arch", problem.first)
     arch = platform_name(arch or ("aarch64" if system == "darwin" else "x86_64"))
     platform = f"{system}/{arch}"
@@ -124,11 +160,14 @@ def hardware_at(problem: Problem, timeline: Timeline, variants: Variants) -> Har
     runtime = _runtime(problem, timeline, variants)
     driver = timeline.nearest("driver", problem.first, timeline.session(problem.first.at))
     listed = _listing(runtime, problem, timeline) if runtime else []
+    gpus_in_use = _gpus_in_use(runtime, listed, problem, timeline)
+    is_gpu_cleared = problem.rule.signs and gpus_in_use == "zero"
     return Hardware(
         host=_host(problem, timeline, variants),
-        is_windows=timeline.value("os", problem.first) == "windows",
+        system=system_at(problem.first, timeline),
         runtime=runtime,
         listed=tuple(listed),
-        suspects=tuple(_suspects(runtime, listed, problem, timeline)) if runtime else (),
+        suspects=tuple(_suspects(runtime, listed, problem, timeline)) if runtime and not is_gpu_cleared else (),
+        gpus_in_use=gpus_in_use,
         driver=driver.values["version"] if driver and driver.values["runtime"] == runtime else None,
     )

@@ -1,11 +1,12 @@
 """Decides which matches are problems: not quoted, not recovered from, and not the result of another. Pure."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
-from variantkit.doctor.crashes.calculations import calculated_values, quota_at
+from variantkit.doctor.crashes.calculations import CALCULATIONS, quota_at
 from variantkit.doctor.crashes.patterns import CauseRule, cause_rules
 from variantkit.doctor.crashes.search import Match
 from variantkit.doctor.crashes.timeline import Span, Timeline
@@ -38,7 +39,9 @@ class Problem:
 def _is_in_chat(match: Match, timeline: Timeline) -> bool:
     """Whether the match lies inside a prompt or an answer of several lines that ends normally."""
     # A crash may cut an answer short, and the next run may end one. A prompt is printed whole.
-    for opening, closing, cuts in (("turn_start", "turn_end", ()), ("answer_start", "answer_end", ("death",))):
+    prompt, answer = ("turn_start", "turn_end", ()), ("answer_start", "answer_end", ("death",))
+    # Repetition is looked for in answers on purpose.
+    for opening, closing, cuts in (prompt,) if "repeated" in match.values else (prompt, answer):
         alive = timeline.around(match.at, "boot", "start", *cuts)
         opened = timeline.within(opening, Span(alive.start, match.at))
         closed = timeline.within(closing, Span(opened[-1].at, alive.end)) if opened else []
@@ -52,16 +55,32 @@ def _has_recovered(match: Match, rule: CauseRule, timeline: Timeline) -> bool:
     return any(timeline.within(fact, rest) for fact in rule.recovered_by)
 
 
+def _is_ruled_out(match: Match, rule: CauseRule, timeline: Timeline) -> bool:
+    attempt, session = timeline.attempt(match.at), timeline.session(match.at)
+    line = f"{match.before}{match.found}{match.after}"
+    if rule.slow:
+        until_it_serves = Span(match.at, timeline.around(match.at, "boot", "serving").end)
+        # Healthy logs hold the same lines, so what rules it out must be known to be absent.
+        if timeline.within("death", until_it_serves) or not all(timeline.lacks(fact, attempt) for fact in rule.unless):
+            return True
+    return (
+        any(timeline.within(fact, attempt) for fact in rule.unless)
+        or not all(timeline.lacks(fact, timeline.launch(match.at)) for fact in rule.on_purpose)
+        or bool(rule.given and not any(timeline.within(fact, session) for fact in rule.given))
+        or bool(rule.unless_in_line and re.search(rule.unless_in_line, line, re.IGNORECASE))
+        or _is_in_chat(match, timeline)
+    )
+
+
 def _problems_of(rule: CauseRule, timeline: Timeline) -> Iterator[Problem]:
-    warnings = timeline.within(rule.warning_key)
-    lasting = [each for each in warnings if not _has_recovered(each, rule, timeline)]
+    matches = [each for key in (rule.fatal_key, *rule.signs) for each in timeline.within(key)]
+    matches += [each for each in timeline.within(rule.warning_key) if not _has_recovered(each, rule, timeline)]
     problem = None
-    for match in sorted([*timeline.within(rule.fatal_key), *lasting], key=lambda each: each.at):
+    for match in sorted(matches, key=lambda each: each.at):
         attempt = timeline.attempt(match.at)
         earlier = Span(timeline.session(match.at).start, match.at)
         causes = [timeline.within(fact, earlier) for fact in rule.after]
-        is_ruled_out = any(timeline.within(fact, attempt) for fact in rule.unless)
-        if not all(causes) or is_ruled_out or _is_in_chat(match, timeline):
+        if not all(causes) or _is_ruled_out(match, rule, timeline):
             continue
         if problem and (problem.attempt != attempt or not problem.agrees_with(match)):
             yield problem
@@ -78,9 +97,10 @@ def _is_complete(problem: Problem, timeline: Timeline) -> bool:
     for fact in problem.rule.uses:
         if seen := timeline.nearest(fact, problem.first, problem.attempt):
             problem.add(seen)
-    if "threads" in problem.values and (quota := quota_at(problem.first, timeline)):
+    if problem.rule.calculate == "quota" and (quota := quota_at(problem.first, timeline)):
         problem.add(quota)
-    calculated = calculated_values(problem.values, problem.first, timeline)
+    name = problem.rule.calculate
+    calculated = CALCULATIONS[name](problem.values, problem.first, timeline) if name else {}
     problem.values |= calculated or {}
     return calculated is not None and problem.values.keys() >= set(problem.rule.requires)
 
@@ -96,12 +116,13 @@ def find_problems(timeline: Timeline) -> list[Problem]:
         problem for each in cause_rules() for problem in _problems_of(each, timeline) if _is_complete(problem, timeline)
     ]
     in_session = {(problem.rule.id, timeline.session(problem.first.at)) for problem in problems}
-    explained = {_episode(problem, timeline) for problem in problems if not problem.rule.weak}
+    strong = [each for each in problems if not (each.rule.weak or each.rule.slow or each.rule.signs)]
+    explained = {_episode(problem, timeline) for problem in strong}
     repeats: dict[tuple[str, ...], list[Problem]] = defaultdict(list)
     for problem in problems:
         rule, session = problem.rule, timeline.session(problem.first.at)
         is_explained = any((cause, session) in in_session for cause in rule.explained_by)
-        if not is_explained and not (rule.weak and _episode(problem, timeline) in explained):
+        if not is_explained and not ((rule.weak or rule.slow) and _episode(problem, timeline) in explained):
             repeats[rule.id, *problem.values.values()].append(problem)
     for alike in repeats.values():
         del alike[_REPEATS_KEPT:-_REPEATS_KEPT]

@@ -30,6 +30,7 @@ _OVERLAP = 2048  # longer than any pattern
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,20}[A-Za-z]")
 # A request's image or audio, as base64. Its made-up words would slow the search.
 _BLOB = re.compile(rb"[A-Za-z0-9+/]{500,}")
+_BLOB_END, _FEW_LETTERS = 400, 16
 _LONG_LINE = 2000
 # Docker's json-file driver.
 _WRAPPER = re.compile(rb'\{"log": ?"|\\(?:r\\)?n", ?"stream"[^\n]{0,300}')
@@ -61,6 +62,12 @@ def _chunks(stream: Readable) -> Iterator[bytes]:
         raise InputError(f"The log cannot be read: {error.__context__ or error}.", hint) from None
 
 
+def _shortened(blob: re.Match[bytes]) -> bytes:
+    """A blob of few different letters may be a model's garbage, so its end is kept."""
+    end = blob[0][-_BLOB_END:]
+    return end if len(set(end)) < _FEW_LETTERS else b"..."
+
+
 def _plain(text: bytes) -> bytes:
     # NULs come from logrotate, and from PowerShell's >> on a UTF-8 file. Terminals write no-break spaces.
     text = text.replace(b"\0", b"").replace(b"\xc2\xa0", b" ").replace(b"#033[", b"\x1b[")
@@ -70,7 +77,7 @@ def _plain(text: bytes) -> bytes:
             text = text.replace(escape, meaning)
         text = _ESCAPED_LETTER.sub(lambda found: chr(int(found[1], 16)).encode(), text)
     if text.count(b"\n") < len(text) // _LONG_LINE:
-        text = _BLOB.sub(b"...", text)
+        text = _BLOB.sub(_shortened, text)
     if b"\r" in text:
         text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return _COLOUR.sub(b"", text) if b"\x1b" in text else text
