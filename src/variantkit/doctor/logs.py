@@ -20,7 +20,8 @@ from variantkit.errors import InputError
 _MAX_EVIDENCE = 5
 _MAX_OF_ONE_CAUSE = 20
 _GENERAL_STEP = (
-    "Give the whole log, from the program's start to its end, with stderr. `variantkit doctor` checks this machine, "
+    "Give the whole log, from the program's start to its end, with stderr and any wrong output. "
+    "`variantkit doctor` checks this machine, "
     "and `variantkit audit PATH --host FILE` checks a build against what `variantkit detect --json` prints."
 )
 
@@ -87,7 +88,7 @@ def _next_steps(timeline: Timeline) -> list[str]:
     directory = backends_directory(timeline)
     steps = []
     for step in facts().next_steps:
-        if seen := timeline.within(step.fact):
+        if (seen := timeline.within(step.fact)) and not (step.unless and timeline.within(step.unless)):
             values = {"line": _quoted(seen[-1]), "backends": quote(_printable(directory))}
             text = " ".join(for_system(step.text, system_at(seen[-1], timeline), values))
             steps.append(f"{text} {container_note(directory)}".strip() if "{backends}" in str(step.text) else text)

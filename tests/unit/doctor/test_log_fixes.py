@@ -89,7 +89,7 @@ def test_every_command_of_every_case_parses():
     assert {options(fix).get("engine") for fix in commands} == {"llama", "whisper", "qwentts", None}
 
 
-LINUX_WORDS = r"Linux|/dev/|sudo|systemd|dmesg|ulimit|LD_|libgomp|Mesa|nvidia_uvm|iommu|--gpus|cgroup"
+LINUX_WORDS = r"Linux|/dev/|sudo|systemd|dmesg|ulimit|\bLD_|libgomp|Mesa|nvidia_uvm|iommu|--gpus|cgroup"
 ON_LINUX_ALONE = {"stub-driver", "amx-refused", "radv-heap-corruption", "static-tls"}
 NEVER_ON_MACOS = {"driver-mismatch", "driver-not-started", "gpu-gone", "no-gpu-device", "gpu-access", "no-sycl-device"}
 NEVER_ON_MACOS |= {"container-runtime"}
@@ -117,5 +117,5 @@ def test_no_cause_names_one_programs_setting():
 def test_every_program_gets_advice_on_every_system(system):
     lists = [rule.advice for rule in cause_rules() if rule.advice and not (system == "windows" and rule.windows)]
     lists += [case.advice for cases in case_lists().values() for case in cases]
-    everywhere = dict.fromkeys(set.intersection(*(set(each.settings) for each in programs())), "so")
+    everywhere = dict.fromkeys(set.intersection(*(set(each.settings) for each in programs())) | {"current"}, "so")
     assert [advice for advice in lists if not for_system(advice, system, everywhere)] == []

@@ -160,6 +160,9 @@ def test_what_cannot_be_read_is_not_called_clean(content, said):
         ("ERR error reading from server: EOF", "/backends is the path inside LocalAI's container"),
         ("Error: llama runner process has terminated: exit status 2", "OLLAMA_DEBUG=1"),
         ("ggml.c:9: GGML_ASSERT(a == b) failed", "line 1: ggml.c:9: GGML_ASSERT(a == b) failed"),
+        ("load_tensors: CPU model buffer size = 900.00 MiB", "loaded on the CPU"),
+        ("slot update_slots: id 0 | task 1 | slot context shift, n_keep = 0", "did not fit the context"),
+        ("whisper_model_load: Vulkan0 total size = 9 MB\nwhisper_backend_init_gpu: no GPU found", "Give the whole log"),
         ("", "`variantkit doctor` checks this machine"),
     ],
 )
@@ -186,7 +189,7 @@ def test_a_pattern_is_found_wherever_the_reads_divide_it(shift):
 
 def test_memory_does_not_grow_with_the_log():
     def peak(megabytes):
-        stream = io.BytesIO((b"\xff " + b"endless" * 50) * (megabytes * CHUNK // 352) + b" SIGILL")
+        stream = io.BytesIO((b"\xff " + b"1234567" * 50) * (megabytes * CHUNK // 352) + b" SIGILL")
         tracemalloc.start()
         findings = diagnose(stream).findings
         highest = tracemalloc.get_traced_memory()[1]

@@ -114,6 +114,7 @@ class OutputRules(StrictModel):
     long_segment_repeats: int
     short_segment_repeats: int
     short_garbage: re.Pattern[str]
+    reserved_tokens: re.Pattern[str]
     data_before: re.Pattern[str]
     line_end: re.Pattern[str]
     units: tuple[Unit, ...]
@@ -121,6 +122,7 @@ class OutputRules(StrictModel):
 
 class NextStep(StrictModel):
     fact: str
+    unless: str | None = Field(default=None, description="A fact that rules it out, anywhere in the log.")
     text: tuple[Sentence, ...]
 
 

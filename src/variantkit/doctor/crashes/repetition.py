@@ -7,7 +7,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 
 from variantkit.doctor.crashes.patterns import output_rules
 from variantkit.doctor.crashes.search import Match
@@ -173,9 +173,10 @@ def _in_other_lines(text: str, quoted: re.Pattern[str]) -> Iterator[_Repetition]
     """Of lines that differ only in their digits, which is most of a log, only the last is read."""
     rules, lines = output_rules(), text.split("\n")
     shapes = text.encode().translate(_SAME_DIGITS).split(b"\n")
-    wanted, start = set(dict(zip(shapes, range(len(lines)), strict=True)).values()), 0
-    for number, line in enumerate(lines):
-        for run in _runs(line) if number in wanted else ():
+    lengths_before = [0, *accumulate(map(len, lines))]
+    for number in dict(zip(shapes, range(len(lines)), strict=True)).values():
+        line, start = lines[number], lengths_before[number] + number
+        for run in _runs(line):
             stands_out = run.end - run.start > _WIDEST_LINE or rules.line_end.fullmatch(line, run.end)
             if stands_out and (found := _too_many(line, run, "anywhere", start)):
                 before = line[max(0, run.start - _LONGEST_ANSWER) : run.start]
@@ -183,7 +184,6 @@ def _in_other_lines(text: str, quoted: re.Pattern[str]) -> Iterator[_Repetition]
                 if not is_data and not _is_banner(line, run, text, start):
                     yield found
                 break
-        start += len(line) + 1
 
 
 def _repetitions(text: str, quoted: re.Pattern[str]) -> Iterator[_Repetition]:
@@ -201,6 +201,7 @@ def _repetitions(text: str, quoted: re.Pattern[str]) -> Iterator[_Repetition]:
 def find_repetitions(piece: Piece, quoted: re.Pattern[str]) -> dict[str, list[Match]]:
     """By sign, the last few in the piece. The last comes first."""
     text = output_rules().prefix.sub("\n", "\n" + piece.text.decode(errors="ignore"))
+    text = output_rules().reserved_tokens.sub(lambda found: found[1] * found[0].count("<"), text)
     by_sign: dict[str, list[_Repetition]] = defaultdict(list)
     for found in _repetitions(text, quoted):
         by_sign[found.sign].append(found)
