@@ -15,8 +15,9 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from variantkit.doctor.crashes.clues import Searcher
-from variantkit.doctor.crashes.patterns import fact_clues, facts, fault_clues, signatures
+from variantkit.doctor.crashes.calculations import CALCULATIONS
+from variantkit.doctor.crashes.patterns import case_lists, cause_patterns, cause_rules, fact_patterns, facts, programs
+from variantkit.doctor.crashes.search import Searcher
 from variantkit.doctor.crashes.text import Piece
 from variantkit.doctor.logs import diagnose, diagnose_file
 from variantkit.errors import InputError
@@ -65,23 +66,34 @@ def test_each_log_has_just_its_causes_however_it_is_wrapped(name):
 
 def test_every_cause_has_a_sample():
     sampled = {each.id for name in SAMPLES for each in diagnose_file(CASES / "logs" / f"{name}.log").findings}
-    assert sampled.union(*(case["finds"] for case in WRITTEN.values())) == {each.id for each in signatures()}
+    assert sampled.union(*(case["finds"] for case in WRITTEN.values())) == {each.id for each in cause_rules()}
 
 
 def test_the_data_names_only_what_exists():
-    for each in signatures():
-        assert {*each.after, *each.unless, *each.uses, *each.recovered_by} <= facts().facts.keys(), each.id
-        assert set(each.explained_by) <= {other.id for other in signatures()}, each.id
+    for each in cause_rules():
+        assert {
+            *each.after,
+            *each.unless,
+            *each.uses,
+            *each.recovered_by,
+            *each.given,
+            *each.on_purpose,
+        } <= facts().facts.keys(), each.id
+        assert set(each.explained_by) <= {other.id for other in cause_rules()}, each.id
+        assert set(each.signs) <= {"repeated_token", "repeated_phrase", *(other.key for other in cause_patterns())}
+        assert (each.calculate in {None, *CALCULATIONS}, each.cases in {None, *case_lists()}) == (True, True), each.id
+    assert {fact for cases in case_lists().values() for case in cases for fact in case.facts} <= facts().facts.keys()
+    assert {each.fact for each in programs()} <= {None, *facts().facts}
     assert {step.fact for step in facts().next_steps} <= facts().facts.keys()
 
 
 def test_the_quick_search_misses_nothing_that_a_pattern_matches():
     text = "".join(case["log"] for case in WRITTEN.values())
     searcher, nothing = Searcher(Piece(text.encode(), 0, 1)), re.compile("(?!)")
-    for clue in (*fact_clues(), *fault_clues()):
-        assert all(needle for needle, _ in clue.needles), clue.pattern
-        matching = {number for number, line in enumerate(text.splitlines(), 1) if clue.regex.search(line)}
-        assert {each.line for each in searcher.last(clue, 1000, nothing)} == matching, clue.pattern
+    for pattern in (*fact_patterns(), *cause_patterns()):
+        assert all(needle for needle, _ in pattern.needles), pattern.source
+        matching = {number for number, line in enumerate(text.splitlines(), 1) if pattern.regex.search(line)}
+        assert {each.line for each in searcher.last(pattern, 1000, nothing)} == matching, pattern.source
 
 
 LINES = sorted({line for case in WRITTEN.values() for line in case["log"].splitlines()})
@@ -115,9 +127,23 @@ def test_a_log_is_read_as_windows_saves_it(encoding):
 
 
 @pytest.mark.parametrize(
+    "content",
+    [b"caf\xe9\nSIGILL\n", b"ok\n" + "SIGILL\r\n".encode("utf-16"), "ok\nSIGILL\n".encode("utf-16")[:-1]],
+    ids=["latin-1", "appended by PowerShell", "cut inside a character"],
+)
+def test_bytes_that_are_not_text_are_passed_over(content):
+    assert diagnose(io.BytesIO(content)).findings[0].evidence == ["line 2: SIGILL"]
+
+
+@pytest.mark.parametrize(
     ("content", "said"),
-    [(gzip.compress(b"SIGILL")[:-9], "cannot be read"), (b"PK\x03\x04", "zip archive"), (b"\x7fELF", "core dump")],
-    ids=["cut", "zip", "elf"],
+    [
+        (gzip.compress(b"SIGILL")[:-9], "cannot be read"),
+        (zstandard.compress(b"SIGILL")[:-3], "cannot be read"),
+        (b"PK\x03\x04", "zip archive"),
+        (b"\x7fELF", "core dump"),
+    ],
+    ids=["cut gzip", "cut zstd", "zip", "elf"],
 )
 def test_what_cannot_be_read_is_not_called_clean(content, said):
     with pytest.raises(InputError, match=said):
@@ -134,6 +160,9 @@ def test_what_cannot_be_read_is_not_called_clean(content, said):
         ("ERR error reading from server: EOF", "/backends is the path inside LocalAI's container"),
         ("Error: llama runner process has terminated: exit status 2", "OLLAMA_DEBUG=1"),
         ("ggml.c:9: GGML_ASSERT(a == b) failed", "line 1: ggml.c:9: GGML_ASSERT(a == b) failed"),
+        ("load_tensors: CPU model buffer size = 900.00 MiB", "loaded on the CPU"),
+        ("slot update_slots: id 0 | task 1 | slot context shift, n_keep = 0", "did not fit the context"),
+        ("whisper_model_load: Vulkan0 total size = 9 MB\nwhisper_backend_init_gpu: no GPU found", "Give the whole log"),
         ("", "`variantkit doctor` checks this machine"),
     ],
 )
@@ -153,14 +182,14 @@ def test_no_folder_is_replaced_on_a_guess():
 
 
 @pytest.mark.parametrize("shift", [-30, -9, 0])
-def test_a_clue_is_found_wherever_the_reads_divide_it(shift):
+def test_a_pattern_is_found_wherever_the_reads_divide_it(shift):
     (finding,) = read([" " * (CHUNK + shift) + "version `GLIBC_2.38' not found", "x" * 3000])
     assert finding.evidence == ["line 1: version `GLIBC_2.38' not found"]
 
 
 def test_memory_does_not_grow_with_the_log():
     def peak(megabytes):
-        stream = io.BytesIO((b"\xff " + b"endless" * 50) * (megabytes * CHUNK // 352) + b" SIGILL")
+        stream = io.BytesIO((b"\xff " + b"1234567" * 50) * (megabytes * CHUNK // 352) + b" SIGILL")
         tracemalloc.start()
         findings = diagnose(stream).findings
         highest = tracemalloc.get_traced_memory()[1]
@@ -177,6 +206,30 @@ def test_the_device_is_remembered_across_a_long_log():
     filler = ["x" * 999] * 2200
     (finding,) = read([*listing, *filler, NO_IMAGE, "current device: 1", *filler])
     assert "P2000" in finding.cause
+
+
+def test_a_fact_that_came_too_often_to_keep_is_not_taken_for_absent():
+    load = ["found 8 CUDA devices", "starting llama server", "CPU_Mapped model buffer size = 1.00 MiB"]
+    load += [f"CUDA{index} {kind} buffer size = 1.00 MiB" for kind in ("model", "KV", "compute") for index in range(8)]
+    assert read(load * 40) == []
+
+
+def test_a_server_that_is_wrong_at_every_request_has_one_finding():
+    lines = [line for letter in "GHJK" for line in ("starting llama server", ">>> hi", letter * 31)]
+    assert [each.id for each in read(lines)] == ["repeated-token"]
+
+
+def test_a_slow_run_that_crashes_keeps_its_next_step():
+    diagnosis = diagnose(io.BytesIO(b"found 1 CUDA devices\noffloaded 0/33 layers to GPU\nSegmentation fault\n"))
+    assert (diagnosis.findings, "The program crashed" in diagnosis.next_steps[0]) == ([], True)
+
+
+@settings(max_examples=30)
+@given(st.sampled_from(["!", "G", "▅", "<unk>", "word ", "so it goes on. "]), st.integers(0, 40), st.integers(30, 900))
+def test_repetition_is_found_on_its_line_wherever_it_starts(unit, indent, count):
+    start = "The weather is fine, and the sea is calm. "[:indent]
+    (finding,) = read(["é", "> hi", "Hello.", f"{start} {unit * count}"])
+    assert finding.evidence[0].startswith("line 4: ")
 
 
 NO_IMAGE = "DBG GRPC stderr CUDA error: no kernel image is available for execution on the device"
