@@ -58,7 +58,7 @@ def test_a_tar_of_any_compression_and_any_name(build, tmp_path, suffix):
     assert api.audit(nameless).cpu_flags[-1] == "avx2"
 
     nameless.write_bytes(nameless.read_bytes()[: nameless.stat().st_size // 3])
-    with pytest.raises(api.InputError, match=r"cut short|damaged|not a sound"):
+    with pytest.raises(api.InputError, match=r"cut short|damaged|not a valid"):
         api.audit(nameless)
 
 
