@@ -16,7 +16,7 @@ function(variantkit_relocate directory)
         LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/variantkit-out"
         BUILD_WITH_INSTALL_RPATH ON
         INSTALL_RPATH_USE_LINK_PATH OFF
-        INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>")
+        INSTALL_RPATH "${variantkit_os_origin}")
     endif()
   endforeach()
   get_property(children DIRECTORY "${directory}" PROPERTY SUBDIRECTORIES)
@@ -26,6 +26,8 @@ function(variantkit_relocate directory)
 endfunction()
 
 function(variantkit_finish)
+  set(variantkit_native "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
+  include("${variantkit_native}/os/os.cmake")
   if(TARGET ggml)
     get_target_property(type ggml TYPE)
   endif()

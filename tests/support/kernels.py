@@ -26,17 +26,23 @@ class Module:
         links = [f"-I{headers}", f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lggml", "-lggml-base", "-lm", "-ldl"]
         self.program = compile_c(scratch / "cases", (HERE / "native/kernel_cases.c").read_text(), *links)
 
-    def errors(self, cases):
+    def _printed(self, cases):
         lines = [" ".join(map(str, case)) for case in cases]
         loaded, *printed = run(self.program, input="\n".join(lines), env=self.env).stdout.splitlines()
-        assert self.level in Path(loaded).name
-        return {line: Errors(*map(float, errors.split())) for line, errors in zip(lines, printed, strict=True)}
+        assert Path(loaded).name == f"libggml-cpu-{self.level}.so"
+        return [(line, answer.split()) for line, answer in zip(lines, printed, strict=True)]
+
+    def errors(self, cases):
+        return {case: Errors(*map(float, words[:-1])) for case, words in self._printed(cases)}
+
+    def checksums(self, cases):
+        return [words[-1] for _, words in self._printed(cases)]
 
     def inexact(self, cases, bound=SINGLE_PRECISION):
         return {case: error.ours for case, error in self.errors(cases).items() if not error.ours < bound}
 
     def less_right_than_ggml(self, cases):
-        """Two roundings that are equally fine differ by luck, for which this allows a half."""
+        """Two equally precise methods still round differently, so the error may be half as large again."""
         return {
             case: error
             for case, error in self.errors(cases).items()

@@ -3,15 +3,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#ifdef __APPLE__
-#include <sys/sysctl.h>
-
-static bool sysctl_is_set(const char *key) {
-    int value = 0;
-    size_t size = sizeof value;
-    return sysctlbyname(key, &value, &size, NULL, 0) == 0 && value != 0;
-}
-#endif
+#include "../os/os.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -89,10 +81,7 @@ static const uint32_t *cpuid(uint32_t leaf, uint32_t subleaf) {
 static bool os_saves(uint32_t state) {
     if (state == 0) return true;
     if (!(cpuid(1, 0)[ECX] >> 27 & 1)) return false;
-#ifdef __APPLE__
-    // macOS turns AVX-512 state on at first use, so XGETBV would deny it.
-    if (state == ZMM) return sysctl_is_set("hw.optional.avx512f");
-#endif
+    if (state == ZMM && os_enables_avx512_on_first_use()) return true;
     uint32_t low, high;
     __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
     return (low & state) == state;
@@ -104,50 +93,39 @@ static bool usable(const struct feature *feature) {
 }
 
 #elif defined(__aarch64__)
-#ifndef __APPLE__
-#include <sys/auxv.h>
-#endif
+enum { HWCAP2 = 64 };
 
-enum { HWCAP = 16, HWCAP2 = 26 };
-#define EVERY_MAC "hw.optional.arm64"
-#define FEAT(name) "hw.optional.arm.FEAT_" name
-
+// os.h explains the columns.
 static const struct feature {
     const char *name;
-    unsigned long word, bit;
-    const char *sysctl;
+    unsigned hwcap_bit;
+    const char *arm_name;
 } FEATURES[] = {
-    {"fp", HWCAP, 0, EVERY_MAC},
-    {"asimd", HWCAP, 1, EVERY_MAC},
-    {"aes", HWCAP, 3, EVERY_MAC},
-    {"pmull", HWCAP, 4, EVERY_MAC},
-    {"sha1", HWCAP, 5, EVERY_MAC},
-    {"sha2", HWCAP, 6, EVERY_MAC},
-    {"crc32", HWCAP, 7, EVERY_MAC},
-    {"atomics", HWCAP, 8, EVERY_MAC},
-    {"fphp", HWCAP, 9, EVERY_MAC},
-    {"asimdhp", HWCAP, 10, EVERY_MAC},
-    {"asimdrdm", HWCAP, 12, EVERY_MAC},
-    {"lrcpc", HWCAP, 15, EVERY_MAC},
-    {"sha3", HWCAP, 17, EVERY_MAC},
-    {"asimddp", HWCAP, 20, EVERY_MAC},
-    {"sha512", HWCAP, 21, EVERY_MAC},
-    {"sve", HWCAP, 22, FEAT("SVE")},
-    {"asimdfhm", HWCAP, 23, EVERY_MAC},
-    {"sve2", HWCAP2, 1, FEAT("SVE2")},
-    {"i8mm", HWCAP2, 13, FEAT("I8MM")},
-    {"bf16", HWCAP2, 14, FEAT("BF16")},
-    {"sme", HWCAP2, 23, FEAT("SME")},
-    {"sme2", HWCAP2, 37, FEAT("SME2")},
+    {"fp", 0, NULL},
+    {"asimd", 1, NULL},
+    {"aes", 3, NULL},
+    {"pmull", 4, NULL},
+    {"sha1", 5, NULL},
+    {"sha2", 6, NULL},
+    {"crc32", 7, NULL},
+    {"atomics", 8, NULL},
+    {"fphp", 9, NULL},
+    {"asimdhp", 10, NULL},
+    {"asimdrdm", 12, NULL},
+    {"lrcpc", 15, NULL},
+    {"sha3", 17, NULL},
+    {"asimddp", 20, NULL},
+    {"sha512", 21, NULL},
+    {"sve", 22, "SVE"},
+    {"asimdfhm", 23, NULL},
+    {"sve2", HWCAP2 + 1, "SVE2"},
+    {"i8mm", HWCAP2 + 13, "I8MM"},
+    {"bf16", HWCAP2 + 14, "BF16"},
+    {"sme", HWCAP2 + 23, "SME"},
+    {"sme2", HWCAP2 + 37, "SME2"},
 };
 
-static bool usable(const struct feature *feature) {
-#ifdef __APPLE__
-    return sysctl_is_set(feature->sysctl);
-#else
-    return getauxval(feature->word) >> feature->bit & 1;
-#endif
-}
+static bool usable(const struct feature *feature) { return os_has_arm_feature(feature->hwcap_bit, feature->arm_name); }
 
 #else
 #error "variantkit supports x86-64 and aarch64"

@@ -6,7 +6,7 @@
 
 #pragma GCC visibility push(hidden)
 
-// The name of each feature that can be asked about, then NULL.
+// Lists the features that cpu_has knows. Past the last one it returns NULL.
 const char *cpu_feature_name(size_t position);
 
 // True only if the processor has the feature and the OS has enabled it.

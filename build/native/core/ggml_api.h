@@ -1,5 +1,5 @@
-// ggml's own headers where the engine's source is at hand. The wheel's loader and self-test
-// serve binaries from any build, so for them the few calls used here are declared.
+// What the loader and the self-test use of ggml. In a core, it comes from the engine's own headers.
+// The wheel's copies are built without any engine's source, so for them it is declared here.
 #pragma once
 
 #ifndef VARIANTKIT_WITHOUT_GGML_HEADERS

@@ -1,4 +1,4 @@
-// What the statements that hooks.cmake adds to an engine's functions call.
+// The functions that a core's hooks call. They are defined in loader/loader.c and threads.c.
 extern "C" {
 void variantkit_load_on_demand();
 bool variantkit_can_compute(const char *caller);

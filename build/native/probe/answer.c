@@ -1,4 +1,4 @@
-// Writes a probe's answer in either form.
+// Writes a probe's answer as JSON or as lines.
 #include <stdarg.h>
 #include <string.h>
 
@@ -20,7 +20,7 @@ void print_string(const char *text) {
     if (!answers_in_lines) putchar('"');
 }
 
-// Each line starts afresh, since a driver may have printed half of one.
+// Each line begins with a newline, because a driver may have printed an unfinished line.
 void answer_absent(void) { puts(answers_in_lines ? "\nend" : "null"); }
 
 void answer_error(const char *text, int code) {

@@ -7,8 +7,8 @@ enum { STUB_LIBRARY = 34, NO_DEVICE = 100 };
 enum { INTEGRATED = 18, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
 
 void probe_cuda(void) {
-    // By name alone: WSL2 and Jetson register their directories with the linker,
-    // and a copy that the linker cannot find is of no use to an engine.
+    // No directory is named. WSL2 and Jetson register theirs with the dynamic linker,
+    // and an engine could not use a copy that the linker does not find.
     void *cuda = open_driver((const char *[]){"libcuda.so.1", NULL});
     if (!cuda) return;
     IMPORT(cuda, int, cuInit, (unsigned));
@@ -20,7 +20,7 @@ void probe_cuda(void) {
     IMPORT(cuda, int, cuDeviceTotalMem_v2, (size_t *, int));
     IMPORT(cuda, int, cuDeviceGetAttribute, (int *, int, int));
     // Drivers before 11.4 lack it. For a MIG slice it gives the slice's UUID, and the older call the whole card's.
-    int (*own_uuid)(uint8_t *, int) = (int (*)(uint8_t *, int))dlsym(cuda, "cuDeviceGetUuid_v2");
+    int (*own_uuid)(uint8_t *, int) = (int (*)(uint8_t *, int))os_find_symbol(cuda, "cuDeviceGetUuid_v2");
 
     int version = 0, count = 0, status = cuInit(0);
     if (status == STUB_LIBRARY) {

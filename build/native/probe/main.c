@@ -1,29 +1,26 @@
-// variantkit-probe cpu|RUNTIME [lines]: what a native process on this host really gets.
-#define _GNU_SOURCE
+// variantkit-probe cpu|RUNTIME [lines]: prints the CPU features or the devices that a process on this host can use.
 #include <string.h>
-#ifdef __linux__
-#include <link.h>
-#endif
-#ifdef __GLIBC__
-#include <gnu/libc-version.h>
-#endif
 
 #include "../core/cpu_features.h"
 #include "probe.h"
 
 void *open_driver(const char *const *names) {
     for (; *names; names++) {
-        void *library = dlopen(*names, RTLD_NOW);
+        void *library = os_open_library(*names, OS_BIND_NOW);
         if (library) return library;
-        const char *error = dlerror();
-        const bool names_itself = strstr(error, *names) && !strstr(error, "needed by");
-        if (!names_itself || !strcasestr(error, "no such file")) {
+        const char *error = os_library_error();
+        if (!os_is_library_absent(*names, error)) {
             answer_error(error, 0);
             return NULL;
         }
     }
     answer_absent();
     return NULL;
+}
+
+static void print_field(const char *name, const char *value) {
+    printf(", \"%s\": ", name);
+    print_string(value);
 }
 
 static void probe_cpu(void) {
@@ -35,17 +32,7 @@ static void probe_cpu(void) {
         separator = ", ";
     }
     putchar(']');
-#ifdef __GLIBC__
-    printf(", \"glibc\": \"%s\"", gnu_get_libc_version());
-#endif
-#ifdef __linux__
-    void *library = dlopen("libstdc++.so.6", RTLD_LAZY);
-    struct link_map *map;
-    if (library && dlinfo(library, RTLD_DI_LINKMAP, &map) == 0) {
-        printf(", \"libstdcxx\": ");
-        print_string(map->l_name);
-    }
-#endif
+    os_describe_runtime(print_field);
     puts("}");
 }
 

@@ -1,4 +1,4 @@
-# The probe, which the wheel holds for `detect` and each core for its loader.
+# The probe. The wheel has one for `detect`, and each core has one for its loader.
 set(probe_directory "${CMAKE_CURRENT_LIST_DIR}")
 file(GLOB probe_sources CONFIGURE_DEPENDS "${probe_directory}/*.c")
 add_executable(variantkit-probe ${probe_sources} "${probe_directory}/../core/cpu_features.c")
@@ -9,4 +9,4 @@ list(TRANSFORM probe_sources REPLACE ".*/(.*)\\.c" "RUNTIME(\\1)")
 list(JOIN probe_sources " " probe_runtimes)
 target_compile_definitions(variantkit-probe PRIVATE "RUNTIMES=${probe_runtimes}")
 target_compile_features(variantkit-probe PRIVATE c_std_11)
-target_link_libraries(variantkit-probe PRIVATE ${CMAKE_DL_LIBS})
+variantkit_link_os(variantkit-probe)

@@ -2,10 +2,11 @@
 // `variantkit detect` reads it as JSON, and the loader as lines (docs/formats.md).
 #pragma once
 
-#include <dlfcn.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
+
+#include "../os/os.h"
 
 extern bool answers_in_lines;
 
@@ -21,7 +22,7 @@ void end_devices(void);
 __attribute__((format(printf, 2, 3))) void put_text(const char *fact, const char *format, ...);
 void put_number(const char *fact, unsigned long long number);
 void put_flag(const char *fact, bool is_set);
-// As the fact `id`, unless it is all zeros.
+// Writes the fact `id`, unless the UUID is all zeros.
 void put_uuid(const char *prefix, const uint8_t bytes[16]);
 
 void print_string(const char *text);
@@ -30,9 +31,9 @@ void print_string(const char *text);
 void *open_driver(const char *const *names);
 
 // Declares a pointer to a driver function, or ends the probe if the driver lacks it.
-#define IMPORT(library, result, name, parameters)                     \
-    result(*name) parameters = (result(*) parameters)dlsym(library, #name); \
-    if (!name) {                                                      \
-        answer_error("the driver has no " #name, 0);                  \
-        return;                                                       \
+#define IMPORT(library, result, name, parameters)                                    \
+    result(*name) parameters = (result(*) parameters)os_find_symbol(library, #name); \
+    if (!name) {                                                                     \
+        answer_error("the driver has no " #name, 0);                                 \
+        return;                                                                      \
     }

@@ -1,10 +1,8 @@
 // AMD's GPUs, from the kernel's KFD topology. Only the loader asks this: `variantkit detect`
 // reads the same files in runtimes/rocm/devices.py, so that it can read a captured machine's too.
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "probe.h"
 
@@ -15,9 +13,9 @@ enum { MAX_NODES = 256 };
 static struct gpu { unsigned node; unsigned long long simds, version, render_minor, unique_id; int open_error; } gpus[MAX_NODES];
 
 static int open_error(const char *device) {
-    const int file = open(device, O_RDWR | O_CLOEXEC);
-    if (file < 0) return errno;
-    close(file);
+    FILE *file = fopen(device, "r+");
+    if (!file) return errno;
+    fclose(file);
     return 0;
 }
 
@@ -41,7 +39,7 @@ static bool read_gpu(unsigned node, struct gpu *gpu) {
     return true;
 }
 
-// What ROCm will take it for.
+// The fact `gfx` is the target that ROCm will use, which the user may have overridden.
 static void put_gfx(const struct gpu *gpu) {
     unsigned major = gpu->version / 10000, minor = gpu->version / 100 % 100, step = gpu->version % 100;
     put_text("name", "AMD gfx%u%x%x (node %u)", major, minor, step, gpu->node);
@@ -60,26 +58,26 @@ static bool has_own_id(const struct gpu *gpu, size_t count) {
 }
 
 void probe_rocm(void) {
-    if (access(NODES, F_OK) != 0) {
+    if (!os_any_file_matches(NODES)) {
         answer_absent();
         return;
     }
     size_t count = 0, absent = 0;
     // ROCm skips a render node that is absent, but gives up on all if it is refused one.
-    bool are_all_closed = open_error("/dev/kfd") != 0;
+    bool is_access_denied = open_error("/dev/kfd") != 0;
     for (unsigned node = 0; node < MAX_NODES; node++) {
         if (!read_gpu(node, &gpus[count])) continue;
-        are_all_closed |= gpus[count].open_error == EACCES;
+        is_access_denied |= gpus[count].open_error == EACCES;
         absent += gpus[count++].open_error != 0;
     }
-    are_all_closed |= absent == count;
+    is_access_denied |= absent == count;
     begin_devices(NULL);
     unsigned index = 0;
     for (const struct gpu *gpu = gpus; gpu < gpus + count; gpu++) {
-        if (gpu->open_error && !are_all_closed) continue;
+        if (gpu->open_error && !is_access_denied) continue;
         begin_device(index++);
         put_gfx(gpu);
-        put_flag("accessible", !are_all_closed);
+        put_flag("accessible", !is_access_denied);
         if (has_own_id(gpu, count)) put_text("id", "GPU-%016llx", gpu->unique_id);
     }
     end_devices();

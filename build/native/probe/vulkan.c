@@ -14,7 +14,7 @@ struct driver_properties { int type; void *next; uint32_t id; char name[256], in
 struct features2 { int type; void *next; uint32_t features[55]; };
 struct storage_features { int type; void *next; uint32_t storage_buffer_16bit, rest[3]; };
 
-// Mesa's own words are right where its number is not, and NVIDIA packs its number in its own way.
+// Mesa's version is read from its description, because its number can be wrong. NVIDIA packs the number in its own way.
 static void put_driver_version(const struct driver_properties *driver, uint32_t packed) {
     char mesa[32];
     if (sscanf(driver->info, "Mesa %31[0-9.]", mesa) == 1) {

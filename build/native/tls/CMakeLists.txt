@@ -1,9 +1,10 @@
 # What an engine links in place of OpenSSL: a stub for each function, which opens the real library at the first call.
-# So a program that uses no TLS needs nothing that the library needs, and loads nothing.
+# A program that uses no TLS therefore runs even where the library cannot.
+include("${CMAKE_CURRENT_LIST_DIR}/../os/os.cmake")
 set(package "${VARIANTKIT_TLS_PACKAGE}")
 string(REGEX MATCH "^[0-9]+" major "${VARIANTKIT_TLS_VERSION}")
 
-add_library(variantkit-tls STATIC stubs.S library.c certificates.c)
+add_library(variantkit-tls STATIC stubs.S library.c)
 add_library(OpenSSL::SSL ALIAS variantkit-tls)
 add_library(OpenSSL::Crypto ALIAS variantkit-tls)
 
@@ -14,24 +15,12 @@ set_property(SOURCE stubs.S PROPERTY COMPILE_OPTIONS -xassembler-with-cpp)
 set_target_properties(variantkit-tls PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(variantkit-tls SYSTEM PUBLIC "${package}/include" PRIVATE "${package}")
 target_compile_options(variantkit-tls INTERFACE "-ffile-prefix-map=${package}=openssl")
-find_package(Threads REQUIRED)
-target_link_libraries(variantkit-tls PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+variantkit_link_os(variantkit-tls)
+variantkit_os_set_up_tls(variantkit-tls ${major} libraries)
 
-if(APPLE)
-  set(suffix ".${major}.dylib")
-  # cpp-httplib would read the keychain itself, and then ignore SSL_CERT_FILE.
-  target_compile_definitions(variantkit-tls INTERFACE CPPHTTPLIB_DISABLE_MACOSX_AUTOMATIC_ROOT_CERTIFICATES)
-  target_link_libraries(variantkit-tls PUBLIC "-framework CoreFoundation" "-framework Security")
-else()
-  set(suffix ".so.${major}")
-endif()
-target_compile_definitions(variantkit-tls PRIVATE "LIBSSL=\"libssl${suffix}\"")
-
-# The builder packs this folder. conda-forge's libraries cannot run on musl, where the host's serve.
+# The builder packs this folder.
 set(carried "${CMAKE_BINARY_DIR}/variantkit-out/variantkit-tls")
 file(REMOVE_RECURSE "${carried}")
-include(CheckSymbolExists)
-check_symbol_exists(__GLIBC__ stdlib.h VARIANTKIT_HAS_GLIBC)
-if(APPLE OR VARIANTKIT_HAS_GLIBC)
-  file(COPY "${package}/lib/libssl${suffix}" "${package}/lib/libcrypto${suffix}" DESTINATION "${carried}")
-endif()
+foreach(library IN LISTS libraries)
+  file(COPY "${package}/lib/${library}" DESTINATION "${carried}")
+endforeach()

@@ -1,5 +1,5 @@
 // Each of OpenSSL's functions, as a stub that asks library.c for the real one and jumps there with the same arguments.
-// The arguments in registers are kept across that question: OpenSSL passes integers, pointers and at most one double.
+// It saves the registers that can hold arguments. OpenSSL passes integers, pointers and at most one double.
 #ifdef __APPLE__
 #define SYMBOL(name) _##name
 #define HIDDEN .private_extern

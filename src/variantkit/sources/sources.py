@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from variantkit.archives.extraction import EPOCH
@@ -16,7 +16,7 @@ from variantkit.net.downloads import download, find_sdist
 from variantkit.plan import Inputs
 from variantkit.reporter import Reporter
 from variantkit.sources.git import check_out, git_environment, is_local
-from variantkit.sources.native import NATIVE_ADDITIONS, NATIVE_SOURCES, additions_for
+from variantkit.sources.native import NATIVE_ADDITIONS, READ_BY_EVERY_PART, sources_for
 from variantkit.system.files import file_digest, locked, scratch_directory, user_path
 from variantkit.system.processes import run
 
@@ -39,6 +39,10 @@ def tree_key(root: Path) -> str:
     ])  # fmt: skip
 
 
+def _paths_key(paths: Iterable[Path]) -> str:
+    return key_of([file_digest(path) if path.is_file() else tree_key(path) for path in paths])
+
+
 class Sources:
     """One recipe's source and patches."""
 
@@ -59,8 +63,8 @@ class Sources:
             recipe,
             source=key_of(pin, source.subdirectory, source.submodules),
             patches=tuple(map(file_digest, self._patches)),
-            engine_cmake=file_digest(NATIVE_SOURCES / "engine.cmake"),
-            additions={kind: tree_key(additions_for(kind)) for kind in (*NATIVE_ADDITIONS, *recipe.runtimes)},
+            engine_cmake=_paths_key(READ_BY_EVERY_PART),
+            additions={kind: _paths_key(sources_for(kind)) for kind in (*NATIVE_ADDITIONS, *recipe.runtimes)},
             worker=file_digest(self.worker) if self.worker else None,
         )
 

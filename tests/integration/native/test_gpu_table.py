@@ -13,7 +13,7 @@ from support.tools import REPOSITORY, in_mount, run
 
 from variantkit.config.project import Project
 from variantkit.config.reader import read_json
-from variantkit.host import probe
+from variantkit.host.probe import native_file
 from variantkit.model.host import Host
 from variantkit.model.install.preferences import Preferences
 from variantkit.runtimes import RUNTIMES
@@ -60,7 +60,8 @@ def answer_for(machine, runtime):
 @pytest.fixture(scope="module")
 def loader(tmp_path_factory):
     directory, sources = tmp_path_factory.mktemp("loader"), NATIVE_SOURCES / "core/loader"
-    files = [sources / f"{name}.c" for name in ("choice", "rows", "survey", "settings", "variables")]
+    files = [sources / f"{name}.c" for name in ("devices", "gpu_choice", "gpu_setup", "settings")]
+    files += [NATIVE_SOURCES / f"os/{name}.c" for name in ("posix", "posix_programs", "linux")]
     checks = ["-Wall", "-Wextra", "-Werror", "-fsanitize=undefined", "-fno-sanitize-recover"]
     run("cc", *checks, f"-I{sources}", NATIVE / "choose.c", *files, "-o", directory / "choose")
     (directory / "variantkit-probe").write_text('#!/bin/sh\nexec cat "${0%/*}/$1"\n')
@@ -168,7 +169,7 @@ def test_the_loaders_probe_reads_amds_topology_as_detect_does(tmp_path, render_n
     detecting = "from variantkit import api; print(api.detect().model_dump_json())"
 
     detected = Host.model_validate_json(in_mount(mounts, sys.executable, "-c", detecting, env=env).stdout)
-    lines = in_mount(mounts, probe._program(), "rocm", "lines", env=env).stdout.splitlines()  # noqa: SLF001
+    lines = in_mount(mounts, native_file("variantkit-probe"), "rocm", "lines", env=env).stdout.splitlines()
 
     probed = [dict(fact.split("=") for fact in line.split("\t")[1:]) for line in lines if line.startswith("device")]
     assert len(probed) == (len(render_nodes) or 3)

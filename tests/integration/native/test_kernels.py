@@ -1,13 +1,11 @@
 """variantkit's CPU kernels, in real modules, against answers worked out in double precision and against ggml's own."""
 
 import random
-from pathlib import Path
 
-import cmake
 import pytest
 from support import kernels
 from support.kernels import CAUSAL, MASKS, SINGLE_PRECISION, Module
-from support.tools import BUILD_CACHE, REPOSITORY, run, vk
+from support.tools import BUILD_CACHE, vk
 
 from variantkit.config.project import Project
 from variantkit.host.detect import detect
@@ -93,7 +91,7 @@ def test_products_are_as_precise_for_activations_of_any_size(module):
 )
 def test_the_number_of_threads_changes_no_result(module, case):
     kind, *shape = case.split()
-    assert len({error.ours for error in module.errors([(kind, threads, *shape) for threads in THREADS]).values()}) == 1
+    assert len(set(module.checksums([(kind, threads, *shape) for threads in THREADS]))) == 1
 
 
 def test_what_the_kernels_cannot_do_is_left_to_ggml(module):
@@ -101,15 +99,3 @@ def test_what_the_kernels_cannot_do_is_left_to_ggml(module):
     odd_width = ("attention", 2, 18, 18, 5, 100, 2, 1, 1, CAUSAL, 0)
     errors = module.errors([soft_capped, odd_width, ("product", 2, "f16", "f32", 0, 387, 7, 2), ("gelu", 2, 1001)])
     assert all(SINGLE_PRECISION < error.ours < 0.02 for error in errors.values()), errors
-
-
-def test_a_ggml_that_the_kernels_do_not_fit_stops_the_build_and_names_the_way_out(tmp_path):
-    (tmp_path / "ggml-cpu").mkdir()
-    (tmp_path / "ggml-cpu/ggml-cpu.c").write_text("int ggml_graph_plan(void) { return 0; }\n")
-    (tmp_path / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.28)\nproject(later NONE)\nadd_custom_target(ggml)\n"
-        f"add_custom_target(ggml-cpu)\ninclude({REPOSITORY}/build/native/cpu/kernels/kernels.cmake)\n"
-    )
-    said = run(Path(cmake.CMAKE_BIN_DIR, "cmake"), "-S", tmp_path, "-B", tmp_path / "build", status=1).stderr.split()
-    assert "no ggml_cpu_extra_compute_forward in ggml-cpu.c" in " ".join(said)
-    assert "VARIANTKIT_KERNELS=OFF" in said

@@ -1,11 +1,11 @@
-"""What a CPU module leaves out of its start, on the real one."""
+"""The hooks that make a real install start sooner."""
 
 import json
 import math
 import sys
 
 import pytest
-from support.tools import emulated, run
+from support.tools import compile_c, emulated, run
 
 GELU_BEFORE_AND_AFTER_A_GRAPH = """
 import ctypes, json, struct, sys
@@ -25,12 +25,26 @@ context = ctypes.c_void_p(module.ggml_init(Parameters(1 << 20)))
 module.ggml_graph_compute_with_ctx(context, ctypes.c_void_p(module.ggml_new_graph(context)), 1)
 print(json.dumps([before, at_one()]))
 """
-SCORE_BEFORE_AND_AFTER_THE_LOADERS_WORD = """
+SCORE_BEFORE_AND_AFTER_THE_LOADERS_CHECK = """
 import ctypes, sys
 module = ctypes.CDLL(sys.argv[1])
 before = module.ggml_backend_score()
 module.variantkit_prepare(False)
 print(before, module.ggml_backend_score())
+"""
+LARGE_AND_SMALL_BUFFER = """
+import ctypes, sys
+allocate = ctypes.CDLL(sys.argv[1]).ggml_aligned_malloc
+allocate(ctypes.c_size_t(5 << 20))
+allocate(ctypes.c_size_t(1 << 20))
+"""
+MADVISE_SPY = """
+#include <stdio.h>
+#include <sys/mman.h>
+int madvise(void *start, size_t size, int advice) {
+    if (advice == MADV_HUGEPAGE) printf("%zu MiB, offset %zu\\n", size >> 20, (size_t)start % (2 << 20));
+    return 0;
+}
 """
 
 
@@ -47,5 +61,11 @@ def test_the_gelu_tables_are_filled_by_the_first_graph(module):
 
 def test_only_variantkits_loader_is_spared_ggmls_check(module):
     old_cpu = emulated("Denverton")["VARIANTKIT_RUNNER"].split()
-    scores = run(*old_cpu, sys.executable, "-c", SCORE_BEFORE_AND_AFTER_THE_LOADERS_WORD, module).stdout
+    scores = run(*old_cpu, sys.executable, "-c", SCORE_BEFORE_AND_AFTER_THE_LOADERS_CHECK, module).stdout
     assert scores.split() == ["0", "1"]
+
+
+def test_the_whole_huge_pages_of_a_large_buffer_are_asked_for(module, tmp_path):
+    spy = {"LD_PRELOAD": compile_c(tmp_path / "spy.so", MADVISE_SPY, "-shared", "-fPIC")}
+    asked = run(sys.executable, "-c", LARGE_AND_SMALL_BUFFER, module.with_name("libggml-base.so"), env=spy).stdout
+    assert asked == "4 MiB, offset 0\n"

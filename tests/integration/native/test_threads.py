@@ -7,7 +7,7 @@ import pytest
 from support import engines
 from support.cgroups import in_cgroup, sixteen_cpus, v1, v2
 from support.embedding import compile_against
-from support.tools import need, run, vk
+from support.tools import compile_c, need, run, vk
 
 EMBEDDER = """
 #include <stdio.h>
@@ -18,6 +18,18 @@ int main(void) {
     unsigned (*own_view)(void) = dlsym(RTLD_DEFAULT, "_ZNSt6thread20hardware_concurrencyEv");
     printf("%d %d %u", whisper_full_default_params(WHISPER_SAMPLING_GREEDY).n_threads,
            whisper_vad_default_context_params().n_threads, own_view ? own_view() : 0);
+}
+"""
+TWO_CPUS = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <sched.h>
+#include <unistd.h>
+long sysconf(int name) { return name == _SC_NPROCESSORS_ONLN ? 2 : ((long (*)(int))dlsym(RTLD_NEXT, "sysconf"))(name); }
+int sched_getaffinity(pid_t process, size_t size, cpu_set_t *mask) {
+    CPU_ZERO_S(size, mask);
+    for (int cpu = 0; cpu < 2; cpu++) CPU_SET_S(cpu, size, mask);
+    return 0;
 }
 """
 
@@ -108,6 +120,8 @@ def test_a_librarys_defaults_are_limited_and_its_hosts_view_is_not(whisper, tmp_
     assert (defaults, int(own_view)) == (["1", "1"], online)
 
 
-def test_with_no_limit_a_fixed_default_stays(whisper, large, tmp_path):
+def test_with_no_limit_a_fixed_default_stays_even_on_a_small_machine(whisper, tmp_path):
+    """The first default follows the machine. The voice detector's is always 4."""
     program = compile_against(whisper / "current", "whisper", tmp_path / "embedder", EMBEDDER)
-    assert in_cgroup(tmp_path, {}, program, env=large).stdout.split()[:2] == ["4", "4"]
+    small = {"LD_PRELOAD": compile_c(tmp_path / "two.so", TWO_CPUS, "-shared", "-fPIC", "-ldl")}
+    assert in_cgroup(tmp_path, {}, program, env=small).stdout.split()[:2] == ["2", "4"]

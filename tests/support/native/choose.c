@@ -2,9 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "choice.h"
-#include "launch.h"
-#include "settings.h"
+#include "loader.h"
 
 int main(int argc, char **argv) {
     if (!choose_next_gpu()) return puts("none"), 0;

@@ -9,6 +9,7 @@
 //   litter INPUT VALUE    puts VALUE in each cell of the keys or values that every query masks
 // The first line printed is the module's file. Then each case has three errors: the kernels', the kernels' over only
 // those results that ggml's reference code gets finite when it should, and that code's over the same results.
+// The line ends with a checksum of every bit of the kernels' results.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <float.h>
@@ -42,7 +43,7 @@ static double scale_of(const char *input) { return change_to(input, "scale") ? *
 struct problem {
     struct ggml_tensor *result;
     double *answers;
-    double *slack;      // how far each answer is from being settled by single precision
+    double *slack;      // how far from each answer single precision alone may put a result
     double usual_size;  // of an answer, in case these few happen to be small
     bool is_quantised;  // an infinity then has no way to be told from NaN
 };
@@ -118,6 +119,13 @@ static double distance(const struct problem *problem, const float *results, int6
     return got == (float)answer ? 0 : INFINITY;
 }
 
+// FNV-1a.
+static unsigned long checksum(const void *bytes, size_t size) {
+    unsigned long sum = 0xcbf29ce484222325;
+    for (size_t i = 0; i < size; i++) sum = (sum ^ ((const unsigned char *)bytes)[i]) * 0x100000001b3;
+    return sum;
+}
+
 // Each error is the largest distance from an answer, as a share of the largest answer.
 static void print_errors(struct problem problem) {
     const float *ours = computed(problem.result, false), *ggmls = computed(problem.result, true);
@@ -132,7 +140,8 @@ static void print_errors(struct problem problem) {
         ggmls_worst = fmax(ggmls_worst, ggmls_distance);
     }
     size = fmax(size, FLT_MIN);  // below which floats have fewer digits
-    printf("%g %g %g\n", worst / size, worst_beside_ggml / size, ggmls_worst / size);
+    printf("%g %g %g %lx\n", worst / size, worst_beside_ggml / size, ggmls_worst / size,
+           checksum(ours, ggml_nbytes(problem.result)));
 }
 
 static double dot(const float *left, const float *right, int count) {

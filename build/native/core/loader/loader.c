@@ -1,30 +1,185 @@
-// Replaces ggml's loader. It loads exactly the modules that variantkit.conf,
-// beside this binary, names: after checking the CPU, and then the device.
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <limits.h>
-#include <pthread.h>
+// Replaces ggml's loader. It loads exactly the modules that variantkit.conf names.
+// It checks the CPU before it opens a module, and checks a GPU module's devices afterwards.
+#include "loader.h"
+
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "module.h"
-#include "settings.h"
+#include "../cpu_features.h"
+#include "../ggml_api.h"
 
-enum { EXIT_UNAVAILABLE = 69 };
+enum { EXIT_UNAVAILABLE = 69, MAX_REASON = 2048 };
+#define LINKED_IN "-"
 
 static bool has_backends;
 static _Thread_local bool is_loading;
 
-// Loads the first level under `key` that runs here, and names it in `level`. If none does, `level` and `reason`
-// tell of the first that should have, or else of the last.
+__attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("variantkit: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+}
+
+// The sentence that ends a message. In an install, it names this command of variantkit's.
+static const char *next_step(const char *command) {
+    static char sentence[256];
+    if (value_of("exported")) return "`variantkit doctor` on this machine says more.";
+    snprintf(sentence, sizeof sentence, "Run: variantkit %s %s", command, value_of("engine"));
+    return sentence;
+}
+
+// `words` is "FILE FLAG...", or NULL for a damaged line. On failure, here and below, `reason` says why.
+static bool cpu_can_run(const char *words, char *reason) {
+    if (!words) {
+        snprintf(reason, MAX_REASON, "its line in %.1024s/variantkit.conf is damaged", own_directory());
+        return false;
+    }
+    char flag[64];
+    int length;
+    for (words += strcspn(words, " "); sscanf(words, "%63s%n", flag, &length) == 1; words += length) {
+        if (!cpu_has(flag)) {
+            snprintf(reason, MAX_REASON, "this CPU lacks %s", flag);
+            return false;
+        }
+    }
+    return true;
+}
+
+static ggml_backend_reg_t load_module(char *words, const char *backend, void (*before_opening)(void), char *reason) {
+    const char *file = next_field(&words, " ");
+    snprintf(reason, MAX_REASON, "its %s backend did not start", backend);
+    if (before_opening) before_opening();
+    if (strcmp(file, LINKED_IN) == 0) return ggml_backend_reg_by_name(backend);
+    char path[2 * OS_MAX_PATH];
+    os_library_path(own_directory(), file, path, sizeof path);
+    // Opened here first because ggml does not hand back the linker's error.
+    void *module = os_open_library(path, OS_BIND_NOW);
+    if (!module) {
+        snprintf(reason, MAX_REASON, "%s", os_library_error());
+        return NULL;
+    }
+    // A module may have this function, to act before ggml starts it. It is told whether the install
+    // has been tested on a GPU. It returns NULL, or the reason why the module cannot be used.
+    const char *(*prepare)(bool) = (const char *(*)(bool))os_find_symbol(module, "variantkit_prepare");
+    const char *fault = prepare ? prepare(value_of("proven") != NULL) : NULL;
+    if (fault) {
+        snprintf(reason, MAX_REASON, "%s", fault);
+        return NULL;
+    }
+    return ggml_backend_load(path);
+}
+
+// ---- The GPU
+
+struct failure { const char *part; char reason[MAX_REASON]; bool is_cpu_too_old; };
+
+static bool is_software(const char *device) {
+    FOR_EACH(setting, "software") {
+        if (strstr(device, setting->value)) return true;
+    }
+    return false;
+}
+
+// The whole name must match, because an "RTX 3060 Ti" is not an "RTX 3060".
+static bool was_tested(const char *device) {
+    FOR_EACH(setting, "proven") {
+        if (strcmp(device, setting->value) == 0) return true;
+    }
+    return false;
+}
+
+static bool has_devices(ggml_backend_reg_t backend, char *reason) {
+    const size_t count = ggml_backend_reg_dev_count(backend);
+    snprintf(reason, MAX_REASON, "no device was found");
+    for (size_t i = 0; i < count; i++) {
+        const char *device = ggml_backend_dev_description(ggml_backend_reg_dev_get(backend, i));
+        if (is_software(device)) {
+            snprintf(reason, MAX_REASON, "%s is software, not a GPU", device);
+            return false;
+        }
+        if (value_of("proven") && !was_tested(device)) say("this install was not tested on %s. %s", device, next_step("verify"));
+    }
+    return count > 0;
+}
+
+// run.sh sets the search path for the engine's own programs. It sets the variables too, unless the part is chosen at launch.
+static void finish_gpu_setup(void) {
+    if (!is_own_program() || value_of("probe")) set_gpu_variables();
+    if (!is_own_program()) preload_vendor_libraries();
+}
+
+// Loads the part that the `gpu` line names. It puts the part's name in `failure` even if it succeeds.
+static ggml_backend_reg_t load_gpu_part(struct failure *failure) {
+    char *words = value_of("gpu");
+    failure->part = words ? next_field(&words, " ") : "the GPU";
+    const char *name = next_field(&words, " ");
+    if (!cpu_can_run(words, failure->reason)) {
+        failure->is_cpu_too_old = words;
+        return NULL;
+    }
+    ggml_backend_reg_t backend = load_module(words, name, finish_gpu_setup, failure->reason);
+    if (!backend || has_devices(backend, failure->reason)) return backend;
+    ggml_backend_unload(backend);
+    return NULL;
+}
+
+// Tries the table's parts, best first. Having no GPU is a failure only if one is required.
+static ggml_backend_reg_t load_from_table(struct failure *first) {
+    while (choose_next_gpu()) {
+        struct failure own = {0};
+        ggml_backend_reg_t backend = load_gpu_part(&own);
+        if (backend) {
+            if (first->part && !first->is_cpu_too_old) {
+                say("cannot use %s: %s. Using %s. %s", first->part, first->reason, own.part, next_step("verify"));
+            }
+            if (chosen_device_problem()) say("%s.", chosen_device_problem());
+            return backend;
+        }
+        if (!first->part) *first = own;
+    }
+    const char *reason = device_problem() ? device_problem() : value_of("required") ? no_device_reason() : NULL;
+    if (reason && !first->part) {
+        first->part = "the GPU";
+        snprintf(first->reason, MAX_REASON, "%s", reason);
+    }
+    return NULL;
+}
+
+// False if a GPU is required and none can be used.
+static bool load_gpu(ggml_backend_reg_t *loaded) {
+    struct failure failure = {0};
+    if (value_of("probe")) {
+        *loaded = load_from_table(&failure);
+    } else if (value_of("gpu")) {
+        *loaded = load_gpu_part(&failure);
+    } else if (value_of("unsettled")) {
+        failure = (struct failure){"the GPU", "this install has not been matched to this machine's GPU", false};
+    }
+    if (*loaded || !failure.part) return true;
+    const char *outcome = !value_of("required") ? "Using the CPU."
+                          : value_of("exported") ? "It was exported with --gpu, so the CPU is not used instead."
+                                                 : "It was installed with --gpu, so the CPU is not used instead.";
+    say("cannot use %s: %s. %s %s", failure.part, failure.reason, outcome, next_step("verify"));
+    return !value_of("required");
+}
+
+// ---- The CPU
+
+// Loads the first level under `key` that runs here, and names it in `level`. If none loads, `level` and `reason`
+// describe the first that suits this CPU, or else the last.
 static bool load_level(const char *key, const char **level, char *reason) {
     const char *broken = NULL;
     FOR_EACH(setting, key) {
         char *words = setting->value, own_reason[MAX_REASON];
-        const char *name = strsep(&words, " ");
-        const bool fits = cpu_runs(words, own_reason);
+        const char *name = next_field(&words, " ");
+        const bool fits = cpu_can_run(words, own_reason);
         if (fits && load_module(words, "CPU", NULL, own_reason)) {
-            if (broken) say("cannot use %s: %s. Using %s. %s", broken, reason, name, remedy("verify"));
+            if (broken) say("cannot use %s: %s. Using %s. %s", broken, reason, name, next_step("verify"));
             *level = name;
             return true;
         }
@@ -42,23 +197,25 @@ static bool load_cpu(void) {
     if (load_level("cpu", &level, reason)) return true;
     const bool has_spare = load_level("spare", &spare, spare_reason);
     say("cannot use %s: %s. Using %s. %s", level, reason,
-        has_spare ? spare : "nothing, as no installed level runs here", remedy("upgrade"));
+        has_spare ? spare : "nothing, as no installed level runs here", next_step("upgrade"));
     return has_spare;
 }
 
-// Modules such as BLAS and RPC, which a package may bring and an engine works without.
+// Optional modules of packed binaries, such as BLAS and RPC.
 static void load_helpers(void) {
     FOR_EACH(setting, "helper") {
-        char path[2 * PATH_MAX];
-        path_to_open(setting->value, path, sizeof path);
-        if (dlopen(path, RTLD_LAZY | RTLD_NOLOAD)) continue;  // it is linked in
-        if (dlopen(path, RTLD_NOW | RTLD_LOCAL)) {
+        char path[2 * OS_MAX_PATH];
+        os_library_path(own_directory(), setting->value, path, sizeof path);
+        if (os_is_library_open(path)) continue;  // it is linked in
+        if (os_open_library(path, OS_BIND_NOW)) {
             ggml_backend_load(path);
         } else {
-            say("running without %s: %s.", setting->value, dlerror());
+            say("running without %s: %s.", setting->value, os_library_error());
         }
     }
 }
+
+// ---- What ggml and the engine call
 
 // On failure no backend stays registered, so nothing can compute.
 static bool load_modules(void) {
@@ -75,7 +232,7 @@ static bool load_modules(void) {
     return false;
 }
 
-static void load_or_give_up(void) {
+static void load_or_exit(void) {
     is_loading = true;
     has_backends = load_modules();
     if (!has_backends && is_own_program()) exit(EXIT_UNAVAILABLE);
@@ -83,9 +240,9 @@ static void load_or_give_up(void) {
 }
 
 void ggml_backend_load_all(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static os_once once = OS_ONCE_INIT;
     // A module that is starting may itself ask what is registered.
-    if (!is_loading) pthread_once(&once, load_or_give_up);
+    if (!is_loading) os_run_once(&once, load_or_exit);
 }
 
 void ggml_backend_load_all_from_path(const char *ignored) {

@@ -2,7 +2,7 @@
 // device of a ggml backend. With no backend it only makes the loader's checks;
 // with a thread count it times the devices instead.
 //
-// Prints tab-separated events, each flushed so that a crash leaves its place:
+// Prints tab-separated events, each flushed at once, so that a crash shows which case caused it:
 //   device NAME DESCRIPTION | start CASE | error NMSE | missing | optional | skipped | seconds S | done
 #include <math.h>
 #include <stdio.h>

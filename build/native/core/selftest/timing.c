@@ -1,17 +1,10 @@
-// What an integrated GPU is timed on beside the CPU, and what `variantkit tune` times when it is given no model.
-#define _POSIX_C_SOURCE 200809L
+// Times a device. This decides between an integrated GPU and the CPU, and `variantkit tune` uses it if it has no model.
 #include <math.h>
-#include <time.h>
 
+#include "../../os/os.h"
 #include "trial.h"
 
 enum { SIDE = 2048, PROMPT = 256, LAYERS = 32 };
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
 
 // NAN if the device cannot multiply weights that lie in this buffer type.
 static double time_product(ggml_backend_dev_t device, ggml_backend_t backend, ggml_backend_buffer_type_t for_weights,
@@ -20,7 +13,7 @@ static double time_product(ggml_backend_dev_t device, ggml_backend_t backend, gg
     struct ggml_tensor *weights = add_input(&trial, type, SIDE, SIDE, 1)->tensor;
     struct ggml_tensor *input = add_input(&trial, GGML_TYPE_F32, SIDE, columns, 1)->tensor, *product = NULL;
     struct ggml_cgraph *graph = ggml_new_graph(trial.graph);
-    // All in one graph, as a model's layers are: one by one, a GPU would be timed on its wait for each.
+    // All go in one graph, as a model's layers do. Separate graphs would mostly measure a GPU's latency.
     for (int i = 0; i < (columns == 1 ? LAYERS : 1); i++) {
         ggml_build_forward_expand(graph, product = ggml_mul_mat(trial.graph, weights, input));
     }
@@ -29,9 +22,9 @@ static double time_product(ggml_backend_dev_t device, ggml_backend_t backend, gg
     if (ggml_backend_dev_supports_op(device, product)) {
         upload(&trial);
         ggml_backend_graph_compute(backend, graph);  // the first run compiles shaders and faults pages in
-        const double start = now();
+        const double start = os_seconds();
         ggml_backend_graph_compute(backend, graph);
-        seconds = now() - start;
+        seconds = os_seconds() - start;
     }
     end_trial(&trial);
     return seconds;

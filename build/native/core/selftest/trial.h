@@ -28,11 +28,8 @@ struct operator_case {
     struct ggml_tensor *(*build)(struct trial *, const struct operator_case *);
     enum ggml_type weight_type;
     int columns;    // 1 takes the matrix-vector kernels; more take the matrix-matrix ones
-    enum { PLAIN, REPACKABLE, FUSED } kind;  // engines do without a FUSED operator if they must
+    enum { PLAIN, REPACKABLE, FUSED } kind;  // a device may lack a FUSED operator, as engines can do without it
 };
 
 // Ends with an entry that has no name.
 extern const struct operator_case OPERATOR_CASES[];
-
-// Fills `bytes` with `count` random numbers of `type`, and `values` with what they mean.
-void fill_random(enum ggml_type type, size_t count, void *bytes, float *values);

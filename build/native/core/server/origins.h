@@ -3,19 +3,19 @@
 #ifndef VARIANTKIT_ORIGINS_H
 #define VARIANTKIT_ORIGINS_H
 
-#include <arpa/inet.h>
-#include <stdlib.h>
-
+#include <cstdlib>
 #include <string>
+
+#include "../../os/os.h"
 
 namespace variantkit {
 
 constexpr char ORIGINS[] = "VARIANTKIT_ORIGINS";
 
 // For an engine whose user has given it a list of its own.
-inline void leave_origins_to_the_engine() { setenv(ORIGINS, "*", 1); }
+inline void leave_origins_to_the_engine() { os_set_variable(ORIGINS, "*", true); }
 
-// Of a URL, or of a Host header. In lower case.
+// The scheme and the authority of a URL or of a Host header, in lower case.
 struct Origin {
     std::string scheme, authority;
 
@@ -32,9 +32,7 @@ struct Origin {
 
     bool is_local() const {
         const std::string name = host();
-        in_addr address;
-        if (inet_pton(AF_INET, name.c_str(), &address) == 1) return ntohl(address.s_addr) >> 24 == 127;
-        return name == "[::1]" || name.substr(name.rfind('.') + 1) == "localhost";
+        return os_is_ipv4_loopback(name.c_str()) || name == "[::1]" || name.substr(name.rfind('.') + 1) == "localhost";
     }
 
     // A proxy may leave the port out.
@@ -44,7 +42,7 @@ struct Origin {
     }
 
     bool is_listed() const {
-        const char *variable = getenv(ORIGINS);
+        const char *variable = std::getenv(ORIGINS);
         const std::string list = variable ? variable : "";
         for (size_t end = 0, start; (start = list.find_first_not_of(", ", end)) != list.npos;) {
             end = list.find_first_of(", ", start);
@@ -56,20 +54,21 @@ struct Origin {
     }
 };
 
-// No page can choose these headers: X-Forwarded-Host would need a preflight, which is refused.
+// A web page cannot forge these headers. To set X-Forwarded-Host it would need a preflight request, which is refused.
 template <class Request> bool is_allowed(const Request &request) {
     const std::string site = request.get_header_value("Sec-Fetch-Site");
     if (site == "same-origin" || site == "none") return true;
     const bool has_origin = request.has_header("Origin");
-    // With no Origin it is no browser, or a link that was followed, or else something that a page embeds.
+    // A request with no Origin is allowed if it is not from a browser, or if the user followed a link.
+    // Otherwise it is for something that a page embeds, and its Referer names that page.
     if (!has_origin && (site.empty() || request.get_header_value("Sec-Fetch-Mode") == "navigate")) return true;
     const Origin page(request.get_header_value(has_origin ? "Origin" : "Referer"));
     return page.is_local() || page.is_listed() || page.is_at(request.get_header_value("Host")) ||
            page.is_at(request.get_header_value("X-Forwarded-Host"));
 }
 
-// Lives as long as one request. Unless that is admitted the connection ends, even if it was too faulty to be judged:
-// its unread body would be taken for the next request, and a page can write one there that has no Origin.
+// Lives as long as one request, and closes the connection unless the request was admitted. That includes a request that
+// was too malformed to check. Its unread body would be read as the next request, and a page could hide one there.
 class OriginCheck {
 public:
     explicit OriginCheck(bool &connection_closed) : closed(connection_closed) {}

@@ -1,12 +1,12 @@
 # Puts the check of origins.h into the engine's copy of cpp-httplib, and so into all of its servers, and adds the
-# recipe's own statements. The builder then reads the binaries, to see that no server went without.
+# recipe's own statements. The builder then reads the binaries, and fails if a server lacks the check.
 option(VARIANTKIT_CHECK_ORIGINS "Make the engine's servers refuse other web sites" ON)
 set(VARIANTKIT_SERVER_HOOKS "[]" CACHE STRING "The recipe's server.hooks, as JSON")
 
-function(variantkit_hook_server file line statement)
-  variantkit_hook_line("${file}" "${line}" "${statement}")
-  set(here "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
-  set_property(GLOBAL PROPERTY "variantkit_headers_${file}" "${here}/origins.h" "${here}/uploads.h")
+function(variantkit_hook_server file before statement)
+  variantkit_hook_text("${file}" "${before}" "${statement}")
+  variantkit_hook_header("${file}" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/origins.h")
+  variantkit_hook_header("${file}" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/uploads.h")
 endfunction()
 
 # The library is one header, or is split into that and a .cpp file. A copy that nothing uses is left alone.
@@ -25,7 +25,8 @@ function(variantkit_check_origins)
   endforeach()
 endfunction()
 
-function(variantkit_add_server_hooks hooks)
+function(variantkit_add_server_hooks)
+  set(hooks "${VARIANTKIT_SERVER_HOOKS}")
   string(JSON count LENGTH "${hooks}")
   set(number 0)
   while(number LESS count)
@@ -40,6 +41,7 @@ function(variantkit_add_server_hooks hooks)
 endfunction()
 
 if(VARIANTKIT_CHECK_ORIGINS)
-  variantkit_check_origins()
+  variantkit_required_change("the check of origins" variantkit_check_origins
+    "To build servers that answer every web site: -D VARIANTKIT_CHECK_ORIGINS=OFF")
 endif()
-variantkit_add_server_hooks("${VARIANTKIT_SERVER_HOOKS}")
+variantkit_required_change("the recipe's server hooks" variantkit_add_server_hooks "Correct server.hooks in the recipe.")

@@ -2,10 +2,10 @@
 #ifndef VARIANTKIT_UPLOADS_H
 #define VARIANTKIT_UPLOADS_H
 
-#include <fcntl.h>
-#include <unistd.h>
-
+#include <cstdio>
 #include <string>
+
+#include "../../os/os.h"
 
 namespace variantkit {
 
@@ -18,14 +18,10 @@ constexpr char FFMPEG_INPUT_OPTIONS[] =
 // Makes a file that only its owner can read, before the engine writes to it, and removes it however the request ends.
 class PrivateFile {
 public:
-    explicit PrivateFile(const std::string &name) : path(name) {
-        const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        is_made = file >= 0;
-        if (is_made) close(file);
-    }
+    explicit PrivateFile(const std::string &name) : path(name), is_made(os_create_private_file(name.c_str())) {}
     PrivateFile(const PrivateFile &) = delete;
     ~PrivateFile() {
-        if (is_made) unlink(path.c_str());
+        if (is_made) std::remove(path.c_str());
     }
 
 private:

@@ -1,11 +1,12 @@
 // A worker keeps an engine's model loaded, and answers the LocalAI bridge on a Unix socket. A recipe's `localai.worker`
-// defines worker::load; this frame does the rest.
+// defines worker::load; worker.cpp does the rest.
 //
 // A connection carries one call. Each side sends frames, which are "NAME LENGTH\n" and that many bytes, and last of all
 // one named `end`. Frames named `audio` hold 16-bit mono samples. An answer that goes wrong ends with `refused` (the
 // request is at fault) or `failed`, which holds the reason. The bridge cancels a call by closing its connection.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <stdexcept>
@@ -14,7 +15,7 @@
 
 namespace worker {
 
-// Throw it for a bad request. Any other exception is told as a failure.
+// Throw it for a bad request. Any other exception is reported as a failure.
 struct Refusal : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
@@ -30,8 +31,8 @@ struct Values {
 };
 
 struct Call {
-    int connection = -1;
-    // Below Engine::slots. No two running calls have the same.
+    std::intptr_t connection = -1;
+    // A number below Engine::slots. No two running calls have the same one.
     int slot = 0;
     Values values;
     std::vector<float> audio;

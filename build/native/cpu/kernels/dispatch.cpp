@@ -1,4 +1,4 @@
-// Where ggml's CPU backend meets the kernels. kernels.cmake renames two functions in ggml-cpu.c to arrange it.
+// Where ggml's CPU backend meets the kernels. To arrange it, part.cmake renames two functions in ggml-cpu.c.
 #include "ggml-cpu.h"
 #include "kernel.h"
 #if __has_include("traits.h")

@@ -1,5 +1,5 @@
 // With no GPU, ggml's SYCL backend throws as it starts, and that would abort the engine.
-// Started here first, it fails in a way that the loader can report.
+// This starts it first and catches the exception, so that the loader can report the failure.
 #include <cstdio>
 #include <exception>
 

@@ -1,11 +1,13 @@
 // ggml names Vulkan devices by their place in a list, which DRI_PRIME or a new driver reorders.
 // run.sh names them as UUID@DRIVER_ID in VARIANTKIT_DEVICES, and this finds their places now.
-#define _GNU_SOURCE
+#include <ctype.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <vulkan/vulkan.h>
+
+#include "os.h"
 
 enum { MAX_DEVICES = 64, UUID_TEXT = 37 };
 
@@ -38,17 +40,17 @@ static uint32_t list_devices(void) {
     return count;
 }
 
-// One card behind two drivers has one UUID. Another driver serves only if the named one is gone.
+// A card with two drivers is listed twice, with the same UUID. The other driver is used only if the named one is gone.
 static int place_of(const struct device *wanted, uint32_t count) {
     int place = -1;
     for (uint32_t i = 0; i < count; i++) {
-        if (strcasecmp(devices[i].uuid, wanted->uuid) != 0) continue;
+        if (strcmp(devices[i].uuid, wanted->uuid) != 0) continue;
         if (place < 0 || devices[i].driver == wanted->driver) place = (int)i;
     }
     return place;
 }
 
-__attribute__((visibility("default"))) const char *variantkit_prepare(bool is_proven) {
+__attribute__((visibility("default"))) const char *variantkit_prepare(bool is_tested) {
     static char text[4 * MAX_DEVICES + UUID_TEXT];
     const char *names = getenv("VARIANTKIT_DEVICES");
     if (!names) return NULL;
@@ -58,15 +60,16 @@ __attribute__((visibility("default"))) const char *variantkit_prepare(bool is_pr
     for (int found = 0, length; found < MAX_DEVICES; found++, names += length) {
         if (sscanf(names + (*names == ','), "%36[^@]@%u%n", wanted.uuid, &wanted.driver, &length) != 2) break;
         length += *names == ',';
+        for (char *letter = wanted.uuid; *letter; letter++) *letter = (char)tolower((unsigned char)*letter);
         const int place = place_of(&wanted, count);
-        // An install for other machines holds the UUIDs of just one of them, so its places must do.
-        if (place < 0 && !is_proven) return NULL;
+        // An install that was made for other machines has the UUIDs of only one of them. It keeps the places that run.sh set.
+        if (place < 0 && !is_tested) return NULL;
         if (place < 0) {
             snprintf(text, sizeof text, "the device %s was not found", wanted.uuid);
             return text;
         }
         end += sprintf(end, found ? ",%d" : "%d", place);
     }
-    if (end != text) setenv("GGML_VK_VISIBLE_DEVICES", text, 1);
+    if (end != text) os_set_variable("GGML_VK_VISIBLE_DEVICES", text, true);
     return NULL;
 }

@@ -1,5 +1,6 @@
-// Asks Linux to back ggml's large buffers with huge pages. Many distributions give them only on request.
-#define _GNU_SOURCE
+// Linux: asks for huge pages for ggml's large buffers. Many distributions give them only on request.
+// The linker sends libggml-base's calls of posix_memalign here.
+#define _GNU_SOURCE 1
 #include <stddef.h>
 #include <sys/mman.h>
 
