@@ -78,7 +78,7 @@ static const uint32_t *cpuid(uint32_t leaf, uint32_t subleaf) {
     return regs;
 }
 
-static bool os_saves(uint32_t state) {
+static bool are_registers_saved(uint32_t state) {
     if (state == 0) return true;
     if (!(cpuid(1, 0)[ECX] >> 27 & 1)) return false;
     if (state == ZMM && os_enables_avx512_on_first_use()) return true;
@@ -89,7 +89,7 @@ static bool os_saves(uint32_t state) {
 
 static bool usable(const struct feature *feature) {
     const uint32_t bits = cpuid(feature->leaf, feature->subleaf)[feature->reg];
-    return (bits >> feature->bit & 1) && os_saves(feature->state);
+    return (bits >> feature->bit & 1) && are_registers_saved(feature->state);
 }
 
 #elif defined(__aarch64__)

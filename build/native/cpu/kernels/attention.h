@@ -17,7 +17,7 @@ constexpr float LOWEST_SCORE = -FLT_MAX;
 
 class Attention {
 public:
-    // ggml keeps ALiBi, soft caps, sinks and other types of cache.
+    // ALiBi, soft caps, sinks and other types of cache are left to ggml.
     static bool is_plain(const ggml_tensor &op) {
         enum { MAX_BIAS = 1, SOFT_CAP = 2, PRECISION = 3 };
         if (op.op != GGML_OP_FLASH_ATTN_EXT || !uses_at_most(op, 4, PRECISION + 1)) return false;

@@ -40,7 +40,7 @@ inline size_t quantised_bytes(const ggml_tensor &batch) {
     return ggml_nelements(&batch) / BLOCK_SIZE * sizeof(BatchBlock);
 }
 
-// Magnitudes have the same order as their bits, in which NaN is the largest.
+// Magnitudes are compared by their bits, which keeps their order and makes NaN the largest.
 INLINE float largest_magnitude(const float *block) {
     __m256i eight = {};
     UNROLLED for (int i = 0; i < BLOCK_SIZE; i += 8) {
@@ -73,7 +73,7 @@ INLINE void round_block(BatchBlock &rounded, const float *block, int zero) {
     rounded.correction = -zero * sum;
 }
 
-// It is ready once all threads have waited.
+// The result may be read only after all threads have passed a barrier.
 inline const BatchBlock *quantised(const ggml_tensor &batch, int zero, const Team &team) {
     BatchBlock *const blocks = team.shared<BatchBlock>();
     const float *const values = (const float *)batch.data;

@@ -1,5 +1,5 @@
-// Products of a few columns with quantised weights, as in generation. Memory sets the pace, so several rows
-// are read together, and later ones are asked for before they are needed.
+// Products of a few columns with quantised weights, as in generation. Memory limits their speed, so several
+// rows are read together, and later ones are prefetched.
 #include "block_product.h"
 
 namespace variantkit {
@@ -35,7 +35,7 @@ INLINE bytes repeated(const BatchBlock &block) {
 #endif
 }
 
-// For a loop that reads BYTES at each place: asks for as many, in the order of memory.
+// For a loop that reads BYTES in each step. It prefetches that many bytes in each step, in address order.
 template <int BYTES>
 INLINE void prefetch(const void *start, int64_t place) {
     constexpr int CACHE_LINE = 64;

@@ -6,7 +6,7 @@
 
 namespace variantkit {
 
-// One matrix of weights, as a model's layers have. ggml keeps the products that have a stack of them.
+// One matrix of weights, as a model's layers have. Products with a stack of matrices are left to ggml.
 inline bool is_plain_product(const ggml_tensor &op) {
     if (op.op != GGML_OP_MUL_MAT) return false;
     const ggml_tensor &weights = *op.src[0], &batch = *op.src[1];
@@ -17,7 +17,7 @@ inline bool is_plain_product(const ggml_tensor &op) {
 inline int64_t columns_in(const ggml_tensor &op) { return ggml_nrows(op.src[1]); }
 inline float *result_column(const ggml_tensor &op, int64_t column) { return (float *)op.data + column * op.ne[0]; }
 
-// Calls `multiply(first, count)` for each group of rows. A thread takes many in a row, which memory streams best.
+// Calls `multiply(first, count)` for each group of rows. A thread takes consecutive groups, which are quicker to read.
 template <class Multiply>
 void for_groups_of_rows(const ggml_tensor &op, const Team &team, int group, const Multiply &multiply) {
     constexpr int64_t MOST_JOBS_PER_THREAD = 8, FEWEST_JOB_BYTES = 128 << 10;
@@ -49,7 +49,7 @@ template <class AddProducts>
 void multiply_by_panels(const ggml_tensor &op, const Team &team, JobSums &sums, const AddProducts &add_products) {
     constexpr int JOBS_PER_THREAD = 3, FEWEST_JOB_COLUMNS = 8 * TILE_COLUMNS;
     const int64_t rows = op.ne[0], columns = columns_in(op), panels = pieces_in(rows, PANEL_ROWS);
-    // Each run fills its panel again, so runs are as long as still keeps every thread busy.
+    // Each run has to fill its panel again, so runs are made as long as they can be without leaving a thread idle.
     const int64_t to_keep_busy =
         std::min(pieces_in(JOBS_PER_THREAD * team.size(), panels), columns / FEWEST_JOB_COLUMNS);
     const int64_t runs = std::max(to_keep_busy, pieces_in(columns, MOST_JOB_COLUMNS));

@@ -51,7 +51,7 @@ private:
         int64_t first = span * length, end = std::min(first + length, attention.key_count);
         while (first + LANES <= end && are_hidden(masks, rows, first, LANES)) first += LANES;
         while (first + LANES <= end && are_hidden(masks, rows, end - LANES, LANES)) end -= LANES;
-        // The cells just after the newest token hold an earlier request's, which could cost every row a redo.
+        // The cells after the newest token hold an earlier request's data. Reading it could force every row to be redone.
         while (first < end && are_hidden(masks, rows, end - 1, 1)) end--;
         const int keys = end - first;
         float *const results = result(team, bundle, span, first_row);

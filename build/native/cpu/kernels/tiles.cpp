@@ -18,7 +18,7 @@ INLINE void add_outer_products(floats (&tile)[COLUMNS][VECTORS], const Element *
 
 template <int COLUMNS>
 void dot_products_of(float *out, ptrdiff_t out_step, const HalfRows &rows, const float *const *columns) {
-    // Rows that lie end to end are asked for in the order of memory, which the CPU's own prefetcher can follow.
+    // Rows that lie end to end are prefetched in address order, which the CPU's own prefetcher can follow.
     const bool is_dense = rows.step == rows.width;
     const ptrdiff_t next_tile = TILE_VECTORS * rows.step + PREFETCH_BYTES / sizeof(half);
     for (int first = 0; first < rows.count; first += TILE_VECTORS) {

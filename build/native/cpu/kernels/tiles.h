@@ -33,7 +33,7 @@ void fill_panel(Slice *panel, const half *const (&rows)[PANEL_ROWS], int64_t sta
 // sums[c][r] += the product of row r and column c. `sums` has room for a count rounded up to TILE_COLUMNS.
 void add_panel_products(Slice *sums, const Slice *panel, int depth, const Columns &columns);
 
-// Rows of halves where they lie, for when too few columns would use a panel. `width` is a multiple of LANES.
+// Rows of halves, read in place when there are too few columns to pay for a panel. `width` is a multiple of LANES.
 struct HalfRows {
     const half *data;
     int count, width;

@@ -67,7 +67,7 @@ INLINE floats load_at_most(const Element *from, int count) {
     return load(padded);
 }
 
-// For weights that are read once: into the second cache, far enough ahead to hide the wait for memory.
+// Prefetches weights that are read once. They go into the L2 cache, far enough ahead to hide memory's latency.
 constexpr int PREFETCH_BYTES = 2048;
 INLINE void ask_for(const void *address) { _mm_prefetch((const char *)address, _MM_HINT_T1); }
 
