@@ -70,6 +70,7 @@ def _export_row(scratch, engine):
     """The engine is replaced by the loader alone, since most parts of the table are planned and not built."""
     export, native = shutil.copytree(engine / "current", scratch / "export"), REPOSITORY / "build/native/core"
     sources = [*native.glob("loader/*.c"), native / "cpu_features.c", f"-I{native}"]
+    sources += [native.with_name("os") / f"{name}.c" for name in ("posix", "posix_programs", "linux")]
     compile_c(export / "lib/whisper-cli", LOADER_ALONE, *sources, "-DVARIANTKIT_WITHOUT_GGML_HEADERS")
     table = gpu_tables.table_conf(gpu_tables.published_parts("linux/x86_64"))
     (export / "lib/variantkit.conf").write_text(re.sub(r"libggml\S+", "-", table))

@@ -29,6 +29,7 @@ def whisper_parts(tmp_path_factory, best_level):
     built = KEPT / "cache" / "parts"
     done = vk("build", "whisper", "--cpu", levels, "--quick", "--out", built, env=BUILD_CACHE)
     assert "compile hints" not in done.stderr
+    assert "was built without" not in done.stderr
     copy = tmp_path_factory.mktemp("whisper") / "layout"
     vk("mirror", f"oci:{built}", f"oci:{copy}", "--engine", "whisper", env=BUILD_CACHE)
     return copy

@@ -112,6 +112,8 @@ def explaining(engine: str, tree: BuildTree, targets: Sequence[str], log: Path) 
 
 # To build in another way after one of these would make a part's bytes depend on luck.
 _MACHINE_FAULT = re.compile(r"Killed|Terminated|No space left|out of memory|memory exhausted|interrupted by user")
+# From variantkit_leave_out, in hooks.cmake.
+_LEFT_OUT = re.compile(r"(?m)^-- variantkit left out (.+)$")
 
 
 def _may_be_from_hints(planned: PlannedPart, log: Path) -> bool:
@@ -138,3 +140,5 @@ def compile_part(planned: PlannedPart, recipe: Recipe, tree: BuildTree, log: Pat
             if not _may_be_from_hints(planned, log):
                 raise
             compile_plainly(progress)
+    for what in _LEFT_OUT.findall(log.read_text(errors="replace")):
+        reporter.warn(f"{planned.part.name} was built without {what}")

@@ -12,7 +12,7 @@ from variantkit.model.release.part import SELFTEST
 from variantkit.pack.survey import some_of
 
 DISPLACED = "libvariantkit-packed-ggml"
-"""What the package's libggml is called once the loader has its name. build/native/probe/packed.cmake links it."""
+"""What the package's libggml is called once the loader has its name. build/native/probe/CMakeLists.txt links it."""
 ENTRY_POINT = "ggml_backend_load_all"
 
 

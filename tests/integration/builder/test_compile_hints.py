@@ -39,7 +39,8 @@ add_library(mixed SHARED src/cold_first.cpp src/hot.cpp)
 set_property(SOURCE src/cold_own.cpp PROPERTY COMPILE_DEFINITIONS MARK=3)
 add_executable(main main.cpp)
 target_link_libraries(main cold mixed)
-include({core}/hooks.cmake)
+include({core}/../os/os.cmake)
+include({core}/../hooks.cmake)
 variantkit_hook(${{CMAKE_SOURCE_DIR}}/src/cold_hooked.cpp cold_hooked "puts(\\"hook\\");")
 variantkit_apply_hooks()
 include({core}/compile_hints.cmake)
@@ -87,7 +88,7 @@ def test_each_file_follows_its_first_hint_and_hot_code_keeps_its_own_templates(t
         "hot fast 0 alone",
         "template fast",
     ]
-    assert re.findall(r"hint for (\S+) names no file", said) == ["src/gone.cpp"]
+    assert re.findall(r"compile hints: no file matches (\S+)\.\n", said) == ["src/gone.cpp"]
     read = files_read(tmp_path / "tree", ["main"], tmp_path / "source")
     assert {path.stem for path in read} == {*FILES, "level", "main"}
 
@@ -104,6 +105,12 @@ def test_a_hint_that_breaks_the_build_is_dropped_with_a_warning(standin, tmp_pat
 
     assert "core was compiled without them" in message
     assert "this source does not compile" in Path(re.search(r"The reason is in (\S+)", message)[1]).read_text()
+
+
+def test_what_a_build_leaves_out_is_a_warning(standin, tmp_path):
+    build = hinted_project(tmp_path, 'files = ["src/gone.cpp"]\noptimize = "1"')
+    message = " ".join(vk(*build, "--parts", "core", env=standin[1]).stderr.split())
+    assert "core was built without some compile hints: no file matches src/gone.cpp." in message
 
 
 def test_one_more_program_compiles_only_its_own_files_even_after_a_module(standin, tmp_path):
