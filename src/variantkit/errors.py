@@ -63,6 +63,10 @@ class NotFoundError(RegistryError):
     """A repository lacks the tag, manifest or blob."""
 
 
+class CorruptError(Exception):
+    """A binary contradicts its own format. The caller reports it, with the file's name."""
+
+
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 _PATH_HINT = "Check that path. If it is in the home or the cache, VARIANTKIT_HOME or VARIANTKIT_CACHE moves it."
 _SPACE_HINT = "Free some space there. `variantkit gc` needs none to run, and `gc --cache` frees the most."

@@ -10,9 +10,9 @@ from variantkit.audit.faults import Fault
 from variantkit.audit.loading import load_order
 from variantkit.audit.tree import Tree, read_binaries
 from variantkit.binaries.binary import Binary
+from variantkit.errors import CorruptError
 from variantkit.model.policy.variants import AuditPolicy, matches_any
 from variantkit.system.machine import find_library
-from variantkit.system.regions import CorruptError
 
 _SYMBOLS_SHOWN = 3
 
@@ -53,7 +53,7 @@ class Linker:
     def undefined_symbols(self, binary: Binary) -> list[str]:
         """Those that nothing can define. Nothing is said of a file that loads a library whose symbols are unknown."""
         policy = self._policy
-        is_judged = binary.libc != "musl" and binary.platform.startswith("linux/")
+        is_judged = binary.libc != "musl" and binary.system.binary_format == "ELF"
         if not is_judged or matches_any(binary.name, policy.underlinked):
             return []
         loaded = load_order(binary, self._find)
@@ -98,6 +98,6 @@ def search_path_faults(binary: Binary) -> Iterator[Fault]:
     for path in binary.search_paths:
         if path.startswith("/"):
             yield Fault(f"{binary.path} has the absolute RPATH {path}", binary.path, "absolute RPATH")
-        elif not path.startswith(("$ORIGIN", "${ORIGIN}", "@")):
+        elif not path.startswith(binary.system.origin_tokens):
             text = f"{binary.path} has an RPATH entry ('{path}') that searches the working directory"
             yield Fault(text, binary.path, "relative RPATH")

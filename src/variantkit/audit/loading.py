@@ -1,13 +1,10 @@
 """Which file the dynamic loader takes for each library that a binary asks for. Pure."""
 
 import posixpath
-import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from variantkit.binaries.binary import Binary
-
-_ORIGIN = re.compile(r"(\$ORIGIN|\$\{ORIGIN\}|@loader_path|@executable_path)(?=/|$)")
 
 Finder = Callable[[str, Sequence[Binary]], Binary | None]
 """Takes a library's name, and the binary that asks for it followed by those that loaded that one."""
@@ -15,8 +12,8 @@ Finder = Callable[[str, Sequence[Binary]], Binary | None]
 
 def _expanded(entry: str, owner: Binary) -> str | None:
     """None for an entry that depends on the working directory."""
-    if origin := _ORIGIN.match(entry):
-        return posixpath.normpath((posixpath.dirname(owner.path) or ".") + entry[origin.end() :])
+    if relative := owner.from_origin(entry):
+        return posixpath.normpath(posixpath.join(posixpath.dirname(owner.path), relative))
     return posixpath.normpath(entry) if entry.startswith("/") else None
 
 

@@ -9,10 +9,10 @@ from typing import Any
 from variantkit.audit import needs
 from variantkit.audit.alternatives import Alternatives
 from variantkit.audit.faults import Fault, Findings, said_once
-from variantkit.audit.following import add_own_libraries
 from variantkit.audit.gpu_fit import GpuFit
 from variantkit.audit.host_fit import HostFit
 from variantkit.audit.linker import Linker, search_path_faults
+from variantkit.audit.own_libraries import add_own_libraries
 from variantkit.audit.tree import Tree, read_tree
 from variantkit.binaries.binary import Binary
 from variantkit.binaries.symbol_versions import newest_by_library

@@ -12,10 +12,10 @@ from elftools.construct import ConstructError
 from variantkit.audit.loading import Places, load_order
 from variantkit.binaries import elf, macho
 from variantkit.binaries.binary import Binary
-from variantkit.errors import InputError
+from variantkit.errors import CorruptError, InputError
 from variantkit.reporter import SILENT, Reporter
+from variantkit.runtimes import RUNTIMES, support_for
 from variantkit.runtimes.rules import RuntimeRules
-from variantkit.system.regions import CorruptError
 
 _MAX_UNIVERSAL_SLICES = 20  # Java classes share the magic, with a larger number here
 _DOS_HEADER_BYTES = 64
@@ -32,14 +32,15 @@ class NoBinariesError(InputError):
 
 def read_binaries(location: Path, path: str, *, disassemble: bool = True) -> list[Binary]:
     """Nothing if the file is not a host binary; several if it is a universal one."""
+    readers = {runtime: support_for(runtime).read_code for runtime in RUNTIMES}
     with location.open("rb") as file:
         start = file.read(8)
         is_universal = start[:4] == macho.UNIVERSAL_MAGIC and int.from_bytes(start[4:]) < _MAX_UNIVERSAL_SLICES
         try:
             if start.startswith(elf.MAGIC):
-                return elf.read(file, path, disassemble=disassemble)
+                return elf.read(file, path, readers, disassemble=disassemble)
             if start.startswith(macho.THIN_MAGIC) or is_universal:
-                return macho.read(file, location, path)
+                return macho.read(file, location, path, readers)
         except _PARSE_FAULTS as error:
             raise CorruptError(str(error) or type(error).__name__) from None
     return []

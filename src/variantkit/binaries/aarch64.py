@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 import capstone
 
 from variantkit.binaries.binary import CpuScan, CpuUse, Functions
-from variantkit.system.regions import Region
+from variantkit.binaries.sections import Region
 
 _SVE_GROUP = 0b0010
 # Bits 25 to 28 of integer arithmetic with an immediate and of branches, which are all baseline.

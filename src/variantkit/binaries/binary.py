@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from variantkit.runtimes import RUNTIMES, support_for
-from variantkit.runtimes.device_code import DeviceCode, Sections
-from variantkit.system.regions import Region
+from variantkit.binaries.sections import CodeReaders, DeviceCode, Region, Sections
+from variantkit.model.target import TargetSystem, target_system
 
 Symbol = tuple[int, int, str]
 """Address, size (0 if unknown) and name."""
@@ -86,6 +85,15 @@ class Binary:
         return self.path.rpartition("/")[2]
 
     @property
+    def system(self) -> TargetSystem:
+        return target_system(self.platform)
+
+    def from_origin(self, entry: str) -> str | None:
+        """An entry of its search path, relative to its own directory. None if the entry does not start there."""
+        first, _, rest = entry.partition("/")
+        return f"./{rest}" if first in self.system.origin_tokens else None
+
+    @property
     def holds_ggml(self) -> bool:
         return self.name.startswith("libggml") or any(name.startswith("ggml_") for name in self.exports)
 
@@ -94,7 +102,7 @@ class Binary:
         """It holds ggml, or calls it."""
         return self.holds_ggml or any(name.startswith("ggml_") for name in self.imports)
 
-    def read_device_code(self, sections_named: Callable[[str], list[Region]]) -> None:
+    def read_device_code(self, sections_named: Callable[[str], list[Region]], readers: CodeReaders) -> None:
         sections = Sections(self.name, self.needed, sections_named)
-        found = {runtime: support_for(runtime).read_code(sections) for runtime in RUNTIMES}
+        found = {runtime: read(sections) for runtime, read in readers.items()}
         self.code = {runtime: code for runtime, code in found.items() if code.units}

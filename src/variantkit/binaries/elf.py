@@ -13,7 +13,8 @@ from elftools.elf.enums import ENUM_E_MACHINE
 
 from variantkit.binaries import aarch64, x86
 from variantkit.binaries.binary import Binary, Functions, Symbol
-from variantkit.system.regions import CorruptError, Region
+from variantkit.binaries.sections import CodeReaders, Region
+from variantkit.errors import CorruptError
 
 MAGIC = b"\x7fELF"
 _MACHINES = {"EM_X86_64": ("linux/x86_64", x86.scan), "EM_AARCH64": ("linux/aarch64", aarch64.scan)}
@@ -122,7 +123,7 @@ class _Reader:
         return dispatches
 
 
-def read(file: BinaryIO, path: str, *, disassemble: bool = True) -> list[Binary]:
+def read(file: BinaryIO, path: str, readers: CodeReaders, *, disassemble: bool = True) -> list[Binary]:
     """Nothing for a GPU code object or an unlinked object file, which no host loads by itself."""
     reader = _Reader(file)
     machine = reader.elf["e_machine"]
@@ -138,5 +139,5 @@ def read(file: BinaryIO, path: str, *, disassemble: bool = True) -> list[Binary]
         return [binary]
     binary.cpu = scan(reader.code(), Functions(reader.functions))
     binary.cpu.may_dispatch |= dispatches
-    binary.read_device_code(reader.named)
+    binary.read_device_code(reader.named, readers)
     return [binary]

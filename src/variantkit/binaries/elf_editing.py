@@ -40,12 +40,11 @@ def without_debug_info(content: bytes) -> bytes:
     return bytes(stripped)
 
 
-_ANCHORED = ("/", "$ORIGIN", "${ORIGIN}")
 _ENTRY = struct.Struct("<qQ")
 
 
 def _anchored(binary: Binary) -> list[str]:
-    return [path for path in binary.search_paths if path.startswith(_ANCHORED)]
+    return [path for path in binary.search_paths if path.startswith(("/", *binary.system.origin_tokens))]
 
 
 def _outranks_launcher(binary: Binary) -> bool:
@@ -59,7 +58,7 @@ def strays(binary: Binary) -> bool:
     On macOS run.sh's search path comes first, and the system's libraries are named in full.
     """
     has_loose_entry = ":".join(_anchored(binary)) != ":".join(binary.search_paths)
-    return binary.platform.startswith("linux/") and (has_loose_entry or _outranks_launcher(binary))
+    return binary.system.binary_format == "ELF" and (has_loose_entry or _outranks_launcher(binary))
 
 
 def _entries(file: BinaryIO, tag: str) -> list[tuple[int, int, int]]:

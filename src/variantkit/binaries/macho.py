@@ -12,7 +12,8 @@ from macholib.MachO import MachO
 
 from variantkit.binaries import aarch64, x86
 from variantkit.binaries.binary import Binary, Functions, Symbol
-from variantkit.system.regions import CorruptError, Region
+from variantkit.binaries.sections import CodeReaders, Region
+from variantkit.errors import CorruptError
 
 THIN_MAGIC = b"\xcf\xfa\xed\xfe"
 UNIVERSAL_MAGIC = b"\xca\xfe\xba\xbe"
@@ -49,7 +50,7 @@ def _read_header(binary: Binary, kind: int, command: Any, data: bytes) -> None: 
         binary.macos = f"{packed >> 16}.{packed >> 8 & 0xFF}"
 
 
-def _read_slice(file: BinaryIO, path: str, header: Any) -> Binary:  # noqa: ANN401
+def _read_slice(file: BinaryIO, path: str, header: Any, readers: CodeReaders) -> Binary:  # noqa: ANN401
     if header.header.cputype not in _MACHINES:
         return Binary(path, "darwin/other")
     platform, scan = _MACHINES[header.header.cputype]
@@ -68,7 +69,7 @@ def _read_slice(file: BinaryIO, path: str, header: Any) -> Binary:  # noqa: ANN4
         return Region(file, header.offset + section.offset, int(section.size), int(section.addr))
 
     binary.read_device_code(
-        lambda pattern: [region(each) for each in sections if fnmatchcase(_text(each.sectname), pattern)]
+        lambda pattern: [region(each) for each in sections if fnmatchcase(_text(each.sectname), pattern)], readers
     )
     code = [region(section) for section in sections if section.flags & _PURE_INSTRUCTIONS]
     binary.exports = {name for name, kind, _ in symbols if kind & _EXTERNAL and kind & _KIND}
@@ -78,7 +79,6 @@ def _read_slice(file: BinaryIO, path: str, header: Any) -> Binary:  # noqa: ANN4
     return binary
 
 
-def read(file: BinaryIO, location: Path, path: str) -> list[Binary]:
-    return [
-        _read_slice(file, path, header) for header in MachO(str(location), allow_unknown_load_commands=True).headers
-    ]
+def read(file: BinaryIO, location: Path, path: str, readers: CodeReaders) -> list[Binary]:
+    headers = MachO(str(location), allow_unknown_load_commands=True).headers
+    return [_read_slice(file, path, header, readers) for header in headers]

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from variantkit.binaries.binary import CpuScan, Functions
-from variantkit.system.regions import Region
+from variantkit.binaries.sections import Region
 
 NO_FULL_DECODER = "iced-x86 is not installed"
 FULL_DECODER_HINT = "Run this on Linux or an Intel Mac, or `pip install iced-x86`, which needs Rust on Apple silicon."

@@ -11,7 +11,7 @@ from functools import cache, lru_cache
 import capstone
 
 from variantkit.binaries.binary import UNNAMED, CpuScan, CpuUse, Functions
-from variantkit.system.regions import Region
+from variantkit.binaries.sections import Region
 
 _LONGEST_INSTRUCTION = 15
 # Capstone decodes all that it is given at once, and starts again after each instruction that it does not know.

@@ -6,9 +6,9 @@ from functools import cache
 from iced_x86 import Code, CpuidFeature, Decoder, Instruction, Mnemonic
 
 from variantkit.binaries.binary import CpuScan, CpuUse, Functions
+from variantkit.binaries.sections import Region
 from variantkit.model.spelling import X86_FLAGS, cpu_flag
 from variantkit.system.files import CHUNK
-from variantkit.system.regions import Region
 
 _LONGEST_INSTRUCTION = 15
 # Older CPUs run these as bsr and bsf, so compilers put them in baseline code.

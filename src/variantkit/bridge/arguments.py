@@ -1,15 +1,47 @@
-"""The engine's arguments, from what LoadModel says."""
+"""The engine's arguments, from what LoadModel says and from the recipe's `[localai]` table in localai.json."""
 
+import json
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from fnmatch import fnmatchcase
 from itertools import pairwise
 from pathlib import Path
 
-from .errors import BadRequestError
-from .messages import Request, stated
-from .table import Table
+from .messages import BadRequestError, BridgeError, Fields, Request, stated
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Table:
+    engine: str
+    args: list[str]
+    program: str = "variantkit-worker"
+    listen: list[str] = field(default_factory=lambda: ["--socket", "{socket}"])
+    flags: dict[str, list[str]] = field(default_factory=dict)
+    options: dict[str, list[str]] = field(default_factory=dict)
+    passes_flags: bool = False
+    companion: Fields = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+    routes: dict[str, str] = field(default_factory=dict)
+    fields: dict[str, str] = field(default_factory=dict)
+    transcription: Fields = field(default_factory=dict)
+    speech: Fields = field(default_factory=dict)
+
+
+def read_table(root: Path) -> Table:
+    path = root / "localai.json"
+    known = {each.name for each in fields(Table)}
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format"] != _FORMAT:
+            raise BridgeError(f"{path} is of another release of variantkit. Export the backend again.")
+        given = {key: value for key, value in document["localai"].items() if key in known and value is not None}
+        return Table(engine=document["engine"], **given)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise BridgeError(f"Cannot read {path}: {error}. Export the backend again.") from None
+
 
 _USUAL_CALLS_AT_ONCE = 4
 _TRUTH = dict.fromkeys(("", "true", "1", "yes", "on", "enabled"), "true") | dict.fromkeys(
@@ -103,8 +135,8 @@ def model_of(table: Table, request: Request) -> Model:
     _check_adapters(table, request, options)
 
     arguments, ignored = filled(table.args, "model", file), []
-    for field, words in table.flags.items():
-        for value in stated(request, field):
+    for field_name, words in table.flags.items():
+        for value in stated(request, field_name):
             arguments += filled(words, "value", value)
     for name, value in options:
         if (given := option_words(table, name, value)) is not None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .call import Call
-from .errors import BadRequestError, BridgeError
+from .messages import BadRequestError, BridgeError
 from .process import Tail
 
 SAMPLE_BYTES = 2

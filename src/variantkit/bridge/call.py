@@ -8,10 +8,9 @@ from http.client import HTTPException
 
 from grpc import ServicerContext
 
-from .arguments import Model
-from .errors import BridgeError, CancelledError, HungUpError
+from .arguments import Model, Table
+from .messages import BridgeError, CancelledError, HungUpError
 from .process import Process
-from .table import Table
 
 _SECONDS_TO_DIE = 5.0
 

@@ -7,13 +7,10 @@ from pathlib import Path
 from grpc import ServicerContext
 
 from . import web
-from .arguments import Model, model_of
+from .arguments import Model, Table, model_of
 from .call import Call
-from .errors import BridgeError, CancelledError, HungUpError, NotLoadedError, OtherModelError
-from .log import say
-from .messages import Request
-from .process import Process
-from .table import Table
+from .messages import BridgeError, CancelledError, HungUpError, NotLoadedError, OtherModelError, Request
+from .process import Process, say
 
 _POLL_SECONDS = 0.02
 

@@ -1,12 +1,13 @@
-"""The service and its messages, from protoc's description of backend.proto.
+"""LocalAI's protocol: the service, its messages, and the status of each kind of failure.
 
-Generated Python would tie the bridge to the release of protobuf that made it.
+They are read from protoc's description of backend.proto. Generated Python would work with only one protobuf release.
 """
 
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from google.protobuf import descriptor_pb2, descriptor_pool
+from grpc import StatusCode
 
 Request: TypeAlias = Any
 """A message of backend.proto. Their classes are made at run time."""
@@ -28,3 +29,33 @@ def stated(request: Request, field: str) -> list[Any]:
     if isinstance(value, str | int | float):
         return [value] if value or field in _ZERO_IS_MEANT else []
     return list(value)
+
+
+class BridgeError(Exception):
+    code = StatusCode.INTERNAL
+
+
+class BadRequestError(BridgeError):
+    code = StatusCode.INVALID_ARGUMENT
+
+
+class UnsupportedError(BridgeError):
+    code = StatusCode.UNIMPLEMENTED
+
+
+class NotLoadedError(BridgeError):
+    """LocalAI answers this status by loading the model again, so nothing else may use it."""
+
+    code = StatusCode.FAILED_PRECONDITION
+
+
+class OtherModelError(BridgeError):
+    code = StatusCode.NOT_FOUND
+
+
+class CancelledError(BridgeError):
+    code = StatusCode.CANCELLED
+
+
+class HungUpError(Exception):
+    """The engine refused a connection or closed it early. What became of its process says why."""

@@ -1,4 +1,7 @@
-"""One run of the engine's program, behind a Unix socket that only this user can reach."""
+"""The engine's process, its log and its queue of calls. All of the bridge's signals and process groups are here.
+
+The engine listens on a Unix socket that only this user can reach. LocalAI copies standard error into its own log.
+"""
 
 import os
 import re
@@ -7,20 +10,59 @@ import socket
 import subprocess
 import tempfile
 import threading
+import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from .arguments import calls_at_once, filled
-from .errors import BridgeError, HungUpError
-from .log import relay
-from .table import Table
-from .turns import Turns
+from .arguments import Table, calls_at_once, filled
+from .messages import BridgeError, HungUpError
+
+_STDERR = 2
+
+
+def relay(line: bytes) -> None:
+    """Unbuffered, and harmless once LocalAI has stopped reading."""
+    with suppress(OSError):
+        os.write(_STDERR, line)
+
+
+def say(message: str) -> None:
+    relay(f"variantkit: {message}\n".encode(errors="replace"))
+
+
+class Turns:
+    """First come, first served, and `count` at a time. Unlike a semaphore's, a wait can be ended from outside."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._lock = threading.Lock()
+        self._queue: list[threading.Event] = []
+
+    def join(self) -> threading.Event:
+        """It is set when its turn has come, or it has left."""
+        turn = threading.Event()
+        with self._lock:
+            self._queue.append(turn)
+            self._admit()
+        return turn
+
+    def leave(self, turn: threading.Event) -> None:
+        with self._lock:
+            self._queue.remove(turn)
+            self._admit()
+        turn.set()
+
+    def _admit(self) -> None:
+        for turn in self._queue[: self._count]:
+            turn.set()
+
 
 TOKEN_VARIABLE = "LOCALAI_GRPC_AUTH_TOKEN"  # noqa: S105 - its name
 _EXIT_UNAVAILABLE = 69
+_WATCH_SECONDS = 0.2
 _TAIL_LINES, _TAIL_BYTES, _LONGEST_LINE = 8, 1500, 1 << 16
 # A socket's path has room for 103 bytes on macOS, and llama-server splits one at commas.
 _FIT_FOR_A_SOCKET = re.compile(rb"/[^,\"]{0,64}")
@@ -137,3 +179,17 @@ class Process:
         if self._guard.stdin:
             self._guard.stdin.close()
         self._guard.wait()
+
+
+def wait_for_shutdown(parent: int) -> None:
+    """Waits for a signal, or for LocalAI to end. It polls: Linux signals a parent's death when one thread ends."""
+    signals: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda caught, _: signals.append(caught))
+    is_watching = os.environ.get("LOCALAI_BACKEND_PARENT_WATCH", "").strip().lower() not in ("false", "0", "no", "off")
+    while not signals:
+        if is_watching and os.getppid() != parent:
+            say("stopping, since the program that started this backend has gone")
+            return
+        time.sleep(_WATCH_SECONDS)

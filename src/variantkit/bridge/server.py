@@ -2,19 +2,16 @@
 
 import argparse
 import os
-import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
 
+from .arguments import read_table
 from .engine import Engine
-from .errors import BridgeError
-from .log import say
-from .process import TOKEN_VARIABLE
+from .messages import BridgeError
+from .process import TOKEN_VARIABLE, say, wait_for_shutdown
 from .service import Service
-from .table import read_table
 
 _MESSAGE_BYTES = 50 << 20
 _OPTIONS = (
@@ -24,7 +21,6 @@ _OPTIONS = (
 )
 _THREADS = 1024
 """Made only as needed. So many that Health does not wait behind calls that wait for the engine."""
-_WATCH_SECONDS = 0.2
 
 
 def _arguments() -> argparse.Namespace:
@@ -45,20 +41,6 @@ def _listen(engine: Engine, address: str) -> grpc.Server:
     return server
 
 
-def _wait_for_the_end(parent: int) -> None:
-    """Polls, since Linux's signal for a parent's death also comes when just one of a Go program's threads ends."""
-    signals: list[int] = []
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda caught, _: signals.append(caught))
-    is_watching = os.environ.get("LOCALAI_BACKEND_PARENT_WATCH", "").strip().lower() not in ("false", "0", "no", "off")
-    while not signals:
-        if is_watching and os.getppid() != parent:
-            say("stopping, since the program that started this backend has gone")
-            return
-        time.sleep(_WATCH_SECONDS)
-
-
 def serve(parent: int) -> int:
     arguments = _arguments()
     root = arguments.root.absolute()
@@ -68,7 +50,7 @@ def serve(parent: int) -> int:
     except BridgeError as error:
         say(str(error))
         return 1
-    _wait_for_the_end(parent)
+    wait_for_shutdown(parent)
     server.stop(grace=None).wait(timeout=1)
     engine.unload()
     return 0

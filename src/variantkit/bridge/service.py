@@ -10,12 +10,11 @@ from typing import Any
 import grpc
 from google.protobuf.message_factory import GetMessageClass
 
-from . import speech, text, transcription
+from . import speech, text
 from .call import Call
 from .engine import Engine
-from .errors import BridgeError
-from .log import say
-from .messages import SERVICE, Fields, Request
+from .messages import SERVICE, BridgeError, Fields, Request
+from .process import say
 
 # A client drops a status of over 8 KiB, in which a byte can take three.
 _MOST_MESSAGE_BYTES = 2400
@@ -29,8 +28,8 @@ _CALLS: dict[str, dict[str, Callable[[Call, Request], Any]]] = {
         "Rerank": text.rerank,
     },
     "transcription": {
-        "AudioTranscription": transcription.transcribe,
-        "AudioTranscriptionStream": transcription.transcribe_stream,
+        "AudioTranscription": speech.transcribe,
+        "AudioTranscriptionStream": speech.transcribe_stream,
     },
     "speech": {"TTS": speech.speak},
 }

@@ -1,18 +1,86 @@
-"""Text to speech."""
+"""Speech to text and text to speech, through a worker. The worker's worker.h describes the frames."""
 
+import codecs
 import re
 import tempfile
 import wave
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from .arguments import find_file
 from .audio import SAMPLE_BYTES, samples_of
 from .call import Call
-from .errors import BadRequestError, BridgeError
-from .messages import Fields, Request
-from .transcription import language_code
-from .worker import exchange
+from .messages import BadRequestError, BridgeError, Fields, HungUpError, Request
+
+_ERRORS = {"refused": BadRequestError, "failed": BridgeError}
+
+
+def _frame(name: str, content: bytes) -> bytes:
+    return f"{name} {len(content)}\n".encode() + content
+
+
+def exchange(call: Call, values: Mapping[str, object], audio: Iterable[bytes]) -> Iterator[tuple[str, bytes]]:
+    """Sends the values that are not empty and then the audio, and yields each frame of the answer as it comes."""
+    call.wait_for_turn()  # here, since a worker reads all of a call's audio before it makes that call wait
+    with call.connection() as connection, connection.makefile("rb") as answer:
+        for name, value in values.items():
+            if value:
+                connection.sendall(_frame(name, str(value).encode()))
+        for samples in audio:
+            connection.sendall(_frame("audio", samples))
+        connection.sendall(_frame("end", b""))
+        while (header := answer.readline()).endswith(b"\n"):
+            name, length = header.decode().split()
+            content = answer.read(int(length))
+            if len(content) < int(length):
+                break
+            if name in _ERRORS:
+                raise _ERRORS[name](f"{call.table.engine}: {content.decode(errors='replace')}")
+            if name == "end":
+                return
+            yield name, content
+        raise HungUpError
+
+
+_NANOSECONDS_PER_MILLISECOND = 1_000_000
+
+
+def language_code(text: str) -> str:
+    """Without its region: en-US is en."""
+    return re.split(r"[-_.]", text.strip().lower())[0]
+
+
+def transcribe_stream(call: Call, request: Request) -> Iterator[Fields]:
+    """The deltas add up to the final text."""
+    path = find_file(request.dst, [Path.cwd()], "the audio")
+    values = {name: getattr(request, name) for name in ("threads", "translate", "prompt", "temperature")}
+    values["language"] = language_code(request.language)
+    audio = samples_of(call, path, call.table.transcription["sample_rate"])
+
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")  # a segment can end inside a character
+    result: Fields = {"segments": [], "text": ""}
+    for name, content in exchange(call, values, audio):
+        if name == "language":
+            result["language"] = content.decode()
+        elif name == "duration":
+            result["duration"] = float(content)
+        elif name == "segment":
+            start, end, words = content.split(b" ", 2)
+            text = decoder.decode(words)
+            times = {"start": int(start) * _NANOSECONDS_PER_MILLISECOND, "end": int(end) * _NANOSECONDS_PER_MILLISECOND}
+            result["segments"].append({"id": len(result["segments"]), "text": text} | times)
+            delta = text.rstrip() if result["text"] else text.strip()
+            result["text"] += delta
+            if delta:
+                yield {"delta": delta}
+    yield {"final_result": result}
+
+
+def transcribe(call: Call, request: Request) -> Fields:
+    last = deque(transcribe_stream(call, request), maxlen=1)[0]
+    return dict(last["final_result"])
+
 
 _AUDIO_FILE = re.compile(r".*\.(wav|flac|mp3|ogg|opus|m4a)", re.IGNORECASE | re.DOTALL)
 _PARAMETER = re.compile(r"[a-z_]{1,40}")

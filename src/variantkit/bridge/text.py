@@ -6,12 +6,9 @@ from collections.abc import Iterator
 
 from . import web
 from .call import Call
-from .errors import BadRequestError, UnsupportedError
-from .forced_tools import as_json_request, as_tool_call
-from .log import say
-from .messages import Fields, Request
-from .prompts import generation_request
-from .replies import joined, reply_to
+from .completions import as_json_request, as_tool_call, generation_request, joined, reply_to
+from .messages import BadRequestError, Fields, Request, UnsupportedError
+from .process import say
 
 
 def _replies(call: Call, kind: str, body: Fields) -> Iterator[Fields]:

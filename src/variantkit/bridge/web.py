@@ -10,8 +10,7 @@ from http.client import HTTPConnection, HTTPResponse
 from typing import Any
 
 from .call import Call
-from .errors import BadRequestError, BridgeError, HungUpError, UnsupportedError
-from .messages import Fields
+from .messages import BadRequestError, BridgeError, Fields, HungUpError, UnsupportedError
 
 _HEALTH_SECONDS = 2.0
 _EVENTS_AT_ONCE, _PAUSE_MILLISECONDS = 8, 50

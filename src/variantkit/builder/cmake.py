@@ -14,18 +14,18 @@ import ninja
 
 from variantkit.archives.extraction import EPOCH
 from variantkit.builder.build_graph import keeping_dependencies
-from variantkit.builder.excerpts import error_excerpt
 from variantkit.builder.resources import job_count
 from variantkit.errors import BuildError
 from variantkit.model.base import Options, as_cmake, nearest, suggest
 from variantkit.model.recipe.localai import WORKER
 from variantkit.model.recipe.recipe import Recipe
 from variantkit.model.release.part import OWN_PROGRAMS
+from variantkit.model.target import TargetSystem, architecture_of, is_cross_build, target_system
 from variantkit.plan import PlannedPart
 from variantkit.reporter import Progress
 from variantkit.sources.native import NATIVE_SOURCES, RUNTIME_SOURCES, additions_for
 from variantkit.system.machine import own_platform
-from variantkit.system.processes import Command, run, started
+from variantkit.system.processes import Command, error_excerpt, run, started
 from variantkit.toolchains.compilers import Compilers
 from variantkit.toolchains.openssl import TlsSource
 
@@ -106,6 +106,10 @@ class BuildTree:
     """The source of the recipe's worker."""
 
     @property
+    def system(self) -> TargetSystem:
+        return target_system(self.platform)
+
+    @property
     def output(self) -> Path:
         return self.root / "variantkit-out"
 
@@ -133,14 +137,12 @@ class BuildTree:
         return [f"-specs={self.root / 'specs'}"]
 
     def _machine_options(self, planned: PlannedPart) -> Options:
-        system, architecture = self.platform.split("/")
         toolkit = self.compilers.toolkit
         places = {self.source: "engine", self.root: "build", NATIVE_SOURCES: "variantkit", RUNTIME_SOURCES: "runtimes"}
         cflags = [*self.cflags, *toolkit.cflags, *(f"-ffile-prefix-map={path}={name}" for path, name in places.items())]
-        ldflags = list(self.compilers.ldflags)
-        if system == "linux":
-            # DT_RPATH, unlike RUNPATH, wins over another libggml on the user's LD_LIBRARY_PATH.
-            ldflags += ["-pthread", "-Wl,--disable-new-dtags", "-Wl,--as-needed", *self._without_compiler_rpath()]
+        ldflags = [*self.compilers.ldflags, *self.system.linker_flags]
+        if self.system.binary_format == "ELF":
+            ldflags += self._without_compiler_rpath()
         if "-static-libstdc++" in ldflags:
             # Each library then has its own C++ runtime. If one ran another's copy of a
             # template, std::regex would free the wrong runtime's locale.
@@ -164,8 +166,11 @@ class BuildTree:
                 for language in ("C", "CXX", toolkit.language)
                 if language
             }
-        if system == "linux" and self.platform != own_platform():
-            options |= {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": architecture}
+        if is_cross_build(self.platform, own_platform()):
+            options |= {
+                "CMAKE_SYSTEM_NAME": self.system.cmake_name,
+                "CMAKE_SYSTEM_PROCESSOR": architecture_of(self.platform),
+            }
         return options | toolkit.host_code_options(self.compilers.cxx, cflags) | toolkit.options
 
     def configure(self, planned: PlannedPart, recipe: Recipe, log: Path) -> None:
@@ -230,22 +235,21 @@ class BuildTree:
 
     def strip(self, file: Path) -> None:
         cache = (self.root / "CMakeCache.txt").read_text(errors="replace")
-        if found := re.search(r"(?m)^CMAKE_STRIP:\w+=(/.+)$", cache):
-            how = "-x" if self.platform.startswith("darwin/") else "--strip-unneeded"
-            if not (outcome := run([found[1], how, file])).ok:
-                raise BuildError(f"strip {outcome}.", "Check the toolchain's binutils.")
+        found = re.search(r"(?m)^CMAKE_STRIP:\w+=(/.+)$", cache)
+        if found and not (outcome := run([found[1], *self.system.strip_flags, file])).ok:
+            raise BuildError(f"strip {outcome}.", "Check the toolchain's binutils.")
 
 
 def built_libraries(recipe: Recipe, tree: BuildTree) -> list[Path]:
-    suffix = ".dylib" if tree.platform.startswith("darwin/") else ".so"
-    libraries = [tree.output / f"lib{target}{suffix}" for target in (recipe.library.targets if recipe.library else ())]
+    targets = recipe.library.targets if recipe.library else ()
+    libraries = [tree.output / tree.system.library_file(target) for target in targets]
     if missing := [file.name for file in libraries if not file.is_file()]:
         raise BuildError(f"The build made no {', '.join(missing)}.", "A library must be named as its target is.")
     return libraries
 
 
 def package_files(tree: BuildTree) -> dict[str, Path]:
-    """Even the headers go under lib/, since release 0.1 refuses a part with another folder."""
+    """The headers, and the files for CMake and pkg-config, by their paths in a core."""
     package = tree.root / "variantkit-package"
     files = sorted(path for path in package.rglob("*") if path.is_file())
     return {f"lib/{file.relative_to(package).as_posix()}": file for file in files}

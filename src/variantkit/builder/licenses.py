@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from variantkit.runtimes.toolkit import Toolkit
+from variantkit.runtimes.support import Toolkit
 from variantkit.system.processes import run
 from variantkit.toolchains.wheels import WHEEL_RECORDS
 
@@ -67,23 +67,23 @@ def licenses_of(library: Path, toolkit: Toolkit) -> list[Path]:
 _COMMENT_OR_LITERAL = re.compile(
     r"""(?P<comment>/\*.*?\*/|//[^\n]*(?:\n[ \t]*//[^\n]*)*)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL
 )
-_NOTICE = re.compile(
+_LICENSE_WORDS = re.compile(
     r"copyright:? +(?:\(c\)|©|[0-9]{4})|SPDX-\w|public domain|MIT licen[cs]e|permission is hereby granted",
     re.IGNORECASE,
 )
 
 
-def notices_in(code: str) -> list[str]:
-    if not _NOTICE.search(code):
+def license_comments_in(code: str) -> list[str]:
+    if not _LICENSE_WORDS.search(code):
         return []
     comments = (found["comment"] for found in _COMMENT_OR_LITERAL.finditer(code))
-    return list(dict.fromkeys(comment for comment in comments if comment and _NOTICE.search(comment)))
+    return list(dict.fromkeys(comment for comment in comments if comment and _LICENSE_WORDS.search(comment)))
 
 
-def notices_of(files: Iterable[Path], source: Path) -> str:
+def license_comments_of(files: Iterable[Path], source: Path) -> str:
     """Each under the name of its file. Empty if there is none."""
     sections = []
     for file in sorted(files):
-        if notices := notices_in(file.read_text(encoding="utf-8", errors="replace")):
-            sections.append("\n\n".join([f"==== {file.relative_to(source).as_posix()} ====", *notices]) + "\n")
+        if comments := license_comments_in(file.read_text(encoding="utf-8", errors="replace")):
+            sections.append("\n\n".join([f"==== {file.relative_to(source).as_posix()} ====", *comments]) + "\n")
     return "\n".join(sections)

@@ -11,7 +11,6 @@ from pathlib import Path
 from variantkit.archives.extraction import EPOCH
 from variantkit.audit.linker import Linker
 from variantkit.audit.tree import read_files
-from variantkit.builder.excerpts import error_excerpt
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError
 from variantkit.model.install.cost import MEGABYTE, Cost
@@ -24,7 +23,7 @@ from variantkit.plan import PlannedPart
 from variantkit.repo.artifacts import Artifact
 from variantkit.sources.sources import Sources
 from variantkit.system.files import scratch_directory
-from variantkit.system.processes import run
+from variantkit.system.processes import error_excerpt, run
 from variantkit.toolchains.provision import has_base, provision
 
 # What npm needs to reach its registry. The page's own build script sees no other variable.
@@ -60,12 +59,12 @@ class PageBuilder:
     variants: Variants
     packer: Packer
 
-    def cost(self, owed: Sequence[PlannedPart]) -> Cost:
+    def cost(self, unbuilt: Sequence[PlannedPart]) -> Cost:
         page = self.sources.inputs.recipe.page
-        if not page or not owed:
+        if not page or not unbuilt:
             return Cost()
         downloads = {"the page's npm packages": 0} | ({} if has_base(_node(page)) else {"Node.js": _NODE_BYTES})
-        return Cost(downloads, (owed[0].part.name,), owed[0].minutes, owed[0].disk, owed[0].memory)
+        return Cost(downloads, (unbuilt[0].part.name,), unbuilt[0].minutes, unbuilt[0].disk, unbuilt[0].memory)
 
     def _npm(self, arguments: Sequence[str], directory: Path, env: dict[str, str]) -> None:
         outcome = run(
@@ -106,5 +105,5 @@ class PageBuilder:
             files |= {f"licenses/page/{name}": source / name for name in page.licenses}
             files["licenses/page/THIRD-PARTY"] = scratch / "third-party"
             tree = read_files((file, path) for path, file in files.items())
-            gate = PartChecks(planned.part, tree.binaries, tree, Linker(tree, [], self.variants.audit), self.variants)
-            return self.packer.pack([UnpackedPart(gate, files, {"toolchain": [f"Node.js {page.node}"]})])[0]
+            checks = PartChecks(planned.part, tree.binaries, tree, Linker(tree, [], self.variants.audit), self.variants)
+            return self.packer.pack([UnpackedPart(checks, files, {"toolchain": [f"Node.js {page.node}"]})])[0]

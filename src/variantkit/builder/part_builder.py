@@ -12,7 +12,7 @@ from variantkit.builder import cmake, vendor
 from variantkit.builder.build_graph import files_read
 from variantkit.builder.cmake import BuildTree, targets_of
 from variantkit.builder.compiling import compile_part
-from variantkit.builder.licenses import notices_of
+from variantkit.builder.licenses import license_comments_of
 from variantkit.builder.page import PageBuilder
 from variantkit.builder.servers import check_servers
 from variantkit.config.settings import cache_directory
@@ -25,7 +25,7 @@ from variantkit.model.recipe.tables import PAGE
 from variantkit.model.release.part import Part
 from variantkit.parts.checks import PartChecks
 from variantkit.parts.packer import Packer, UnpackedPart
-from variantkit.plan import PlannedPart, module_file
+from variantkit.plan import PlannedPart
 from variantkit.repo.artifacts import Artifact
 from variantkit.reporter import Reporter
 from variantkit.sources.sources import Sources
@@ -66,29 +66,31 @@ class PartBuilder:
     def _page_builder(self) -> PageBuilder:
         return PageBuilder(self.sources, self.variants, self.packer)
 
-    def _owed(self, planned: Sequence[PlannedPart]) -> tuple[list[PlannedPart], list[PlannedPart]]:
+    def _unbuilt(self, planned: Sequence[PlannedPart]) -> tuple[list[PlannedPart], list[PlannedPart]]:
         """Those that need the toolchain, and the pages, which do not."""
-        owed = [each for each in planned if not self.packer.existing(each.part)]
-        return [each for each in owed if each.part.kind != PAGE], [each for each in owed if each.part.kind == PAGE]
+        unbuilt = [each for each in planned if not self.packer.existing(each.part)]
+        return [each for each in unbuilt if each.part.kind != PAGE], [
+            each for each in unbuilt if each.part.kind == PAGE
+        ]
 
     def cost(self, planned: Sequence[PlannedPart]) -> Cost:
         """Without the source, which all toolchains share."""
-        owed, pages = self._owed(planned)
-        tools = self.toolchain.cost([(each.toolkit, each.part.targets) for each in owed])
-        downloads = sum((TlsSource(each.tls).cost() for each in owed if each.tls), tools)
+        unbuilt, pages = self._unbuilt(planned)
+        tools = self.toolchain.cost([(each.toolkit, each.part.targets) for each in unbuilt])
+        downloads = sum((TlsSource(each.tls).cost() for each in unbuilt if each.tls), tools)
         compiling = Cost(
-            compiles=tuple(each.part.name for each in owed),
-            two_core_minutes=sum(each.minutes for each in owed),
-            disk=sum(each.disk for each in owed),
-            memory=max((each.memory for each in owed), default=0),
+            compiles=tuple(each.part.name for each in unbuilt),
+            two_core_minutes=sum(each.minutes for each in unbuilt),
+            disk=sum(each.disk for each in unbuilt),
+            memory=max((each.memory for each in unbuilt), default=0),
         )
         return downloads + compiling + self._page_builder.cost(pages)
 
     def build(self, planned: Sequence[PlannedPart]) -> list[Built]:
-        owed, _ = self._owed(planned)
-        for each in owed:
+        unbuilt, _ = self._unbuilt(planned)
+        for each in unbuilt:
             self.toolchain.provision(each.toolkit, self.reporter, each.part.targets)
-        for each in owed:
+        for each in unbuilt:
             self.check_tools(each)
         return [self._build(each) for each in planned]
 
@@ -134,8 +136,8 @@ class PartBuilder:
                 files = vendor.library_files(
                     policy, toolkit, self.variants.audit, needs_licenses=not self.is_for_this_machine
                 )
-            gate = self.gate(part, files, compilers, [])
-        return self.packer.pack([UnpackedPart(gate, files, {"toolchain": compilers.versions})])[0]
+            checks = self.checks_for(part, files, compilers, [])
+        return self.packer.pack([UnpackedPart(checks, files, {"toolchain": compilers.versions})])[0]
 
     def check_licenses(self) -> None:
         recipe, source = self.sources.inputs.recipe, self.sources.tree(self.reporter)
@@ -156,20 +158,22 @@ class PartBuilder:
             tls = TlsSource(planned.tls) if planned.tls else None
             carried = tls.libraries(tree.output) if tls else {}
             # Audited before they are stripped, so that a fault can be traced to its function.
-            gate = self.gate(part, built | carried, tree.compilers, self._provided(part, tree, scratch / "provided"))
+            checks = self.checks_for(
+                part, built | carried, tree.compilers, self._provided(part, tree, scratch / "provided")
+            )
             files = {path: Path(shutil.copy(file, scratch / Path(path).name)) for path, file in built.items()}
             for file in files.values():
                 tree.strip(file)
             if planned.checks_origins:
-                files |= check_servers(recipe, gate.binaries, built, scratch, self.reporter)
+                files |= check_servers(recipe, checks.binaries, built, scratch, self.reporter)
             if part.kind == "core":
                 files |= {f"licenses/{recipe.name}/{name}": tree.source / name for name in recipe.licenses}
                 files |= cmake.package_files(tree)
                 samples = {f"{SAMPLES}/{word}": tree.source / path for word, path in (recipe.samples or {}).items()}
                 files |= {path: file for path, file in samples.items() if file.is_file()}  # a fork may lack one
-            if notices := notices_of(files_read(tree.root, targets, tree.source), tree.source):
-                (scratch / "notices").write_text(notices, encoding="utf-8")
-                files[f"licenses/{recipe.name}/NOTICES-{part.name}.txt"] = scratch / "notices"
+            if comments := license_comments_of(files_read(tree.root, targets, tree.source), tree.source):
+                (scratch / "license-comments").write_text(comments, encoding="utf-8")
+                files[f"licenses/{recipe.name}/NOTICES-{part.name}.txt"] = scratch / "license-comments"
             provenance: dict[str, object] = {
                 "recipe": recipe.model_dump(mode="json", exclude_none=True, exclude={"source": {"path"}}),
                 "options": planned.options,
@@ -178,11 +182,11 @@ class PartBuilder:
             if tls:
                 files |= carried | tls.licenses()
                 provenance["packages"] = [tls.provenance()] if carried else []
-            return self.packer.pack([UnpackedPart(gate, files, provenance)])[0]
+            return self.packer.pack([UnpackedPart(checks, files, provenance)])[0]
 
     def _collect(self, planned: PlannedPart, tree: BuildTree) -> dict[str, Path]:
-        programs = targets_of(planned, self.sources.inputs.recipe)
-        names = [module_file(planned.module_target)] if planned.module_target else programs
+        file_name = tree.system.module_file if planned.module_target else tree.system.program_file
+        names = list(map(file_name, targets_of(planned, self.sources.inputs.recipe)))
         if missing := [name for name in names if not (tree.output / name).is_file()]:
             raise BuildError(f"The build made no {', '.join(missing)}.", "A program must be named as its target is.")
         if planned.module_target:
@@ -204,7 +208,7 @@ class PartBuilder:
             (directory / name).symlink_to(file)
         return [directory]
 
-    def gate(self, part: Part, files: dict[str, Path], compilers: Compilers, provided: list[Path]) -> PartChecks:
+    def checks_for(self, part: Part, files: dict[str, Path], compilers: Compilers, provided: list[Path]) -> PartChecks:
         tree = read_files((file, path) for path, file in files.items())
         linker = Linker(tree, provided, self.variants.audit)
         return PartChecks(part, tree.binaries, tree, linker, self.variants, compilers.floor)

@@ -1,44 +1,25 @@
 """The cores, memory and disk that a build has here."""
 
 import os
-import re
 import shutil
-from contextlib import suppress
-from pathlib import Path
 
 from variantkit.config.settings import cache_directory
 from variantkit.model.install.cost import Cost, rough_size
+from variantkit.system.machine import SYSTEM
 
 BYTES_PER_JOB = 2 << 30
-# As a container sees its own limit, under cgroup v2 and v1.
-_MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
-def _memory() -> int:
-    amounts = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for limit in _MEMORY_LIMITS:
-        with suppress(OSError, ValueError):
-            amounts.append(int(limit.read_text()))
-    return min(amounts)
-
-
-def _swap() -> int:
-    with suppress(OSError):
-        if found := re.search(r"SwapTotal: *([0-9]+) kB", Path("/proc/meminfo").read_text()):
-            return int(found[1]) * 1024
-    return 0
-
-
-def job_count(hungriest_step: int = 0) -> int:
+def job_count(largest_step_bytes: int = 0) -> int:
     if (asked := os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", "")).isdecimal() and int(asked):
         return int(asked)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores, (_memory() - max(0, hungriest_step - BYTES_PER_JOB)) // BYTES_PER_JOB))
+    memory = SYSTEM.memory_bytes() - max(0, largest_step_bytes - BYTES_PER_JOB)
+    return max(1, min(SYSTEM.cpu_count(), memory // BYTES_PER_JOB))
 
 
 def shortage(cost: Cost) -> str | None:
     """What this machine lacks for a build, and what to do about that."""
-    if cost.memory > (memory := _memory() + _swap()):
+    if cost.memory > (memory := SYSTEM.memory_bytes() + SYSTEM.swap_bytes()):
         lack = f"one step takes {rough_size(cost.memory)} of memory, and this machine has {rough_size(memory)}"
         return f"{lack}. Add swap, or install parts from a registry"
     cache = cache_directory()

@@ -14,7 +14,7 @@ from variantkit.builder.resources import job_count
 from variantkit.errors import BuildError
 from variantkit.model.spelling import X86_FLAGS, cpu_flag
 from variantkit.net.parallel import in_parallel
-from variantkit.plan import PlannedPart, module_file
+from variantkit.plan import PlannedPart
 from variantkit.system.processes import run
 
 _ARM_FEATURES = {
@@ -112,6 +112,6 @@ class Trial:
         link = commands_of(tree.root, self._targets)[-1]
         shortened = " ".join(word for word in link.split(" ") if word not in left_out)
         tree.run_logged(["/bin/sh", "-c", shortened], f"{part.name} did not link", self._log)
-        module = {f"lib/{part.module}": tree.output / module_file(self._targets[0])}
+        module = {f"lib/{part.module}": tree.output / tree.system.module_file(self._targets[0])}
         # It lacks the rest of its own symbols, so its links prove nothing.
-        replace(self._builder.gate(part, module, tree.compilers, []), checks_libraries=False).measured()
+        replace(self._builder.checks_for(part, module, tree.compilers, []), checks_libraries=False).measured()

@@ -1,6 +1,5 @@
 """Chooses the files of runtime parts: vendor libraries, their data and their licences."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,17 +9,16 @@ from variantkit.builder.licenses import licenses_of
 from variantkit.errors import BuildError
 from variantkit.model.policy.runtimes import Runtime
 from variantkit.model.policy.variants import AuditPolicy
-from variantkit.runtimes.toolkit import Toolkit
+from variantkit.runtimes.support import Toolkit
 from variantkit.system.machine import find_library
-
-_ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 
 
 def _own_directories(binary: Binary, location: Path) -> Iterator[Path]:
     """Its RPATH or RUNPATH. The origin of a link may be either end, depending on the name that is loaded."""
     for origin in dict.fromkeys((location.resolve().parent, location.parent)):
         for entry in binary.search_paths:
-            directory = Path(str(origin).join(_ORIGIN.split(entry)))
+            relative = binary.from_origin(entry)
+            directory = Path(entry) if relative is None else origin / relative
             if directory.is_absolute():
                 yield directory
 

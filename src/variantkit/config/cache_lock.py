@@ -1,56 +1,49 @@
 """Running commands share the cache, and `gc` clears it only while it has it alone."""
 
-import fcntl
-import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import count
-from pathlib import Path
 
 from variantkit.config.settings import cache_directory
 from variantkit.reporter import Reporter
-from variantkit.system.files import BusyError, directory_if_used
+from variantkit.system.files import BusyError, SharedLock, directory_if_used
 from variantkit.system.stopping import POLL_SECONDS, sleep
 
 LOCK = ".variantkit.lock"
 _SILENT_TRIES = 10
-"""A command that is ending has the lock alone for a moment too."""
+"""A command that is ending also has the lock alone for a moment. That short wait is not worth a message."""
 
 
-def _take(descriptor: int, path: Path, operation: int) -> None:
-    """Also raises BlockingIOError if the last holder has deleted the file since it was opened."""
-    fcntl.flock(descriptor, operation | fcntl.LOCK_NB)
-    with suppress(FileNotFoundError):
-        if os.path.samestat(os.fstat(descriptor), path.stat()):
-            return
-    raise BlockingIOError
+def _try_acquire(lock: SharedLock, *, shared: bool) -> bool:
+    return lock.try_acquire(shared=shared) and not lock.is_deleted()
 
 
 @contextmanager
-def _holding(operation: int) -> Iterator[None]:
-    """The last holder deletes the file, so that a command which wrote nothing leaves nothing."""
+def _holding(*, shared: bool) -> Iterator[None]:
+    """Raises BlockingIOError if it is busy. The last holder deletes the file, so that a reader leaves nothing."""
     path = cache_directory() / LOCK
-    with directory_if_used(path.parent), ExitStack() as undo:
+    with directory_if_used(path.parent):
         try:
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+            lock = SharedLock(path)
         except FileNotFoundError:
             if path.parent.exists():
                 raise
             raise BlockingIOError from None  # another command has just removed the empty cache
-        undo.callback(os.close, descriptor)
-        _take(descriptor, path, operation)
-        try:
-            yield
-        finally:
-            with suppress(OSError):
-                _take(descriptor, path, fcntl.LOCK_EX)
-                path.unlink()
+        with closing(lock):
+            if not _try_acquire(lock, shared=shared):
+                raise BlockingIOError
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    if _try_acquire(lock, shared=False):
+                        path.unlink()
 
 
-def _enter(held: ExitStack, operation: int) -> bool:
-    """False if the cache is busy. A full or read-only disk stops neither `gc` nor a command that only reads."""
+def _enter(stack: ExitStack, *, shared: bool) -> bool:
+    """Returns False if the cache is busy. On a full or read-only disk, the command goes on without the lock."""
     try:
-        held.enter_context(_holding(operation))
+        stack.enter_context(_holding(shared=shared))
     except OSError as error:
         return not isinstance(error, BlockingIOError)
     return True
@@ -58,10 +51,10 @@ def _enter(held: ExitStack, operation: int) -> bool:
 
 @contextmanager
 def using_cache(reporter: Reporter) -> Iterator[None]:
-    """For a whole command, which finds a source, a part or a download in one step and reads it in a later one."""
-    with ExitStack() as held:
+    """Hold this for a whole command, because it may find a file in the cache in one step and read it in a later one."""
+    with ExitStack() as stack:
         for tries in count():
-            if _enter(held, fcntl.LOCK_SH):
+            if _enter(stack, shared=True):
                 break
             if tries == _SILENT_TRIES:
                 reporter.note(f"Waiting for another variantkit that is clearing {cache_directory()}")
@@ -71,7 +64,7 @@ def using_cache(reporter: Reporter) -> Iterator[None]:
 
 @contextmanager
 def cache_alone() -> Iterator[None]:
-    with ExitStack() as held:
-        if not _enter(held, fcntl.LOCK_EX):
+    with ExitStack() as stack:
+        if not _enter(stack, shared=False):
             raise BusyError(f"Another variantkit is using {cache_directory()}.", "Try again when it has ended.")
         yield

@@ -3,13 +3,12 @@
 import os
 from pathlib import Path
 
-import platformdirs
-
 from variantkit.config.reader import read_text, read_toml
-from variantkit.config.usual_home import usual_home
 from variantkit.errors import InputError
 from variantkit.model.install.settings import Settings
 from variantkit.system.files import user_path
+from variantkit.system.machine import default_directory
+from variantkit.system.quick_start import usual_home
 
 _PEM = "BEGIN PUBLIC KEY"
 
@@ -21,15 +20,15 @@ def _path(variable: str, default: Path) -> Path:
 def home_directory() -> Path:
     if usual := usual_home():
         return Path(usual)
-    return _path("VARIANTKIT_HOME", platformdirs.user_data_path("variantkit"))
+    return _path("VARIANTKIT_HOME", default_directory("data"))
 
 
 def cache_directory() -> Path:
-    return _path("VARIANTKIT_CACHE", platformdirs.user_cache_path("variantkit"))
+    return _path("VARIANTKIT_CACHE", default_directory("cache"))
 
 
 def settings_file() -> Path:
-    return _path("VARIANTKIT_CONFIG", platformdirs.user_config_path("variantkit") / "config.toml")
+    return _path("VARIANTKIT_CONFIG", default_directory("config") / "config.toml")
 
 
 def read_public_key(key: str, beside: Path) -> str:

@@ -13,11 +13,13 @@ from variantkit.binaries import x86
 from variantkit.doctor.checks import Check
 from variantkit.doctor.other_tools import BESIDE_OLLAMA, engine_for, export_command, no_replacement
 from variantkit.errors import InputError
+from variantkit.export.localai.files import RUN as LOCALAI_RUN
 from variantkit.export.localai.folder import KEPT, is_backend, read_metadata
 from variantkit.home.ownership import is_launcher
 from variantkit.model.host import Host
 from variantkit.model.install.preferences import GpuChoice
 from variantkit.model.policy.variants import Variants
+from variantkit.model.target import target_system
 from variantkit.reporter import Reporter
 
 _UNCERTAIN_SHOWN = 3
@@ -58,7 +60,11 @@ class _Auditor:
     def check(self, name: str, path: Path, files: Sequence[Path] | None) -> Check | None:
         """None if it has no binaries."""
         # An export may have taken the folder of a build for another GPU.
-        claimed = None if is_launcher(path / "run.sh") else _claimed_runtime(name, self.variants)
+        claimed = (
+            None
+            if is_launcher(path / target_system(self.host.platform).launcher)
+            else _claimed_runtime(name, self.variants)
+        )
         try:
             report = audit(path, self.variants, self.host, claimed, self.reporter, only=files)
         except NoBinariesError:
@@ -79,7 +85,7 @@ class _Auditor:
 
 def _backends_in(directory: Path) -> list[tuple[str, Path, Sequence[Path] | None]]:
     """Each folder is a backend, and so are the loose files, as in Ollama's lib/."""
-    if (directory / "run.sh").is_file():
+    if (directory / LOCALAI_RUN).is_file():
         return [(directory.name, directory, None)]
     entries = sorted(directory.iterdir())
     loose = [path for path in entries if path.is_file()]

@@ -19,9 +19,11 @@ class Check:
 
 
 def anonymous(text: str) -> str:
-    """Fit for a bug report: no home directory, user name or device serial."""
+    """Hides the home directory, user names and device serials, so that the text can go into a bug report."""
     if len(home := str(Path.home())) > 1:
         text = re.sub(rf"{re.escape(home)}\b", "~", text)
+    # A Windows user name may have spaces, and a log may double each backslash.
+    text = re.sub(r"(?i)\b([a-z]:[\\/]+Users[\\/]+)(?:[^\\/:*?\"<>|\n]+(?=[\\/])|[^\\/\s\"']+)", r"\1USER", text)
     text = re.sub(r"/(home|Users)/[^/\s]+", r"/\1/USER", text)
     with suppress(KeyError, OSError):
         text = re.sub(rf"(?<=/){re.escape(getpass.getuser())}\b", "USER", text)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import TypedDict
 
+from variantkit.model.base import is_older
 from variantkit.model.spelling import KNOWN_FLAGS, cpu_flag
-from variantkit.model.version_order import is_older
 
 _LATER_APPLE_FLAGS = ("i8mm", "bf16", "sme", "sme2")
 _FIRST_MACOS_TO_SAVE_AVX512 = "12.2"

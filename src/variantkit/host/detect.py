@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from variantkit.config.project import Project
 from variantkit.config.reader import read_text
-from variantkit.errors import InputError, VariantkitError
+from variantkit.errors import InputError
 from variantkit.host import facts
 from variantkit.model.host import Host
 from variantkit.model.policy.variants import Variants
@@ -26,16 +24,6 @@ def _captured(root: Path, variants: facts.Fields) -> dict[str, Any]:
     return kernel | {"arch": found[0], "cpu": found[1]} | facts.runtimes("linux", variants, root)
 
 
-def checked(found: dict[str, Any]) -> Host:
-    try:
-        return Host.model_validate(found)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"]))
-        message = f"The machine reports a value that makes no sense: {place} is {fault['input']!r:.80}."
-        raise VariantkitError(message, "Describe the machine with --host FILE instead.") from None
-
-
 def detect(root: Path | None = None, variants: Variants | None = None) -> Host:
     fields = (variants or Project.load().variants).model_dump(include={"platforms", "runtimes"})
-    return checked(_captured(root, fields) if root else facts.of_this_machine(fields))
+    return facts.checked(_captured(root, fields) if root else facts.of_this_machine(fields))

@@ -1,25 +1,28 @@
-"""Gathers the fields of a host profile, as plain values that nothing has checked yet."""
+"""Gathers the fields of a host profile, and checks them against the model."""
 
 import os
-import platform
 import re
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from variantkit.errors import VariantkitError
 from variantkit.host import cpu, probe
+from variantkit.model.base import newest
+from variantkit.model.host import Host
 from variantkit.model.spelling import gfx_name, names_wsl
-from variantkit.model.version_order import newest
+from variantkit.model.target import architecture_of
 from variantkit.net.parallel import in_parallel
 from variantkit.runtimes import RUNTIMES, detector_for
 from variantkit.runtimes.detection import DevicePolicy, Findings, Machine
-from variantkit.system.machine import own_platform
+from variantkit.system.machine import kernel_release, own_platform
 from variantkit.system.processes import run
 
 Fields = Mapping[str, Any]
-"""Those of variants.toml."""
+"""The contents of variants.toml, as plain values."""
 
 _MAX_CPUINFO_BYTES = 64 << 20
 _SYSCTL_KEYS = ("hw.optional", "machdep.cpu", "kern.osproductversion", "sysctl.proc_translated")
@@ -39,7 +42,7 @@ def kernel(release: str) -> dict[str, Any]:
 
 
 def runtimes(system: str, variants: Fields, root: Path | None) -> dict[str, Findings]:
-    """Side by side, since a driver may take seconds to start."""
+    """Probes the GPU runtimes in parallel, because a driver may take seconds to start."""
 
     def findings(name: str) -> Findings:
         machine = (
@@ -70,14 +73,14 @@ def libstdcxx_version(library: bytes) -> str | None:
     return newest(version.decode() for version in re.findall(rb"GLIBCXX_([0-9][0-9.]{0,40})\0", library))
 
 
-def _linux(native: dict[str, Any]) -> dict[str, Any]:
+def _linux(native: dict[str, Any], _variants: Fields) -> dict[str, Any]:
     # The probe has asked CPUID and the OS on one core; the kernel's list covers every core.
     listed = cpuinfo(Path("/"))
     flags = [flag for flag in native["flags"] if listed is None or flag in listed[1]["flags"]]
     library = Path(native["libstdcxx"]).read_bytes() if "libstdcxx" in native else b""
     family = "glibc" if "glibc" in native else "musl"
-    return kernel(platform.release()) | {
-        "arch": own_platform().partition("/")[2],
+    return kernel(kernel_release()) | {
+        "arch": architecture_of(own_platform()),
         "libc": {"family": family, "version": native.get("glibc") or _musl_version()},
         "libstdcxx": libstdcxx_version(library),
         "cpu": cpu.CpuFacts(model=listed[1]["model"] if listed else "", flags=flags),
@@ -91,6 +94,9 @@ def _darwin(native: dict[str, Any], variants: Fields) -> dict[str, Any]:
     return fields
 
 
+_READERS = {"linux": _linux, "darwin": _darwin}
+
+
 def of_this_machine(variants: Fields) -> dict[str, Any]:
     system = own_platform().partition("/")[0]
     native = probe.probe("cpu") or {}
@@ -99,5 +105,14 @@ def of_this_machine(variants: Fields) -> dict[str, Any]:
             f"Cannot tell what this CPU has: {native.get('error')}.",
             "Check VARIANTKIT_RUNNER, or describe the machine with --host FILE.",
         )
-    machine = _linux(native) if system == "linux" else _darwin(native, variants)
-    return machine | runtimes(system, variants, None)
+    return _READERS[system](native, variants) | runtimes(system, variants, None)
+
+
+def checked(found: dict[str, Any]) -> Host:
+    try:
+        return Host.model_validate(found)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        message = f"The machine reports a value that makes no sense: {place} is {fault['input']!r:.80}."
+        raise VariantkitError(message, "Describe the machine with --host FILE instead.") from None

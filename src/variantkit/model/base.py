@@ -11,12 +11,6 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from variantkit.model.spelling import capability, cpu_flag, gfx_name, platform_name
 
-# They have a module of their own so that `detect` need not import pydantic for them.
-from variantkit.model.version_order import is_older as is_older  # noqa: PLC0414
-from variantkit.model.version_order import major_version as major_version  # noqa: PLC0414
-from variantkit.model.version_order import newest as newest  # noqa: PLC0414
-from variantkit.model.version_order import version_key as version_key  # noqa: PLC0414
-
 _LONGEST_SLIP = 200
 _MOST_CHOICES_SHOWN = 80
 
@@ -73,6 +67,27 @@ PlatformName = Annotated[str, StringConstraints(pattern=r"^(linux|darwin)/(x86_6
 RelativePath = Annotated[str, AfterValidator(_inside)]
 Pattern = Annotated[str, AfterValidator(_compiles)]
 Options = dict[Variable, bool | int | str]
+
+
+def version_key(version: str) -> tuple[int, ...]:
+    """Orders versions by their numbers, so that 2.9 < 2.10 and 12 == 12.0."""
+    numbers = [int(number[:18]) for number in re.findall(r"[0-9]+", version)]
+    while numbers and numbers[-1] == 0:
+        numbers.pop()
+    return tuple(numbers)
+
+
+def major_version(version: str) -> int:
+    return next(iter(version_key(version)), 0)
+
+
+def newest(versions: Iterable[str | None]) -> str | None:
+    return max(filter(None, versions), key=version_key, default=None)
+
+
+def is_older(found: str | None, needed: str | None) -> bool:
+    """An unknown version refuses nothing."""
+    return found is not None and needed is not None and version_key(found) < version_key(needed)
 
 
 def as_cmake(value: bool | int | str) -> str:  # noqa: FBT001

@@ -1,12 +1,9 @@
 """An OCI image layout directory."""
 
-import fcntl
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import IO
 
 from variantkit.errors import InputError, NotFoundError
 from variantkit.oci.layout_index import MAX_INDEX_BYTES, LayoutIndex
@@ -15,6 +12,7 @@ from variantkit.oci.spec import MAX_DOCUMENT_BYTES, Descriptor, too_large
 from variantkit.reporter import SILENT, Progress, Reporter
 from variantkit.system.files import (
     CHUNK,
+    SharedLock,
     file_digest,
     flush,
     is_temporary,
@@ -23,7 +21,7 @@ from variantkit.system.files import (
     user_path,
     write_atomically,
 )
-from variantkit.system.stopping import POLL_SECONDS, check_stopped, sleep
+from variantkit.system.stopping import check_stopped
 
 _MARKER = "oci-layout"
 _INDEX_FILE = "index.json"
@@ -71,11 +69,8 @@ class Layout(Repository):
     def expect_to_write(self) -> None:
         self.require_writable()
 
-    @contextmanager
-    def _writers_lock(self, operation: int) -> Iterator[None]:
-        with (self.root / ".writers.lock").open("a+b") as file:
-            fcntl.flock(file, operation)
-            yield
+    def _writers_lock(self) -> closing[SharedLock]:
+        return closing(SharedLock(self.root / ".writers.lock"))
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -83,14 +78,17 @@ class Layout(Repository):
         if not self._has_written:
             self.remove_leftovers()
         self.root.mkdir(parents=True, exist_ok=True)
-        with self._writers_lock(fcntl.LOCK_SH):
+        with self._writers_lock() as writers:
+            writers.acquire(shared=True)
             if not (self.root / _MARKER).exists():
                 write_atomically(self.root / _MARKER, b'{"imageLayoutVersion":"1.0.0"}')
             self._has_written = True
             yield
 
     def remove_leftovers(self) -> None:
-        with locked(self.root / ".lock"), suppress(BlockingIOError), self._writers_lock(fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with locked(self.root / ".lock"), self._writers_lock() as writers:
+            if not writers.try_acquire(shared=False):
+                return
             for pattern in _OWN_TEMPORARIES:
                 for path in filter(is_temporary, list(self.root.glob(pattern))):
                     if path.is_file():
@@ -104,39 +102,29 @@ class Layout(Repository):
         self.remove_leftovers()
 
     @cached_property
-    def _collection_lock(self) -> IO[bytes]:
-        file = (self.root / ".parts.lock").open("a+b")
-        weakref.finalize(self, file.close)
-        return file
+    def _collection_lock(self) -> SharedLock:
+        return SharedLock(self.root / ".parts.lock")
 
-    def _try_collection_lock(self, operation: int) -> bool:
-        try:
-            fcntl.flock(self._collection_lock, operation | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        return True
-
-    def _take_collection_lock(self, operation: int, holder: str) -> None:
+    def _take_collection_lock(self, holder: str, *, shared: bool) -> None:
         # `locked` comes first because it gives a clear error on a file system that has no locks.
         with locked(self.root / ".lock"):
-            is_free = self._try_collection_lock(operation)
+            is_free = self._collection_lock.try_acquire(shared=shared)
         if not is_free:
             self._reporter.note(f"Waiting for {holder} blobs in {self.root}")
-            while not self._try_collection_lock(operation):
-                sleep(POLL_SECONDS)
+            self._collection_lock.acquire(shared=shared)
 
     def prevent_collection(self) -> None:
         """Makes `collecting_garbage` wait for as long as this object lives, to protect what it is still adding."""
-        self._take_collection_lock(fcntl.LOCK_SH, "a command that is deleting")
+        self._take_collection_lock("a command that is deleting", shared=True)
 
     @contextmanager
     def collecting_garbage(self) -> Iterator[None]:
-        self._take_collection_lock(fcntl.LOCK_EX, "a command that is adding or deleting")
+        self._take_collection_lock("a command that is adding or deleting", shared=False)
         try:
             with self.locking_tags():
                 yield
         finally:
-            fcntl.flock(self._collection_lock, fcntl.LOCK_UN)
+            self._collection_lock.release()
 
     def _path(self, digest: str) -> Path:
         return self.root / "blobs" / "sha256" / Path(digest.removeprefix("sha256:")).name

@@ -10,14 +10,14 @@ from variantkit.errors import BuildError
 from variantkit.model.base import is_older, newest
 from variantkit.model.policy.variants import Variants, matches_any
 from variantkit.pack.needed_files import NeededFiles
-from variantkit.system.machine import find_library, own_platform, system_directories
+from variantkit.system.machine import SYSTEM, find_library, own_platform
 
 _USUAL_GLIBC = "2.28"  # what variantkit's own published parts need
 
 
 def _next_step(missing: list[str], platform: str) -> str:
     is_native = platform == own_platform()
-    here = [find_library(name, system_directories()) if is_native else None for name in missing]
+    here = [find_library(name, SYSTEM.library_directories()) if is_native else None for name in missing]
     flags = shlex.join(word for name in missing for word in ("--host-library", name))
     carry = f"this machine's: {shlex.join(map(str, here))}" if all(here) else "their files, packages or directories"
     return (

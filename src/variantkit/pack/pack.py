@@ -13,7 +13,7 @@ from variantkit.binaries.binary import UNNAMED, Binary
 from variantkit.binaries.library_names import unhashed
 from variantkit.config.project import Project
 from variantkit.config.settings import cache_directory
-from variantkit.errors import InputError
+from variantkit.errors import CorruptError, InputError
 from variantkit.host.detect import detect
 from variantkit.model.base import key_of
 from variantkit.model.install.preferences import Preferences
@@ -36,7 +36,6 @@ from variantkit.repo.tagging import require_own_tags
 from variantkit.reporter import Reporter
 from variantkit.select import Selector, UnfitError
 from variantkit.system.files import file_digest, scratch_directory
-from variantkit.system.regions import CorruptError
 
 _LARGE_BYTES = 256 << 20
 _LARGE_COMPRESSION = 10  # zstd's smallest would take many minutes

@@ -17,8 +17,8 @@ from variantkit.model.recipe.localai import WORKER_OPTION
 from variantkit.model.recipe.recipe import SAMPLES
 from variantkit.model.recipe.tables import PAGE, PAGE_FOLDER, PAGE_TOOLCHAIN, hint_options
 from variantkit.model.release.part import Kind, Part, Requirements, gpu_part_name
-from variantkit.plan.planned import Inputs, PlannedPart, flattened, is_on, module_file
-from variantkit.plan.toolkits import published_toolkits, toolkits_for
+from variantkit.model.target import target_system
+from variantkit.plan.planned import Inputs, PlannedPart, flattened, is_on, published_toolkits, toolkits_for
 from variantkit.runtimes import rules_for
 
 BUILDER_REVISION = 2
@@ -113,7 +113,7 @@ class Planner:
             "cpu",
             self.compilers,
             (options, level.cflags, flags, self.inputs.additions.get("cpu")),
-            module=module_file(f"{CPU_MODULE}-{name}"),
+            module=target_system(self.platform).module_file(f"{CPU_MODULE}-{name}"),
             requires=Requirements(cpu_flags=tuple(sorted(flags))),
         )
         options = self._other_runtimes_off(options)
@@ -151,7 +151,7 @@ class Planner:
             generation=toolkit.generation,
             targets=targets,
             # A file name of its own, so that one install can hold the modules for several machines.
-            module=module_file(gpu_part_name(policy.module, generation, targets)),
+            module=target_system(self.platform).module_file(gpu_part_name(policy.module, generation, targets)),
             launch=launch,
             uses=uses,
             requires=requires,

@@ -1,4 +1,4 @@
-"""What a runtime's `devices` module is given, and what its `detect` answers. None of them imports a model."""
+"""What a runtime's `devices` module is given, and what its `detect` answers. Neither needs the policy's models."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path

@@ -1,11 +1,11 @@
-"""Durable writes, digests and locks."""
+"""Durable writes, links, digests and locks."""
 
 import errno
-import fcntl
 import hashlib
 import os
 import re
 import shutil
+import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import takewhile
@@ -13,10 +13,11 @@ from pathlib import Path
 
 from variantkit.errors import InputError, VariantkitError
 from variantkit.reporter import SILENT, Reporter
-from variantkit.system.stopping import POLL_SECONDS, check_stopped
+from variantkit.system.machine import SYSTEM
+from variantkit.system.stopping import POLL_SECONDS, check_stopped, sleep
 
 CHUNK = 1 << 20
-# Stored leftovers may lack the mark. Those count only under the few names that variantkit itself writes.
+# A leftover on disk may lack `.variantkit` in its name. It then counts only under a name that variantkit writes.
 _UNMARKED = r"scratch|deleted|[0-9a-f]{64}|oci-layout|(?:index|export|seen|linked)\.json|run\.sh|bin|current"
 _TEMPORARY_NAME = re.compile(rf"\.(?:.+\.variantkit|{_UNMARKED})\.[0-9a-f]{{12}}\.tmp")
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
@@ -39,11 +40,7 @@ def file_digest(path: Path) -> str:
 
 def flush(path: Path) -> None:
     """Make a file's bytes, or a directory's entries, survive a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    SYSTEM.flush(path)
 
 
 def _temporary_beside(path: Path) -> Path:
@@ -56,30 +53,34 @@ def is_temporary(path: Path) -> bool:
 
 
 @contextmanager
-def _locking_directory(directory: Path, operation: int) -> Iterator[bool]:
-    """Says whether another's lock stood in the way. Where it cannot be locked at all, none does."""
-    with ExitStack() as held:
+def _locking_existing(path: Path, *, shared: bool) -> Iterator[bool]:
+    """Yields whether another holder's lock is in the way. If the path cannot be locked at all, none is."""
+    with ExitStack() as stack:
         is_busy = False
-        try:
-            descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
-            held.callback(os.close, descriptor)
-            fcntl.flock(descriptor, operation | fcntl.LOCK_NB)
-        except OSError as error:
-            is_busy = isinstance(error, BlockingIOError)
+        with suppress(OSError):
+            descriptor = SYSTEM.open_to_lock(path)
+            stack.callback(os.close, descriptor)
+            is_busy = not SYSTEM.try_lock(descriptor, shared=shared)
         yield is_busy
 
 
+def is_locked(path: Path) -> bool:
+    """Whether a process holds a lock on a file or a directory."""
+    with _locking_existing(path, shared=False) as is_busy:
+        return is_busy
+
+
 def remove_temporaries(directory: Path) -> None:
-    """Clears up after a command that was killed. The home may be the cache too, so a scratch directory may be live."""
+    """Deletes what a killed command left. A scratch directory that another command is using is locked, and stays."""
     for path in filter(is_temporary, list(directory.glob(".*"))):
-        with _locking_directory(path, fcntl.LOCK_EX) as is_busy:
+        with _locking_existing(path, shared=False) as is_busy:
             if not is_busy:
                 delete_tree(path)
 
 
 @contextmanager
 def directory_if_used(directory: Path) -> Iterator[None]:
-    """Makes it for the block. Afterwards, those of it and its parents that are new and still empty go again."""
+    """Creates the directory and its parents. After the block, it removes those that it created and are still empty."""
     missing = list(takewhile(lambda path: not os.path.lexists(path), (directory, *directory.parents)))
     try:
         directory.mkdir(parents=True, exist_ok=True)
@@ -97,9 +98,15 @@ def replacing(path: Path) -> Iterator[Path]:
     temporary = _temporary_beside(path)
     try:
         yield temporary
-        temporary.replace(path)
+        SYSTEM.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def switch_link(link: Path, target: str) -> None:
+    """Points a link at `target` in one step, so that it leads to the old target or the new one at every moment."""
+    with replacing(link) as temporary:
+        SYSTEM.make_link(temporary, target)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -109,7 +116,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def rewrite_users_file(path: Path, text: str) -> None:
-    """As an editor would: through a link, and keeping the file's permissions."""
+    """Writes as an editor would: it follows a link, and keeps the file's permissions."""
     target = Path(os.path.realpath(path))
     with replacing(target) as temporary:
         temporary.write_bytes(text.encode())
@@ -124,11 +131,38 @@ def scratch_directory(parent: Path) -> Iterator[Path]:
     directory = _temporary_beside(parent / "scratch")
     directory.mkdir(parents=True)
     directory.chmod(0o755)
-    with _locking_directory(directory, fcntl.LOCK_SH):
+    with _locking_existing(directory, shared=True):
         try:
             yield directory
         finally:
             shutil.rmtree(directory, ignore_errors=True)
+
+
+class SharedLock:
+    """A lock file that many may hold at once, or one alone. It is released on closing, or when the process ends."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._descriptor = path, SYSTEM.open_lock_file(path)
+        self._close = weakref.finalize(self, os.close, self._descriptor)
+
+    def try_acquire(self, *, shared: bool) -> bool:
+        return SYSTEM.try_lock(self._descriptor, shared=shared)
+
+    def acquire(self, *, shared: bool) -> None:
+        while not self.try_acquire(shared=shared):
+            sleep(POLL_SECONDS)
+
+    def release(self) -> None:
+        SYSTEM.unlock(self._descriptor)
+
+    def close(self) -> None:
+        self._close()
+
+    def is_deleted(self) -> bool:
+        """Whether the file was deleted after it was opened. A lock on it then keeps no one out."""
+        with suppress(FileNotFoundError):
+            return not os.path.samestat(os.fstat(self._descriptor), self._path.stat())
+        return True
 
 
 class BusyError(VariantkitError):
@@ -171,7 +205,7 @@ def tree_size(root: Path) -> int:
 
 
 def delete_tree(path: Path) -> int:
-    """A file or a directory. Returns its size."""
+    """Deletes a file or a directory, and returns its size."""
     if path.is_symlink() or not path.is_dir():
         size = path.lstat().st_size
         path.unlink()

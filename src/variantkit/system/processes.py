@@ -1,20 +1,21 @@
 """Runs other programs and reports how they ended."""
 
 import os
-import signal
+import re
 import subprocess
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from variantkit.system.machine import SYSTEM
 from variantkit.system.stopping import check_stopped, interrupted_by, stop_signals
 
 Command = Sequence[str | Path]
 _NOT_FOUND = 127
 _GRACE_SECONDS = 2
+_EXCERPT_LINES, _EXCERPT_COLUMNS = 15, 300
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,8 @@ class Outcome:
     def ending(self) -> str:
         if self.status is None:
             return "timed out"
-        if -self.status in set(signal.Signals):
-            return f"died of {signal.Signals(-self.status).name}"
+        if crash := SYSTEM.crash_name(self.status):
+            return f"died of {crash}"
         return f"exited with status {self.status}"
 
     @property
@@ -46,21 +47,14 @@ class Outcome:
 
 
 def _without_password(env: Mapping[str, str] | None) -> dict[str, str]:
-    """No child logs in to a registry, and some are programs that another registry supplied."""
+    """No child needs the registry's password, and a child may be a program from another registry."""
     given = os.environ if env is None else env
     return {name: value for name, value in given.items() if name != "VARIANTKIT_PASSWORD"}
 
 
-def _end_group(child: subprocess.Popen[Any]) -> None:
-    """Asks first: ninja keeps each compiler in a group of its own, and ends them only if it has the chance."""
-    deadline = time.monotonic() + _GRACE_SECONDS
-    with suppress(ProcessLookupError, PermissionError):  # macOS answers the second for a group of zombies
-        os.killpg(child.pid, signal.SIGTERM)
-        while time.monotonic() < deadline:
-            child.poll()
-            os.killpg(child.pid, 0)
-            time.sleep(_GRACE_SECONDS / 100)
-        os.killpg(child.pid, signal.SIGKILL)
+def _end_tree(child: subprocess.Popen[Any]) -> None:
+    """It asks before it kills. ninja keeps each compiler in a tree of its own, and needs the time to end them."""
+    SYSTEM.end_tree(child, _GRACE_SECONDS)
 
 
 @contextmanager
@@ -69,17 +63,17 @@ def started(
     env: Mapping[str, str] | None = None,
     **options: Any,  # noqa: ANN401 - those of Popen
 ) -> Iterator[subprocess.Popen[str]]:
-    """A program whose text is read as it comes. It ends, with all that it started, if the work is stopped."""
+    """Starts a program whose output is read as it comes. If the work is stopped, it and its descendants are ended."""
     check_stopped()
-    # Otherwise it stays in the terminal's group, where Ctrl-C and Ctrl-Z reach it.
-    has_group = bool(stop_signals())
-    with subprocess.Popen(command, env=_without_password(env), start_new_session=has_group, **options) as child:
+    # If nothing can stop the work, the child stays with the terminal, where Ctrl-C and Ctrl-Z reach it.
+    as_tree = bool(stop_signals())
+    with SYSTEM.start([*command], as_tree=as_tree, env=_without_password(env), **options) as child:
         try:
-            with interrupted_by(lambda: _end_group(child)):
+            with interrupted_by(lambda: _end_tree(child)):
                 yield child
         except BaseException:
-            if has_group:
-                _end_group(child)
+            if as_tree:
+                _end_tree(child)
             else:
                 child.terminate()
             raise
@@ -93,31 +87,33 @@ def run(
     stdin: str = "",
     timeout: float | None = None,
 ) -> Outcome:
-    """Never raises for the child's sake: a missing program is an outcome too."""
+    """Runs a program to its end. A failure, even a missing program, is returned as an outcome and never raised."""
     check_stopped()
     pipe = subprocess.PIPE
-    # A child that may be cut short gets a process group, so that all of it can be killed.
-    has_group = timeout is not None or bool(stop_signals())
+    # A child that may be cut short is started as a tree, so that its descendants can be killed too.
+    as_tree = timeout is not None or bool(stop_signals())
     try:
-        child = subprocess.Popen(
-            command,
+        child = SYSTEM.start(
+            [*command],
+            as_tree=as_tree,
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,
             env=_without_password(env),
             cwd=cwd,
-            start_new_session=has_group,
         )
     except OSError as error:
         return Outcome(_NOT_FOUND, "", f"cannot run {command[0]}: {error.strerror}")
     stdout = stderr = b""
     try:
-        with interrupted_by(lambda: _end_group(child)):
+        with interrupted_by(lambda: _end_tree(child)):
             stdout, stderr = child.communicate(stdin.encode(), timeout)
         status: int | None = child.returncode
     except BaseException as stop:
-        with suppress(ProcessLookupError, PermissionError):
-            (os.killpg if has_group else os.kill)(child.pid, signal.SIGKILL)
+        if as_tree:
+            SYSTEM.kill_tree(child)
+        else:
+            child.kill()
         # A process stuck in a driver cannot be killed, so the wait is bounded too.
         with suppress(subprocess.TimeoutExpired):
             stdout, stderr = child.communicate(timeout=_GRACE_SECONDS)
@@ -125,3 +121,12 @@ def run(
             raise
         status = None
     return Outcome(status, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+
+
+def error_excerpt(lines: Sequence[str], errors: Sequence[re.Pattern[str]]) -> str:
+    """The part of a failed command's output that says why. It starts at a match of `errors`, or else is the end."""
+    starts = (
+        place for pattern in errors for place, line in enumerate(lines) if pattern.search(line[:_EXCERPT_COLUMNS])
+    )
+    shown = lines[next(starts, -_EXCERPT_LINES) :][:_EXCERPT_LINES]
+    return "\n".join(f"  {line[:_EXCERPT_COLUMNS].rstrip()}" for line in shown)

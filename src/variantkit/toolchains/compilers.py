@@ -7,7 +7,8 @@ from pathlib import Path
 
 from variantkit.errors import InputError, MissingToolchainError
 from variantkit.model.policy.toolchain import Floor
-from variantkit.runtimes.toolkit import Toolkit
+from variantkit.model.target import architecture_of, is_cross_build, target_system
+from variantkit.runtimes.support import Toolkit
 from variantkit.system.machine import own_platform
 from variantkit.system.processes import run
 
@@ -52,12 +53,14 @@ def version_of(compiler: Path, env: dict[str, str]) -> str:
 
 
 def host_compilers(platform: str) -> tuple[str, str]:
-    system, architecture = platform.split("/")
-    if platform == own_platform() or (own_platform().startswith("darwin/") and system == "darwin"):
+    if not is_cross_build(platform, own_platform()):
         return os.environ.get("CC") or "cc", os.environ.get("CXX") or "c++"
-    if system == "darwin":
-        raise MissingToolchainError("Parts for macOS can be built only on macOS.", "Install from a registry.")
-    return f"{architecture}-linux-gnu-gcc", f"{architecture}-linux-gnu-g++"
+    system = target_system(platform)
+    if system.cross_compilers is None:
+        message = f"Parts for {system.title} can be built only on {system.title}."
+        raise MissingToolchainError(message, "Install from a registry.")
+    cc, cxx = (name.format(arch=architecture_of(platform)) for name in system.cross_compilers)
+    return cc, cxx
 
 
 def find_compiler(name: str, prefix: Path | None) -> Path:

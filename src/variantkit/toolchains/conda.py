@@ -19,7 +19,7 @@ from variantkit.archives.packages import unpack
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, OutOfReachError
 from variantkit.model.base import key_of
-from variantkit.model.policy.toolchain import CONDA_SUBDIRS
+from variantkit.model.target import CONDA_SUBDIRS, target_system
 from variantkit.net.downloads import cached_download, download
 from variantkit.net.parallel import in_parallel
 from variantkit.reporter import Reporter
@@ -37,8 +37,6 @@ _FAULTS = (
     exceptions.InvalidMatchSpecError,
     exceptions.SolverError,
 )
-# What a runner that is not this machine is taken to have.
-_SYSTEMS = {"linux": {"__unix": "0", "__linux": "5.15", "__glibc": "2.35"}, "darwin": {"__unix": "0", "__osx": "14"}}
 
 
 def _let_rattler_finish() -> None:
@@ -87,7 +85,7 @@ def _solve(specs: Sequence[str], store: Path, platform: str) -> list[rattler.Rep
     else:
         machine = [
             rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
-            for name, version in _SYSTEMS[platform.partition("/")[0]].items()
+            for name, version in target_system(platform).conda_virtual_packages.items()
         ]
     subdirs = [rattler.Platform(name) for name in (CONDA_SUBDIRS[platform], "noarch")]
     solving = rattler.solve([_channel()], specs, gateway=gateway, platforms=subdirs, virtual_packages=machine)

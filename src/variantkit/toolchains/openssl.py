@@ -10,7 +10,7 @@ from variantkit.errors import BuildError
 from variantkit.model.base import Options, key_of
 from variantkit.model.install.cost import MEGABYTE, Cost
 from variantkit.model.policy.tls import TlsPackage
-from variantkit.model.policy.toolchain import CONDA_SUBDIRS
+from variantkit.model.target import CONDA_SUBDIRS
 from variantkit.reporter import Reporter
 from variantkit.sources.native import additions_for
 from variantkit.system.files import locked, scratch_directory

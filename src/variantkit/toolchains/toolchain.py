@@ -1,7 +1,6 @@
 """The compilers for one platform: this machine's own, or those of a definition."""
 
 import os
-import platform as python_platform
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,12 +17,13 @@ from variantkit.model.policy.toolchain import (
     Packages,
     ToolkitOffer,
 )
+from variantkit.model.target import is_cross_build
 from variantkit.plan import Inputs, Planner, published_toolkits
 from variantkit.reporter import Reporter
 from variantkit.runtimes import support_for
-from variantkit.runtimes.toolkit import Toolkit, ToolkitAbsentError
+from variantkit.runtimes.support import Toolkit, ToolkitAbsentError
 from variantkit.system.files import file_digest
-from variantkit.system.machine import own_platform
+from variantkit.system.machine import own_libc, own_platform
 from variantkit.toolchains.compilers import Compilers, find_compiler, host_compilers, version_of
 from variantkit.toolchains.provision import fetch_cost, has_base, missing_targets, prefix_for, provision
 
@@ -50,7 +50,7 @@ class Toolchain:
             pinned = self._definition.identity(self.platform, toolkit.name if toolkit else None)
             return key_of(pinned, toolkit.version) if toolkit else pinned
         compilers = self.compilers(toolkit)
-        return key_of(compilers.fingerprint, compilers.toolkit.description, python_platform.libc_ver())
+        return key_of(compilers.fingerprint, compilers.toolkit.description, own_libc())
 
     def toolkits(self, runtime: str) -> list[ToolkitOffer]:
         """Empty if the runtime does not exist on this platform. Raises MissingToolchainError."""
@@ -151,7 +151,7 @@ class Toolchain:
         return self._definition.runtimes[offer.name].container if self._definition else None
 
     def _refuse_cross_compiling(self, offer: ToolkitOffer) -> None:
-        if self.platform.startswith("linux/") and self.platform != own_platform():
+        if is_cross_build(self.platform, own_platform()):
             title = self._variants.runtimes[offer.runtime].title
             raise MissingToolchainError(f"{title} parts cannot be cross-compiled.", f"Build on {self.platform}.")
 
@@ -187,6 +187,6 @@ def toolchains_named(project: Project, name: str, platform: str) -> list[Toolcha
     portable = project.toolchain(PORTABLE_TOOLCHAIN)
     tools = portable.platforms.get(platform) if portable else None
     # Its packages run only on their own platform, and only with glibc.
-    can_fetch = tools and tools.packages and platform == own_platform() and python_platform.libc_ver()[0] == "glibc"
+    can_fetch = tools and tools.packages and platform == own_platform() and own_libc()[0] == "glibc"
     names = [HOST_TOOLCHAIN, PORTABLE_TOOLCHAIN] if can_fetch else [HOST_TOOLCHAIN]
     return [Toolchain(project, each, platform) for each in names]

@@ -11,7 +11,7 @@ from variantkit.model.policy.toolchain import Packages
 from variantkit.net.downloads import cached_download, download
 from variantkit.net.package_index import find_wheel, find_wheel_file
 from variantkit.reporter import Reporter
-from variantkit.runtimes.toolkit import WHEEL_PACKAGES
+from variantkit.runtimes.support import WHEEL_PACKAGES
 from variantkit.system.files import scratch_directory
 
 WHEEL_RECORDS = "wheel-meta"

@@ -12,7 +12,7 @@ from support.tools import compile_c, run, vk, vk_json
 
 from variantkit import api
 from variantkit.audit.tree import read_binaries
-from variantkit.system.regions import CorruptError
+from variantkit.errors import CorruptError
 
 
 def library(path, body="", *flags, extra="", compiler="cc"):

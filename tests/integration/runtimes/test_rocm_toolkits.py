@@ -14,7 +14,7 @@ from variantkit.builder.licenses import licenses_of
 from variantkit.config.project import Project
 from variantkit.errors import BuildError
 from variantkit.runtimes import support_for
-from variantkit.runtimes.toolkit import Toolkit
+from variantkit.runtimes.support import Toolkit
 
 VARIANTS = Project.load().variants
 POLICY = VARIANTS.runtimes["rocm"]

@@ -13,15 +13,11 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from support.localai import message
 
-from variantkit.bridge.arguments import calls_at_once, model_of, option_words, parsed_options
-from variantkit.bridge.errors import BadRequestError
-from variantkit.bridge.forced_tools import as_json_request
-from variantkit.bridge.messages import SERVICE
-from variantkit.bridge.prompts import generation_request
-from variantkit.bridge.replies import joined, reply_to
+from variantkit.bridge.arguments import Table, calls_at_once, model_of, option_words, parsed_options
+from variantkit.bridge.completions import as_json_request, generation_request, joined, reply_to
+from variantkit.bridge.messages import SERVICE, BadRequestError
+from variantkit.bridge.process import Turns
 from variantkit.bridge.speech import _write
-from variantkit.bridge.table import Table
-from variantkit.bridge.turns import Turns
 from variantkit.bridge.web import events
 from variantkit.config.project import Project
 from variantkit.model.recipe.localai import WORKER_OPTION, LoadField, LocalAI, PredictField

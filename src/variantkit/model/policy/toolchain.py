@@ -11,12 +11,6 @@ HOST_TOOLCHAIN = "host"
 PORTABLE_TOOLCHAIN = "portable"
 AUTO_TOOLCHAIN = "auto"
 """For an install: the host's where it can do the job, and else the portable one."""
-CONDA_SUBDIRS = {
-    "linux/x86_64": "linux-64",
-    "linux/aarch64": "linux-aarch64",
-    "darwin/x86_64": "osx-64",
-    "darwin/aarch64": "osx-arm64",
-}
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 

@@ -24,7 +24,7 @@ from variantkit.model.recipe.localai import LocalAI
 from variantkit.model.recipe.models import NamedModel
 from variantkit.model.recipe.tables import CompileHint, Library, Page, Server, Threads
 
-SAMPLES = "lib/samples"  # release 0.1 refuses a core that holds share/
+SAMPLES = "lib/samples"
 PLACEHOLDERS = ("model", "model2", "audio", "output")
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")

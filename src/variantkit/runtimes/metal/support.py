@@ -1,9 +1,8 @@
 """Its entry in the table of runtimes."""
 
-from variantkit.runtimes.device_code import DeviceCode, Sections
+from variantkit.binaries.sections import DeviceCode, Sections
 from variantkit.runtimes.metal.rules import LIBRARY, MetalRules
-from variantkit.runtimes.support import RuntimeSupport
-from variantkit.runtimes.toolkit import Toolkit
+from variantkit.runtimes.support import RuntimeSupport, Toolkit
 
 
 def _read_code(sections: Sections) -> DeviceCode:

@@ -9,24 +9,25 @@ from variantkit.audit import needs
 from variantkit.audit.loading import load_order, searched_paths
 from variantkit.audit.tree import Tree, read_binaries
 from variantkit.binaries.binary import Binary
+from variantkit.errors import CorruptError
 from variantkit.model.policy.variants import Variants
-from variantkit.system.machine import system_directories
-from variantkit.system.regions import CorruptError
+from variantkit.system.machine import SYSTEM
 
-_MODULES = "libggml-*.so"
 _MODULE_LOADER = "ggml_backend_load_all"
 # How far below a vendor's library its data may lie.
 _DATA_PLACES = ("*", "*/*", "*/*/*")
 
 
-class _Follower:
+class _LibraryFinder:
     """Never takes a library of this machine's distribution, which says nothing about another host."""
 
     def __init__(self, tree: Tree, file: Path, variants: Variants) -> None:
         self._tree, self._variants = tree, variants
         self._root = tree.binaries[0]
         self._home = file.resolve().parent
-        self._system = {each.resolve() for each in system_directories() if not each.is_relative_to("/usr/local")}
+        self._system = {
+            each.resolve() for each in SYSTEM.library_directories() if not each.is_relative_to("/usr/local")
+        }
         self._read: dict[Path, Binary] = {file.resolve(): self._root}
 
     def _places(self, name: str, loaders: Sequence[Binary]) -> Iterator[Path]:
@@ -70,7 +71,7 @@ class _Follower:
         """Those that ggml finds beside a program that asks for them."""
         asks = (name.startswith(_MODULE_LOADER) for binary in self._tree.binaries for name in binary.imports)
         if self._root.is_program and any(asks):
-            yield from filter(None, map(self._add, sorted(self._home.glob(_MODULES))))
+            yield from filter(None, map(self._add, sorted(self._home.glob(self._root.system.module_file("ggml-*")))))
 
     def _data(self) -> Iterator[str]:
         users = [each for each in self._tree.binaries if each.code or needs.is_vendor(each, self._variants)]
@@ -78,7 +79,7 @@ class _Follower:
             with suppress(OSError):
                 yield from (os.path.relpath(file, self._home) for each in _DATA_PLACES for file in directory.glob(each))
 
-    def follow(self) -> None:
+    def add_all(self) -> None:
         load_order(self._root, self._find)
         for module in list(self._modules()):
             load_order(module, self._find)
@@ -88,4 +89,4 @@ class _Follower:
 
 def add_own_libraries(tree: Tree, file: Path, variants: Variants) -> None:
     """`tree` holds the one binary that was read from `file`."""
-    _Follower(tree, file, variants).follow()
+    _LibraryFinder(tree, file, variants).add_all()

@@ -1,4 +1,4 @@
-from variantkit.builder.licenses import notices_in, notices_of
+from variantkit.builder.licenses import license_comments_in, license_comments_of
 
 HEADER = """// Copyright 2024 Someone
 //
@@ -14,7 +14,7 @@ This is released into the public domain.
 
 
 def test_whole_comments_that_state_terms_are_kept():
-    assert notices_in(HEADER) == [
+    assert license_comments_in(HEADER) == [
         "// Copyright 2024 Someone\n//\n// Use it as you like.",
         "/*\nThis is released into the public domain.\n*/",
     ]
@@ -23,6 +23,6 @@ def test_whole_comments_that_state_terms_are_kept():
 def test_only_files_with_a_notice_are_named(tmp_path):
     (tmp_path / "library.h").write_text(HEADER)
     (tmp_path / "main.c").write_text("// The program.\n")
-    assert notices_of(tmp_path.iterdir(), tmp_path).count("====") == 2
-    assert notices_of(tmp_path.iterdir(), tmp_path).startswith("==== library.h ====\n\n// Copyright 2024")
-    assert not notices_of([tmp_path / "main.c"], tmp_path)
+    assert license_comments_of(tmp_path.iterdir(), tmp_path).count("====") == 2
+    assert license_comments_of(tmp_path.iterdir(), tmp_path).startswith("==== library.h ====\n\n// Copyright 2024")
+    assert not license_comments_of([tmp_path / "main.c"], tmp_path)
