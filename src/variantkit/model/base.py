@@ -13,6 +13,7 @@ from variantkit.model.spelling import capability, cpu_flag, gfx_name, platform_n
 
 _LONGEST_SLIP = 200
 _MOST_CHOICES_SHOWN = 80
+_NAMES_SHOWN = 6
 
 
 class StrictModel(BaseModel):
@@ -120,6 +121,12 @@ def suggest(word: str, choices: Iterable[str]) -> str:
         return f"Did you mean '{near}'?"
     more = ", ..." if len(listed) > _MOST_CHOICES_SHOWN else "."
     return f"Choose from: {', '.join(listed[:_MOST_CHOICES_SHOWN])}{more}" if listed else ""
+
+
+def some_of(names: list[str]) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more
 
 
 def _lower(value: object) -> object:

@@ -8,8 +8,8 @@ from variantkit.audit.tree import read_binaries
 from variantkit.binaries.binary import Binary
 from variantkit.binaries.library_names import BASE, REGISTRY, stem
 from variantkit.host.probe import native_file
+from variantkit.model.base import some_of
 from variantkit.model.release.part import SELFTEST
-from variantkit.pack.survey import some_of
 
 DISPLACED = "libvariantkit-packed-ggml"
 """What the package's libggml is called once the loader has its name. build/native/probe/packed.cmake links it."""
@@ -22,7 +22,7 @@ class PrebuiltLoader:
     self_test: Path
     displaced_name: str
     binaries: tuple[Binary, ...]
-    """Of the first two, for each platform that they hold."""
+    """The library and the self-test, once for each platform that they hold."""
 
     @classmethod
     def of_wheel(cls) -> "PrebuiltLoader":
@@ -33,7 +33,7 @@ class PrebuiltLoader:
         return cls(*files, by_stem[DISPLACED].name, tuple(binaries))
 
     def obstacle(self, core: Sequence[Binary]) -> str | None:
-        """Why a core of these binaries could not be tested, or would not go through the loader."""
+        """Returns why a core of these binaries could not be tested or would bypass the loader, or None."""
         registries = [each for each in core if stem(each.name) in (REGISTRY, DISPLACED)]
         if not registries:
             return "they have no libggml"

@@ -1,33 +1,28 @@
-"""`variantkit pack`: binaries built elsewhere, through the same audit and packer as a recipe's."""
+"""`variantkit pack`: reads binaries that were built elsewhere, plans their parts, then audits and packs those."""
 
+import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from variantkit.audit import needs
 from variantkit.audit.inputs import opened
 from variantkit.audit.linker import Linker
-from variantkit.audit.tree import Tree, read_binaries, read_files
-from variantkit.binaries.binary import UNNAMED, Binary
-from variantkit.binaries.library_names import unhashed
+from variantkit.audit.tree import Tree
+from variantkit.binaries.library_names import stem
 from variantkit.config.project import Project
 from variantkit.config.settings import cache_directory
-from variantkit.errors import CorruptError, InputError
 from variantkit.host.detect import detect
 from variantkit.model.base import key_of
 from variantkit.model.install.preferences import Preferences
 from variantkit.model.policy.variants import Variants
+from variantkit.model.release.engine import Engine
 from variantkit.oci.layout import Layout
-from variantkit.pack.conda_inputs import fetch_dependencies
-from variantkit.pack.files import PartFiles
-from variantkit.pack.inputs import Listing, PackInput, label_of, list_files
-from variantkit.pack.libraries import fallbacks, require_libraries
+from variantkit.pack.inputs import PackInput, fetch_dependencies, label_of, read_code, read_package
 from variantkit.pack.loader import PrebuiltLoader
-from variantkit.pack.needed_files import NeededFiles, keep
-from variantkit.pack.plan import named_engine, other_engine_in, planned_part, with_programs_of
-from variantkit.pack.sorting import Sorter
-from variantkit.pack.survey import platform_of_build, some_of
+from variantkit.pack.needed_files import NeededFiles, needed_files, require_libraries
+from variantkit.pack.package import Package
+from variantkit.pack.plan import PackPlan, PartPlan, plan_pack
 from variantkit.parts.checks import PartChecks
 from variantkit.parts.layers import QUICKEST, SMALLEST
 from variantkit.parts.packer import Packer, UnpackedPart, add_to_release
@@ -36,6 +31,7 @@ from variantkit.repo.tagging import require_own_tags
 from variantkit.reporter import Reporter
 from variantkit.select import Selector, UnfitError
 from variantkit.system.files import file_digest, scratch_directory
+from variantkit.system.machine import SYSTEM, find_library, own_platform
 
 _LARGE_BYTES = 256 << 20
 _LARGE_COMPRESSION = 10  # zstd's smallest would take many minutes
@@ -56,72 +52,75 @@ class PackOptions:
 class Packed:
     release: Release
     left_out: dict[str, str]
-    """Why, by the path of each binary or excluded file."""
+    """The reason, by the path of each binary or excluded file."""
 
 
-def _read_code(binary: Binary, listing: Listing, variants: Variants) -> None:
-    """Disassembly is slow, so only what is kept gets it."""
-    if not binary.is_ggml and variants.audit.excuses_code(unhashed(binary.name), "", UNNAMED):
-        return
-    try:
-        slices = read_binaries(listing.files[binary.path], binary.path)
-    except CorruptError as error:
-        raise InputError(f"{binary.path} is damaged: {error}.", "Download or build it again.") from None
-    whole = next(each for each in slices if each.platform == binary.platform)
-    binary.cpu, binary.code = whole.cpu, whole.code
-    # OpenSSL, OpenMP and Go hold code for every CPU and choose among it. No host has all that it would add up to.
-    if needs.cannot_tell(binary) and not needs.is_vendor(binary, variants):
-        binary.cpu.uses.clear()
+def _named_engine(text: str, project: Project) -> Engine:
+    """Takes all but the version from the engine's recipe, if it has one. That version is of another source."""
+    name, release = project.engine_and_version(text)
+    version, _, revision = (release or "0").partition("-")
+    own = {"name": name, "version": version, "revision": max(1, int(revision or 1)), "foreign": True}
+    known = Engine.of(project.recipe(name)).model_dump() if name in project.engines() else {"programs": ()}
+    return Engine.model_validate(known | own)
 
 
-def _as_installed(
-    kept: NeededFiles, spares: dict[str, Binary], listing: Listing, variants: Variants, reporter: Reporter
-) -> Tree:
-    tree = Tree(paths=list(listing.files))
-    binaries = list(dict.fromkeys([*kept.binaries, *spares.values()]))
-    with reporter.task("Reading their code") as progress:
-        for done, binary in enumerate(binaries):
-            progress(done, len(binaries))
-            _read_code(binary, listing, variants)
-            tree.add(binary, [*kept.names_of(binary), *(name for name in spares if spares[name] is binary)])
-    return tree
+def _has_binaries_of(engine: str, tree: Tree, project: Project) -> bool:
+    recipe = project.recipe(engine)
+    names = {*recipe.programs, *(f"lib{target}" for target in (recipe.library.targets if recipe.library else ()))}
+    return any(stem(binary.name) in names for binary in tree.binaries)
 
 
-def _left_out(whole: Tree, tree: Tree, kept: NeededFiles, listing: Listing) -> dict[str, str]:
-    reasons = dict.fromkeys(listing.excluded, "excluded")
-    carried = {binary.path for binary in tree.binaries}
-    for binary in whole.binaries:
-        if binary.path not in carried and binary.path not in listing.of_dependencies:
-            reasons[binary.path] = kept.left_out.get(binary, "for another platform")
-    return reasons
-
-
-def _say_left_out(left_out: dict[str, str], reporter: Reporter) -> None:
-    for reason in dict.fromkeys(left_out.values()):
-        names = dict.fromkeys(path.rpartition("/")[2] for path in left_out if left_out[path] == reason)
-        reporter.note(f"Left out ({reason}): {some_of(list(names))}")
+def _other_engine_in(tree: Tree, engine: str, project: Project) -> str | None:
+    """Returns the engine that these binaries belong to, if the user named a different one."""
+    if engine not in project.engines() or _has_binaries_of(engine, tree, project):
+        return None
+    return next((name for name in project.engines() if _has_binaries_of(name, tree, project)), None)
 
 
 def _warn_if_unfit(release: Release, variants: Variants, reporter: Reporter) -> None:
-    """It may be meant for other hosts, so this is no error."""
+    """The release may be meant for other hosts, so this is only a warning."""
     try:
         Selector(release.engine.name, detect(variants=variants), release.parts, variants, Preferences()).select()
     except UnfitError as error:
         reporter.warn(f"It is packed for other hosts, and will not install on this one. {error.message}")
 
 
-def _unpacked_parts(tree: Tree, files: PartFiles, engine: str, host_libraries: tuple[str, ...]) -> list[UnpackedPart]:
-    kept, variants = files.kept, files.variants
-    groups = Sorter(tree, kept, variants).groups()
-    runtimes = {group.runtime for group in groups if group.runtime}
-    contents = [files.of(group, runtimes) for group in groups]
-    family = key_of(engine, [sorted((path, file_digest(file)) for path, file in each.items()) for each in contents])
-    linker, unpacked = Linker(tree, [], variants.audit), []
-    for group, content in zip(groups, contents, strict=True):
-        part = planned_part(group, groups, kept, family, variants)
-        gate = PartChecks(part, group.binaries, tree, linker, variants, host_libraries=host_libraries)
-        unpacked.append(UnpackedPart(gate, content))
-    return unpacked
+def _local_copies(needed: NeededFiles) -> dict[str, Path]:
+    """This machine's copies of the missing libraries."""
+    is_native = needed.binaries[0].platform == own_platform()
+    directories = SYSTEM.library_directories() if is_native else []
+    return {name: file for name in needed.missing if (file := find_library(name, directories))}
+
+
+def _plan(engine: Engine, package: Package, options: PackOptions, project: Project, reporter: Reporter) -> PackPlan:
+    variants = project.variants
+    needed = needed_files(package, variants, options.host_libraries)
+    require_libraries(needed, variants, _local_copies(needed))
+    if obstacle := PrebuiltLoader.of_wheel().obstacle(needed.binaries):
+        reporter.warn(f"`install` and `export` will refuse these binaries, which cannot be tested: {obstacle}.")
+    read_code(needed.with_fallbacks, package, variants, reporter)
+    plan = plan_pack(engine, package, needed, variants)
+    if other := _other_engine_in(plan.tree, engine.name, project):
+        reporter.warn(f"These are {other}'s binaries. Installed as {engine.name}, they replace that engine.")
+    for line in plan.left_out_lines():
+        reporter.note(line)
+    return plan
+
+
+def _staged_files(part: PartPlan, package: Package, scratch: Path) -> dict[str, Path]:
+    """Writes the part's texts, and executable copies of its programs: wheels and zips often lose the mode."""
+    programs = {package.files[binary.path] for binary in part.binaries if binary.is_program}
+    files = {}
+    for number, (path, source) in enumerate(part.files.items()):
+        staged = files[path] = scratch / f"{part.name}-{number}"
+        if isinstance(source, str):
+            staged.write_text(source, errors="replace")
+        elif source in programs:
+            shutil.copyfile(source, staged)
+            staged.chmod(0o755)
+        else:
+            files[path] = source
+    return files
 
 
 def _compression(parts: Sequence[UnpackedPart]) -> int:
@@ -130,7 +129,7 @@ def _compression(parts: Sequence[UnpackedPart]) -> int:
 
 
 def pack(options: PackOptions, project: Project, out: Layout, reporter: Reporter) -> Packed:
-    engine, variants = named_engine(options.engine, project), project.variants
+    engine, variants = _named_engine(options.engine, project), project.variants
     out.require_writable()
     require_own_tags(out, engine)
     temporary = cache_directory() / "tmp"
@@ -139,23 +138,23 @@ def pack(options: PackOptions, project: Project, out: Layout, reporter: Reporter
         inputs = [PackInput(root, label_of(path)) for root, path in zip(roots, options.paths, strict=True)]
         if options.with_dependencies:
             inputs += fetch_dependencies(inputs, scratch / "dependencies", reporter)
-        listing = list_files(inputs, options.exclude, variants.pack)
-        whole = read_files(((file, path) for path, file in listing.files.items()), reporter, disassemble=False)
-        offered = whole.only(platform_of_build(whole, listing, variants))
-        kept = keep(offered, listing, variants, options.host_libraries)
-        require_libraries(kept, variants)
-        spares = fallbacks(kept, offered, variants)
-        if obstacle := PrebuiltLoader.of_wheel().obstacle(kept.binaries):
-            reporter.warn(f"`install` and `export` will refuse these binaries, which cannot be tested: {obstacle}.")
-        tree = _as_installed(kept, spares, listing, variants, reporter)
-        if other := other_engine_in(tree, engine.name, project):
-            reporter.warn(f"These are {other}'s binaries. Installed as {engine.name}, they replace that engine.")
-        left_out = _left_out(whole, tree, kept, listing)
-        _say_left_out(left_out, reporter)
-        files = PartFiles(inputs, listing, kept, spares, variants, scratch)
-        unpacked = _unpacked_parts(tree, files, engine.name, (*options.host_libraries, *variants.pack.never_carried))
+        package = read_package(inputs, options.exclude, variants.pack, reporter)
+
+        plan = _plan(engine, package, options, project, reporter)
+
+        contents = [_staged_files(part, package, scratch) for part in plan.parts]
+        digests = [sorted((path, file_digest(file)) for path, file in files.items()) for files in contents]
+        family = key_of(engine.name, digests)
+        linker, from_host = (
+            Linker(plan.tree, [], variants.audit),
+            (*options.host_libraries, *variants.pack.never_carried),
+        )
+        checks = (
+            PartChecks(plan.part(part, family), part.binaries, plan.tree, linker, variants, host_libraries=from_host)
+            for part in plan.parts
+        )
+        unpacked = list(map(UnpackedPart, checks, contents))
         artifacts = Packer(out, QUICKEST if options.quick else _compression(unpacked), reporter).pack(unpacked)
-    family = unpacked[-1].checks.part.family or ""
-    release = add_to_release(out, with_programs_of(tree, engine), family, artifacts)
+    release = add_to_release(out, plan.engine, family, artifacts)
     _warn_if_unfit(release, variants, reporter)
-    return Packed(release, left_out)
+    return Packed(release, dict(plan.left_out))

@@ -1,39 +1,37 @@
 """What `pack` keeps of a package, and into which parts it goes."""
 
+from pathlib import Path
+
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from variantkit.audit.tree import Tree
 from variantkit.binaries.binary import Binary
 from variantkit.binaries.library_names import stem, unhashed
 from variantkit.config.project import Project
 from variantkit.errors import BuildError, InputError
-from variantkit.pack.conda_inputs import CondaPackage, wanted_specs
-from variantkit.pack.files import PartFiles
-from variantkit.pack.inputs import PackInput, is_excluded, list_files
-from variantkit.pack.libraries import fallbacks, require_libraries
-from variantkit.pack.needed_files import keep
-from variantkit.pack.sorting import Sorter
-from variantkit.pack.survey import platform_of_build
+from variantkit.model.release.engine import Engine
+from variantkit.pack.needed_files import needed_files, require_libraries
+from variantkit.pack.package import Package
+from variantkit.pack.plan import plan_pack
 
-VARIANTS = Project.load().variants
+PROJECT = Project.load()
+VARIANTS, ENGINE = PROJECT.variants, Engine.of(PROJECT.recipe("whisper"))
 
 
-class Package:
-    """Each file holds its `code`, by which copies are told from other builds."""
+class Described:
+    """A package whose files do not exist, which shows that planning reads none."""
 
-    def __init__(self, root):
-        self.root, self.tree = root, Tree()
+    def __init__(self):
+        self.files, self.tree, self.digests, self.fields = {}, Tree(), {}, {}
 
-    def file(self, path, text=""):
-        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
-        (self.root / path).write_text(text)
+    def file(self, path):
+        self.files[path] = Path("/nowhere", path)
 
     def add(self, path, *needed, code=None, platform="linux/x86_64", **fields):
         binary = Binary(path, platform, needed=list(needed), libc="glibc", **fields)
         binary.is_program = ".so" not in path and not path.endswith(".node")
-        self.file(path, code or stem(binary.name))
+        self.file(path)
+        self.digests[path] = code or stem(binary.name)
         self.tree.add(binary)
 
     def ggml(self, folder="lib", code=None):
@@ -41,53 +39,71 @@ class Package:
         for name in ("libggml.so", "libggml-cpu-x64.so"):
             self.add(f"{folder}/{name}", "libggml-base.so", code=code)
 
+    def package(self):
+        return Package(self.files, self.tree, code_digests=self.digests, **self.fields)
+
     def kept(self, *host_libraries):
-        self.listing = list_files([PackInput(self.root, "input")], (), VARIANTS.pack)
-        tree = self.tree.only(platform_of_build(self.tree, self.listing, VARIANTS))
-        kept = keep(tree, self.listing, VARIANTS, host_libraries)
-        require_libraries(kept, VARIANTS)
-        return kept
+        needed = needed_files(self.package(), VARIANTS, host_libraries)
+        require_libraries(needed, VARIANTS, {})
+        return needed
+
+    def plan(self):
+        return plan_pack(ENGINE, self.package(), self.kept(), VARIANTS)
 
     def left_out(self):
-        return {binary.path: reason for binary, reason in self.kept().left_out.items()}
+        return self.plan().left_out
 
-    def parts(self, scratch):
-        kept, tree = self.kept(), Tree()
-        spares = fallbacks(kept, self.tree, VARIANTS)
-        for binary in (*kept.binaries, *spares.values()):
-            tree.add(binary, kept.names_of(binary))
-        groups = Sorter(tree, kept, VARIANTS).groups()
-        files = PartFiles([], self.listing, kept, spares, VARIANTS, scratch)
-        return {group.name: set(files.of(group, {each.runtime for each in groups} - {None})) for group in groups}
+    def parts(self):
+        return {part.name: set(part.files) for part in self.plan().parts}
 
 
 @pytest.fixture
-def package(tmp_path):
-    return Package(tmp_path / "package")
+def package():
+    return Described()
 
 
-@given(
-    st.sampled_from(["libggml", "libggml-base", "libggml-cpu-armv8.2_1", "libggml-cpu-sse42", "libllama-common"]),
-    st.lists(st.text("0123456789abcdef", min_size=8, max_size=8), max_size=2),
-    st.sampled_from([".so", ".so.0.13.1", ".v0.9.0.so", ".b9222.so", ".0.dylib"]),
-)
-def test_a_library_is_known_whatever_packagers_add(name, hashes, ending):
-    packaged = "-".join([name, *hashes]) + ending
-    assert (stem(packaged), unhashed(packaged)) == (name, name + ending)
+def test_the_plan_says_where_each_file_goes_and_why_others_do_not(package):
+    package.ggml()
+    package.add("bin/whisper-cli", "libggml.so")
+    package.add("lib/libunused.so")
+    package.add("arm/helper", platform="linux/aarch64")
+    licenses = {"lib/libggml.so": {"ggml/MIT": Path("a")}, "lib/libunused.so": {"unused/GPL": Path("b")}}
+    package.fields = {"excluded": ["bin/test-rope"], "licenses": {"LICENSE": Path("c")}, "licenses_by_binary": licenses}
+
+    plan = package.plan()
+
+    assert str(plan).splitlines() == [
+        f"whisper {ENGINE.version} for linux/x86_64",
+        "x64:",
+        "  lib/libggml-cpu-x64.so",
+        "core:",
+        "  lib/libggml-base.so",
+        "  lib/libggml.so",
+        "  lib/whisper-cli",
+        "  licenses/LICENSE",
+        "  licenses/ggml/MIT",
+        "Left out (excluded): test-rope",
+        "Left out (nothing that is kept loads them): libunused.so",
+        "Left out (for another platform): helper",
+    ]
+    assert plan.engine.programs == ("whisper-cli",)
+    assert plan == package.plan()
 
 
-@pytest.mark.parametrize(
-    ("pattern", "expected"),
-    [("test-*", True), ("bin", True), ("./build/bin/", True), ("bin/test-rope", True), ("rope", False), ("in", False)],
-)
-def test_an_exclusion_is_for_whole_names_at_any_depth(pattern, expected):
-    assert is_excluded("build/bin/test-rope", pattern) == expected
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_a_core_uses_the_module_that_it_links(package, is_linked):
+    package.ggml()
+    package.add("bin/engine", "libggml.so", *["libggml-cpu-x64.so"] * is_linked)
+    plan = package.plan()
+    level, core = (plan.part(part, "0" * 32) for part in plan.parts)
+    assert (core.uses, level.module) == (((level.key,), None) if is_linked else ((), "libggml-cpu-x64.so"))
 
 
-def test_only_plain_dependencies_are_fetched():
-    depends = ["__glibc >=2.17", "mkl >=2026.0.0,<2027.0a0", "given", "other::x", "https://host/x.conda", "a 1.* *_cpu"]
-    packages = [CondaPackage(name="one", depends=depends), CondaPackage(name="given")]
-    assert wanted_specs(packages) == ["mkl >=2026.0.0,<2027.0a0", "a 1.* *_cpu"]
+def test_a_library_that_is_linked_by_its_whole_path_is_refused(package):
+    package.ggml()
+    package.add("bin/engine", "/build/lib/libggml.so")
+    with pytest.raises(BuildError, match="by that path"):
+        package.kept()
 
 
 def test_of_a_wheels_copies_those_that_are_linked_are_kept(package):
@@ -123,7 +139,7 @@ def test_programs_are_kept_with_what_they_load_and_no_more(package):
     assert set(package.kept().by_name) == {"engine", "helper", "grpc-fallback", *ggml}
     assert "libX11.so.6" in package.left_out()["bin/viewer"]
 
-    package.file("etc/os-release")
+    package.fields["from_systems"] = set(package.files)
     assert set(package.kept().by_name) == {"engine", *ggml}
 
 
@@ -168,7 +184,7 @@ def test_a_build_without_shared_ggml_is_refused(package, paths, said):
         package.kept()
 
 
-def test_only_what_a_gpu_alone_needs_goes_into_the_vendor_part(package, tmp_path):
+def test_only_what_a_gpu_alone_needs_goes_into_the_vendor_part(package):
     package.ggml()
     package.add("bin/engine", "libggml.so", "libcurl.so.4", "libz.so.1")
     package.add("lib/libggml-hip.so", "libggml-base.so", "librocblas.so.5")
@@ -177,18 +193,18 @@ def test_only_what_a_gpu_alone_needs_goes_into_the_vendor_part(package, tmp_path
         package.add(f"lib/{name}")
     package.file("rocm/.kpack/blas_lib_gfx1030.kpack")
 
-    parts = package.parts(tmp_path)
+    parts = package.parts()
 
     libraries = {"lib/librocblas.so.5", "lib/libdrm.so.2", "lib/libamd_comgr.so.3"}
     assert parts["vendor-runtime"] == {*libraries, ".kpack/blas_lib_gfx1030.kpack"}
     assert {"lib/libcurl.so.4", "lib/libz.so.1"} < parts["core"]
 
 
-def test_a_linked_vulkan_module_goes_into_the_core_if_its_loader_is_there(package, tmp_path):
+def test_a_linked_vulkan_module_goes_into_the_core_if_its_loader_is_there(package):
     package.ggml()
     package.add("bin/engine", "libggml.so", "libggml-vulkan.so")
     package.add("lib/libggml-vulkan.so", "libvulkan.so.1")
-    assert package.parts(tmp_path)["vulkan"] == {"lib/libggml-vulkan.so"}
+    assert package.parts()["vulkan"] == {"lib/libggml-vulkan.so"}
 
     package.add("lib/libvulkan.so.1")
-    assert {"lib/libggml-vulkan.so", "lib/fallback/libvulkan.so.1/libvulkan.so.1"} < package.parts(tmp_path)["core"]
+    assert {"lib/libggml-vulkan.so", "lib/fallback/libvulkan.so.1/libvulkan.so.1"} < package.parts()["core"]
