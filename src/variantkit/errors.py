@@ -80,7 +80,7 @@ def explaining_os_errors() -> Iterator[None]:
     except BrokenPipeError:
         raise
     except shutil.Error as error:
-        # Of a whole tree's failures, the first says it all.
+        # Copying a tree collects many failures. The first is enough.
         first = error.args[0][0][-1] if isinstance(error.args[0], list) else error
         is_full = any(f"[Errno {number}]" in str(first) for number in _FULL)
         raise VariantkitError(f"A copy failed: {first}.", _SPACE_HINT if is_full else _PATH_HINT) from error

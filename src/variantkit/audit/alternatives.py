@@ -31,7 +31,7 @@ def unlinked(tree: Tree) -> list[Binary]:
 
 
 def _family(binary: Binary, policy: AuditPolicy) -> tuple[str, ...]:
-    """Its path, less what says which CPU it is for. So `libx.so` is in the family of `libx-avx.so`."""
+    """Its path without the part that names a CPU. `libx.so` is thus in the same family as `libx-avx.so`."""
     *folders, name = binary.path.split("/")
     pattern = next((each for each in policy.alternatives if fnmatchcase(name, each)), None)
     if pattern and pattern.startswith("*"):
@@ -43,7 +43,7 @@ def _family(binary: Binary, policy: AuditPolicy) -> tuple[str, ...]:
 
 
 def _demands(option: Option, variants: Variants) -> tuple[int, int, bool]:
-    """By CPU level before the number of features: AVX alone asks for more than all of SSE."""
+    """Sorts by CPU level first and then by the number of features, because AVX alone needs more than all of SSE."""
     platform = option[0].platform
     flags = {flag for binary in option for flag in needs.counted_uses(binary, variants)}
     levels = variants.levels(platform) if platform in variants.platforms else {}
@@ -55,7 +55,7 @@ def _demands(option: Option, variants: Variants) -> tuple[int, int, bool]:
 class Alternatives:
     tree: Tree
     families: Sequence[Sequence[Option]]
-    """Each from the least demanding option up."""
+    """The options of each family, the least demanding first."""
 
     @classmethod
     def of(cls, tree: Tree, variants: Variants) -> "Alternatives":
@@ -66,7 +66,7 @@ class Alternatives:
         return cls(tree, [sorted(options, key=lambda option: _demands(option, variants)) for options in choices])
 
     def essential(self, runs: Callable[[Option], bool] | None, unused: Collection[Binary]) -> list[Binary]:
-        """All that has no stand-in, and of each family the least demanding option that runs, or else the least."""
+        """The files with no alternative, and each family's least demanding option that runs, or else its first."""
         optional = {binary for options in self.families for option in options for binary in option}
         optional.update(*map(self.tree.closure, unused))
         kept = {each for binary in self.tree.binaries if binary not in optional for each in self.tree.closure(binary)}

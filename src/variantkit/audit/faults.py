@@ -9,7 +9,7 @@ class Fault:
     text: str
     path: str = ""
     kind: str = ""
-    """Faults of one kind are one problem. Without a kind, only those of the same text are."""
+    """Faults of the same kind are reported as one. Faults with no kind are merged only if their text is the same."""
 
 
 @dataclass(frozen=True)

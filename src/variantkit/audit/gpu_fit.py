@@ -39,7 +39,7 @@ class GpuFit:
     variants: Variants
 
     def _modules(self, rules: RuntimeRules) -> list[Binary]:
-        """The engine's files that hold the runtime's code. A vendor's count only if there is no engine."""
+        """The engine's files that hold the runtime's code. A vendor's libraries count only if there is no engine."""
         own = [binary for binary in self.tree.binaries if not needs.is_vendor(binary, self.variants)]
         has_engine = any(binary.is_ggml or binary.is_program or binary.code for binary in own)
         return [binary for binary in (own if has_engine else self.tree.binaries) if self.tree.has_code(binary, rules)]
@@ -59,7 +59,7 @@ class GpuFit:
             yield f"{modules[0].path} has undefined symbols, so it will not load; some of its {title} code is missing"
 
     def unused(self, host: Host) -> list[Binary]:
-        """Whole engines for a GPU that the host lacks, beside one for the CPU. Ggml opens its modules regardless."""
+        """The builds of the engine for a GPU that the host lacks, if there is also a build for the CPU."""
         idle = [rules for rules in all_rules(self.variants) if not _hardware(host, rules.name)]
         modules = {module for rules in idle for module in self._modules(rules) if self._has_cpu_build_beside(rules)}
         return [binary for binary in unlinked(self.tree) if binary in modules and _has_cpu_backend(binary)]
@@ -74,7 +74,7 @@ class GpuFit:
         elif uses_a_gpu:
             refused = []
         else:
-            # With no GPU for it, a build that can do without one is sound; a GPU build is not.
+            # On a host with no such GPU, a build is refused only if it cannot run on the CPU.
             refused = present or ([] if any(map(self._can_do_without, held)) else list(found))
         findings = self._linked_drivers(host, essential)
         for name, each in found.items():
@@ -90,7 +90,7 @@ class GpuFit:
         return findings
 
     def _can_do_without(self, rules: RuntimeRules) -> bool:
-        """It has a CPU backend that loads without the runtime's module, or whose driver needs no device to load."""
+        """Whether it has a CPU backend that loads without the runtime's module, or a driver that needs no device."""
         drivers = self.variants.audit.drivers.values()
         if any(driver.runtime == rules.name and driver.is_loader for driver in drivers):
             return any(map(_has_cpu_backend, self.tree.binaries))
@@ -115,7 +115,10 @@ class GpuFit:
         return Fault(text + (f", leaving {idle} unused" if idle else ""))
 
     def _linked_drivers(self, host: Host, essential: Sequence[Binary]) -> Findings:
-        """A program that links a driver that the host lacks is refused. A library may be one of several."""
+        """Refuses a program that links a driver which the host lacks.
+
+        A library may be optional, so it gets a warning.
+        """
         findings = Findings()
         modules = {module for rules in all_rules(self.variants) for module in self._modules(rules)}
         for binary in (each for each in unlinked(self.tree) if each in essential):
@@ -132,7 +135,7 @@ class GpuFit:
         return findings
 
     def _on_devices(self, rules: RuntimeRules, host: Host) -> Findings:
-        """No refusal if some module can use the host's best GPUs. The warnings are then about the other GPUs."""
+        """Refuses nothing if some module can use the host's best GPUs. It then warns about the other GPUs."""
         selector = GpuSelector("", host, (), self.variants, Preferences(gpu=GpuChoice(runtime=rules.name)))
         refusals: list[Fault] = []
         for module in self._modules(rules):
@@ -149,8 +152,8 @@ class GpuFit:
                 continue
             others = filter(None, (faults[device.index] for device in _hardware(host, rules.name)))
             warnings = [Fault(fault.text + _how_to_hide(best, rules)) for fault in others]
-            doubts = (verdict.warning for _, verdict in verdicts if isinstance(verdict, Fit))
-            return Findings(warnings=[*warnings, *map(Fault, filter(None, doubts))])
+            cautions = (verdict.warning for _, verdict in verdicts if isinstance(verdict, Fit))
+            return Findings(warnings=[*warnings, *map(Fault, filter(None, cautions))])
         return Findings(refusals)
 
     def _device_fault(self, module: Binary, verdict: Fit | Refusal, rules: RuntimeRules) -> Fault | None:

@@ -26,7 +26,7 @@ _UNREAD_FORMS = {b"\xed\xab\xee\xdb": "an RPM package", b"7z\xbc\xaf": "a 7-Zip 
 
 
 def _image_named(given: str | Path) -> ImageName | None:
-    """A path wins if it, or its first directory, is there."""
+    """Returns the image that `given` names, or None. It is taken as a path if it or its first directory exists."""
     if os.path.isfile(Path(given, "oci-layout")):  # noqa: PTH113 - it takes a name of any length
         return ImageName(Layout(Path(given)).reference)
     if isinstance(given, Path) or os.path.lexists(given):
@@ -85,7 +85,10 @@ def _on_disk(given: str | Path, scratch: Path, platform: str | None, reporter: R
 
 @contextmanager
 def opened(given: str | Path, temporary: Path, reporter: Reporter, platform: str | None = None) -> Iterator[Path]:
-    """A directory or one file. A `Path` is never a registry. An image gives `platform` if it can, or else ours."""
+    """Yields a directory or one file.
+
+    A `Path` is never a registry. An image is read for `platform`, or this machine's.
+    """
     with scratch_directory(temporary) as scratch:
         try:
             yield _on_disk(given, scratch, platform, reporter)

@@ -51,7 +51,7 @@ class Linker:
         ]
 
     def undefined_symbols(self, binary: Binary) -> list[str]:
-        """Those that nothing can define. Nothing is said of a file that loads a library whose symbols are unknown."""
+        """The imports that no library defines. Empty if the file loads a library whose symbols are not known."""
         policy = self._policy
         is_judged = binary.libc != "musl" and binary.system.binary_format == "ELF"
         if not is_judged or matches_any(binary.name, policy.underlinked):

@@ -75,7 +75,7 @@ class Places:
         return self._paths[binary]
 
     def find(self, name: str, loaders: Sequence[Binary]) -> Binary | None:
-        """By the search paths or else the nearest of that name, since a launcher may set LD_LIBRARY_PATH."""
+        """Tries the search paths, and then the nearest file of that name, because a launcher may add to the path."""
         for path in searched_paths(name, loaders):
             # An absolute path is one inside the tree if the tree is a root file system, as a .deb's is.
             if found := self._by_path.get(path.lstrip("/")):

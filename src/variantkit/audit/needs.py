@@ -32,7 +32,7 @@ def unnamed_use(binary: Binary, variants: Variants) -> CpuUse | None:
 
 
 def cannot_tell(binary: Binary) -> bool:
-    """Ggml asks CPUID only to score itself; it never guards its code. Its callers may, as Go and BoringSSL do."""
+    """Whether it may choose its code at run time, as Go and BoringSSL do. ggml never does, though it asks CPUID."""
     return binary.cpu.may_dispatch and not binary.holds_ggml
 
 

@@ -19,7 +19,7 @@ _DATA_PLACES = ("*", "*/*", "*/*/*")
 
 
 class _LibraryFinder:
-    """Never takes a library of this machine's distribution, which says nothing about another host."""
+    """It ignores the libraries of this machine's distribution, because they say nothing about another host."""
 
     def __init__(self, tree: Tree, file: Path, variants: Variants) -> None:
         self._tree, self._variants = tree, variants
@@ -49,7 +49,7 @@ class _LibraryFinder:
         if real in self._read:
             self._tree.add_links(self._read[real], [path])
             return self._read[real]
-        # A vendor's library that is given alone is asked about alone, and what it links can be gigabytes.
+        # If the user gave just a vendor's library, what it links is not disassembled. That can be gigabytes.
         disassemble = not needs.is_vendor(self._root, self._variants)
         try:
             slices = read_binaries(location, path, disassemble=disassemble)
@@ -68,7 +68,7 @@ class _LibraryFinder:
         return next(filter(None, map(self._add, self._places(name, loaders))), None)
 
     def _modules(self) -> Iterator[Binary]:
-        """Those that ggml finds beside a program that asks for them."""
+        """The modules that ggml would load from the program's directory, if the program asks it to."""
         asks = (name.startswith(_MODULE_LOADER) for binary in self._tree.binaries for name in binary.imports)
         if self._root.is_program and any(asks):
             yield from filter(None, map(self._add, sorted(self._home.glob(self._root.system.module_file("ggml-*")))))

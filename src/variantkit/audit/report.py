@@ -70,7 +70,7 @@ def expectation(text: str | None, variants: Variants) -> GpuChoice | None:
 
 
 def _for_one_system(whole: Tree, host: Host | None) -> Tree:
-    """A package may hold builds for several platforms and C libraries. The host's counts, or else the commonest."""
+    """Narrows a package to one platform and C library: the host's if it has those, or else the most common."""
     platforms = Counter(binary.platform for binary in whole.binaries)
     platform = host.platform if host and host.platform in platforms else platforms.most_common(1)[0][0]
     libcs = Counter(binary.libc for binary in whole.binaries if binary.platform == platform and binary.is_ggml)
@@ -97,7 +97,7 @@ def _problems(tree: Tree, linker: Linker, variants: Variants) -> Iterator[Fault]
 def _judge(
     tree: Tree, linker: Linker, variants: Variants, host: Host | None, expect: GpuChoice | None
 ) -> tuple[list[Binary], Findings]:
-    """The binaries that count, and what stands against them."""
+    """Returns the binaries that the host has to run, and the refusals and warnings about them."""
     platform = tree.binaries[0].platform
     fit = HostFit(tree, linker, host, variants) if host and host.platform == platform else None
     gpus = GpuFit(tree, linker, variants)

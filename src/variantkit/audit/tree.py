@@ -27,11 +27,11 @@ _PARSE_FAULTS = (
 
 
 class NoBinariesError(InputError):
-    """There is nothing to audit, as against something damaged."""
+    """There is nothing to audit. Damaged files raise a plain InputError instead."""
 
 
 def read_binaries(location: Path, path: str, *, disassemble: bool = True) -> list[Binary]:
-    """Nothing if the file is not a host binary; several if it is a universal one."""
+    """Returns no binary if the file is not one for a CPU, and several if it is a universal binary."""
     readers = {runtime: support_for(runtime).read_code for runtime in RUNTIMES}
     with location.open("rb") as file:
         start = file.read(8)
@@ -60,7 +60,7 @@ class Tree:
     libraries: dict[str, Binary] = field(default_factory=dict)
     """By every name under which the tree offers them."""
     paths: list[str] = field(default_factory=list)
-    """Of every file, since a runtime may keep code or data beside the binaries."""
+    """The path of every file. A runtime may keep code or data beside the binaries."""
     unreadable: dict[str, str] = field(default_factory=dict)
     _places: Places = field(default_factory=Places, init=False)
     _data_targets: dict[str, set[str]] = field(default_factory=dict, init=False)
@@ -75,7 +75,7 @@ class Tree:
             self.libraries.setdefault(name, binary)
 
     def paths_of(self, binary: Binary) -> list[str]:
-        """Its own, then those of the links to it."""
+        """The binary's own path, and then the paths of the links to it."""
         return self._places.paths_of(binary)
 
     def only(self, platform: str, libc: str | None = None) -> "Tree":
@@ -92,7 +92,7 @@ class Tree:
         return self._data_targets[rules.name]
 
     def has_code(self, binary: Binary, rules: RuntimeRules) -> bool:
-        """In the binary itself or, for the runtime's module, in a file beside it."""
+        """Whether the runtime's device code is in the binary, or in a file beside the runtime's module."""
         is_beside = rules.data_is_code and rules.policy.module in binary.name and bool(self.data_targets(rules))
         return is_beside or rules.name in binary.code
 

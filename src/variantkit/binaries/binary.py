@@ -58,7 +58,7 @@ class CpuScan:
 
 @dataclass(eq=False)
 class Binary:
-    """Two are equal only if they are one, so they can be kept in sets."""
+    """Binaries are compared by identity, so that they can be kept in sets."""
 
     path: str
     platform: str
@@ -74,7 +74,7 @@ class Binary:
     defined_versions: set[str] = field(default_factory=set)
     macos: str | None = None
     imports: set[str] = field(default_factory=set)
-    """Symbols that it cannot start without, less the versioned ones of system libraries."""
+    """The symbols that it needs in order to start, except the versioned ones."""
     versioned_imports: set[str] = field(default_factory=set)
     exports: set[str] = field(default_factory=set)
     cpu: CpuScan = field(default_factory=CpuScan)

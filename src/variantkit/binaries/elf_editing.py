@@ -73,7 +73,7 @@ def _entries(file: BinaryIO, tag: str) -> list[tuple[int, int, int]]:
 
 
 def confine(copy: Path, binary: Binary) -> None:
-    """Mends a search path that strays."""
+    """Removes the relative entries from the copy's search path, and lets the launcher's path come first."""
     with copy.open("r+b") as file:
         for place, value, strings in _entries(file, "DT_RPATH" if binary.shares_search_paths else "DT_RUNPATH"):
             file.seek(strings + value)

@@ -1,4 +1,4 @@
-"""What a library is called, less what packagers add to its name. Pure."""
+"""The name of a library without the hashes and versions that packagers add. Pure."""
 
 import re
 

@@ -21,7 +21,7 @@ class VersionNeed:
 
     @property
     def cause(self) -> str:
-        """To follow a sentence that names the version, where the binary asks for it under another name."""
+        """An explanation to append to a message, if the binary asks for this version under another name."""
         is_plain = self.symbol_version.endswith(f"_{self.version}")
         return "" if is_plain else f": it asks {self.library} for {self.symbol_version}"
 

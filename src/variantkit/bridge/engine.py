@@ -40,7 +40,7 @@ class Engine:
             self._stop()
 
     def call(self, request: Request, context: ServicerContext) -> Call:
-        # LocalAI knows both errors by these very words.
+        # LocalAI recognises both errors by their exact words.
         with self._lock:
             model = self._model
             if model is None:
@@ -67,7 +67,7 @@ class Engine:
         return self._process
 
     def _wait_until_ready(self, process: Process, model: Model, context: ServicerContext) -> None:
-        """With no limit of its own: a large model on a slow disk takes as long as LocalAI will wait."""
+        """There is no time limit here. A large model on a slow disk may take as long as LocalAI will wait."""
         while not self._is_ready(process):
             if process.has_ended(within=_POLL_SECONDS):
                 raise BridgeError(f"Could not load {model.file}: {process.why_it_ended()}")

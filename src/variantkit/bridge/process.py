@@ -172,7 +172,7 @@ class Process:
         return f"{self._name} {_ending(self._program.returncode)}." + (f" Its log ends:\n{log}" if log else "")
 
     def stop(self) -> None:
-        """At once: an engine has nothing to save."""
+        """Kills the engine at once, because it has nothing to save."""
         self._is_stopped = self._is_stopped or not self.has_ended()
         self._program.kill()
         self._program.wait()

@@ -37,19 +37,19 @@ _CALLS: dict[str, dict[str, Callable[[Call, Request], Any]]] = {
 Answer = Callable[[Request, grpc.ServicerContext], Any]
 
 
-def _in_words(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     if isinstance(error, BridgeError):
         return str(error).encode(errors="replace")[:_MOST_MESSAGE_BYTES].decode(errors="ignore")
     say("".join(traceback.format_exception(error)))
-    return _in_words(BridgeError(f"variantkit's bridge failed: {type(error).__name__}: {error}"))
+    return _error_message(BridgeError(f"variantkit's bridge failed: {type(error).__name__}: {error}"))
 
 
 @contextmanager
-def _telling(context: grpc.ServicerContext) -> Iterator[None]:
+def _reporting_errors(context: grpc.ServicerContext) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # noqa: BLE001 - whatever it is, LocalAI should show it
-        context.abort(error.code if isinstance(error, BridgeError) else BridgeError.code, _in_words(error))
+        context.abort(error.code if isinstance(error, BridgeError) else BridgeError.code, _error_message(error))
 
 
 def _handler(name: str, answer: Answer) -> "grpc.RpcMethodHandler[Any, Any]":
@@ -57,11 +57,11 @@ def _handler(name: str, answer: Answer) -> "grpc.RpcMethodHandler[Any, Any]":
     read, reply = GetMessageClass(method.input_type).FromString, GetMessageClass(method.output_type)
 
     def whole(request: Request, context: grpc.ServicerContext) -> bytes:
-        with _telling(context):
+        with _reporting_errors(context):
             return reply(**answer(request, context)).SerializeToString()
 
     def streamed(request: Request, context: grpc.ServicerContext) -> Iterator[bytes]:
-        with _telling(context):
+        with _reporting_errors(context):
             for fields in answer(request, context):
                 yield reply(**fields).SerializeToString()
 
@@ -97,14 +97,14 @@ class Service(grpc.GenericRpcHandler):
         return not self._token or hmac.compare_digest(offered, b"Bearer " + self._token)
 
     def _health(self, _request: Request, _context: grpc.ServicerContext) -> Fields:
-        """Of the bridge. If the engine has died, the next call says so or starts it again."""
+        """Reports the bridge's health. If the engine has died, the next call says so or starts it again."""
         return {"message": b"OK"}
 
     def _load(self, request: Request, context: grpc.ServicerContext) -> Fields:
         try:
             self._engine.load(request, context)
         except (BridgeError, OSError) as error:
-            return {"success": False, "message": _in_words(error)}
+            return {"success": False, "message": _error_message(error)}
         return {"success": True, "message": "Loaded"}
 
     def _free(self, _request: Request, _context: grpc.ServicerContext) -> Fields:

@@ -87,7 +87,7 @@ _PARAMETER = re.compile(r"[a-z_]{1,40}")
 
 
 def _write(path: Path, frames: Iterator[tuple[str, bytes]]) -> None:
-    """In a private folder until it is whole, so that a failure leaves nothing, loses nothing and shows nothing."""
+    """Writes to a private folder first, so that a failure leaves no partial file and keeps the old one."""
     _, rate = next(frames)  # it comes first, when the work is done
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -65,7 +65,7 @@ def ask(call: Call, kind: str, body: Fields | None = None) -> Any:  # noqa: ANN4
 
 
 def _pause(connection: socket.socket) -> None:
-    """Not if events are waiting, and no longer than the answer lasts."""
+    """Waits briefly for more events, unless some are already there or the connection closes."""
     watch = select.poll()
     watch.register(connection, select.POLLIN)
     if not watch.poll(0):

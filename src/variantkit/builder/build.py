@@ -101,7 +101,7 @@ def _announce(builder: PartBuilder, wanted: Sequence[PlannedPart]) -> None:
 
 
 def _build_each(builder: PartBuilder, wanted: Sequence[PlannedPart], engine: Engine, family: str) -> list[Built]:
-    """The layout lists what is finished at every moment, so that it can be published however this ends."""
+    """Updates the layout after each part, so that what is finished can be published even if the build stops."""
     out = builder.packer.out
     built: list[Built] = []
     failures: list[str] = []

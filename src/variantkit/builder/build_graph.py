@@ -41,7 +41,7 @@ def _ask(root: Path, tool: str, arguments: Sequence[str] = ()) -> str:
 
 @contextmanager
 def keeping_dependencies(root: Path) -> Iterator[None]:
-    """CMake has ninja forget which headers the last part's own files read, and ninja would compile those again."""
+    """Hides ninja's record of headers from CMake, which would prune it and so cause needless recompiling."""
     record, aside = root / ".ninja_deps", root / ".ninja_deps.kept"
     if record.exists():
         record.replace(aside)

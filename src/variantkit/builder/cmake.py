@@ -58,7 +58,7 @@ def check_programs(recipe: Recipe, build_root: Path) -> None:
         raise BuildError("\n".join(faults), f"{choices} Correct `programs`, or turn on the option that adds one.")
 
 
-# Nothing else reaches a build: CFLAGS and its kin could change what a part needs.
+# Only these variables reach a build. Others, such as CFLAGS, could change what a part needs.
 _INHERITED = re.compile(r"PATH|HOME|TMPDIR|SDKROOT|DEVELOPER_DIR|XDG_CACHE_HOME|S?CCACHE_\w+|ACTIONS_\w+")
 # Real options that stay untyped in the cache, because nothing declares them.
 _NEVER_DECLARED = re.compile(r"CMAKE_\w+|BUILD_SHARED_LIBS|(AMD)?GPU_TARGETS")
@@ -95,7 +95,7 @@ def _copy_if_changed(file: Path, copy: Path) -> None:
 
 @dataclass(frozen=True)
 class BuildTree:
-    """Parts take turns in one tree, so ninja compiles what they share only once."""
+    """All parts of an engine are built in one tree, one at a time, so what they share is compiled once."""
 
     root: Path
     source: Path
@@ -183,12 +183,12 @@ class BuildTree:
         # No module holds the commit, but without it the engine would rewrite a header that the core has read.
         options |= recipe.commit_options
         for name, value in planned.options.items():
-            # A recipe's flags come first, so that the baseline after them has the last word.
+            # A recipe's flags come first, so that the baseline flags after them take precedence.
             options[name] = f"{value} {options[name]}" if name.endswith("_FLAGS") and name in options else value
         definitions = [f"-D{name}={as_cmake(value)}" for name, value in options.items()]
         configure: Command = [_CMAKE, "-G", "Ninja", "-S", self.source, "-B", self.root, *definitions]
         ask_for_targets(self.root)
-        # No option of the last part may stay. `cmake --fresh` would also delete the top directory's objects.
+        # Clear the previous part's options. `cmake --fresh` would also delete the top directory's objects.
         (self.root / "CMakeCache.txt").unlink(missing_ok=True)
         with keeping_dependencies(self.root):
             self.run_logged(configure, f"{planned.part.name} did not configure", log)

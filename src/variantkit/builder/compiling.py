@@ -101,7 +101,7 @@ def _cause(engine: str, tree: BuildTree, targets: Sequence[str], output: str) ->
 
 @contextmanager
 def explaining(engine: str, tree: BuildTree, targets: Sequence[str], log: Path) -> Iterator[None]:
-    """Puts the cause, if it is a known one, in place of a failed build's excerpt."""
+    """If the build fails for a known cause, reports that cause in place of the compiler's output."""
     try:
         yield
     except BuildError as error:
@@ -110,7 +110,7 @@ def explaining(engine: str, tree: BuildTree, targets: Sequence[str], log: Path) 
         raise
 
 
-# To build in another way after one of these would make a part's bytes depend on luck.
+# These failures are the machine's. Retrying without hints would make a part's bytes depend on luck.
 _MACHINE_FAULT = re.compile(r"Killed|Terminated|No space left|out of memory|memory exhausted|interrupted by user")
 
 

@@ -81,7 +81,7 @@ def license_comments_in(code: str) -> list[str]:
 
 
 def license_comments_of(files: Iterable[Path], source: Path) -> str:
-    """Each under the name of its file. Empty if there is none."""
+    """The licence comments of the files, each under its file's name. Empty if there are none."""
     sections = []
     for file in sorted(files):
         if comments := license_comments_in(file.read_text(encoding="utf-8", errors="replace")):

@@ -39,7 +39,7 @@ def _node(page: Page) -> Packages:
 
 
 def third_party_licenses(directory: Path) -> str:
-    """Of all that the lock file names, since a bundler does not say which packages it took code from."""
+    """The licences of every package in the lock file. A bundler does not say which ones it took code from."""
     locked = json.loads((directory / "package-lock.json").read_bytes()).get("packages", {})
     texts = []
     for place, package in sorted(locked.items()):

@@ -67,14 +67,14 @@ class PartBuilder:
         return PageBuilder(self.sources, self.variants, self.packer)
 
     def _unbuilt(self, planned: Sequence[PlannedPart]) -> tuple[list[PlannedPart], list[PlannedPart]]:
-        """Those that need the toolchain, and the pages, which do not."""
+        """The parts that are not built yet: first those that need the toolchain, and then the pages."""
         unbuilt = [each for each in planned if not self.packer.existing(each.part)]
         return [each for each in unbuilt if each.part.kind != PAGE], [
             each for each in unbuilt if each.part.kind == PAGE
         ]
 
     def cost(self, planned: Sequence[PlannedPart]) -> Cost:
-        """Without the source, which all toolchains share."""
+        """It leaves out the download of the source, which all toolchains share."""
         unbuilt, pages = self._unbuilt(planned)
         tools = self.toolchain.cost([(each.toolkit, each.part.targets) for each in unbuilt])
         downloads = sum((TlsSource(each.tls).cost() for each in unbuilt if each.tls), tools)

@@ -16,7 +16,7 @@ _REFUSAL = b"This server refuses other web sites."  # of origins.h, and in a bin
 def check_servers(
     recipe: Recipe, binaries: Iterable[Binary], files: Mapping[str, Path], scratch: Path, reporter: Reporter
 ) -> dict[str, Path]:
-    """Judges the compiled `files`. If they hold servers and all have the check, returns the file that says so."""
+    """Checks the compiled `files`. If they hold servers and all check origins, returns a file that lists them."""
     listeners = (each for each in binaries if each.path in files and "listen" in each.imports | each.versioned_imports)
     servers = sorted(each.path for each in listeners if each.name != WORKER)  # which has only a Unix socket
     if unchecked := [path for path in servers if _REFUSAL not in files[path].read_bytes()]:

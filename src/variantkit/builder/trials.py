@@ -1,4 +1,4 @@
-"""Quick trials of what would stop a long build. Each raises BuildError."""
+"""The quick checks of `rehearse`, which find what would stop a long build. Each raises BuildError."""
 
 import os
 import re
@@ -36,7 +36,7 @@ def enabled_flags(macros: str) -> set[str]:
 
 
 def check_levels(builder: PartBuilder, levels: Sequence[PlannedPart]) -> None:
-    """A level whose options turn on more than its flags fails its audit as soon as the compiler finds a use."""
+    """Checks that no level's options turn on more than its flags. Such a level would fail its audit some day."""
     compilers = builder.toolchain.compilers(None)
     platform = builder.variants.platforms[builder.toolchain.platform]
     faults = []
@@ -53,7 +53,7 @@ def check_levels(builder: PartBuilder, levels: Sequence[PlannedPart]) -> None:
 
 
 def check_vendor_files(builder: PartBuilder, module: PlannedPart) -> None:
-    """Its vendor parts' libraries, licences and data are all there."""
+    """Checks that the libraries, licences and data of the module's vendor parts are all there."""
     toolkit = builder.toolchain.compilers(module.toolkit).toolkit
     policy, audit = builder.variants.runtimes[module.part.runtime or ""], builder.variants.audit
     vendor.library_files(policy, toolkit, audit, needs_licenses=True)
@@ -104,7 +104,7 @@ class Trial:
             raise BuildError(message, "Add what is missing to the toolchain's packages.")
 
     def compile_sample(self, sample: Unit) -> None:
-        """The module is linked as ever, but from this one of its files, and then audited."""
+        """Links the module from this one source file, and audits the result."""
         tree, part = self._tree, self._planned.part
         libraries = sorted({unit.target for unit in self._units} - set(self._targets))
         tree.build(self._planned, [sample.output, *libraries], self._log)
@@ -113,5 +113,5 @@ class Trial:
         shortened = " ".join(word for word in link.split(" ") if word not in left_out)
         tree.run_logged(["/bin/sh", "-c", shortened], f"{part.name} did not link", self._log)
         module = {f"lib/{part.module}": tree.output / tree.system.module_file(self._targets[0])}
-        # It lacks the rest of its own symbols, so its links prove nothing.
+        # It lacks the module's other symbols, so checking its libraries would prove nothing.
         replace(self._builder.checks_for(part, module, tree.compilers, []), checks_libraries=False).measured()

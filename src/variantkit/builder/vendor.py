@@ -14,7 +14,7 @@ from variantkit.system.machine import find_library
 
 
 def _own_directories(binary: Binary, location: Path) -> Iterator[Path]:
-    """Its RPATH or RUNPATH. The origin of a link may be either end, depending on the name that is loaded."""
+    """The directories of its RPATH or RUNPATH. For a link, the origin may be the link's directory or the file's."""
     for origin in dict.fromkeys((location.resolve().parent, location.parent)):
         for entry in binary.search_paths:
             relative = binary.from_origin(entry)

@@ -10,7 +10,7 @@ _SOURCE_KINDS = ("git", "url", "pypi", "path")
 
 
 def merged(base: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
-    """Table by table."""
+    """Merges nested tables. For any other value, `extra` wins."""
     return base | {
         key: merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
         for key, value in extra.items()
@@ -18,7 +18,7 @@ def merged(base: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
 
 
 def without_options(part_options: Mapping[str, Options], names: Collection[str]) -> dict[str, Options]:
-    """A part's own options outrank those for all parts, so a later word on one has to take them away."""
+    """A part's own options override the shared ones, so they are removed when the user sets the same option."""
     return {
         kind: {name: value for name, value in options.items() if name not in names}
         for kind, options in part_options.items()

@@ -44,7 +44,7 @@ class Project:
                 if isinstance(key := own.get("public_key"), str):
                     own["public_key"] = read_public_key(key, path.resolve().parent)
                 elif "registry" in own:
-                    # A key vouches for the registry beside it, not for a project's other one.
+                    # A key belongs to the registry in the same file, so it is dropped when a project names another.
                     fields.pop("public_key", None)
                 fields = merged(fields, own)
                 variants = validate(fields, Variants, path, text)
@@ -54,7 +54,7 @@ class Project:
         return replace(self, changes={**self.changes, engine: changes}) if changes else self
 
     def variants_faults(self, faults: Mapping[Location, str]) -> InputError:
-        """For what is wrong in variants.toml, but shows only beside the recipes and a toolchain."""
+        """An error for faults in variants.toml that show only together with the recipes and a toolchain."""
         paths = (root / "variants.toml" for root in (self.directory, BUILT_IN) if root)
         path = next(filter(Path.exists, paths))
         return faults_in(path, read_text(path), faults)
@@ -71,7 +71,7 @@ class Project:
         return list(self._files("recipes"))
 
     def engine_named(self, text: str) -> str:
-        """The usual name for `text`. One with no recipe passes, since a registry may hold it."""
+        """Resolves an alias. A name with no recipe is returned as it is, because a registry may have that engine."""
         word = text.strip().lower()
         if word in self.engines():
             return word
@@ -105,7 +105,7 @@ class Project:
         return _fields_of(built_in.recipe_path(name))
 
     def recipe_file(self, engine: str, name: str) -> Path:
-        """Beside the recipe, or else among the built-in ones, so that a copy or an extension of one has its files."""
+        """Looks beside the recipe, and then among the built-in files, which a copy or an extension may use."""
         places = (self.recipe_path(engine).resolve().parent / name, (BUILT_IN / "recipes").resolve() / name)
         return next(filter(Path.exists, places), places[0])
 

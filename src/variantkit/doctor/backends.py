@@ -41,7 +41,7 @@ class _Auditor:
     reporter: Reporter
 
     def _helpful_gpu(self, name: str, report: AuditReport | None) -> str | None:
-        """The folder's, unless the host has no such device or the CPU may be unable to run its libraries."""
+        """The runtime in the folder's name, unless the host has no such device or its CPU may not run the libraries."""
         claimed = _claimed_runtime(name, self.variants)
         found = self.host.runtime(claimed.runtime) if claimed else None
         suits_cpu = report is None or set(report.cpu_flags) <= set(self.host.cpu.flags)

@@ -104,7 +104,10 @@ def install_check(engine: str, home: Home) -> Check:
         )
     if record.hosts and not record.proven:
         return Check(
-            engine, ok=False, detail=f"{what}: its device test is still owed", fix=f"variantkit verify {engine}"
+            engine,
+            ok=False,
+            detail=f"{what}: it has not been tested on this machine yet",
+            fix=f"variantkit verify {engine}",
         )
     if failure := failure_in(prove(home.directory(engine, record.id), record, also_cpu=True)):
         return Check(engine, ok=False, detail=f"{what}: {failure}", fix=f"variantkit upgrade {engine}")

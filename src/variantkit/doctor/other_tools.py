@@ -24,7 +24,7 @@ def localai_names() -> dict[str, str]:
 
 
 def engine_for(build: str) -> str | None:
-    """The one that takes the place of a LocalAI backend, by its name or its folder's."""
+    """The engine that can replace a LocalAI backend, given the backend's name or its folder's."""
     runtimes = Project.load().variants.runtimes
     hardware = "|".join([*_NOT_RUNTIMES, *runtimes, *(alias for each in runtimes.values() for alias in each.aliases)])
     found = re.fullmatch(rf"(?:(?:{hardware})[0-9]*-)*(?P<backend>.+?)(?:-development)?", build.lower(), re.DOTALL)
@@ -33,7 +33,7 @@ def engine_for(build: str) -> str | None:
 
 
 def export_command(engine: str, out: str, gpu: str | None, host_file: Path | None = None) -> str:
-    """Into the very folder at fault, since LocalAI would prefer that to a new one beside it."""
+    """Exports into the faulty folder itself, because LocalAI would prefer that folder to a new one beside it."""
     words = ["variantkit", "export", engine, "--format", "localai"]
     words += ["--gpu", gpu] if gpu else []
     words += ["--host", str(host_file)] if host_file else []

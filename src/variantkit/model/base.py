@@ -87,7 +87,7 @@ def newest(versions: Iterable[str | None]) -> str | None:
 
 
 def is_older(found: str | None, needed: str | None) -> bool:
-    """An unknown version refuses nothing."""
+    """False if either version is unknown."""
     return found is not None and needed is not None and version_key(found) < version_key(needed)
 
 
@@ -108,7 +108,7 @@ def key_of(*inputs: object) -> str:
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
-    """The valid word that `word` may be a slip for."""
+    """The valid word that `word` is probably a misspelling of."""
     known = {choice.lower(): choice for choice in choices}
     near = difflib.get_close_matches(word.lower()[:_LONGEST_SLIP], known, n=1)
     return known[near[0]] if near else None

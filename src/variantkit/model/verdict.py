@@ -34,11 +34,11 @@ class Refusal:
 class Fit:
     device: Device
     indirect: bool = False
-    """Through code that is compiled at launch or meant for a sibling, and not code of its own."""
+    """Whether the device runs code that is compiled at launch, or that was built for a similar device."""
     distance: int = 0
     """How much older than the device that code is."""
     runs_as: str | None = None
-    """The sibling whose code it runs."""
+    """The similar device whose code it runs."""
     env: dict[str, str] = field(default_factory=dict)
     """What must be set for that."""
     warning: str | None = None

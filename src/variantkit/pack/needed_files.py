@@ -139,7 +139,7 @@ class _Chooser:
         return self._system.module_file(stem(module.name).removeprefix("lib"))
 
     def _keep_one_of_each(self, libraries: Iterable[Binary]) -> None:
-        """Takes first the libraries that load the most. What they link then decides which copy of the others is kept."""
+        """The libraries that load the most come first. What they link decides which copy of the others is kept."""
         linked = {stem(binary.name) for binary in self._needed.binaries}
         gpu_modules = [f"lib{runtime.module}" for runtime in self._variants.runtimes.values()]
         for library in sorted(
@@ -245,7 +245,7 @@ def needed_files(package: Package, variants: Variants, host_libraries: tuple[str
 
 
 def require_libraries(needed: NeededFiles, variants: Variants, local_copies: Mapping[str, Path]) -> None:
-    """Raises if a binary could not load in an install. `local_copies` are the missing libraries that this machine has."""
+    """Raises if a binary could not load in an install. `local_copies` are missing libraries found here."""
     for name, user in needed.missing.items():
         if matches_any(unhashed(name), variants.pack.never_carried):
             raise BuildError(

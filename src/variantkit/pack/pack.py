@@ -86,7 +86,7 @@ def _warn_if_unfit(release: Release, variants: Variants, reporter: Reporter) -> 
 
 
 def _local_copies(needed: NeededFiles) -> dict[str, Path]:
-    """This machine's copies of the missing libraries."""
+    """The copies that this machine has of the missing libraries."""
     is_native = needed.binaries[0].platform == own_platform()
     directories = SYSTEM.library_directories() if is_native else []
     return {name: file for name in needed.missing if (file := find_library(name, directories))}

@@ -63,7 +63,7 @@ def is_on(option: object) -> bool:
 
 
 def flattened(planned: Iterable[PlannedPart]) -> list[PlannedPart]:
-    """The parts and their vendor parts, each once, with those first."""
+    """The parts and their vendor parts, each once. Vendor parts come before the parts that use them."""
     by_key = {each.part.key: each for module in planned for each in (*module.vendor_parts, module)}
     return list(by_key.values())
 
@@ -77,19 +77,19 @@ def _of_runtime(runtime: str, policy: Runtime, platform: str, among: Container[s
     if platform not in policy.targets:
         return further
     usual = ToolkitOffer(runtime, runtime, policy.version, policy.targets[platform])
-    # Two toolkits of one generation would give a target's part one name, so the further one has it alone.
+    # Two toolkits of one generation would give a part the same name, so only the further toolkit builds it.
     taken = {target for offer in further if offer.generation == usual.generation for target in offer.listed}
     own = tuple(target for target in usual.listed if target not in taken)
     return [replace(usual, listed=own), *further] if own or not usual.listed else further
 
 
 def published_toolkits(variants: Variants, platform: str, among: Container[str] | None = None) -> list[ToolkitOffer]:
-    """Each runtime's usual one comes first. A further one that is not `among` these leaves its targets to that."""
+    """Each runtime's usual toolkit comes first. It also takes the targets of any further one that is not in `among`."""
     return [offer for rules in all_rules(variants) for offer in _of_runtime(rules.name, rules.policy, platform, among)]
 
 
 def toolkits_for(choice: GpuChoice, offered: Sequence[ToolkitOffer], title: str) -> list[ToolkitOffer]:
-    """Of one runtime's toolkits, all that were asked for or, for one part, the one that builds it."""
+    """Of one runtime's toolkits, returns all that were asked for. For a single part, it is the one that builds it."""
     subject = f"The {title} toolkit here ({' and '.join(dict.fromkeys(str(each.version) for each in offered))})"
     toolkits = [each for each in offered if choice.toolkit in (None, each.generation)]
     if not toolkits:

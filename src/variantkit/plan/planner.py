@@ -43,7 +43,7 @@ class Planner:
 
     @classmethod
     def for_any_machine(cls, inputs: Inputs, variants: Variants, platform: str) -> "Planner":
-        """Good for selecting, and not for building."""
+        """Assumes the published toolkits. Its plans can be used to select parts, but not to build them."""
         return cls(inputs, variants, platform, published_toolkits(variants, platform))
 
     @cached_property
@@ -58,7 +58,7 @@ class Planner:
         return everywhere | own | recipe.options | recipe.part_options.get(kind, {})
 
     def _other_runtimes_off(self, options: Options) -> Options:
-        """Kept out of keys: a runtime that is off changes no byte, so adding one must not rebuild the rest."""
+        """These options stay out of keys. A runtime that is off changes no byte, so adding one rebuilds nothing."""
         return {runtime.switch: False for runtime in self.variants.runtimes.values()} | options
 
     def _part(self, name: str, kind: Kind, tools: str, inputs: object, **fields: object) -> Part:

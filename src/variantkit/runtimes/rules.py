@@ -49,7 +49,7 @@ RUNTIME_DRIVER = "runtime_driver"
 
 @dataclass(frozen=True)
 class RuntimeRules:
-    """These answers suit a runtime whose one module serves every device. Others override what differs."""
+    """The defaults suit a runtime whose one module serves every device. Other runtimes override what differs."""
 
     name: str
     variants: Variants
@@ -70,7 +70,7 @@ class RuntimeRules:
         return list(self.code_in(needs))
 
     def targets_for(self, devices: Sequence[Device], toolkit: ToolkitOffer) -> list[list[str]]:
-        """Target lists made for these very devices, which a release has no reason to hold."""
+        """Lists of targets that match exactly these devices. Only a local build has a use for them."""
         return []
 
     def data_parts(self, needs: Requirements, generation: int | None) -> dict[str, Requirements]:
@@ -135,7 +135,7 @@ class RuntimeRules:
         return Fit(device)
 
     def launch_of(self, part: Part) -> ModuleLaunch:
-        """A part from release 0.1 does not say what its launch needs."""
+        """A stored part may not record its launch settings. It then gets those of variants.toml."""
         return part.launch or self.policy.launch(has_vendor_libraries=bool(part.uses))
 
     def kept_variables(self, found: HostRuntime[Device]) -> dict[str, str]:
@@ -147,13 +147,13 @@ class RuntimeRules:
         return ",".join(names)
 
     def lasting_names(self, devices: Sequence[Device]) -> list[str]:
-        """Where that list can hold only places, which move: names by which the module finds them again at launch."""
+        """Stable names for the devices, if that variable takes only indexes, which can change between launches."""
         return []
 
     # Choosing at launch
 
     def questions(self, platform: str, held: Sequence[Requirements]) -> list[Question]:
-        """All that a verdict on these parts can depend on, but for a device's name."""
+        """Every fact about a device that can change the verdict on these parts, except the device's name."""
         return [Question("integrated", {"true": {"integrated": True}})]
 
     def bad_driver_bounds(self) -> list[str | None]:
@@ -167,7 +167,7 @@ class RuntimeRules:
     # Showing
 
     def typical_devices(self, platform: str, held: Sequence[Requirements]) -> list[Device]:
-        """One of each kind that a part may or may not serve: all that the data names, and all that `held` is for."""
+        """One device of each kind that variants.toml names, or that a part in `held` is built for."""
         return [Device(name="any device")]
 
     def served_by(self, fit: Fit, needs: Requirements) -> str | None:

@@ -59,7 +59,7 @@ class Toolkit:
         return {}
 
     def licenses(self, library: Path) -> list[Path]:  # noqa: ARG002
-        """Those that only its own layout can tell."""
+        """The library's licence files, if the toolkit keeps them in a place of its own."""
         return []
 
 
@@ -96,4 +96,4 @@ class RuntimeSupport:
     find_toolkit: Callable[[Path | None, Runtime], Toolkit]
     """In a toolchain's directory, or else on this machine. Raises ToolkitAbsentError."""
     folders: tuple[str, ...] = ()
-    """Those of an install, other than lib/, in which its vendor's libraries look for data."""
+    """The folders of an install, other than lib/, in which the vendor's libraries look for data."""

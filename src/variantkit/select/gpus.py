@@ -33,12 +33,12 @@ class DeviceCheck:
         if fault := self.rules.unusable(device, self.host, self.request):
             return Refusal(Cause.UNUSABLE_DEVICE, f"{device.name} {fault}")
         fit = self.rules.fit(device, needs, self.found.driver)
-        doubt = self._bad_driver(device) or self._too_small(device)
-        if isinstance(fit, Refusal) or doubt is None:
+        drawback = self._bad_driver(device) or self._too_small(device)
+        if isinstance(fit, Refusal) or drawback is None:
             return fit
         if self.request.gpu.is_named:
-            return replace(fit, warning=doubt.reason)
-        return Refusal(doubt.cause, f"{doubt.reason}. --gpu {self.rules.name} uses it all the same")
+            return replace(fit, warning=drawback.reason)
+        return Refusal(drawback.cause, f"{drawback.reason}. --gpu {self.rules.name} uses it all the same")
 
     def _bad_driver(self, device: Device) -> Refusal | None:
         driver, version = self.rules.driver_of(device, self.found)
@@ -105,7 +105,7 @@ class GpuSelector:
         if isinstance(check, Refusal):
             return check
         unmet = self._host_check.refusal(part)
-        # What could not be read may be the very list of its GPU targets.
+        # A requirement that this version cannot read may be the list of GPU targets, so no device is judged.
         if unmet and part.requires.unjudged:
             return unmet
         verdicts = check.verdicts(part.requires)
@@ -132,7 +132,7 @@ class GpuSelector:
             best.setdefault((option.part.runtime, option.part.generation), option)
         return list(best.values()), rejected
 
-    def _passed_over(self, options: list[GpuOption], parts: list[Part], rejected: list[Rejection]) -> Iterator[str]:
+    def _unused_runtimes(self, options: list[GpuOption], parts: list[Part], rejected: list[Rejection]) -> Iterator[str]:
         """Under `auto`, says why a runtime that this host has is not used, if it might have won."""
         if self.request.gpu.runtime != "auto" or self.request.fastest_gpu:
             return
@@ -150,7 +150,7 @@ class GpuSelector:
 
 
 def _each_card_once(fits: list[Fit], check: DeviceCheck) -> list[Fit]:
-    """One card behind two drivers has one id. It is used once, through the better driver."""
+    """A card that two drivers both list has one id. It is used once, through the better driver."""
     best: dict[str | None, Fit] = {}
     for fit in sorted(fits, key=lambda fit: check.rules.driver_rank(fit.device, check.found)):
         best.setdefault(fit.device.id, fit)
@@ -162,7 +162,7 @@ def _environment(launch: ModuleLaunch, used: list[Fit], check: DeviceCheck) -> d
     for fit in reversed(used):
         env |= fit.env
     devices = [fit.device for fit in used]
-    # Left alone, ggml takes every device but software ones. An unpinned install moves between machines.
+    # By default ggml uses every device but software ones. Setting nothing lets the install move between machines.
     by_default = [device for device in check.found.numbered() if device.kind != "software"]
     was_filtered = any(name in check.found.env for name in launch.visible)
     if launch.visible and (was_filtered or devices != by_default):

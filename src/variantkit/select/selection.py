@@ -86,7 +86,7 @@ class Selection:
 
 
 def closest_reasons(rejections: Iterable[Rejection]) -> Refusal:
-    """Those of the parts that came nearest to being used."""
+    """The reasons of the parts that came closest to being used."""
     listed = list(rejections)
     closest = max(rejection.cause for rejection in listed)
     reasons = list(dict.fromkeys(rejection.reason for rejection in listed if rejection.cause == closest))

@@ -23,7 +23,7 @@ class Selector(GpuSelector):
             raise UnfitError(f"This {self.engine} cannot start without {linked.name}", refusal, _ASK_DOCTOR)
         if self.request.gpu.is_named and not gpus:
             raise self._no_gpu(rejected_gpus, gpu_parts)
-        warnings = self._passed_over(gpus, gpu_parts, rejected_gpus)
+        warnings = self._unused_runtimes(gpus, gpu_parts, rejected_gpus)
         return Selection(core, tuple(cpus), tuple(gpus), (*rejected_cpus, *rejected_gpus), tuple(warnings))
 
     def _core(self) -> Part:

@@ -36,7 +36,7 @@ _Rows = list[tuple[tuple[str, ...], _Answer]]
 
 
 @dataclass(frozen=True)
-class _Interview:
+class _TableBuilder:
     engine: str
     parts: Sequence[Part]
     rules: RuntimeRules
@@ -48,7 +48,7 @@ class _Interview:
         return [part for part in self.parts if (part.kind, part.runtime) == ("gpu", self.rules.name)]
 
     def _host_with(self, facts: Facts) -> Host:
-        """Its CPU and libraries refuse nothing: the loader checks those for itself."""
+        """A host with one such device. Its CPU and libraries fit every part, because the loader checks those itself."""
         system, architecture = self._modules[0].platform.split("/")
         flags = sorted({flag for part in self.parts for flag in part.requires.cpu_flags})
         device = {name: value for name, value in facts.items() if name != RUNTIME_DRIVER}
@@ -65,20 +65,20 @@ class _Interview:
     def _answer(self, facts: Facts) -> _Answer:
         host = self._host_with(facts)
         found, (device,) = host.runtime(self.rules.name), host.devices(self.rules.name)
-        verdicts = unasked = self._verdicts(host, GpuChoice())
+        verdicts = by_default = self._verdicts(host, GpuChoice())
         if self.is_required:
             verdicts = self._verdicts(host, GpuChoice(runtime=self.rules.name))
         options = sorted((each for each in verdicts if isinstance(each, GpuOption)), key=lambda option: option.order)
-        causes = [each.cause for each in unasked if isinstance(each, Refusal)]
-        is_doubtful = len(causes) == len(unasked) and device.kind != "software"
+        causes = [each.cause for each in by_default if isinstance(each, Refusal)]
+        has_no_part = len(causes) == len(by_default) and device.kind != "software"
         return _Answer(
             uses=tuple(map(_use_of, options)),
-            note=_NOTES.get(max(causes)) if is_doubtful else None,
+            note=_NOTES.get(max(causes)) if has_no_part else None,
             driver_rank=self.rules.driver_rank(device, found) if found and options else 0,
         )
 
     def _rows(self, questions: Sequence[Question], facts: Facts) -> _Rows:
-        """An answer gets rows of its own only if a device would otherwise come to different ones."""
+        """A value gets its own rows only if the selector's verdict for it differs from the fallback's."""
         if not questions:
             return [((), self._answer(facts))]
         question, *rest = questions
@@ -122,4 +122,4 @@ def runtime_tables(
     """For the GPU parts among `parts`, the better runtime first."""
     held = {part.runtime for part in parts if part.kind == "gpu"}
     runtimes = sorted((rules for rules in all_rules(variants) if rules.name in held), key=lambda each: each.policy.rank)
-    return tuple(_Interview(engine, parts, rules, allow_software, is_required).table() for rules in runtimes)
+    return tuple(_TableBuilder(engine, parts, rules, allow_software, is_required).table() for rules in runtimes)

@@ -65,7 +65,7 @@ def remote_refs(url: str) -> str:
 
 
 def commit_of(url: str, name: str) -> str | None:
-    """Of a tag, or else a branch. For an annotated tag it is the commit, not the tag's own object."""
+    """The commit of a tag, or else of a branch. An annotated tag is followed to its commit."""
     refs = (f"refs/tags/{name}^{{}}", f"refs/tags/{name}", f"refs/heads/{name}", *(["HEAD"] if name == "HEAD" else []))
     listing = _git(url, None, "ls-remote", "--", url, *refs, seconds=_LISTING_SECONDS)
     commits = {ref: commit for commit, _, ref in (line.partition("\t") for line in listing.splitlines())}

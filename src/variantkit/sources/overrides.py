@@ -60,7 +60,7 @@ def defined_options(definitions: Sequence[str], variants: Variants) -> Options:
             raise InputError(f"-D {text} does not set an option.", "Write -D NAME=VALUE, as for CMake.")
         if found["name"] in reserved:
             raise InputError(f"variantkit sets {found['name']} itself, for each part.", reserved[found["name"]])
-        # As a recipe would spell it, so that to repeat one of its options builds nothing anew.
+        # ON and OFF become booleans, as in a recipe, so that repeating a recipe's option rebuilds nothing.
         options[found["name"]] = _SWITCH_VALUES.get(found["value"], found["value"])
     return options
 

@@ -38,6 +38,10 @@ def own_libc() -> tuple[str, str]:
     return platform.libc_ver()
 
 
+def host_name() -> str:
+    return platform.node()
+
+
 def kernel_release() -> str:
     return platform.release()
 

@@ -36,7 +36,7 @@ class Compilers:
         return run(command, stdin="int probe;", env=os.environ | self.env).ok
 
     def fault(self) -> str | None:
-        """Being on PATH proves little: headers may be missing, or a toolkit may refuse this compiler."""
+        """Compiles a small program, and returns why that failed. Headers may be missing, or a toolkit may refuse."""
         command = self.toolkit.trial(self.cxx) or [self.cxx, "-std=c++17", "-x", "c++", "-", "-o", os.devnull]
         outcome = run(command, stdin=_TRIAL_PROGRAM, env=os.environ | self.env | self.toolkit.env)
         if outcome.ok:

@@ -40,7 +40,7 @@ _FAULTS = (
 
 
 def _let_rattler_finish() -> None:
-    """Its own thread wakes the loop from within Python, and aborts the process if Python exits under it."""
+    """Waits for rattler's thread. That thread calls into Python, and aborts the process if Python exits first."""
     deadline = time.monotonic() + _FINISH_SECONDS
     while time.monotonic() < deadline:
         running = sys._current_frames().keys()  # noqa: SLF001 - nothing else shows threads that Python did not start
@@ -93,10 +93,10 @@ def _solve(specs: Sequence[str], store: Path, platform: str) -> list[rattler.Rep
 
 
 def _fetch(record: rattler.RepoDataRecord, store: Path, reporter: Reporter) -> Path:
-    """Through variantkit's own downloads, for their retries and progress. Toolchains share the archives."""
+    """Uses variantkit's own downloader, for its retries and progress. All toolchains share the archives."""
     archive = store / "archives" / Path(record.file_name).name
     if not record.sha256:
-        raise BuildError(f"The channel gives no SHA-256 for {record.file_name}.", "Use a mirror that is whole.")
+        raise BuildError(f"The channel gives no SHA-256 for {record.file_name}.", "Use a complete mirror.")
     if not archive.exists():
         with scratch_directory(archive.parent) as scratch:
             download(record.url, scratch / "archive", reporter, record.sha256.hex())
@@ -146,7 +146,7 @@ def install_packages(specs: Sequence[str], prefix: Path, reporter: Reporter) -> 
 
 
 def install_dependencies(specs: Sequence[str], subdir: str, prefix: Path, reporter: Reporter) -> None:
-    """Those of a package for any platform, whose files will be moved elsewhere."""
+    """Installs the dependencies of a package of any platform, so that their files can be packed."""
     platform = next((name for name, known in CONDA_SUBDIRS.items() if known == subdir), None)
     if platform is None:
         return

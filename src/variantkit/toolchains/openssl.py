@@ -16,7 +16,7 @@ from variantkit.sources.native import additions_for
 from variantkit.system.files import locked, scratch_directory
 
 FOLDER = "variantkit-tls"
-"""Beside a core's libraries and on no search path, so that no other program loads them in place of the host's."""
+"""It is on no search path, so that no other program loads these libraries in place of the host's."""
 _DOWNLOAD = 4 * MEGABYTE
 _FUNCTION = re.compile(r"[A-Z]\w+|[a-z]2[a-z]_\w+")  # the names of its API, such as SSL_new and d2i_X509
 
@@ -71,7 +71,7 @@ class TlsSource:
 
 
 def _list_functions(package: Path) -> None:
-    """For stubs.S."""
+    """Writes the list of OpenSSL's functions that stubs.S includes."""
     files = (file for file in (package / "lib").glob("lib*") if not file.is_symlink())
     binaries = (binary for file in files for binary in read_binaries(file, file.name, disassemble=False))
     names = {name for binary in binaries for name in binary.exports}

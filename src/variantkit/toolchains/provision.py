@@ -25,7 +25,7 @@ def has_base(packages: Packages) -> bool:
 
 
 def missing_targets(packages: Packages, targets: Sequence[str]) -> list[str]:
-    """Those that have wheels of their own, not yet installed."""
+    """The targets whose own wheels are not installed yet."""
     wanted = targets if packages.target_wheels else ()
     return [target for target in wanted if not (prefix_for(packages) / f"{_READY}-{target}").exists()]
 

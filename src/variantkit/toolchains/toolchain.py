@@ -40,7 +40,7 @@ class Toolchain:
             raise InputError(f"The {name} toolchain does not build for {platform}.", hint)
 
     def planner(self, inputs: Inputs, runtimes: Iterable[str]) -> Planner:
-        """Only the host's toolchain is looked for here; a definition plans with nothing installed."""
+        """The host's compilers are looked for now. A defined toolchain can plan before it is installed."""
         toolkits = [toolkit for runtime in runtimes for toolkit in self.toolkits(runtime)]
         return Planner(inputs, self._variants, self.platform, toolkits, self.identity(None), self.name)
 
@@ -70,7 +70,7 @@ class Toolchain:
         return [replace(offer, version=tables[offer.name].version or offer.version) for offer in defined]
 
     def _on_this_machine(self, published: list[ToolkitOffer]) -> ToolkitOffer:
-        """The one toolkit here stands in for all that are published."""
+        """The one toolkit on this machine is offered for the targets of all the published ones."""
         found = self.compilers(published[0]).toolkit
         listed = tuple(dict.fromkeys(target for offer in published for target in offer.listed))
         return replace(published[0], version=found.version, listed=listed, able=found.targets)
@@ -87,7 +87,7 @@ class Toolchain:
         return not packages or (has_base(packages) and not missing_targets(packages, targets))
 
     def cost(self, needs: Sequence[tuple[ToolkitOffer | None, Sequence[str]]]) -> Cost:
-        """Of fetching these toolkits, each for its targets."""
+        """The cost of fetching these toolkits, each for its targets."""
         if self._definition is None:
             return Cost()
         missing = [toolkit for toolkit, targets in needs if not self.is_provisioned(toolkit, targets)]
@@ -156,7 +156,7 @@ class Toolchain:
             raise MissingToolchainError(f"{title} parts cannot be cross-compiled.", f"Build on {self.platform}.")
 
     def _is_as_defined(self, offer: ToolkitOffer, found: Toolkit) -> bool:
-        """A definition that names no version takes any that the parts' names do not contradict."""
+        """If the definition names no version, any is accepted that agrees with the version in the parts' names."""
         if self._definition is None:
             return True
         if pinned := self._definition.runtimes[offer.name].version:
@@ -181,7 +181,7 @@ class Toolchain:
 
 
 def toolchains_named(project: Project, name: str, platform: str) -> list[Toolchain]:
-    """Those that an install may use, the preferred first."""
+    """The toolchains that an install may use, the preferred one first."""
     if name != AUTO_TOOLCHAIN:
         return [Toolchain(project, name, platform)]
     portable = project.toolchain(PORTABLE_TOOLCHAIN)

@@ -21,7 +21,7 @@ def is_cached(file: HubFile) -> bool:
 
 
 def fetch(file: HubFile, reporter: Reporter, *, is_offline: bool) -> Path:
-    """One that is in the cache is not asked for again, so that an engine starts with no wait for the network."""
+    """The hub is not asked about a cached file, so that an engine starts without waiting for the network."""
     cache, offline_by = HubCache(file.repository), "--offline" if is_offline else _offline_variable()
     found = cache.find(file)
     damaged = found and _first_damaged(cache, found, reporter)
@@ -62,7 +62,7 @@ def _first_damaged(cache: HubCache, found: HubFile, reporter: Reporter) -> HubFi
 
 
 def _check_plain_files(cache: HubCache, found: HubFile, reporter: Reporter, *, is_offline: bool) -> None:
-    """Only the hub knows the digest of a file that is no link."""
+    """A cached file that is not a link does not carry its digest, so the hub is asked for it."""
     if all(cache.digest_of(shard) or cache.is_checked(shard) for shard in found.shards()):
         return
     if not is_offline:
@@ -114,7 +114,7 @@ def _store(cache: HubCache, client: "HubClient", blob: HubBlob, reporter: Report
 
 
 def _transfer(client: "HubClient", blob: HubBlob, target: Path, reporter: Reporter) -> None:
-    """What has come stays for the next try, under a name that `hf cache prune` knows."""
+    """A partial download is kept for the next try, under a name that `hf cache prune` knows."""
     partial = target.with_suffix(".incomplete")
     partial.parent.mkdir(parents=True, exist_ok=True)
     while True:

@@ -73,7 +73,7 @@ class HubCache:
         return bool(COMMIT.fullmatch(file.revision)) and all(self.path(shard).is_file() for shard in file.shards())
 
     def find(self, file: HubFile) -> HubFile | None:
-        """Of any revision. Pulling a second file moves a branch to a later commit, which must not hide the first."""
+        """`file` may name a branch. It is still found after pulling another file has moved that branch on."""
         commits = [file.revision, _read(self._ref(file.revision)), _read(self._commit_note(file))]
         return next(filter(self._is_whole, map(file.at, commits)), None)
 
@@ -81,12 +81,12 @@ class HubCache:
         return list(filter(self._is_whole, (file.at(each.name) for each in sorted(self._folder.glob("snapshots/*")))))
 
     def note_commit(self, file: HubFile, commit: str) -> None:
-        """That `file`, of any revision, was found at this one."""
+        """Records the commit at which a branch or tag had this file."""
         if file.revision != commit:
             _note(self._commit_note(file), commit)
 
     def move_ref(self, file: HubFile, commit: str) -> None:
-        """To where the hub says that the revision of `file` is now."""
+        """Points the revision of `file` at the commit that the hub now gives for it."""
         before = _read(self._ref(file.revision))
         if commit not in (file.revision, before):
             snapshot = self._folder / "snapshots" / before
@@ -108,7 +108,7 @@ class HubCache:
         return f"{status.st_size} {status.st_mtime_ns}"
 
     def is_checked(self, file: HubFile) -> bool:
-        """And unchanged since, so that an engine need not wait for gigabytes to be hashed at each start."""
+        """Whether its digest was checked and it has not changed since. Hashing at each start would take too long."""
         return self.path(file).is_file() and _read(self._check_note(file)) == self._stamp(file)
 
     def note_checked(self, file: HubFile) -> None:
@@ -116,14 +116,17 @@ class HubCache:
 
     @contextmanager
     def writing(self, blob: HubBlob, reporter: Reporter) -> Iterator[None]:
-        """Under huggingface_hub's own lock. It only saves a second download, so a disk with no locks does without."""
+        """Holds huggingface_hub's own lock, which only avoids a second download. A disk with no locks does without."""
         with ExitStack() as held:
             with suppress(VariantkitError):
                 held.enter_context(locked(self.root / ".locks" / self._folder.name / f"{blob.digest}.lock", reporter))
             yield
 
     def link(self, blob: HubBlob, *, is_new: bool) -> None:
-        """On a disk with no links the snapshot holds the file itself. Another may need a blob that is not new."""
+        """On a disk with no links, the blob is moved into the snapshot.
+
+        An older blob may be shared, so it is copied.
+        """
         path, target = self.path(blob.file), self.blob_path(blob)
         with replacing(path) as temporary:
             try:

@@ -58,7 +58,7 @@ def _token() -> str | None:
         message = f"Cannot get your token for the hub ({type(error).__name__})."
         raise InputError(message, f"To log in again, {_LOG_IN}.") from None
     if token and not re.fullmatch(r"[!-~]+", token):
-        raise InputError("Your token for the hub holds a character that no token has.", f"To mend it, {_LOG_IN}.")
+        raise InputError("Your token for the hub holds a character that no token has.", f"To replace it, {_LOG_IN}.")
     return token
 
 
@@ -167,7 +167,7 @@ class HubClient:
         raise RegistryError(f"{self.name} redirects without end.", _CHECK_NETWORK)
 
     def _files_beside(self, file: HubFile) -> list[str]:
-        """They only improve a message, so the listing's first page will do."""
+        """The repository's files, for a suggestion in a message. The first page of the listing is enough."""
         url = f"{self._endpoint}/api/models/{file.repository}/tree/{file.revision}?recursive=true"
         with suppress(RegistryError, ValueError, LookupError, TypeError, RecursionError):
             *_, answer = self._answers("GET", url)

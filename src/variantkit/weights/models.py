@@ -18,7 +18,7 @@ _FILE_PAGE = re.compile(r"https://(?:huggingface\.co|hf\.co)/([^/]+/[^/]+)/(?:bl
 
 
 def with_models(engine: Engine, project_directory: str | None) -> Engine:
-    """A release from before indexes listed models takes them from the recipe, if there is one."""
+    """If a stored release lists no models, takes them from the engine's recipe."""
     if engine.lists_models:
         return engine
     directory = Path(project_directory) if project_directory else None
@@ -31,7 +31,7 @@ def with_models(engine: Engine, project_directory: str | None) -> Engine:
 
 
 def described_engine(text: str, home: Home, project_directory: Path | None) -> Engine:
-    """As it is installed; or as its recipe has it, if it is not or a project is named."""
+    """The installed engine. If it is not installed, or a project is named, it comes from the recipe."""
     project = Project.load(project_directory)
     name = text if text in home.engines() else project.engine_named(text)
     live = None if project_directory else home.find_live(name)

@@ -30,7 +30,7 @@ class TlsPin(StrictModel):
         return tuple(map(int, (*self.version.split("."), self.build.rpartition("_")[2])))
 
     def newer_among(self, files: Mapping[str, str]) -> "TlsPin | None":
-        """The newest final release of this major version, which an engine was written for. By name, with digests."""
+        """The newest final release of the same major version, if it is newer. `files` maps names to digests."""
         pins = (TlsPin(file=file, sha256=sha256) for file, sha256 in files.items() if re.fullmatch(_FILE, file))
         newer = (pin for pin in pins if pin.order[0] == self.order[0] and pin.order > self.order)
         return max(newer, key=lambda pin: (pin.order, pin.file), default=None)

@@ -89,7 +89,7 @@ CHECK_OPTION = "VARIANTKIT_CHECK_ORIGINS"
 CHECKED_SERVERS = "lib/variantkit-servers.txt"
 """In a core whose servers all check origins. It lists them."""
 OWN_ORIGIN_SETTINGS = {"llama-server": ("LLAMA_ARG_CORS_ORIGINS", "localhost")}
-"""For any other core: a program's own variable, and the value that shuts other sites out. Its release names none."""
+"""For a core without that check: each program's own variable, and the value that refuses other sites."""
 
 
 class ServerHook(StrictModel):

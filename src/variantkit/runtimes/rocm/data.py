@@ -23,7 +23,7 @@ def rocblas_targets(folder: Path) -> frozenset[str]:
 
 
 def rocblas_files(folder: Path, target: str | None) -> dict[str, Path]:
-    """For None, those that every target shares."""
+    """With no target, returns the files that all targets share."""
     files = {}
     for file in sorted(filter(Path.is_file, folder.rglob("*"))):
         # Flattened: rocBLAS does not look into a target's subfolder once ROCBLAS_TENSILE_LIBPATH is set.
@@ -43,7 +43,7 @@ def _pack_patterns(library: Path) -> Iterator[str]:
 
 
 def kernel_packs(libraries: Iterable[Path], target: str) -> dict[str, Path]:
-    """Only those of `libraries`: the rest of ROCm's are gigabytes."""
+    """Returns only the packs that `libraries` name. The rest of ROCm's take gigabytes."""
     files: dict[str, Path] = {}
     for library in libraries:
         folder = library.resolve().parent.parent / KERNEL_PACKS

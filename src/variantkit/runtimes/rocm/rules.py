@@ -72,7 +72,7 @@ class RocmRules(RuntimeRules):
         return _gfx(device)
 
     def kind(self, device: Device) -> str:
-        """The kernel does not say which GPUs are integrated, so the list has its say over a profile too."""
+        """The kernel does not say which GPUs are integrated, so the list in variants.toml overrides a profile."""
         return "integrated" if _gfx(device) in self.policy.integrated else device.kind
 
     def unusable(self, device: Device, host: Host, request: Preferences) -> str | None:
