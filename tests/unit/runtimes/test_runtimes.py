@@ -15,12 +15,16 @@ SOURCE = REPOSITORY / "src/variantkit"
 PROJECT = Project.load()
 
 
-def test_only_released_field_names_and_help_name_a_runtime():
+def test_only_these_files_name_a_runtime():
     named = re.compile("|".join([*RUNTIMES, "rocblas", r"\bhip\b", "nvcc"]), re.IGNORECASE)
     outside = [path.relative_to(SOURCE) for path in SOURCE.rglob("*.py") if "runtimes" not in path.parts]
     assert {str(path) for path in outside if named.search((SOURCE / path).read_text())} == {
         "audit/report.py",
         "cli/options.py",
+        # These read what other programs wrote: crash logs, and a base image's variables.
+        "doctor/crashes/calculations.py",
+        "doctor/crashes/hardware.py",
+        "export/image/plan.py",
         "model/host.py",
         "model/release/part.py",
     }
