@@ -63,6 +63,10 @@ class NotFoundError(RegistryError):
     """A repository lacks the tag, manifest or blob."""
 
 
+class CorruptError(Exception):
+    """A binary contradicts its own format. The caller reports it, with the file's name."""
+
+
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 _PATH_HINT = "Check that path. If it is in the home or the cache, VARIANTKIT_HOME or VARIANTKIT_CACHE moves it."
 _SPACE_HINT = "Free some space there. `variantkit gc` needs none to run, and `gc --cache` frees the most."
@@ -76,7 +80,7 @@ def explaining_os_errors() -> Iterator[None]:
     except BrokenPipeError:
         raise
     except shutil.Error as error:
-        # Of a whole tree's failures, the first says it all.
+        # Copying a tree collects many failures. The first is enough.
         first = error.args[0][0][-1] if isinstance(error.args[0], list) else error
         is_full = any(f"[Errno {number}]" in str(first) for number in _FULL)
         raise VariantkitError(f"A copy failed: {first}.", _SPACE_HINT if is_full else _PATH_HINT) from error

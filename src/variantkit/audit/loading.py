@@ -1,13 +1,10 @@
 """Which file the dynamic loader takes for each library that a binary asks for. Pure."""
 
 import posixpath
-import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from variantkit.binaries.binary import Binary
-
-_ORIGIN = re.compile(r"(\$ORIGIN|\$\{ORIGIN\}|@loader_path|@executable_path)(?=/|$)")
 
 Finder = Callable[[str, Sequence[Binary]], Binary | None]
 """Takes a library's name, and the binary that asks for it followed by those that loaded that one."""
@@ -15,8 +12,8 @@ Finder = Callable[[str, Sequence[Binary]], Binary | None]
 
 def _expanded(entry: str, owner: Binary) -> str | None:
     """None for an entry that depends on the working directory."""
-    if origin := _ORIGIN.match(entry):
-        return posixpath.normpath((posixpath.dirname(owner.path) or ".") + entry[origin.end() :])
+    if relative := owner.from_origin(entry):
+        return posixpath.normpath(posixpath.join(posixpath.dirname(owner.path), relative))
     return posixpath.normpath(entry) if entry.startswith("/") else None
 
 
@@ -78,7 +75,7 @@ class Places:
         return self._paths[binary]
 
     def find(self, name: str, loaders: Sequence[Binary]) -> Binary | None:
-        """By the search paths or else the nearest of that name, since a launcher may set LD_LIBRARY_PATH."""
+        """Tries the search paths, and then the nearest file of that name, because a launcher may add to the path."""
         for path in searched_paths(name, loaders):
             # An absolute path is one inside the tree if the tree is a root file system, as a .deb's is.
             if found := self._by_path.get(path.lstrip("/")):

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from variantkit.runtimes import RUNTIMES, support_for
-from variantkit.runtimes.device_code import DeviceCode, Sections
-from variantkit.system.regions import Region
+from variantkit.binaries.sections import CodeReaders, DeviceCode, Region, Sections
+from variantkit.model.target import TargetSystem, target_system
 
 Symbol = tuple[int, int, str]
 """Address, size (0 if unknown) and name."""
@@ -59,7 +58,7 @@ class CpuScan:
 
 @dataclass(eq=False)
 class Binary:
-    """Two are equal only if they are one, so they can be kept in sets."""
+    """Binaries are compared by identity, so that they can be kept in sets."""
 
     path: str
     platform: str
@@ -75,7 +74,7 @@ class Binary:
     defined_versions: set[str] = field(default_factory=set)
     macos: str | None = None
     imports: set[str] = field(default_factory=set)
-    """Symbols that it cannot start without, less the versioned ones of system libraries."""
+    """The symbols that it needs in order to start, except the versioned ones."""
     versioned_imports: set[str] = field(default_factory=set)
     exports: set[str] = field(default_factory=set)
     cpu: CpuScan = field(default_factory=CpuScan)
@@ -86,6 +85,15 @@ class Binary:
         return self.path.rpartition("/")[2]
 
     @property
+    def system(self) -> TargetSystem:
+        return target_system(self.platform)
+
+    def from_origin(self, entry: str) -> str | None:
+        """An entry of its search path, relative to its own directory. None if the entry does not start there."""
+        first, _, rest = entry.partition("/")
+        return f"./{rest}" if first in self.system.origin_tokens else None
+
+    @property
     def holds_ggml(self) -> bool:
         return self.name.startswith("libggml") or any(name.startswith("ggml_") for name in self.exports)
 
@@ -94,7 +102,7 @@ class Binary:
         """It holds ggml, or calls it."""
         return self.holds_ggml or any(name.startswith("ggml_") for name in self.imports)
 
-    def read_device_code(self, sections_named: Callable[[str], list[Region]]) -> None:
+    def read_device_code(self, sections_named: Callable[[str], list[Region]], readers: CodeReaders) -> None:
         sections = Sections(self.name, self.needed, sections_named)
-        found = {runtime: support_for(runtime).read_code(sections) for runtime in RUNTIMES}
+        found = {runtime: read(sections) for runtime, read in readers.items()}
         self.code = {runtime: code for runtime, code in found.items() if code.units}

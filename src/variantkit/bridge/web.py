@@ -10,8 +10,7 @@ from http.client import HTTPConnection, HTTPResponse
 from typing import Any
 
 from .call import Call
-from .errors import BadRequestError, BridgeError, HungUpError, UnsupportedError
-from .messages import Fields
+from .messages import BadRequestError, BridgeError, Fields, HungUpError, UnsupportedError
 
 _HEALTH_SECONDS = 2.0
 _EVENTS_AT_ONCE, _PAUSE_MILLISECONDS = 8, 50
@@ -66,7 +65,7 @@ def ask(call: Call, kind: str, body: Fields | None = None) -> Any:  # noqa: ANN4
 
 
 def _pause(connection: socket.socket) -> None:
-    """Not if events are waiting, and no longer than the answer lasts."""
+    """Waits briefly for more events, unless some are already there or the connection closes."""
     watch = select.poll()
     watch.register(connection, select.POLLIN)
     if not watch.poll(0):

@@ -1,7 +1,6 @@
 """The compilers for one platform: this machine's own, or those of a definition."""
 
 import os
-import platform as python_platform
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,12 +17,13 @@ from variantkit.model.policy.toolchain import (
     Packages,
     ToolkitOffer,
 )
+from variantkit.model.target import is_cross_build
 from variantkit.plan import Inputs, Planner, published_toolkits
 from variantkit.reporter import Reporter
 from variantkit.runtimes import support_for
-from variantkit.runtimes.toolkit import Toolkit, ToolkitAbsentError
+from variantkit.runtimes.support import Toolkit, ToolkitAbsentError
 from variantkit.system.files import file_digest
-from variantkit.system.machine import own_platform
+from variantkit.system.machine import own_libc, own_platform
 from variantkit.toolchains.compilers import Compilers, find_compiler, host_compilers, version_of
 from variantkit.toolchains.provision import fetch_cost, has_base, missing_targets, prefix_for, provision
 
@@ -40,7 +40,7 @@ class Toolchain:
             raise InputError(f"The {name} toolchain does not build for {platform}.", hint)
 
     def planner(self, inputs: Inputs, runtimes: Iterable[str]) -> Planner:
-        """Only the host's toolchain is looked for here; a definition plans with nothing installed."""
+        """The host's compilers are looked for now. A defined toolchain can plan before it is installed."""
         toolkits = [toolkit for runtime in runtimes for toolkit in self.toolkits(runtime)]
         return Planner(inputs, self._variants, self.platform, toolkits, self.identity(None), self.name)
 
@@ -50,7 +50,7 @@ class Toolchain:
             pinned = self._definition.identity(self.platform, toolkit.name if toolkit else None)
             return key_of(pinned, toolkit.version) if toolkit else pinned
         compilers = self.compilers(toolkit)
-        return key_of(compilers.fingerprint, compilers.toolkit.description, python_platform.libc_ver())
+        return key_of(compilers.fingerprint, compilers.toolkit.description, own_libc())
 
     def toolkits(self, runtime: str) -> list[ToolkitOffer]:
         """Empty if the runtime does not exist on this platform. Raises MissingToolchainError."""
@@ -70,7 +70,7 @@ class Toolchain:
         return [replace(offer, version=tables[offer.name].version or offer.version) for offer in defined]
 
     def _on_this_machine(self, published: list[ToolkitOffer]) -> ToolkitOffer:
-        """The one toolkit here stands in for all that are published."""
+        """The one toolkit on this machine is offered for the targets of all the published ones."""
         found = self.compilers(published[0]).toolkit
         listed = tuple(dict.fromkeys(target for offer in published for target in offer.listed))
         return replace(published[0], version=found.version, listed=listed, able=found.targets)
@@ -87,7 +87,7 @@ class Toolchain:
         return not packages or (has_base(packages) and not missing_targets(packages, targets))
 
     def cost(self, needs: Sequence[tuple[ToolkitOffer | None, Sequence[str]]]) -> Cost:
-        """Of fetching these toolkits, each for its targets."""
+        """The cost of fetching these toolkits, each for its targets."""
         if self._definition is None:
             return Cost()
         missing = [toolkit for toolkit, targets in needs if not self.is_provisioned(toolkit, targets)]
@@ -151,12 +151,12 @@ class Toolchain:
         return self._definition.runtimes[offer.name].container if self._definition else None
 
     def _refuse_cross_compiling(self, offer: ToolkitOffer) -> None:
-        if self.platform.startswith("linux/") and self.platform != own_platform():
+        if is_cross_build(self.platform, own_platform()):
             title = self._variants.runtimes[offer.runtime].title
             raise MissingToolchainError(f"{title} parts cannot be cross-compiled.", f"Build on {self.platform}.")
 
     def _is_as_defined(self, offer: ToolkitOffer, found: Toolkit) -> bool:
-        """A definition that names no version takes any that the parts' names do not contradict."""
+        """If the definition names no version, any is accepted that agrees with the version in the parts' names."""
         if self._definition is None:
             return True
         if pinned := self._definition.runtimes[offer.name].version:
@@ -181,12 +181,12 @@ class Toolchain:
 
 
 def toolchains_named(project: Project, name: str, platform: str) -> list[Toolchain]:
-    """Those that an install may use, the preferred first."""
+    """The toolchains that an install may use, the preferred one first."""
     if name != AUTO_TOOLCHAIN:
         return [Toolchain(project, name, platform)]
     portable = project.toolchain(PORTABLE_TOOLCHAIN)
     tools = portable.platforms.get(platform) if portable else None
     # Its packages run only on their own platform, and only with glibc.
-    can_fetch = tools and tools.packages and platform == own_platform() and python_platform.libc_ver()[0] == "glibc"
+    can_fetch = tools and tools.packages and platform == own_platform() and own_libc()[0] == "glibc"
     names = [HOST_TOOLCHAIN, PORTABLE_TOOLCHAIN] if can_fetch else [HOST_TOOLCHAIN]
     return [Toolchain(project, each, platform) for each in names]
