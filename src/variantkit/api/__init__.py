@@ -20,8 +20,8 @@ from variantkit.errors import CancelledError, InputError, IntegrityError, Nothin
 from variantkit.export import export as exporting
 from variantkit.export.options import Exported, ExportOptions
 from variantkit.host import detect as detecting
-from variantkit.install import install as installing
-from variantkit.install.install import Installed
+from variantkit.install import driver
+from variantkit.install.activate import Installed
 from variantkit.install.options import InstallOptions
 from variantkit.manage import cleanup, summary
 from variantkit.manage import upgrade as upgrading
@@ -102,7 +102,7 @@ def select(
             engine,
             gpu=gpu,
             cpu=cpu,
-            source=source,
+            reference=source,
             project=given.optional_path("project", project),
             hosts=[] if host is None else [given.host(host)],
             locked=given.optional_path("locked", locked),
@@ -115,7 +115,7 @@ def select(
             reset=reset,
         )
         place = given.home(home)
-        return installing.select(options.request(place), place, SILENT)
+        return driver.select(options.request(place), place, SILENT)
 
 
 def install(
@@ -150,7 +150,7 @@ def install(
             engine,
             gpu=gpu,
             cpu=cpu,
-            source=source,
+            reference=source,
             project=given.optional_path("project", project),
             hosts=[given.host(host) for host in given.items("hosts", hosts)],
             models=given.models(models),
@@ -165,7 +165,7 @@ def install(
             reset=reset,
         )
         place = given.home(home)
-        return installing.install(options.request(place), place, reporting)
+        return driver.install(options.request(place), place, reporting)
 
 
 def export(
@@ -196,7 +196,7 @@ def export(
         given.path("out", out)
         parts = InstallOptions(
             engine,
-            source=source,
+            reference=source,
             project=given.optional_path("project", project),
             hosts=[given.host(host) for host in given.items("hosts", hosts)],
             locked=given.optional_path("locked", locked),
@@ -257,7 +257,7 @@ def remove(
     """Remove every install of an engine, and its links."""
     with given.call(reporter, cancel) as reporting:
         freed = cleanup.remove(*given.engine_in(engine, home), reporting)
-    return Removed(freed.bytes, tuple(freed.running), tuple(map(Path, freed.left)))
+    return Removed(freed.bytes, tuple(freed.to_json()["running"]), tuple(map(Path, freed.left)))
 
 
 def verify(

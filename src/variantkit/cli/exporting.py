@@ -71,7 +71,7 @@ def export(
 
     install = InstallOptions(
         engine,
-        source=source,
+        reference=source,
         project=project,
         hosts=hosts or [],
         toolchain=toolchain,

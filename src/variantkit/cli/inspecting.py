@@ -59,7 +59,7 @@ def select(
 ) -> None:
     """Say what would be installed, and why not the rest."""
     from variantkit.home.home import Home
-    from variantkit.install import install as installing
+    from variantkit.install import driver
     from variantkit.install.options import InstallOptions
     from variantkit.select import rejections
 
@@ -80,7 +80,7 @@ def select(
         reset=reset,
     )
     home = Home.default()
-    preview = installing.preview(given.request(home), home, terminal)
+    preview = driver.preview(given.request(home), home, terminal)
     chosen, cost = preview.selection.to_json(), preview.cost
     for warning in chosen["warnings"]:
         terminal.warn(f"{warning}.")

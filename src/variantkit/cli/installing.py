@@ -41,14 +41,14 @@ def install(
 ) -> None:
     """Choose the parts for this machine, fetch or build them, prove them on the device, and switch."""
     from variantkit.home.home import Home
-    from variantkit.install import install as installing
+    from variantkit.install import driver
     from variantkit.install.options import InstallOptions, given_trust
 
     given = InstallOptions(
         engine,
         gpu=gpu,
         cpu=cpu,
-        source=source,
+        reference=source,
         project=project,
         hosts=hosts or [],
         models=models or [],
@@ -65,7 +65,7 @@ def install(
         reset=reset,
     )
     home = Home.default()
-    installed = installing.install(given.request(home), home, Terminal(asks=not yes))
+    installed = driver.install(given.request(home), home, Terminal(asks=not yes))
     if as_json:
         show_json(outcome_json(installed))
     else:

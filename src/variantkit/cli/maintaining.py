@@ -112,7 +112,7 @@ def verify(
     record = verified.record
     if as_json:
         tests = [asdict(proof) for proof in verified.proofs]
-        outcome = {"repaired": verified.repaired, "settled": verified.settled, "recorded": verified.recorded}
+        outcome = {"repaired": verified.repaired, "settled": verified.chose_again, "recorded": verified.recorded}
         show_json(describe(record, home) | outcome | {"tests": tests})
         return
     show(f"{record.engine.name} {record.engine.release}: {len(record.files)} files match their digests")
@@ -124,7 +124,7 @@ def verify(
             show(f"  {devices}: {proof.operators} operator tests pass, worst error {proof.worst_error:.1e}")
         for note in proof.notes:
             show(f"  {note}")
-    if verified.settled:
+    if verified.chose_again:
         verb = "this machine takes" if record.launch.table else "now set up for this machine"
         show(f"  {verb}: {' and '.join(part.name for part in (record.cpu, record.gpu) if part)}")
 
@@ -145,14 +145,16 @@ def rollback(engine: options.Engine, as_json: options.Json = False) -> None:
 
 
 def _show_freed(freed: "Freed", as_json: bool) -> None:
+    from variantkit.manage.cleanup import release_in
+
     if as_json:
-        show_json(asdict(freed))
+        show_json(freed.to_json())
         return
-    for name in freed.installs:
+    for name in map(release_in, freed.installs):
         show(f"Removed {name}")
     for path in freed.links:
         show(f"Removed {path}")
-    for name in freed.running:
+    for name in map(release_in, freed.running):
         show(f"Kept {name}, which is running; a later `variantkit gc` removes it")
     if freed.cache_in_use:
         show("Kept the cache, which another variantkit is using; run this again when that has ended")

@@ -11,7 +11,7 @@ from variantkit.cli.output import show, show_table
 from variantkit.model.install.cost import size
 
 if TYPE_CHECKING:
-    from variantkit.install.install import Installed
+    from variantkit.install.activate import Installed
 
 
 def outcome_json(installed: "Installed") -> dict[str, Any]:
@@ -35,7 +35,7 @@ def _own_command() -> str:
 
 
 def show_outcome(installed: "Installed") -> None:
-    from variantkit.home import path_links
+    from variantkit.home import links
     from variantkit.manage.example import example_command
     from variantkit.weights.models import with_models
 
@@ -55,10 +55,15 @@ def show_outcome(installed: "Installed") -> None:
     rows += [("not used", f"{each.part}: {each.reason}") for each in installed.failures]
     rows += [("note", note) for note in installed.notes]
     if record.hosts:
-        rows.append(("owed", f"the device test. On each machine, run: variantkit verify {record.engine.name}"))
+        rows.append(
+            (
+                "untested",
+                f"It has not run on its devices yet. On each machine, run: variantkit verify {record.engine.name}",
+            )
+        )
     engine, variantkit = with_models(record.engine, record.origin.project), _own_command()
     if record.programs:
-        is_linked = (installed.launcher.parent / path_links.LINKED).exists()
+        is_linked = (installed.launcher.parent / links.LINKED).exists()
         on_path = "" if is_linked else f" (`variantkit link {engine.name}` puts them on PATH)"
         rows += [("launcher", str(installed.launcher)), ("programs", ", ".join(record.programs) + on_path)]
     names = ", ".join(model.name for model in engine.models or ())

@@ -5,7 +5,7 @@ import signal
 
 from variantkit.cli.run_words import RunWords
 from variantkit.config.usual_home import usual_home
-from variantkit.launcher.paths import intact_engines, launchers_named
+from variantkit.launcher import intact_engines, launchers_named
 
 _OWN_PROGRAMS = "variantkit-"
 

@@ -83,12 +83,10 @@ def tune(
     """Time the candidates that pass here, and switch if one is clearly faster."""
     from variantkit.home.home import Home
     from variantkit.manage import tune as tuning
-    from variantkit.manage.verify import model_files
 
     home = Home.default()
     name, terminal = home.engine_named(engine), Terminal()
-    files = model_files(name, home, terminal, models or [], is_offline=offline)
-    tuned = tuning.tune(name, home, terminal, models=files, runs=runs, levels=levels, is_offline=offline)
+    tuned = tuning.tune(name, home, terminal, models=models or [], runs=runs, levels=levels, is_offline=offline)
     if as_json:
         show_json(
             {

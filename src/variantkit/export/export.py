@@ -5,15 +5,17 @@ from dataclasses import replace
 
 from variantkit.errors import InputError
 from variantkit.export.directory import earlier_export, write_directory
-from variantkit.export.held_parts import like_install
 from variantkit.export.image.image import export_image
 from variantkit.export.localai.backend import export_localai
 from variantkit.export.localai.files import METADATA, image_reference
 from variantkit.export.options import Exported, ExportRequest
 from variantkit.export.staging import staged
 from variantkit.home.home import Home
+from variantkit.install.options import InstallRequest
+from variantkit.model.install.preferences import GpuChoice
 from variantkit.reporter import Reporter
 from variantkit.system.files import user_path
+from variantkit.system.machine import own_platform
 
 
 def export_directory(request: ExportRequest, reporter: Reporter) -> Exported:
@@ -27,8 +29,8 @@ def export_directory(request: ExportRequest, reporter: Reporter) -> Exported:
             f"{out} is a LocalAI backend, which this would break.", "Use --format localai, or another --out."
         )
     with staged(request, reporter) as stage:
-        write_directory(stage.root, out, stage.contents.engine, reporter)
-    return replace(Exported.of(stage.contents, request, str(out)), launcher=out / "run.sh")
+        write_directory(stage.root, out, stage.plan.engine, reporter)
+    return replace(Exported.of(stage.plan, request, str(out)), launcher=out / "run.sh")
 
 
 _WRITERS: dict[str, Callable[[ExportRequest, Reporter], Exported]] = {
@@ -38,7 +40,22 @@ _WRITERS: dict[str, Callable[[ExportRequest, Reporter], Exported]] = {
 }
 
 
+def _like_install(request: ExportRequest, home: Home, reporter: Reporter) -> ExportRequest:
+    """Asks for the GPUs of the live install by name, so that the export has them or says why it cannot."""
+    live = home.find_live(request.install.engine)
+    if live is None or not live.gpus or live.cpu.platform != own_platform():
+        return request
+    asked, hosts, gpu = request.install.preferences, InstallRequest.like(live).hosts, live.request.gpu
+    if not hosts and not gpu.is_named:
+        gpu = GpuChoice(runtime=(live.gpu or live.gpus[0]).runtime or "auto")
+    names = ", ".join(part.name for part in live.gpus)
+    reporter.note(f"The installed {live.engine.name} has {names}, so the export is for that too. --gpu chooses others.")
+    allow_software = asked.allow_software or live.request.allow_software
+    preferences = asked.model_copy(update={"gpu": gpu, "allow_software": allow_software})
+    return replace(request, install=replace(request.install, preferences=preferences, hosts=hosts))
+
+
 def export(request: ExportRequest, reporter: Reporter) -> Exported:
     if request.follows_install:
-        request = like_install(request, Home.default(), reporter)
+        request = _like_install(request, Home.default(), reporter)
     return _WRITERS[request.format](request, reporter)

@@ -1,4 +1,4 @@
-"""What a user asked `export` for, and what came of it."""
+"""The options of `export`, and its result."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -24,10 +24,9 @@ class ExportRequest:
     base: str | None = None
     force: bool = False
     levels: Sequence[str] = ()
-    """The only CPU levels to hold beside the baseline. None means all."""
-    is_gpu_required: bool = False
+    """The only CPU levels to export beside the baseline. Empty means all."""
     follows_install: bool = False
-    """Nothing says which GPUs it is for, so the engine's install does, if there is one."""
+    """No option names a GPU or a host, so the export takes the GPUs of the engine's install, if there is one."""
 
     def writing_to(self, reference: str) -> "ExportRequest":
         return replace(self, install=replace(self.install, beside=reference))
@@ -67,12 +66,13 @@ class ExportOptions:
             raise InputError("--gpu auto goes with no other choice.", "Name each runtime or part.")
         named = [choice for choice in choices if choice.is_named]
         if named and not install.hosts:
-            # They are held whatever this machine has, so it has a say only about the CPU.
+            # The named parts are exported whatever this machine has, so the selector chooses no GPU.
             preferences = install.preferences.model_copy(update={"gpu": GpuChoice(runtime="none")})
             install = replace(install, preferences=preferences, whole_gpus=named)
+        install = replace(install, is_export=True, is_gpu_required=named == choices)
         levels = () if ALL_LEVELS in map(str.lower, self.cpus) else self.cpus
         is_open = not self.gpus and not install.hosts and choices == [GpuChoice()]
-        return ExportRequest(install, self.format, self.out, self.base, self.force, levels, named == choices, is_open)
+        return ExportRequest(install, self.format, self.out, self.base, self.force, levels, is_open)
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,8 @@ class Needs:
     macos: str | None = None
 
     @classmethod
-    def of(cls, contents: InstallPlan, beside: Sequence[Part] = ()) -> "Needs":
-        parts = [held.part for held in contents.parts]
+    def of(cls, plan: InstallPlan, beside: Sequence[Part] = ()) -> "Needs":
+        parts = [stored.part for stored in plan.parts]
         cores = [part for part in parts if part.kind == "core"]
         lowest = min((part for part in parts if part.kind == "cpu"), key=lambda part: len(part.requires.cpu_flags))
         flags = {flag for part in with_runtimes([*cores, lowest, *beside], parts) for flag in part.requires.cpu_flags}
@@ -104,36 +104,46 @@ class Needs:
 
 @dataclass(frozen=True)
 class Exported:
+    """The result of `export`."""
+
     engine: str
+    """The engine's name."""
     release: str
+    """`VERSION-REVISION`."""
     format: str
+    """`dir`, `image` or `localai`."""
     out: str
-    """A directory, or the reference of an image with its tag."""
+    """The directory that was written, or the reference of the image with its tag."""
     cpu_levels: tuple[str, ...]
+    """The CPU levels that it contains, best first."""
     gpu_parts: tuple[str, ...]
+    """The GPU parts that it contains."""
     size: int
+    """The size of its files, in bytes."""
     launcher: Path | None = None
-    """Of a directory."""
+    """The script that starts it, if it is a directory."""
     digest: str | None = None
-    """Of an image."""
+    """The digest of its manifest, if it is an image."""
     kept: Path | None = None
-    """Where the LocalAI backend whose place it took is now."""
+    """Where the LocalAI backend that it replaced was moved to."""
     gallery_entry: dict[str, str] | None = None
-    """Of a LocalAI backend's image."""
+    """The entry for a LocalAI gallery, if it is an image of a backend."""
     notes: tuple[str, ...] = ()
+    """What the user still has to do or know."""
     needs: Needs | None = None
+    """The platform, CPU flags and system libraries that a machine must have."""
 
     @classmethod
-    def of(cls, contents: InstallPlan, request: ExportRequest, out: str) -> "Exported":
+    def of(cls, plan: InstallPlan, request: ExportRequest, out: str) -> "Exported":
         return cls(
-            engine=contents.engine.name,
-            release=contents.engine.release,
+            engine=plan.engine.name,
+            release=plan.engine.release,
             format=request.format,
             out=out,
-            cpu_levels=tuple(level.name for level in contents.levels),
-            gpu_parts=tuple(gpu.name for gpu in contents.gpus),
-            size=sum(file.size for file in contents.files),
-            needs=Needs.of(contents),
+            cpu_levels=tuple(level.name for level in plan.levels),
+            gpu_parts=tuple(gpu.name for gpu in plan.gpus),
+            size=sum(file.size for file in plan.files),
+            needs=Needs.of(plan),
         )
 
     def to_json(self) -> dict[str, Any]:

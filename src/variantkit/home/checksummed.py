@@ -24,7 +24,7 @@ def write_checksummed(path: Path, value: Stored, mode: int = 0o666) -> None:
 
 
 def read_checksummed(path: Path, model: type[StoredT], way_out: str) -> StoredT:
-    """Release 0.1 wrote no checksum, so a file may lack one."""
+    """A stored file that has no checksum is accepted."""
     try:
         fields = json.loads(path.read_bytes())
         value = model.model_validate(fields)

@@ -13,7 +13,7 @@ from pydantic import Field, StringConstraints
 from variantkit.config.project import Project
 from variantkit.config.settings import home_directory
 from variantkit.errors import InputError, IntegrityError
-from variantkit.home import live_links, path_links
+from variantkit.home import current, links
 from variantkit.home.checksummed import read_checksummed, write_checksummed
 from variantkit.home.ownership import PENDING, RECORD, delete_files, entries, files_of_install, remove_if_empty
 from variantkit.launcher.script import CONF
@@ -31,7 +31,7 @@ class Seen(Stored):
 
     format: Format = 1
     releases: dict[str, Annotated[str, StringConstraints(pattern=rf"^{_RELEASE}$")]] = Field(default={})
-    yanked: dict[str, tuple[str, ...]] | None = Field(default=None, description="Those that it has gone back from.")
+    yanked: dict[str, tuple[str, ...]] = Field(default={}, description="Releases that it has withdrawn since.")
 
 
 def _number(name: str) -> int:
@@ -84,13 +84,11 @@ class Home:
         return sorted(found, key=lambda path: _number(path.name))
 
     def _is_installed(self, engine: str) -> bool:
-        """Also if some of its links are lost: it is then damaged, and nothing of it is garbage."""
+        """True even if `current`, `run.sh` or `bin` is lost. The engine is then damaged, and `gc` must keep it."""
         directory = self.engine_directory(engine)
-        if live_links.is_own_link(directory / live_links.CURRENT):
+        if current.is_own(directory / current.CURRENT):
             return True
-        has_links = os.path.lexists(directory / live_links.CURRENT) or any(
-            map(live_links.is_own_link, entries(directory))
-        )
+        has_links = os.path.lexists(directory / current.CURRENT) or any(map(current.is_own, entries(directory)))
         return has_links and any(not (path / PENDING).exists() for path in self.installs(engine))
 
     def engines(self) -> list[str]:
@@ -110,11 +108,11 @@ class Home:
 
     def live_id(self, engine: str) -> str | None:
         """None if `current` leads to no install."""
-        current = self.engine_directory(engine) / live_links.CURRENT
-        name = Path(os.path.realpath(current)).name
-        if name == live_links.CURRENT:  # a copy of the home that followed links
+        pointer = self.engine_directory(engine) / current.CURRENT
+        name = Path(os.path.realpath(pointer)).name
+        if name == current.CURRENT:  # a copy of the home that followed links
             with suppress(IntegrityError):
-                name = read_checksummed(current / RECORD, InstallRecord, "").id
+                name = read_checksummed(pointer / RECORD, InstallRecord, "").id
         return name if _is_install(self.directory(engine, name)) else None
 
     def engine_named(self, text: str) -> str:
@@ -131,8 +129,8 @@ class Home:
         self.require_installed(engine)
         install = self.live_id(engine)
         if install is None:
-            current = self.engine_directory(engine) / live_links.CURRENT
-            raise IntegrityError(f"{current} does not lead to an install.", _way_out(engine))
+            pointer = self.engine_directory(engine) / current.CURRENT
+            raise IntegrityError(f"{pointer} does not lead to an install.", _way_out(engine))
         return self.read(self.directory(engine, install))
 
     def find_live(self, engine: str) -> InstallRecord | None:
@@ -177,21 +175,21 @@ class Home:
         for engine in self.folders():
             for directory in (self.engine_directory(engine), *self.installs(engine)):
                 remove_temporaries(directory)
-            self._settle_pending(engine)
+            self._finish_or_delete_pending(engine)
 
-    def _settle_pending(self, engine: str) -> None:
+    def _finish_or_delete_pending(self, engine: str) -> None:
         for directory in (path for path in self.installs(engine) if (path / PENDING).exists()):
             if directory.name == self.live_id(engine):
                 (directory / PENDING).unlink()
                 continue
             if not self._is_installed(engine):
-                live_links.remove_links(self.engine_directory(engine), None)
+                current.remove(self.engine_directory(engine), None)
             self.delete(directory)
 
     def switch(self, engine: str, install: str, reporter: Reporter) -> None:
-        live_links.make_links(self.engine_directory(engine), install, self.find_live(engine), reporter)
+        current.point_to(self.engine_directory(engine), install, self.find_live(engine), reporter)
         if live := self.find_live(engine):
-            path_links.follow(self.engine_directory(engine), live.programs, reporter)
+            links.follow(self.engine_directory(engine), live.programs, reporter)
 
     def add_and_switch(self, staged: Path, record: InstallRecord, reporter: Reporter) -> None:
         (staged / PENDING).touch()
@@ -206,7 +204,7 @@ class Home:
         (final / PENDING).unlink()
 
     def amend(self, record: InstallRecord, origin: Origin) -> InstallRecord:
-        """Changes what is required of an install's successors, and none of its files. The home must be locked."""
+        """Changes the requirements that later installs inherit, and no other file. The home must be locked."""
         amended = record.model_copy(update={"origin": origin})
         if amended != record:
             write_checksummed(self.directory(record.engine.name, record.id) / RECORD, amended)
@@ -225,8 +223,8 @@ class Home:
 
     def remember(self, name: str, release: str, yanked: Sequence[str] = ()) -> None:
         seen = self.seen()
-        all_yanked = seen.yanked or {}
+        all_yanked = dict(seen.yanked)
         if yanked:
             all_yanked |= {name: tuple(sorted({*all_yanked.get(name, ()), *yanked}))}
-        remembered = Seen(releases=seen.releases | {name: release}, yanked=all_yanked or None)
+        remembered = Seen(releases=seen.releases | {name: release}, yanked=all_yanked)
         write_checksummed(self.root / "seen.json", remembered)

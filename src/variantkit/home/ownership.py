@@ -1,5 +1,6 @@
-"""Tells variantkit's files from those that a user keeps among them, and deletes only the first."""
+"""Decides what may be deleted: only files that variantkit made, and no install that is running."""
 
+import fcntl
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -83,3 +84,30 @@ def delete_files(root: Path, files: Iterable[Path]) -> int:
         remove_if_empty(*(Path(directory) for directory, _, _ in os.walk(folder, topdown=False)))
     remove_if_empty(root)
     return freed
+
+
+def _is_locked(directory: Path) -> bool:
+    """The loader holds a shared lock on its conf file for as long as the engine runs."""
+    try:
+        with (directory / CONF).open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        pass
+    return False
+
+
+def _is_mapped(directory: Path) -> bool:
+    """Under an emulator or in an embedding program, the process's executable is another, but it maps these files."""
+    prefix = b" %s/" % os.fsencode(directory.resolve()).replace(b"\n", rb"\012")
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if prefix in (process / "maps").read_bytes():
+                return True
+    return False
+
+
+def is_running(directory: Path) -> bool:
+    """Some packed programs have no loader to take the lock, so the processes' mapped files are checked too."""
+    return _is_locked(directory) or _is_mapped(directory)

@@ -3,16 +3,15 @@
 import os
 import shutil
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import IO, cast
 
-import zstandard
-
+from variantkit.archives.compression import ChunkReader, chunks_of, decompressed, read_exactly
 from variantkit.archives.extraction import ArchiveError, extract, tar_entries
 from variantkit.config.settings import cache_directory
 from variantkit.errors import IntegrityError, VariantkitError
 from variantkit.home.home import Home
-from variantkit.model.install.record import HeldPart
+from variantkit.model.install.record import StoredPart
 from variantkit.model.release.part import FileRecord
 from variantkit.net.parallel import in_parallel
 from variantkit.oci.blobs import cached_path, drain, use_blob
@@ -20,10 +19,10 @@ from variantkit.oci.repository import Repository
 from variantkit.oci.spec import Descriptor, Manifest
 from variantkit.repo.artifacts import PartConfig
 from variantkit.reporter import Reporter
-from variantkit.system.files import CHUNK, file_digest, flush, scratch_directory
+from variantkit.system.files import file_digest, flush, scratch_directory
 
 PartContents = tuple[Manifest, PartConfig]
-_MAX_WINDOW = 1 << 27
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _SPARE_BYTES = 1 << 20
 
 
@@ -64,27 +63,20 @@ def require_space(home: Home, unpacked: int, downloaded: int) -> None:
             )
 
 
-class _Reader:
-    """A file-like view of chunks, for a consumer that takes whatever size it is given."""
-
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
-
-    def read(self, _size: int) -> bytes:
-        return next(self._chunks, b"")
+def _zstd_only(layer: ChunkReader) -> ChunkReader:
+    """`decompressed` takes other formats too, and xz has no limit on the memory that it asks for."""
+    if read_exactly(len(_ZSTD_MAGIC), layer) != _ZSTD_MAGIC:
+        raise ArchiveError("it does not decompress (it is not zstd)")
+    return ChunkReader(chain([_ZSTD_MAGIC], chunks_of(layer)))
 
 
 def _unpack(chunks: Iterator[bytes], files: Sequence[FileRecord], target: Path) -> None:
-    decompressor = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW)
-    stream = decompressor.stream_reader(cast("IO[bytes]", _Reader(chunks)), read_size=CHUNK, read_across_frames=True)
     try:
+        tar = ChunkReader(decompressed(_zstd_only(ChunkReader(chunks))))
         # Twice the files leaves room for their directories.
-        extract(tar_entries(stream), target, max_bytes=sum(file.size for file in files), max_entries=2 * len(files))
-    except zstandard.ZstdError as error:
-        drain(chunks)  # a wrong digest is the better explanation
-        raise ArchiveError(f"it does not decompress ({error})") from None
+        extract(tar_entries(tar), target, max_bytes=sum(file.size for file in files), max_entries=2 * len(files))
     except ArchiveError:
-        drain(chunks)
+        drain(chunks)  # a wrong digest is the better explanation
         raise
     drain(chunks)
     found = {path.relative_to(target).as_posix(): path.stat().st_size for path in target.rglob("*") if path.is_file()}
@@ -94,19 +86,19 @@ def _unpack(chunks: Iterator[bytes], files: Sequence[FileRecord], target: Path) 
         flush(target / file.path)
 
 
-def _fetch_layer(home: Home, source: Repository, layer: Descriptor, held: HeldPart, reporter: Reporter) -> None:
+def _fetch_layer(home: Home, source: Repository, layer: Descriptor, stored: StoredPart, reporter: Reporter) -> None:
     final = layer_directory(home, layer.digest)
 
     def unpack(chunks: Iterator[bytes]) -> None:
         with scratch_directory(home.temporary) as scratch:
-            _unpack(chunks, held.layers[layer.digest], scratch)
+            _unpack(chunks, stored.layers[layer.digest], scratch)
             # File by file is safe: a layer is checked against its digests before each use.
-            for file in held.layers[layer.digest]:
+            for file in stored.layers[layer.digest]:
                 (final / file.path).parent.mkdir(parents=True, exist_ok=True)
                 (scratch / file.path).replace(final / file.path)
 
     verb = "Unpacking" if _is_at_hand(source, layer) else "Fetching"
-    with reporter.task(f"{verb} {held.part.name}", "bytes") as progress:
+    with reporter.task(f"{verb} {stored.part.name}", "bytes") as progress:
         use_blob(source, layer, progress, unpack)
 
 
@@ -115,23 +107,23 @@ def _is_at_hand(source: Repository, layer: Descriptor) -> bool:
 
 
 def download_size(home: Home, source: Repository, manifest: Manifest) -> int:
-    """Taking what the store holds to be intact."""
+    """It assumes that the layers in the store are intact."""
     absent = (layer for layer in manifest.layers if not layer_directory(home, layer.digest).exists())
     return sum(layer.size for layer in absent if not _is_at_hand(source, layer))
 
 
-def fetch(home: Home, source: Repository, contents: Sequence[PartContents], reporter: Reporter) -> list[HeldPart]:
+def fetch(home: Home, source: Repository, contents: Sequence[PartContents], reporter: Reporter) -> list[StoredPart]:
     """Download, check and unpack in one pass, skipping layers that the store holds intact."""
     parts, missing = [], {}
     for manifest, config in contents:
-        held = HeldPart(part=config.part, layers=config.files)
-        parts.append(held)
+        stored = StoredPart(part=config.part, layers=config.files)
+        parts.append(stored)
         for layer in manifest.layers:
-            if damaged(layer_directory(home, layer.digest), held.layers[layer.digest]):
-                missing[layer.digest] = (layer, held)
+            if damaged(layer_directory(home, layer.digest), stored.layers[layer.digest]):
+                missing[layer.digest] = (layer, stored)
     require_space(
         home,
-        unpacked=sum(file.size for layer, held in missing.values() for file in held.layers[layer.digest]),
+        unpacked=sum(file.size for layer, stored in missing.values() for file in stored.layers[layer.digest]),
         downloaded=sum(layer.size for layer, _ in missing.values() if not _is_at_hand(source, layer)),
     )
     largest_first = sorted(missing.values(), key=lambda each: each[0].size, reverse=True)

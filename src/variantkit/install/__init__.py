@@ -1,1 +1,1 @@
-"""An install is five steps: resolve, select, assemble, prove and activate. The other commands are made of the same."""
+"""An install is five steps: resolve, select, assemble, prove and activate. `driver.py` runs them."""

@@ -12,7 +12,7 @@ from variantkit.home.home import Home
 from variantkit.install.part_source import PartSource
 from variantkit.install.source_plan import SourcePlan
 from variantkit.model.install.cost import Cost
-from variantkit.model.install.record import HeldPart
+from variantkit.model.install.record import StoredPart
 from variantkit.model.recipe.tables import PAGE_TOOLCHAIN
 from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import Part
@@ -50,12 +50,13 @@ class BuiltParts(PartSource):
         self.unavailable = plan.unavailable
         self.has_portable_fallback = len(builders) > 1
         self._why_no_tls: str | None = None
-        if is_offline and (tls := self._owed_tls()) and tls.cost().downloads:
+        self._missing_toolchains: set[str] = set()
+        if is_offline and (tls := self._needed_tls()) and tls.cost().downloads:
             self._drop_tls("The TLS library is not in the cache, and --offline fetches nothing.")
 
-    def _owed_tls(self) -> TlsSource | None:
-        owed = (each.tls for each in self._planned.values() if each.tls and not self._packer.existing(each.part))
-        return next(map(TlsSource, owed), None)
+    def _needed_tls(self) -> TlsSource | None:
+        needed = (each.tls for each in self._planned.values() if each.tls and not self._packer.existing(each.part))
+        return next(map(TlsSource, needed), None)
 
     def _drop_tls(self, reason: str) -> None:
         plain = {key: each.without_tls for key, each in self._planned.items() if each.without_tls}
@@ -65,7 +66,7 @@ class BuiltParts(PartSource):
         self._why_no_tls = reason
 
     def fetch_optional(self) -> bool:
-        if tls := self._owed_tls():
+        if tls := self._needed_tls():
             try:
                 tls.fetch(self.reporter)
             except BuildError as error:
@@ -91,7 +92,7 @@ class BuiltParts(PartSource):
             self._do_without_page(error)
         return super().affordable_pages()
 
-    def obtain_pages(self) -> list[HeldPart]:
+    def obtain_pages(self) -> list[StoredPart]:
         """The engine works without its page, so a page that does not build is no reason to fail."""
         try:
             return super().obtain_pages()
@@ -103,11 +104,14 @@ class BuiltParts(PartSource):
         builder, planned = self._builders[part.toolchain], self._planned[part.key]
         core = next(each for each in self.candidates if each.kind == "core")
         if part.toolchain != core.toolchain and not self._packer.existing(part):
-            # A second toolchain is only for speed, so to be without it is no reason to fail.
+            # A second toolchain only adds speed, so the install goes on without it.
+            if part.toolchain in self._missing_toolchains:
+                return False
             try:
                 builder.toolchain.provision(None, self.reporter)
             except BuildError as error:
                 self.reporter.warn(f"Not building {part.name}. {error.message}")
+                self._missing_toolchains.add(part.toolchain)
                 return False
         return builder.can_compile(planned)
 
@@ -129,7 +133,7 @@ class BuiltParts(PartSource):
         if lack := shortage(cost):
             raise BuildError(f"Cannot build {self.engine.name} here: {lack}.")
 
-    def _get(self, parts: Sequence[Part]) -> list[HeldPart]:
+    def _get(self, parts: Sequence[Part]) -> list[StoredPart]:
         store.require_executable(cache_directory(), "VARIANTKIT_CACHE")
         built = [each for builder, planned in self._by_builder(parts) for each in builder.build(planned)]
         layout = self._packer.out

@@ -1,133 +1,278 @@
-"""Assembles and proves the selector's ranking, best first, until a candidate passes."""
+"""Goes down the selector's ranking, and leaves the best candidate in the directory.
+
+For this machine, that is the first one that passes its tests. For other hosts, it is the first one that can be had.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from variantkit.errors import BuildError, NothingFitsError
-from variantkit.install.assemble import assembled
-from variantkit.install.gather import gather, gpu_launch
+from variantkit.install.assemble import Assembly, obtain_plan
+from variantkit.install.launch import gpu_launch, with_choice_at_launch
 from variantkit.install.prove import failure_in, prove, rule_out_bad_model, times_slower_than_cpu
 from variantkit.install.resolve import Resolved
 from variantkit.model.host import Host
-from variantkit.model.install.preferences import GpuChoice
+from variantkit.model.install.preferences import GpuChoice, Preferences
 from variantkit.model.install.record import GpuLaunch, InstallPlan, Launch
-from variantkit.model.release.part import Part
+from variantkit.model.release.part import Part, with_runtimes
 from variantkit.model.verdict import Cause, Refusal
-from variantkit.reporter import Reporter
 from variantkit.select import GpuOption, Rejection, Selection, Selector, UnfitError
+from variantkit.select.fleet import common_gpu
 from variantkit.selftest.operators import Proof
 
 
-def measured_refusal(contents: InstallPlan, host: Host, resolved: Resolved) -> Refusal | None:
-    """A part built here was chosen by its plan; its bytes, or its vendor's, may ask for more."""
-    gpu = GpuChoice(runtime=contents.gpu.runtime or "auto") if contents.gpu else GpuChoice()
-    preferences = resolved.request.preferences.model_copy(update={"gpu": gpu, "cpu": contents.cpu.name})
-    parts = [held.part for held in contents.parts]
+class BuiltUnfitError(NothingFitsError):
+    """The files that were built need more than was planned, and another host lacks it."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        message = f"What was built does not run on one of the hosts: {refusal.reason}."
+        super().__init__(message, "Build with --toolchain portable.")
+        self.refusal = refusal
+
+
+@dataclass
+class Stage:
+    """An install between `select` and `activate`."""
+
+    resolved: Resolved
+    selections: Sequence[Selection]
+    """One for each host."""
+    directory: Assembly
+    models: Sequence[Path]
+    failures: list[Rejection] = field(default_factory=list)
+    """The candidates that were tried and given up."""
+    notes: list[str] = field(default_factory=list)
+    """What the tests said of the candidate that passed."""
+
+    def preferring(self, preferences: Preferences) -> "Stage":
+        """A new selection, in the same directory."""
+        resolved = self.resolved.preferring(preferences)
+        return Stage(resolved, resolved.select(), self.directory, self.models)
+
+    @cached_property
+    def _fallback_levels(self) -> list[Part]:
+        resolved, selection = self.resolved, self.selections[0]
+        if not resolved.request.preferences.all_levels:
+            return [selection.cpus[-1]]
+        offered = resolved.all_levels(selection.core)
+        levels = list(filter(resolved.source.can_obtain, offered))
+        if left_out := [level.name for level in offered if level not in levels]:
+            resolved.reporter.warn(f"Leaving out {', '.join(left_out)}, which this compiler cannot build.")
+        return resolved.best_first(levels)
+
+    def plan(self, launch: Launch, extra: Sequence[Part] = ()) -> InstallPlan:
+        """Fetches or builds all that this candidate would go live with, so that no part is added after its test."""
+        failed = {failure.part for failure in self.failures}
+        levels = [level for level in self._fallback_levels if level.name not in failed]
+        parts = [*levels, *extra, *self.resolved.extra_parts]
+        return obtain_plan(self.resolved.source, self.selections[0].core, launch, parts)
+
+    def test(self, launch: Launch, models: Sequence[Path] = ()) -> list[Proof]:
+        """Steps three and four for one candidate. `launch` should name no fallback, which would hide a failure."""
+        plan = self.plan(launch)
+        if refusal := _measured_refusal(plan, self.resolved.hosts[0], self.resolved):
+            return [Proof(failure=refusal.reason)]
+        with self.resolved.reporter.task(f"Testing {(plan.gpu or plan.cpu).name}"):
+            self.directory.update(plan)
+            proofs = prove(self.directory.root, plan, models)
+            rule_out_bad_model(proofs[-1], plan, self.directory, models)
+        return proofs
+
+    def accepts(self, part: Part, proofs: Sequence[Proof]) -> bool:
+        """Remembers the reason if it does not."""
+        if failure := failure_in(proofs):
+            self.failures.append(Rejection(part.name, Cause.SELF_TEST, failure))
+        return not failure
+
+
+def assemble_best(stage: Stage) -> None:
+    """Steps three and four. Raises NothingFitsError if no candidate will do."""
+    resolved = stage.resolved
+    plan = _best_for_other_hosts(stage) if resolved.request.hosts else _best_for_this_machine(stage)
+    if resolved.installed:
+        # The table would go on offering a part that failed here, so it is kept only if none did.
+        before = resolved.installed.launch
+        if before.table and not stage.failures:
+            plan = resolved.installed.launching(plan.launch).changing_launch(table=before.table, spare=before.spare)
+    elif resolved.request.preferences.all_levels or len(resolved.hosts) > 1:
+        plan = with_choice_at_launch(plan, resolved)
+    stage.directory.update(plan)
+
+
+def _measured_refusal(plan: InstallPlan, host: Host, resolved: Resolved) -> Refusal | None:
+    """A part that is built here was selected by what it was planned to need. Its files may need more."""
+    gpu = GpuChoice(runtime=plan.gpu.runtime or "auto") if plan.gpu else GpuChoice()
+    preferences = resolved.request.preferences.model_copy(update={"gpu": gpu, "cpu": plan.cpu.name})
+    loaded = [*plan.parts_of_kind("core"), plan.cpu, *filter(None, [plan.gpu])]
+    parts = with_runtimes(loaded, (stored.part for stored in plan.parts))
     try:
-        Selector(contents.engine.name, host, parts, resolved.variants, preferences).select()
+        Selector(plan.engine.name, host, parts, resolved.variants, preferences).select()
     except UnfitError as error:
         return error.refusal
     return None
 
 
-@dataclass
-class CandidateTester:
-    resolved: Resolved
-    selection: Selection
-    reporter: Reporter
-    failures: list[Rejection] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """Of the candidate that passed."""
+def _best_for_this_machine(stage: Stage) -> InstallPlan:
+    level = _best_level(stage)
+    spare = _spare_level(stage, level)
+    gpu = _best_gpu(stage, level)
+    plan = stage.plan(Launch(cpus=(level.key,), spare=spare, gpu=gpu, gpu_required=stage.resolved.request.requires_gpu))
+    if stage.resolved.request.whole_gpus:
+        _test_exported_gpus(stage, plan)
+    return plan
 
-    def gather(self, launch: Launch, extra: Sequence[Part] = ()) -> InstallPlan:
-        return gather(self.resolved.source, self.selection.core, launch, extra)
 
-    def test(self, contents: InstallPlan, models: Sequence[Path]) -> list[Proof]:
-        source = self.resolved.source
-        if refusal := measured_refusal(contents, self.resolved.hosts[0], self.resolved):
-            return [Proof(failure=refusal.reason)]
-        with self.reporter.task(f"Testing {(contents.gpu or contents.cpu).name}"):
-            with assembled(contents, source) as directory:
-                proofs = prove(directory, contents, models)
-            rule_out_bad_model(proofs[-1], contents, source, models)
-        return proofs
+def _none_passed(stage: Stage, what: str) -> NothingFitsError:
+    reasons = "".join(f"\n  {each.part}: {each.reason}" for each in stage.failures)
+    hint = "Nothing was changed. Run `variantkit doctor`."
+    return NothingFitsError(f"No {what} passed on this machine:{reasons}", hint)
 
-    def _accept(self, part: Part, proofs: Sequence[Proof]) -> bool:
-        if failure := failure_in(proofs):
-            self.failures.append(Rejection(part.name, Cause.SELF_TEST, failure))
-        return not failure
 
-    def _none_passed(self, what: str) -> NothingFitsError:
-        reasons = "".join(f"\n  {each.part}: {each.reason}" for each in self.failures)
-        hint = "Nothing was changed. Run `variantkit doctor`."
-        return NothingFitsError(f"No {what} passed on this machine:{reasons}", hint)
+def _best_level(stage: Stage) -> Part:
+    levels = stage.selections[0].cpus
+    for level in levels[:1] if stage.resolved.request.preferences.cpu else levels:
+        if stage.resolved.source.can_obtain(level):
+            proofs = stage.test(Launch(cpus=(level.key,)), stage.models)
+        else:
+            proofs = [Proof(failure="this compiler cannot build it")]
+        if stage.accepts(level, proofs):
+            stage.notes = [note for proof in proofs for note in proof.notes]
+            return level
+    raise _none_passed(stage, "CPU level")
 
-    def _best_level(self) -> Part:
-        request, levels = self.resolved.request, self.selection.cpus
-        for level in levels[:1] if request.preferences.cpu else levels:
-            if self.resolved.source.can_obtain(level):
-                # With the baseline, so that the two are fetched or built together.
-                proofs = self.test(self.gather(Launch(cpus=(level.key,)), levels[-1:]), request.models)
-            else:
-                proofs = [Proof(failure="this compiler cannot build it")]
-            if self._accept(level, proofs):
-                self.notes = [note for proof in proofs for note in proof.notes]
-                return level
-        raise self._none_passed("CPU level")
 
-    def _is_too_slow(self, option: GpuOption, contents: InstallPlan) -> bool:
-        """Only an integrated GPU is timed, and only if neither the user nor `tune` chose it."""
-        preferences, runtime = self.resolved.request.preferences, option.part.runtime
-        is_chosen = preferences.gpu.is_named or preferences.fastest_gpu == runtime
-        if is_chosen or not option.is_integrated:
-            return False
-        limit = self.resolved.variants.integrated_gpus.slowest
-        with self.reporter.task(f"Timing {option.part.name}"), assembled(contents, self.resolved.source) as directory:
-            ratio = times_slower_than_cpu(directory, option.launch.backend, limit)
-        if ratio:
-            reason = f"it took {ratio:.1f} times as long as the CPU; --gpu {runtime} uses it all the same"
-            self.failures.append(Rejection(option.part.name, Cause.TOO_SLOW, reason))
-        return ratio is not None
-
-    def _test_gpu(self, option: GpuOption, level: Part) -> GpuLaunch | None:
-        request = self.resolved.request
-        gpu = gpu_launch(option, request.preferences)
-        try:
-            contents = self.gather(Launch(cpus=(level.key,), gpu=gpu, gpu_required=True))
-        except BuildError as error:
-            if request.preferences.gpu.is_named and option is self.selection.gpus[-1]:
-                raise
-            self._accept(option.part, [Proof(failure=f"{error.message}\n{error.hint}")])
-            return None
-        proofs = self.test(contents, request.models)
-        if not self._accept(option.part, proofs) or self._is_too_slow(option, contents):
-            return None
-        for warning in option.warnings:
-            self.reporter.warn(f"{warning}.")
-        self.notes = [note for proof in proofs for note in proof.notes]
-        return gpu.model_copy(update={"proven": tuple(dict.fromkeys(proofs[0].devices.values()))})
-
-    def _best_gpu(self, level: Part) -> GpuLaunch | None:
-        for option in self.selection.gpus:
-            if gpu := self._test_gpu(option, level):
-                return gpu
-        choice = self.resolved.request.preferences.gpu
-        if choice.is_named:
-            raise self._none_passed(f"{choice} part")
+def _spare_level(stage: Stage, level: Part) -> str | None:
+    """The baseline's key, if it passes too. It is ten times slower, so no model is run on it."""
+    baseline = stage.selections[0].cpus[-1]
+    if baseline == level:
         return None
+    return baseline.key if stage.accepts(baseline, stage.test(Launch(cpus=(baseline.key,)))) else None
 
-    def _spare(self, level: Part) -> str | None:
-        """The baseline, if it passes too. It is ten times slower, so no model is run on it."""
-        baseline = self.selection.cpus[-1]
-        if baseline == level:
-            return None
-        proofs = self.test(self.gather(Launch(cpus=(baseline.key,))), models=())
-        return baseline.key if self._accept(baseline, proofs) else None
 
-    def best_passing(self, keep: Sequence[Part] = ()) -> InstallPlan:
-        """`keep` are parts to hold on to, though this machine does not use them."""
-        level = self._best_level()
-        gpu = self._best_gpu(level)
-        is_required = self.resolved.request.preferences.gpu.is_named
-        return self.gather(Launch(cpus=(level.key,), spare=self._spare(level), gpu=gpu, gpu_required=is_required), keep)
+def _best_gpu(stage: Stage, level: Part) -> GpuLaunch | None:
+    for option in stage.selections[0].gpus:
+        if gpu := _try_gpu(stage, option, level):
+            return gpu
+    choice = stage.resolved.request.preferences.gpu
+    if choice.is_named:
+        raise _none_passed(stage, f"{choice} part")
+    return None
+
+
+def _try_gpu(stage: Stage, option: GpuOption, level: Part) -> GpuLaunch | None:
+    """How to launch it, if it passes."""
+    preferences = stage.resolved.request.preferences
+    gpu = gpu_launch(option, preferences)
+    try:
+        proofs = stage.test(Launch(cpus=(level.key,), gpu=gpu, gpu_required=True), stage.models)
+    except BuildError as error:
+        if preferences.gpu.is_named and option is stage.selections[0].gpus[-1]:
+            raise
+        proofs = [Proof(failure=f"{error.message}\n{error.hint}")]
+    if not stage.accepts(option.part, proofs) or _is_too_slow(stage, option):
+        return None
+    for warning in option.warnings:
+        stage.resolved.reporter.warn(f"{warning}.")
+    stage.notes = [note for proof in proofs for note in proof.notes]
+    return gpu.model_copy(update={"proven": tuple(dict.fromkeys(proofs[0].devices.values()))})
+
+
+def _is_too_slow(stage: Stage, option: GpuOption) -> bool:
+    """Times the GPU that was just tested, if it is integrated and neither the user nor `tune` chose it."""
+    resolved, runtime = stage.resolved, option.part.runtime
+    preferences = resolved.request.preferences
+    if preferences.gpu.is_named or preferences.fastest_gpu == runtime or not option.is_integrated:
+        return False
+    limit = resolved.variants.integrated_gpus.slowest
+    with resolved.reporter.task(f"Timing {option.part.name}"):
+        ratio = times_slower_than_cpu(stage.directory.root, option.launch.backend, limit)
+    if ratio:
+        reason = f"it took {ratio:.1f} times as long as the CPU; --gpu {runtime} uses it anyway"
+        stage.failures.append(Rejection(option.part.name, Cause.TOO_SLOW, reason))
+    return ratio is not None
+
+
+def _test_exported_gpus(stage: Stage, plan: InstallPlan) -> None:
+    """Tests each GPU part that this machine has a device for. The others are meant for other machines."""
+    resolved, gpus = stage.resolved, plan.parts_of_kind("gpu")
+    untested = [gpu.name for gpu in gpus]
+    for runtime in dict.fromkeys(gpu.runtime or "auto" for gpu in gpus):
+        # The runtime is named, because a launch with no other device also uses one that `auto` would skip.
+        preferences = resolved.request.preferences.model_copy(update={"gpu": GpuChoice(runtime=runtime)})
+        for option in resolved.preferring(preferences).selectors()[0].rank_gpus(gpus)[0]:
+            launch = Launch(cpus=plan.launch.cpus, gpu=gpu_launch(option, preferences), gpu_required=True)
+            if failure := failure_in(stage.test(launch)):
+                raise NothingFitsError(
+                    f"{option.part.name} does not pass on this machine, so nothing was exported: {failure}.",
+                    "Run `variantkit doctor`, or leave it out of --gpu. To export for other machines, use --host FILE.",
+                )
+            untested.remove(option.part.name)
+    if untested:
+        resolved.reporter.note(f"Not tested, as this machine has no device for it: {', '.join(untested)}.")
+
+
+def _best_for_other_hosts(stage: Stage) -> InstallPlan:
+    """Nothing can be tested here, so each host's best parts are only checked against its profile."""
+    resolved, first = stage.resolved, stage.selections[0]
+    levels = {next(filter(resolved.source.can_obtain, selection.cpus)) for selection in stage.selections}
+    cpus = tuple(level.key for level in resolved.best_first(levels))
+    spare = None if first.cpus[-1] in levels else first.cpus[-1].key
+    # This comes before the other parts, whose build takes far longer.
+    _require_fit(stage, obtain_plan(resolved.source, first.core, Launch(cpus=cpus, spare=spare)))
+    common, choices = _obtain_gpus(stage)
+    launch = Launch(
+        cpus=cpus,
+        spare=spare,
+        gpu=gpu_launch(common, resolved.request.preferences) if common else None,
+        gpu_required=resolved.request.requires_gpu,
+        unsettled=bool(choices) and common is None,
+    )
+    plan = stage.plan(launch, [] if common else [option.part for option in choices])
+    _require_fit(stage, plan)
+    for warning in dict.fromkeys(warning for option in choices for warning in option.warnings):
+        resolved.reporter.warn(f"{warning}.")
+    return plan
+
+
+def _require_fit(stage: Stage, plan: InstallPlan) -> None:
+    for host, selection in zip(stage.resolved.hosts, stage.selections, strict=True):
+        level = next(level for level in selection.cpus if level.key in plan.launch.cpus)
+        on_host = plan.launching(Launch(cpus=(level.key,), gpu=plan.launch.gpu if selection.gpus else None))
+        refusal = _measured_refusal(on_host, host, stage.resolved)
+        if refusal and plan.engine.foreign:
+            # Packed binaries were selected by their measured needs, so the cause is what variantkit added to them.
+            raise NothingFitsError(
+                f"With this variantkit's loader and self-test, it does not run on one of the hosts: {refusal.reason}.",
+                "Run this command on that host, or with a variantkit wheel that was built on a system as old.",
+            )
+        if refusal:
+            raise BuiltUnfitError(refusal)
+
+
+def _obtain_gpus(stage: Stage) -> tuple[GpuOption | None, list[GpuOption]]:
+    """The part that serves every host, if there is one, and each host's own choice."""
+    while True:
+        choices = [selection.gpus[0] for selection in stage.selections if selection.gpus]
+        common = common_gpu(stage.resolved.selectors(), stage.selections)
+        if all(_obtain_gpu(stage, option.part) for option in ([common] if common else choices)):
+            return common, choices
+
+
+def _obtain_gpu(stage: Stage, part: Part) -> bool:
+    """If it cannot be built, the parts of its toolkit are taken out of every host's selection."""
+    source = stage.resolved.source
+    try:
+        source.obtain(with_runtimes([part], source.candidates))
+    except BuildError as error:
+        if stage.resolved.request.preferences.gpu.is_named:
+            raise
+        stage.failures.append(Rejection(part.name, Cause.TOOLCHAIN, f"{error.message}\n{error.hint}"))
+        failed = (part.runtime, part.generation)
+        stage.selections = [
+            replace(each, gpus=tuple(gpu for gpu in each.gpus if (gpu.part.runtime, gpu.part.generation) != failed))
+            for each in stage.selections
+        ]
+        return False
+    return True

@@ -1,4 +1,4 @@
-"""What a user typed for `select` or `install`, and the request that it means with their settings."""
+"""Turns the options that a user typed into a request, with their settings and their earlier requirements applied."""
 
 import re
 from collections.abc import Sequence
@@ -29,38 +29,51 @@ ALL_LEVELS = "all"
 
 @dataclass(frozen=True)
 class InstallRequest:
+    """What to install, from where, and for which machines."""
+
     engine: str
     origin: Origin
     preferences: Preferences
     version: str | None = None
-    """If one is named, it stands in for the origin's channel."""
+    """If set, it is used in place of the origin's channel."""
     digest: str | None = None
-    """The index that a lock file, or an install that is being mended, demands."""
+    """The digest that the release must have, because of a lock file or because an install is being repaired."""
+    is_locked: bool = False
+    """Whether `digest` comes from a lock file."""
     is_remembered: bool = False
-    """An install names its repository, and the command does not, so a password may be meant for another."""
+    """The repository comes from an earlier install, not from the command. A password may then be meant for another."""
     hosts: Sequence[Host] = ()
     """Other machines to install for; none means this one."""
-    wanted_models: Sequence[str | Path] = ()
-    """As --model takes them. They become `models` once the release says what its names mean."""
-    models: Sequence[Path] = ()
+    models: Sequence[str | Path] = ()
+    """To test each candidate with, as --model takes them."""
     login: Credentials | None = None
     beside: str | None = None
     """A REF that the command writes to. The login is then for its host alone."""
     write_lock: Path | None = None
     is_offline: bool = False
     whole_gpus: Sequence[GpuChoice] = ()
-    """Parts to offer though no host has a device for them. A runtime stands for all its targets."""
+    """GPU parts to export although no host has a device for them. A runtime stands for all its targets."""
+    is_export: bool = False
+    is_gpu_required: bool | None = None
+    """Whether a launch fails without a GPU. By default it does if the preferences name one."""
+
+    @property
+    def requires_gpu(self) -> bool:
+        return self.preferences.gpu.is_named if self.is_gpu_required is None else self.is_gpu_required
 
     @classmethod
     def like(cls, record: InstallRecord) -> "InstallRequest":
-        """An install prepared for other machines is this machine's own once proven here, unless it has a table."""
+        """The request that made an install.
+
+        One that was made with --host is for this machine alone once it has passed `verify`, unless it has a table.
+        """
         is_own = record.proven and not record.launch.table
         hosts = () if is_own else record.hosts
         return cls(record.engine.name, record.origin, record.request, is_remembered=True, hosts=hosts)
 
     @classmethod
     def same_as(cls, record: InstallRecord) -> "InstallRequest":
-        """For the very bytes that were installed, and not whatever their tag holds now."""
+        """A request for exactly the files that were installed, even if their tag has moved."""
         return replace(cls.like(record), version=record.engine.release, digest=record.digest)
 
 
@@ -80,11 +93,14 @@ def given_trust(key: Path | None, identity: str | None, issuer: str | None) -> T
 
 @dataclass(frozen=True)
 class InstallOptions:
+    """The options of `select`, `install` and `export`, as they were typed."""
+
     engine: str
     """`ENGINE[@VERSION]` or `ENGINE@CHANNEL`."""
     gpu: str | None = None
     cpu: str | None = None
-    source: str | None = None
+    reference: str | None = None
+    """What --from takes: where the parts come from."""
     project: Path | None = None
     hosts: Sequence[Host | Path] = ()
     models: Sequence[str | Path] = ()
@@ -96,7 +112,7 @@ class InstallOptions:
     login: Credentials | None = None
     is_offline: bool = False
     engine_source: str | None = None
-    """What --source takes."""
+    """What --source takes: other source code to compile."""
     defines: Sequence[str] = ()
     """Each `NAME=VALUE`."""
     with_page: bool = True
@@ -108,12 +124,15 @@ class InstallOptions:
         return self.engine_source is not None or bool(self.defines)
 
     def _named_reference(self, pin: Pin | None) -> str | None:
-        if self._changes_recipe and self.source not in (None, SOURCE):
-            raise InputError("--source and -D change a build, and published parts are built.", "Leave --from out.")
+        if self._changes_recipe and self.reference not in (None, SOURCE):
+            raise InputError(
+                f"--source and -D change what is compiled here, but --from {self.reference} has parts already built.",
+                "Leave --from out to compile, or leave --source and -D out to use those parts.",
+            )
         if self._changes_recipe:
             return SOURCE
-        if self.source is not None:
-            return canonical_origin(self.source)
+        if self.reference is not None:
+            return canonical_origin(self.reference)
         return canonical_origin(pin.registry) if pin else None
 
     def _changes(self, project: Project, engine: str) -> RecipeChanges | None:
@@ -126,7 +145,7 @@ class InstallOptions:
     def _lock(self, engine: str, earlier: InstallRecord | None) -> tuple[str | None, Pin | None]:
         if self.locked:
             return recordable(str(self.locked.absolute())), read_pin(self.locked, engine)
-        if earlier is None or self.write_lock:  # to write a lock is to move it
+        if earlier is None or self.write_lock:  # --write-lock replaces the pin
             return None, None
         return earlier.origin.lock, pin_of(earlier)
 
@@ -152,11 +171,11 @@ class InstallOptions:
         if self.cpu is not None and not re.fullmatch(NAME_PATTERN, self.cpu):
             raise InputError(f"'{self.cpu}' is not a CPU level.", f"Name one level, such as haswell, or {ALL_LEVELS}.")
         gpu = GpuChoice.parse(settings.gpu if self.gpu is None else self.gpu, variants)
-        level, all_levels = (None, True) if (self.cpu or "").lower() == ALL_LEVELS else (self.cpu, None)
+        level, all_levels = (None, True) if (self.cpu or "").lower() == ALL_LEVELS else (self.cpu, False)
         return Preferences(gpu=gpu, cpu=level, all_levels=all_levels, allow_software=self.allow_software)
 
     def request(self, home: Home | None = None) -> InstallRequest:
-        """With a `home`, what was required of the engine's install there still holds."""
+        """With a `home`, the registry, key and lock of the engine's install there still apply."""
         project, settings = Project.load(self.project), load_settings()
         engine, wanted = engine_and_wanted(self.engine, project)
         channel, version = (wanted, None) if wanted and is_channel(wanted) else (None, wanted)
@@ -169,12 +188,12 @@ class InstallOptions:
         kept = None if named else kept_reference(earlier, default)
         origin = Origin(
             reference=recordable(named or kept or canonical_origin(default)),
-            is_default=None if named else (earlier.origin.is_default if earlier and kept else True),
+            is_default=earlier.origin.is_default if earlier and kept else not named,
             project=recordable(str(project.directory)) if project.directory else None,
             toolchain=self.toolchain,
             channel=channel,
             changes=self._changes(project, engine),
-            without_page=None if self.with_page else True,
+            without_page=not self.with_page,
             trust=self.trust,
             lock=lock,
         )
@@ -187,9 +206,10 @@ class InstallOptions:
             self._preferences(settings, project.variants),
             version=pin.release if pin else version,
             digest=pin.digest if pin else None,
+            is_locked=pin is not None,
             is_remembered=kept not in (None, default),
             hosts=[host if isinstance(host, Host) else read_json(host, Host) for host in self.hosts],
-            wanted_models=self.models,
+            models=self.models,
             login=self.login,
             write_lock=self.write_lock,
             is_offline=self.is_offline,

@@ -20,7 +20,7 @@ from variantkit.errors import IntegrityError, NothingFitsError
 from variantkit.home import store
 from variantkit.home.home import Home
 from variantkit.model.base import digest_of
-from variantkit.model.install.record import HeldPart
+from variantkit.model.install.record import StoredPart
 from variantkit.model.policy.variants import FALLBACKS
 from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import SELFTEST, FileRecord, Part, Requirements
@@ -68,7 +68,7 @@ class LoaderAdder:
         return found
 
     def _loader_files(self, files: Mapping[str, Path], binaries: Mapping[str, Binary]) -> dict[str, Path]:
-        # An earlier `pack` put in a self-test with a loader of its own.
+        # A self-test among the packed files has a loader of its own, and is replaced.
         engine = {path: binary for path, binary in binaries.items() if binary.name != SELFTEST}
         if obstacle := self.loader.obstacle(list(engine.values())):
             raise NothingFitsError(
@@ -104,10 +104,10 @@ class LoaderAdder:
                 (scratch / path).replace(directory / path)
         return layer, tuple(records)
 
-    def completed(self, held: HeldPart) -> HeldPart:
-        """With the loader if it is the core, and with a mended copy of each binary whose search path strays."""
-        part = held.part
-        files = {file.path: self.locate(layer, file) for layer, file in held.placed}
+    def completed(self, stored: StoredPart) -> StoredPart:
+        """Adds the loader to a core, and a corrected copy of each binary whose search path leaves the install."""
+        part = stored.part
+        files = {file.path: self.locate(layer, file) for layer, file in stored.placed}
         binaries = self._binaries(files, part.platform)
         straying = {files[path]: binary for path, binary in binaries.items() if elf_editing.strays(binary)}
         added = {path: location for path, location in files.items() if location in straying}
@@ -115,6 +115,6 @@ class LoaderAdder:
             added |= self._loader_files(files, binaries)
             part = part.model_copy(update={"requires": self.needs_beside(part)})
         if not added:
-            return held
+            return stored
         layer, records = self._store(added, straying)
-        return HeldPart(part=part, layers=held.layers | {layer: records}, added=layer)
+        return StoredPart(part=part, layers=stored.layers | {layer: records}, added=layer)

@@ -8,7 +8,7 @@ from variantkit.errors import DeclinedError
 from variantkit.home import store
 from variantkit.home.home import Home
 from variantkit.model.install.cost import GIGABYTE, Cost, rough_size
-from variantkit.model.install.record import HeldPart, InstallRecord
+from variantkit.model.install.record import InstallRecord, StoredPart
 from variantkit.model.recipe.tables import PAGE
 from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import FileRecord, Part
@@ -17,14 +17,16 @@ from variantkit.net.parallel import in_parallel
 from variantkit.oci.repository import Repository
 from variantkit.repo.artifacts import read_part
 from variantkit.repo.lookup import ResolvedRelease
-from variantkit.reporter import SILENT, Reporter
+from variantkit.reporter import Reporter
 
 _ASK_ABOVE = GIGABYTE
 
 
 class PartSource(ABC):
+    """Offers the parts of one release, and puts those that are asked for on disk. A new source implements `_get`."""
+
     def __init__(
-        self, home: Home, engine: Engine, candidates: Sequence[Part], digest: str | None, reporter: Reporter = SILENT
+        self, home: Home, engine: Engine, candidates: Sequence[Part], digest: str | None, reporter: Reporter
     ) -> None:
         self.home = home
         self.engine = engine
@@ -33,22 +35,23 @@ class PartSource(ABC):
         self.reporter = reporter
         self.unavailable: dict[str, Refusal] = {}
         self.has_portable_fallback = False
-        self._held: dict[str, HeldPart] = {}
+        self.needs_loader = engine.foreign
+        self._stored: dict[str, StoredPart] = {}
         self._announced: set[str] = set()
 
     @abstractmethod
-    def _get(self, parts: Sequence[Part]) -> list[HeldPart]: ...
+    def _get(self, parts: Sequence[Part]) -> list[StoredPart]: ...
 
     def cost(self, parts: Sequence[Part]) -> Cost:  # noqa: ARG002
         return Cost()
 
     @property
     def cores(self) -> int:
-        """Those that a build would use."""
+        """The number of CPU cores that a build would use."""
         return 1
 
     def check(self, cost: Cost) -> None:  # noqa: B027
-        """Raises if it cannot be met."""
+        """Raises if this machine lacks the disk, the memory or the network for it."""
 
     def announce(self, parts: Sequence[Part]) -> None:
         """Says what the parts will cost, once for each, and asks if that is much."""
@@ -63,25 +66,21 @@ class PartSource(ABC):
         self._announced.update(part.key for part in new)
 
     def fetch_optional(self) -> bool:
-        """Fetches what an install can do without. True if it must, so that the candidates have changed."""
+        """Fetches optional inputs, such as the TLS library. True if one is missing, so the candidates have changed."""
         return False
 
-    def obtain(self, parts: Sequence[Part]) -> list[HeldPart]:
+    def obtain(self, parts: Sequence[Part]) -> list[StoredPart]:
         """The parts on disk, with their measured requirements."""
-        if missing := [part for part in parts if part.key not in self._held]:
+        if missing := [part for part in parts if part.key not in self._stored]:
             complete = self._completion(missing)
             self.announce(missing)
-            self._held |= {held.part.key: complete(held) for held in self._get(missing)}
-        return [self._held[part.key] for part in parts]
+            self._stored |= {stored.part.key: complete(stored) for stored in self._get(missing)}
+        return [self._stored[part.key] for part in parts]
 
-    @property
-    def _has_loader(self) -> bool:
-        return not self.engine.foreign
-
-    def _completion(self, parts: Sequence[Part]) -> Callable[[HeldPart], HeldPart]:
-        """What each part goes through once it is on disk. Raises, before any download, if that cannot be done."""
-        if self._has_loader:
-            return lambda held: held
+    def _completion(self, parts: Sequence[Part]) -> Callable[[StoredPart], StoredPart]:
+        """The function that adds the loader to packed binaries. Raises, before any download, if that is impossible."""
+        if not self.needs_loader:
+            return lambda stored: stored
         # Reading binaries takes imports that no other install needs.
         from variantkit.install.packed import LoaderAdder  # noqa: PLC0415
 
@@ -94,7 +93,7 @@ class PartSource(ABC):
         """The engine's web page, if it has one and nothing is known to stand in its way."""
         return [part for part in self.candidates if part.kind == PAGE]
 
-    def obtain_pages(self) -> list[HeldPart]:
+    def obtain_pages(self) -> list[StoredPart]:
         return self.obtain(self.affordable_pages())
 
     def drop_page(self) -> None:
@@ -124,24 +123,21 @@ class PublishedParts(PartSource):
         sizes = [store.download_size(self.home, self._repository, manifest) for manifest, _ in self._contents(parts)]
         return Cost({part.name: size for part, size in zip(parts, sizes, strict=True) if size})
 
-    def _get(self, parts: Sequence[Part]) -> list[HeldPart]:
+    def _get(self, parts: Sequence[Part]) -> list[StoredPart]:
         return store.fetch(self.home, self._repository, self._contents(parts), self.reporter)
 
 
 class InstalledParts(PartSource):
-    def __init__(self, home: Home, record: InstallRecord) -> None:
-        super().__init__(home, record.engine, [held.part for held in record.parts], record.digest)
+    def __init__(self, home: Home, record: InstallRecord, reporter: Reporter) -> None:
+        super().__init__(home, record.engine, [stored.part for stored in record.parts], record.digest, reporter)
         self._record = record
+        self.needs_loader = not record.has_loader
 
-    def _get(self, parts: Sequence[Part]) -> list[HeldPart]:
+    def _get(self, parts: Sequence[Part]) -> list[StoredPart]:
         keys = {part.key for part in parts}
-        return [held for held in self._record.parts if held.part.key in keys]
-
-    @property
-    def _has_loader(self) -> bool:
-        return self._record.has_loader
+        return [stored for stored in self._record.parts if stored.part.key in keys]
 
     def locate(self, layer: str, file: FileRecord) -> Path:
-        if any(layer in held.layers for held in self._record.parts):
+        if any(layer in stored.layers for stored in self._record.parts):
             return self.home.directory(self.engine.name, self._record.id) / file.path
         return super().locate(layer, file)

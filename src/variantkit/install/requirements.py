@@ -1,4 +1,4 @@
-"""What a user required of an engine holds for its later installs: the registry, the signature and the lock file."""
+"""The registry, the signature and the lock file that a user required. They apply to the engine's later installs."""
 
 import shlex
 from collections.abc import Iterable
@@ -46,13 +46,13 @@ def write_lock(path: Path, record: InstallRecord) -> None:
 
 
 def project_of(record: InstallRecord) -> Project:
-    """The built-in one, if the install's own has stayed where it was prepared."""
+    """The install's project, or the built-in one if that directory is not on this machine."""
     directory = Path(record.origin.project) if record.origin.project else None
     return Project.load(directory if directory and is_project(directory) else None)
 
 
 def configured_trust(origin: Origin, variants: Variants) -> Trust | None:
-    """Today's, or else the one that it was installed under: a config file that is not found lifts nothing."""
+    """The configured signer, or else the one at the time of the install. A lost config file must not end the check."""
     trust = trust_for(origin.reference, load_settings(), variants)
     return trust if trust.is_set else origin.configured_trust
 
@@ -70,7 +70,7 @@ def pin_of(record: InstallRecord) -> Pin | None:
     if origin.lock is None or record.digest is None:
         return None
     if Path(origin.lock).exists():
-        # Its password was for the registry that it came from, whichever the file names since.
+        # The install keeps its registry even if the file now names another, which must not get the password.
         return read_pin(Path(origin.lock), record.engine.name).model_copy(update={"registry": origin.reference})
     return Pin(registry=origin.reference, release=record.engine.release, digest=record.digest)
 
@@ -83,7 +83,7 @@ def kept_reference(earlier: InstallRecord | None, default: str) -> str | None:
 
 
 def with_earlier_trust(origin: Origin, earlier: InstallRecord) -> Origin:
-    """A key from the command line holds for every repository; a configured one for its own."""
+    """A key from the command line applies to every repository. A configured key applies only to its own."""
     is_same_place = origin.reference == earlier.origin.reference != SOURCE
     configured = configured_trust(earlier.origin, project_of(earlier).variants) if is_same_place else None
     return origin.model_copy(update={"trust": origin.trust or earlier.origin.trust, "configured_trust": configured})
@@ -95,17 +95,17 @@ def build_id(digest: str | None, parts: Iterable[Part]) -> str:
 
 
 def _build_of(record: InstallRecord) -> str:
-    return build_id(record.digest, (held.part for held in record.parts))
+    return build_id(record.digest, (stored.part for stored in record.parts))
 
 
 def after_rollback(earlier: InstallRecord, left: InstallRecord) -> Origin:
-    """The earlier install's origin, with what has been required since, and a mark on what was left."""
+    """The earlier install's origin, plus the newer requirements and a note for `upgrade` to skip `left`."""
     old, new = earlier.origin, left.origin
     if old.reference != new.reference:
         return old.model_copy(update={"trust": new.trust or old.trust})
     is_same_release = left.engine.release == earlier.engine.release
-    marks = {*(old.rolled_back or ()), *(new.rolled_back or ())}
+    marks = {*old.rolled_back, *new.rolled_back}
     marks.add(_build_of(left) if is_same_release else left.engine.release)
     marks -= {earlier.engine.release, _build_of(earlier)}
     since = {field: getattr(new, field) or getattr(old, field) for field in ("trust", "configured_trust", "lock")}
-    return old.model_copy(update=since | {"rolled_back": tuple(sorted(marks)) or None})
+    return old.model_copy(update=since | {"rolled_back": tuple(sorted(marks))})

@@ -1,6 +1,6 @@
-"""Steps one and two: from a request to the hosts and the parts on offer, and the selector's ranking of those."""
+"""Step one: finds the hosts to install for, and the parts that are on offer. Every source of parts enters here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,14 +31,29 @@ from variantkit.select.fleet import common_gpu
 
 @dataclass(frozen=True)
 class Resolved:
+    """A request with all that the selector needs to answer it."""
+
     request: InstallRequest
     variants: Variants
     hosts: Sequence[Host]
     source: PartSource
     seen_as: str | None = None
-    """The name to remember it under, if it is the signed and newest release of a repository."""
+    """The name to remember the release under, if it is signed and is the newest that its repository offers."""
     yanked_past: Sequence[str] = ()
+    """Newer releases that the repository has yanked."""
     repository: Repository | None = None
+    extra_parts: Sequence[Part] = ()
+    """Parts to include although no host selects them."""
+    installed: InstallRecord | None = None
+    """The install that the parts come from, when `verify` chooses among them again."""
+
+    @property
+    def home(self) -> Home:
+        return self.source.home
+
+    @property
+    def reporter(self) -> Reporter:
+        return self.source.reporter
 
     def selectors(self) -> list[Selector]:
         request, source = self.request, self.source
@@ -52,12 +67,15 @@ class Resolved:
         ]
 
     def select(self) -> list[Selection]:
-        """One for each host."""
+        """Step two: the selector's ranking for each host."""
         return [selector.select() for selector in self.selectors()]
 
     def all_levels(self, beside: Part) -> list[Part]:
         levels = (part for part in self.source.candidates if part.kind == "cpu" and not part.requires.unjudged)
         return [level for level in levels if (level.platform, level.family) == (beside.platform, beside.family)]
+
+    def best_first(self, levels: Iterable[Part]) -> list[Part]:
+        return sorted(levels, key=self.selectors()[0].level_order, reverse=True)
 
     def first_choice(self, selections: Sequence[Selection]) -> list[Part]:
         """What an install gets if each host's best candidate passes."""
@@ -66,8 +84,8 @@ class Resolved:
             levels = self.all_levels(selections[0].core)
         common = common_gpu(self.selectors(), selections) if len(selections) > 1 else None
         gpus = [common] if common else [selection.gpus[0] for selection in selections if selection.gpus]
-        parts = [selections[0].core, *levels, *(gpu.part for gpu in gpus), *self.source.affordable_pages()]
-        return with_runtimes(parts, self.source.candidates)
+        parts = [selections[0].core, *levels, *(gpu.part for gpu in gpus), *self.extra_parts]
+        return with_runtimes([*parts, *self.source.affordable_pages()], self.source.candidates)
 
     def preferring(self, preferences: Preferences) -> "Resolved":
         return replace(self, request=replace(self.request, preferences=preferences))
@@ -81,7 +99,7 @@ def _hosts(request: InstallRequest, variants: Variants) -> Sequence[Host]:
 
 
 def _from_recipe(request: InstallRequest, project: Project, home: Home, reporter: Reporter, *, dry: bool) -> Resolved:
-    # A download needs no builder.
+    # Imported here, so that an install from a repository does not load the builder.
     from variantkit.install.built_parts import BuiltParts, cache_builders  # noqa: PLC0415
     from variantkit.install.source_plan import SourcePlanner  # noqa: PLC0415
 
@@ -92,7 +110,7 @@ def _from_recipe(request: InstallRequest, project: Project, home: Home, reporter
     planner = SourcePlanner(
         builders, hosts, request.preferences, bool(request.hosts), request.is_offline, request.whole_gpus
     )
-    # To say what suits another host, this machine's toolchains are beside the point.
+    # What suits another host does not depend on this machine's toolchains.
     plan = planner.for_any_machine() if dry and request.hosts else planner.plan()
     source = BuiltParts(home, builders, plan, is_offline=request.is_offline)
     if request.version not in (None, source.engine.version, source.engine.release):
@@ -127,12 +145,12 @@ def _from_repository(request: InstallRequest, variants: Variants, home: Home, re
         name = f"{reference} {request.engine}{f'@{channel}' if channel else ''}"
         seen, seen_as = (home.seen(), name) if trust.is_set else (Seen(), None)
         release = lookup.resolve(repository, request.engine, channel, trust, seen.releases.get(name))
-        if release.published.engine.release in (seen.yanked or {}).get(name, ()):
+        if release.published.engine.release in seen.yanked.get(name, ()):
             message = f"{reference} offers {release.published.engine.tag} again, after it was yanked."
             raise IntegrityError(message, TAMPERED)
     published = release.published
     if request.digest not in (None, published.digest):
-        pinned_by = "the lock says" if origin.lock else "the install was made from"
+        pinned_by = "the lock says" if request.is_locked else "the install was made from"
         raise IntegrityError(
             f"{published.engine.tag} in {repository.reference} is {published.digest}; {pinned_by} {request.digest}.",
             "Nothing was unpacked. Use a repository that has the pinned release, or install the new one.",
@@ -154,8 +172,10 @@ def resolve(request: InstallRequest, home: Home, reporter: Reporter, *, dry: boo
     return resolved
 
 
-def resolve_installed(record: InstallRecord, home: Home) -> Resolved:
-    """For this machine, among the parts that an install has."""
+def resolve_installed(record: InstallRecord, home: Home, reporter: Reporter) -> Resolved:
+    """Offers this machine the parts that an install already has. All of them stay, for other machines."""
     variants = project_of(record).variants
     request = replace(InstallRequest.like(record), hosts=())
-    return Resolved(request, variants, _hosts(request, variants), InstalledParts(home, record))
+    source = InstalledParts(home, record, reporter)
+    hosts = _hosts(request, variants)
+    return Resolved(request, variants, hosts, source, extra_parts=source.candidates, installed=record)

@@ -69,7 +69,7 @@ class SourcePlanner:
         return Planner.for_any_machine(builder.sources.inputs, builder.variants, builder.toolchain.platform)
 
     def for_any_machine(self) -> SourcePlan:
-        """Good for selecting, and not for building."""
+        """The parts that a publisher would build. They serve for selecting, and cannot be built as they are."""
         return SourcePlan([*self._published.candidates(self.hosts, self.request.gpu), *plan_page(self._published)])
 
     def plan(self) -> SourcePlan:
@@ -98,7 +98,7 @@ class SourcePlanner:
         return working
 
     def _cpu_parts(self) -> list[PlannedPart]:
-        """A later toolchain makes only a best level that the first cannot, which is far less than the core."""
+        """The first toolchain builds these. A later one builds only a host's best level, if the first cannot."""
         first, *others = self._working_builders()
         planner = first.toolchain.planner(self._published.inputs, ())
         variants, platform = planner.variants, planner.platform
@@ -116,7 +116,7 @@ class SourcePlanner:
 
     def _whole(self, choice: GpuChoice) -> list[PlannedPart]:
         """As `build --gpu` would plan it, with the first toolchain that has the toolkit."""
-        self._published.chosen_gpus(choice)  # a runtime that the recipe lacks is no toolchain's fault
+        self._published.chosen_gpus(choice)  # raises first if the recipe lacks the runtime
         errors: list[InputError | MissingToolchainError] = []
         for builder in self.builders:
             try:
@@ -139,7 +139,7 @@ class SourcePlanner:
         return _Route(planned, best, has_code)
 
     def _route_with(self, builder: PartBuilder, runtime: str) -> _Route | str:
-        """Or the reason that there is none."""
+        """Returns the reason instead, if this toolchain cannot build for the runtime."""
         toolchain = builder.toolchain
         try:
             planner = toolchain.planner(self._published.inputs, [runtime])

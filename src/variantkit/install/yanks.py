@@ -15,11 +15,16 @@ from variantkit.reporter import Reporter
 _PATIENCE_SECONDS = 5
 
 
+def yank_warning(engine: Engine, reason: str) -> str:
+    """On one line, so that the publisher's text cannot pass for another message of variantkit's."""
+    return f"{engine.name} {engine.release} is yanked: {' '.join(reason.splitlines())}"
+
+
 def warn_if_yanked(repository: Repository, engine: Engine, trust: Trust, reporter: Reporter) -> None:
-    """A release that is named or locked is installed whatever the notice says, so a bad notice only warns too."""
+    """A named or locked release is installed even if it is yanked. So an unreadable notice is only a warning too."""
     try:
         if notice := find_yank(repository, engine.name, engine.release, trust):
-            reporter.warn(f"{engine.name} {engine.release} is yanked: {notice.reason}")
+            reporter.warn(yank_warning(engine, notice.reason or ""))
     except VariantkitError as error:
         reporter.warn(f"Cannot tell whether {engine.tag} is yanked. {error.message}")
 

@@ -1,1 +1,36 @@
-"""run.sh, and the settings that the loader inside an engine reads."""
+"""run.sh and the loader's settings, and the search for the launcher that a word of `variantkit run` means.
+
+That search is here, with paths as text, because `run` starts faster when it imports no other module and no pathlib.
+"""
+
+import os
+
+
+def _names_in(directory: str) -> list[str]:
+    return sorted(os.listdir(directory)) if os.path.isdir(directory) else []
+
+
+def _is_intact(engine_directory: str) -> bool:
+    current = f"{engine_directory}/current"
+    if not os.path.islink(current):
+        return False
+    folder, _, install = os.readlink(current).partition("/")
+    return folder == "installs" and install not in ("", ".") and "/" not in install
+
+
+def intact_engines(home: str) -> list[str] | None:
+    """The installed engines, or None if some folder looks unusual. Only `Home.engines` can judge such a folder."""
+    folders = [name for name in _names_in(f"{home}/engines") if os.path.isdir(f"{home}/engines/{name}")]
+    return folders if all(_is_intact(f"{home}/engines/{name}") for name in folders) else None
+
+
+def program_names(home: str, engine: str) -> list[str]:
+    return _names_in(os.path.join(home, "engines", engine, "bin"))
+
+
+def launchers_named(text: str, home: str, engines: list[str]) -> dict[str, str]:
+    """The launcher of the engine with this name, or else of each program with this name. The keys are engines."""
+    if text in engines:
+        return {text: os.path.join(home, "engines", text, "run.sh")}
+    owners = [engine for engine in engines if text in program_names(home, engine)]
+    return {engine: os.path.join(home, "engines", engine, "bin", text) for engine in owners}

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from variantkit.model.install.gpu_table import RuntimeTable
-from variantkit.model.install.record import GpuLaunch, InstallPlan, LaunchTable
+from variantkit.model.install.record import GpuLaunch, InstallPlan, LaunchTable, RuntimeTable
 from variantkit.model.policy.variants import HELPER_MODULES
 from variantkit.model.release.part import Part, with_runtimes
 
@@ -12,27 +11,27 @@ _MAX_LINE = 4000
 _LIBRARY = re.compile(r"lib/[^/\s]+\.so[^/\s]*")
 
 
-def _module(part: Part, contents: InstallPlan) -> str:
-    needed = with_runtimes([part], (held.part for held in contents.parts))
+def _module(part: Part, plan: InstallPlan) -> str:
+    needed = with_runtimes([part], (stored.part for stored in plan.parts))
     return " ".join([part.module or "-", *sorted({flag for each in needed for flag in each.requires.cpu_flags})])
 
 
-def _vendor_libraries(gpu: Part, contents: InstallPlan) -> list[str]:
-    used = {part.key for part in with_runtimes([gpu], (held.part for held in contents.parts))} - {gpu.key}
-    paths = (file.path for held in contents.parts if held.part.key in used for file in held.files)
+def _vendor_libraries(gpu: Part, plan: InstallPlan) -> list[str]:
+    used = {part.key for part in with_runtimes([gpu], (stored.part for stored in plan.parts))} - {gpu.key}
+    paths = (file.path for stored in plan.parts if stored.part.key in used for file in stored.files)
     return [path.removeprefix("lib/") for path in paths if _LIBRARY.fullmatch(path)]
 
 
-def _gpu_lines(gpu: GpuLaunch, contents: InstallPlan) -> Iterator[str]:
-    part = contents.part(gpu.part)
-    yield f"gpu {part.name} {gpu.backend} {_module(part, contents)}"
-    # With these the loader does run.sh's work, where run.sh has not.
+def _gpu_lines(gpu: GpuLaunch, plan: InstallPlan) -> Iterator[str]:
+    part = plan.part(gpu.part)
+    yield f"gpu {part.name} {gpu.backend} {_module(part, plan)}"
+    # The loader sets these itself when run.sh has not, as in a program that embeds the engine.
     yield from (f"env {name} {value}" for name, value in sorted(gpu.env.items()))
     yield from (f"path {name} {path}" for name, path in sorted(gpu.path_env.items()))
     yield from (f"visible {name}" for name in gpu.visible)
     if gpu.lasting_names:
         yield f"devices {','.join(gpu.lasting_names)}"
-    if libraries := _vendor_libraries(part, contents):
+    if libraries := _vendor_libraries(part, plan):
         yield f"vendor {' '.join(libraries)}"
     yield from (f"software {name}" for name in gpu.software)
     yield from (f"proven {name}" for name in gpu.proven)
@@ -53,7 +52,7 @@ def _runtime_lines(table: RuntimeTable) -> Iterator[str]:
             yield f"note {row.note}"
 
 
-def _table_lines(table: LaunchTable, contents: InstallPlan) -> Iterator[str]:
+def _table_lines(table: LaunchTable, plan: InstallPlan) -> Iterator[str]:
     if table.is_exported:
         yield "exported yes"
     for runtime in table.runtimes:
@@ -63,24 +62,24 @@ def _table_lines(table: LaunchTable, contents: InstallPlan) -> Iterator[str]:
         yield from _runtime_lines(runtime)
     for gpu in table.gpus:
         yield f"section {gpu.part}"
-        yield from _gpu_lines(gpu, contents)
+        yield from _gpu_lines(gpu, plan)
 
 
-def conf(contents: InstallPlan) -> str:
-    launch = contents.launch
-    lines = ["format 1", f"engine {contents.engine.name}"]
-    # Before the lists, of which an older loader reads only so much.
+def conf(plan: InstallPlan) -> str:
+    launch = plan.launch
+    lines = ["format 1", f"engine {plan.engine.name}"]
+    # These come before the long lists, because the loaders in some published cores read a limited number of lines.
     if launch.gpu_required:
         lines.append("required yes")
     if launch.unsettled:
         lines.append("unsettled yes")
-    lines += [f"cpu {level.name} {_module(level, contents)}" for level in contents.levels]
-    if launch.spare and (spare := contents.part(launch.spare)) not in contents.levels:
-        lines.append(f"spare {spare.name} {_module(spare, contents)}")
-    if contents.engine.foreign:
-        lines += [f"helper {name}.so" for name in HELPER_MODULES if contents.holds(f"lib/{name}.so")]
+    lines += [f"cpu {level.name} {_module(level, plan)}" for level in plan.levels]
+    if launch.spare and (spare := plan.part(launch.spare)) not in plan.levels:
+        lines.append(f"spare {spare.name} {_module(spare, plan)}")
+    if plan.engine.foreign:
+        lines += [f"helper {name}.so" for name in HELPER_MODULES if plan.holds(f"lib/{name}.so")]
     if launch.table:
-        lines += _table_lines(launch.table, contents)
+        lines += _table_lines(launch.table, plan)
     elif launch.gpu:
-        lines += _gpu_lines(launch.gpu, contents)
+        lines += _gpu_lines(launch.gpu, plan)
     return "".join(f"{line.splitlines()[0][:_MAX_LINE]}\n" for line in lines)

@@ -69,9 +69,9 @@ _LIBRARY = re.compile(r"lib/(lib[^/\s:]*\.so[^/\s:]*)")
 _SPLIT_ON_PURPOSE = "# shellcheck disable=SC2086 # the runner is a list of words"
 
 
-def needs_search_path(contents: InstallPlan) -> bool:
-    """Only files that variantkit did not link, and may not modify."""
-    return contents.engine.foreign or any(gpu.uses for gpu in contents.gpus)
+def needs_search_path(plan: InstallPlan) -> bool:
+    """Only packed binaries and vendors' libraries do: variantkit did not link them, and may not modify them."""
+    return plan.engine.foreign or any(gpu.uses for gpu in plan.gpus)
 
 
 def _gpu_environment(gpu: GpuLaunch) -> Iterator[str]:
@@ -86,50 +86,50 @@ def _gpu_environment(gpu: GpuLaunch) -> Iterator[str]:
         yield f'export {name}="$vk_root"/{quote(path)}'
 
 
-def _fallbacks(contents: InstallPlan, program: str) -> Iterator[str]:
-    paths = [file.path for file in contents.files]
+def _fallbacks(plan: InstallPlan, program: str) -> Iterator[str]:
+    paths = [file.path for file in plan.files]
     names = [path.rpartition("/")[2] for path in paths if path.startswith(f"{FALLBACKS}/")]
-    if names and contents.cpu.platform in _GLIBC_LOADERS:
+    if names and plan.cpu.platform in _GLIBC_LOADERS:
         yield _FALLBACKS.format(
             programs=join(each for each in dict.fromkeys([program, SELFTEST]) if f"lib/{each}" in paths),
             # Those that it would open later count too.
             libraries=quote(" ".join(found[1] for found in map(_LIBRARY.fullmatch, paths) if found)),
-            loader=_GLIBC_LOADERS[contents.cpu.platform],
+            loader=_GLIBC_LOADERS[plan.cpu.platform],
             # The others may need a newer libgcc than the program does.
             names=join(sorted(names, key=lambda name: name.startswith("libgcc"))),
             folder=FALLBACKS.removeprefix("lib/"),
         )
 
 
-def _idle_gpu(contents: InstallPlan) -> Iterator[str]:
+def _idle_gpu(plan: InstallPlan) -> Iterator[str]:
     """A core that links a GPU module would use the device, though this install is for the CPU."""
-    launches = (held.part.launch for held in contents.parts if held.part.kind == "core")
+    launches = (stored.part.launch for stored in plan.parts if stored.part.kind == "core")
     for launch in filter(None, launches):
         yield from (f'[ -n "${{{name}+x}}" ] || export {name}=' for name in launch.visible[:1])
 
 
-def _links_modules(contents: InstallPlan) -> bool:
-    return any(part.module is None for part in (*contents.levels, *contents.gpus))
+def _links_modules(plan: InstallPlan) -> bool:
+    return any(part.module is None for part in (*plan.levels, *plan.gpus))
 
 
-def script(contents: InstallPlan, name: str, program: str | None, *, in_bin: bool) -> str:
+def script(plan: InstallPlan, name: str, program: str | None, *, in_bin: bool) -> str:
     place = {"own_path": "/bin/*", "up": "/.."} if in_bin else {"own_path": "/*", "up": ""}
     lines = [_FIND_ROOT.format(mark=MARK, name=quote(name), conf=CONF, unavailable=EXIT_UNAVAILABLE, **place)]
-    if needs_search_path(contents):
-        is_mac = contents.cpu.platform.startswith("darwin/")
+    if needs_search_path(plan):
+        is_mac = plan.cpu.platform.startswith("darwin/")
         lines.append(_SEARCH_PATH.format(variable="DYLD_LIBRARY_PATH" if is_mac else "LD_LIBRARY_PATH"))
-    if contents.launch.gpu and not contents.launch.table:
-        lines += _gpu_environment(contents.launch.gpu)
-    if not contents.gpus:
-        lines += _idle_gpu(contents)
-    for held in contents.parts:
-        paths = sorted((held.part.path_env or {}).items())
+    if plan.launch.gpu and not plan.launch.table:
+        lines += _gpu_environment(plan.launch.gpu)
+    if not plan.gpus:
+        lines += _idle_gpu(plan)
+    for stored in plan.parts:
+        paths = sorted((stored.part.path_env or {}).items())
         lines += [f'[ -n "${{{name}+x}}" ] || export {name}="$vk_root"/{quote(path)}' for name, path in paths]
     if program is None:
         lines += ['echo "variantkit: this engine has no programs, only the libraries in $vk_root/lib" >&2', "exit 1"]
         return "\n".join([*lines, ""])
-    lines += _fallbacks(contents, program)
-    if _links_modules(contents) and program != SELFTEST and contents.has_self_test:
+    lines += _fallbacks(plan, program)
+    if _links_modules(plan) and program != SELFTEST and plan.has_self_test:
         lines += [
             "# A module that is linked in starts before the loader does, so the checks also run beforehand.",
             _SPLIT_ON_PURPOSE,
@@ -142,8 +142,8 @@ def script(contents: InstallPlan, name: str, program: str | None, *, in_bin: boo
     return "\n".join([*lines, ""])
 
 
-def generated_files(contents: InstallPlan, name: str) -> dict[str, str]:
-    programs = contents.engine.programs
-    files = {CONF: conf(contents), "run.sh": script(contents, name, programs[0] if programs else None, in_bin=False)}
-    launched = [program for program in (*programs, SELFTEST, WORKER) if contents.holds(f"lib/{program}")]
-    return files | {f"bin/{program}": script(contents, name, program, in_bin=True) for program in launched}
+def generated_files(plan: InstallPlan, name: str) -> dict[str, str]:
+    programs = plan.engine.programs
+    files = {CONF: conf(plan), "run.sh": script(plan, name, programs[0] if programs else None, in_bin=False)}
+    launched = [program for program in (*programs, SELFTEST, WORKER) if plan.holds(f"lib/{program}")]
+    return files | {f"bin/{program}": script(plan, name, program, in_bin=True) for program in launched}

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
-from variantkit.home import live_links, path_links, store
+from variantkit.home import current, links, store
 from variantkit.home.home import Home
-from variantkit.home.ownership import delete_files, entries, files_of_layer, remove_if_empty
-from variantkit.home.running import is_running
+from variantkit.home.ownership import delete_files, entries, files_of_layer, is_running, remove_if_empty
 from variantkit.manage.cache_cleanup import clear_cache
 from variantkit.reporter import Reporter
 from variantkit.system.files import is_temporary
@@ -18,16 +18,29 @@ _LAYER_NAME = re.compile(r"[0-9a-f]{64}")
 
 @dataclass
 class Freed:
-    installs: list[str] = field(default_factory=list)
-    running: list[str] = field(default_factory=list)
-    """Kept, because an engine is running from them."""
+    installs: list[Path] = field(default_factory=list)
+    running: list[Path] = field(default_factory=list)
+    """Installs that were kept, because an engine is running from them."""
     bytes: int = 0
     left: list[str] = field(default_factory=list)
     """Paths in variantkit's folders that it did not make."""
     links: list[str] = field(default_factory=list)
-    """Those that `link` had made."""
+    """Links that `link` had made, and that were removed."""
     cache_in_use: bool = False
-    """So `gc` left all of it."""
+    """Another command is using the cache, so `gc` left all of it."""
+
+    def to_json(self) -> dict[str, Any]:
+        """Two installs may be of the same release, so each is named by its engine and its `id`."""
+        ids = {
+            key: [f"{install.parents[1].name} {install.name}" for install in installs]
+            for key, installs in (("installs", self.installs), ("running", self.running))
+        }
+        return asdict(self) | ids
+
+
+def release_in(install: Path) -> str:
+    """Such as `whisper 1.8.5-1`. It needs no record, which may be damaged or deleted."""
+    return f"{install.parents[1].name} {install.name.partition('-')[2]}"
 
 
 def _all_installs(home: Home) -> list[Path]:
@@ -35,11 +48,11 @@ def _all_installs(home: Home) -> list[Path]:
 
 
 def _layers_in_use(home: Home) -> dict[Path, set[str]]:
-    """Each with its files. An install with a damaged record loses nothing: its files are links of their own."""
+    """Each with its files. An install with a damaged record loses nothing, as it has hard links to its files."""
     layers = {}
     for record in filter(None, map(home.find, _all_installs(home))):
-        for held in record.parts:
-            for digest, files in held.layers.items():
+        for stored in record.parts:
+            for digest, files in stored.layers.items():
                 layers[store.layer_directory(home, digest)] = {file.path for file in files}
     return layers
 
@@ -50,15 +63,14 @@ def _stored_layers(home: Home) -> list[Path]:
 
 
 def _delete(home: Home, installs: Sequence[Path]) -> Freed:
-    """Those that are not running, and then the layers that no install uses."""
+    """Deletes the installs that are not running, and then the layers that no install uses."""
     freed, listed = Freed(), _layers_in_use(home)
     for directory in installs:
-        name = f"{directory.parents[1].name} {directory.name}"
         if is_running(directory):
-            freed.running.append(name)
+            freed.running.append(directory)
         else:
             freed.bytes += home.delete(directory)
-            freed.installs.append(name)
+            freed.installs.append(directory)
     for layer in set(_stored_layers(home)) - _layers_in_use(home).keys():
         freed.bytes += delete_files(layer, files_of_layer(layer, listed.get(layer)))
     return freed
@@ -66,11 +78,11 @@ def _delete(home: Home, installs: Sequence[Path]) -> Freed:
 
 def _left_in_engine(home: Home, engine: str) -> Iterator[Path]:
     directory, installs = home.engine_directory(engine), home.installs(engine)
-    own = live_links.NAMES if engine in home.engines() else ()
+    own = current.NAMES if engine in home.engines() else ()
     for path in entries(directory):
         if path.name == "installs" and path.is_dir():
             yield from (each for each in entries(path) if each not in installs)
-        elif path.name not in (*own, path_links.LINKED):
+        elif path.name not in (*own, links.LINKED):
             yield path
 
 
@@ -85,8 +97,8 @@ def _left_in_home(home: Home) -> Iterator[Path]:
 def remove(engine: str, home: Home, reporter: Reporter) -> Freed:
     home.require_installed(engine)
     with home.changing(reporter):
-        unlinked = path_links.remove_all(home.engine_directory(engine), reporter)
-        copied = live_links.remove_links(home.engine_directory(engine), home.find_live(engine))
+        unlinked = links.remove_all(home.engine_directory(engine), reporter)
+        copied = current.remove(home.engine_directory(engine), home.find_live(engine))
         freed = _delete(home, home.installs(engine))
         remove_if_empty(home.engine_directory(engine))
         freed.bytes += copied

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from variantkit.errors import InputError, VariantkitError, recordable
-from variantkit.home import path_links
+from variantkit.home import links
 from variantkit.home.home import Home
-from variantkit.home.path_links import LinkedDirectory
+from variantkit.home.links import LinkedDirectory
 from variantkit.reporter import Reporter
 from variantkit.system.files import directory_if_used, user_path
 
@@ -75,7 +75,7 @@ def link(engine: str, directory: Path | None, home: Home, reporter: Reporter) ->
         programs = home.live(engine).programs
         if not programs:
             raise InputError(f"{engine} has no programs, only libraries.", "There is nothing to put on PATH.")
-        known = path_links.read(engine_directory, reporter)
+        known = links.read(engine_directory, reporter)
         earlier = [each for each in known if _is_same(each.directory, chosen)]
         others = [each for each in known if each not in earlier]
         # The same home may be reached by another path, and its links keep the first.
@@ -84,20 +84,20 @@ def link(engine: str, directory: Path | None, home: Home, reporter: Reporter) ->
         wanted = LinkedDirectory(directory=str(chosen), launchers=launchers, programs=programs)
         with _adding_links(wanted, earlier) as taken:
             if any(map(wanted.is_own, programs)):
-                path_links.write(engine_directory, [*others, wanted])
+                links.write(engine_directory, [*others, wanted])
     if len(taken) == len(programs):
         message = f"Nothing was linked: {chosen} has other programs named {', '.join(taken)}."
         raise VariantkitError(message, "Give --dir another directory, or use `variantkit run PROGRAM`.")
-    path_links.warn_of_taken(str(chosen), taken, reporter)
+    links.warn_of_taken(str(chosen), taken, reporter)
     linked = Linked(chosen, [program for program in programs if program not in taken], taken)
     _note_what_a_shell_finds(linked, reporter)
     return linked
 
 
 def unlink(engine: str, home: Home, reporter: Reporter) -> list[Path]:
-    # Release 0.1's `remove` leaves the links, and the file that lists them.
-    if not (home.engine_directory(engine) / path_links.LINKED).exists():
+    # The engine need not be installed: when `remove` cannot delete a link, it advises this command.
+    if not (home.engine_directory(engine) / links.LINKED).exists():
         home.require_installed(engine)
         return []
     with home.changing(reporter):
-        return path_links.remove_all(home.engine_directory(engine), reporter)
+        return links.remove_all(home.engine_directory(engine), reporter)

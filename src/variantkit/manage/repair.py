@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from variantkit.errors import IntegrityError
-from variantkit.home import live_links, store
+from variantkit.home import current, store
 from variantkit.home.home import Home
-from variantkit.install.activate import activate
-from variantkit.install.install import install_resolved
+from variantkit.install.activate import make_live
+from variantkit.install.assemble import assembling
+from variantkit.install.driver import install_resolved
 from variantkit.install.options import InstallRequest
 from variantkit.install.part_source import InstalledParts, PartSource
 from variantkit.install.resolve import resolve
@@ -19,13 +20,13 @@ def damaged_paths(record: InstallRecord, home: Home) -> list[str]:
     engine = record.engine.name
     if damaged := store.damaged(home.directory(engine, record.id), record.files):
         return damaged
-    launchers = [file for file in record.generated if file.path.partition("/")[0] in live_links.NAMES]
+    launchers = [file for file in record.generated if file.path.partition("/")[0] in current.NAMES]
     unreachable = store.damaged(home.engine_directory(engine), launchers)
     return list(dict.fromkeys(path.partition("/")[0] for path in unreachable))
 
 
 def relink_only_install(engine: str, home: Home, reporter: Reporter) -> bool:
-    """Mends a lost `current`. Among several installs nothing tells which was live, so that is left to the user."""
+    """Restores a lost `current`. Among several installs nothing tells which was live, so that is left to the user."""
     home.require_installed(engine)
     if home.live_id(engine) or len(home.installs(engine)) != 1:
         return False
@@ -35,12 +36,14 @@ def relink_only_install(engine: str, home: Home, reporter: Reporter) -> bool:
     return True
 
 
-def _reassemble(record: InstallRecord, source: PartSource, reporter: Reporter) -> InstallRecord:
-    parts = tuple(source.obtain([held.part for held in record.parts]))
+def _reassemble(record: InstallRecord, source: PartSource) -> InstallRecord:
+    parts = tuple(source.obtain([stored.part for stored in record.parts]))
     if parts != record.parts and not record.engine.foreign:
-        reporter.warn(f"{record.engine.name} was built again, and the new files differ from those that were installed.")
-    install = source.home.next_id(record.engine.name, record.engine.release)
-    return activate(record.model_copy(update={"id": install, "parts": parts}), source, reporter)[0]
+        source.reporter.warn(f"{record.engine.name} was built again, and the new files differ from the installed ones.")
+    restored = record.model_copy(update={"parts": parts})
+    with assembling(source, source.home.next_id(record.engine.name, record.engine.release)) as directory:
+        directory.update(restored)
+        return make_live(directory, restored)
 
 
 def repair(record: InstallRecord, home: Home, reporter: Reporter, *, is_offline: bool) -> InstallRecord:
@@ -49,18 +52,18 @@ def repair(record: InstallRecord, home: Home, reporter: Reporter, *, is_offline:
     if damaged <= {file.path for file in record.generated}:
         with home.changing(reporter):
             if damaged:
-                return _reassemble(record, InstalledParts(home, record), reporter)
+                return _reassemble(record, InstalledParts(home, record, reporter))
             home.switch(engine, record.id, reporter)
             return record
     resolved = resolve(replace(InstallRequest.same_as(record), is_offline=is_offline), home, reporter)
     source = resolved.source
     offered = {part.key for part in source.candidates}
-    absent = [held.part.name for held in record.parts if held.part.key not in offered]
+    absent = [stored.part.name for stored in record.parts if stored.part.key not in offered]
     if not absent:
         with home.changing(reporter):
-            return _reassemble(record, source, reporter)
+            return _reassemble(record, source)
     if record.digest:
         message = f"{record.origin.reference} no longer holds {', '.join(absent)} of {record.engine.tag}."
         raise IntegrityError(message, f"Mirror them there again, or run: variantkit upgrade {engine}")
-    reporter.warn(f"The recipe or the compiler has changed since {engine} was installed, so it is built anew.")
-    return install_resolved(resolved, reporter).record
+    reporter.warn(f"The recipe or the compiler has changed since {engine} was installed, so it is built again.")
+    return install_resolved(resolved).record

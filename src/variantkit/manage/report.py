@@ -19,7 +19,7 @@ from variantkit.config.settings import cache_directory, home_directory
 from variantkit.errors import VariantkitError
 from variantkit.host.detect import detect
 from variantkit.model.host import Host
-from variantkit.model.install.record import HeldPart, InstallRecord
+from variantkit.model.install.record import InstallRecord, StoredPart
 from variantkit.oci.layout import Layout
 from variantkit.repo.artifacts import find_part, read_part
 from variantkit.runtimes import all_rules
@@ -123,20 +123,20 @@ def _devices(host: Host) -> list[DeviceFacts]:
     return listed
 
 
-def _compilers(held: HeldPart) -> list[str]:
+def _compilers(stored: StoredPart) -> list[str]:
     """An install records only its toolchain's name, and a report asks no registry."""
     with suppress(VariantkitError, OSError):
         built = Layout(cache_directory() / "parts")
-        if artifact := find_part(built, held.part.key):
+        if artifact := find_part(built, stored.part.key):
             _, config = read_part(built, artifact)
-            if config.files == held.layers:
+            if config.files == stored.layers:
                 return list(config.provenance.get("toolchain", []))
     return []
 
 
-def _part(held: HeldPart, private: PrivateNames) -> PartFacts:
-    compilers = [private.removed_from(line) for line in _compilers(held)]
-    return PartFacts(name=held.part.name, key=held.part.key, toolchain=held.part.toolchain, compilers=compilers)
+def _part(stored: StoredPart, private: PrivateNames) -> PartFacts:
+    compilers = [private.removed_from(line) for line in _compilers(stored)]
+    return PartFacts(name=stored.part.name, key=stored.part.key, toolchain=stored.part.toolchain, compilers=compilers)
 
 
 def _inference(proof: Proof, models: Sequence[Path], private: PrivateNames) -> InferenceFacts:
@@ -160,14 +160,14 @@ def gather(
         engine=record.engine.name,
         release=record.engine.release,
         digest=record.digest,
-        passed=failure is None and record.has_self_test,
+        passed=failure is None,
         failure=failure and private.removed_from(failure),
         system=_system(host),
         processor=host.cpu.model,
         cpu=record.cpu.name,
         gpu=record.gpu.name if record.gpu else "none",
         devices=_devices(host),
-        parts=[_part(held, private) for held in record.parts],
+        parts=[_part(stored, private) for stored in record.parts],
         tested={name: description for proof in proofs for name, description in proof.devices.items()},
         operators=[result for proof in proofs for result in proof.results],
         inference=_inference(model_run, models, private) if model_run else None,

@@ -40,8 +40,6 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def _verdict(report: Report) -> str:
     if report.failure:
         return f"**Failed.** {_inline(report.failure)}"
-    if not report.passed:
-        return "**Not tested.** Its files match their digests, but these binaries carry no self-test."
     return f"**Passed** on {_inline(' and '.join(report.tested.values()))}."
 
 

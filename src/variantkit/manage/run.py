@@ -7,7 +7,7 @@ from pathlib import Path
 from variantkit.config.project import Project
 from variantkit.errors import InputError
 from variantkit.home.home import Home
-from variantkit.launcher.paths import launchers_named, program_names
+from variantkit.launcher import launchers_named, program_names
 from variantkit.model.base import nearest
 from variantkit.model.recipe.localai import WORKER
 from variantkit.model.release.part import SELFTEST

@@ -8,7 +8,7 @@ from variantkit.config.project import Project
 from variantkit.config.settings import load_settings
 from variantkit.errors import IntegrityError, VariantkitError
 from variantkit.home.home import Home
-from variantkit.install.install import Installed
+from variantkit.install.activate import Installed
 from variantkit.install.yanks import YankFinder
 from variantkit.model.install.record import InstallRecord
 from variantkit.model.release.engine import Engine
@@ -26,10 +26,10 @@ def describe_outcome(installed: Installed, home: Home) -> dict[str, Any]:
 
 
 def _gpu_parts(record: InstallRecord) -> list[Part]:
-    """All of them, as long as no machine has chosen one."""
+    """The GPU part in use, or all of them until `verify` has chosen one."""
     if record.gpu or record.proven:
         return [record.gpu] if record.gpu else []
-    return [held.part for held in record.parts if held.part.kind == "gpu"]
+    return record.parts_of_kind("gpu")
 
 
 def describe(record: InstallRecord, home: Home) -> dict[str, Any]:
@@ -51,7 +51,7 @@ def describe(record: InstallRecord, home: Home) -> dict[str, Any]:
         "gpu_parts": [part.name for part in _gpu_parts(record)],
         "devices": list(launch.gpu.proven) if launch.gpu else [],
         "env": launch.gpu.env if launch.gpu else {},
-        "parts": [held.part.name for held in record.parts],
+        "parts": [stored.part.name for stored in record.parts],
         "proven": record.proven,
         "bytes": sum(file.size for file in record.files),
         "launcher": str(home.launcher(engine.name)),

@@ -2,24 +2,22 @@
 
 import statistics
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from variantkit.errors import InputError, NothingFitsError
+from variantkit.errors import NothingFitsError
 from variantkit.home.home import Home
-from variantkit.install.activate import activate, record_of
-from variantkit.install.assemble import assembled
-from variantkit.install.candidates import CandidateTester
-from variantkit.install.gather import gpu_launch
-from variantkit.install.launch_table import for_any_machine
+from variantkit.install.activate import activate
+from variantkit.install.candidates import Stage, assemble_best
+from variantkit.install.driver import staging
+from variantkit.install.launch import gpu_launch
 from variantkit.install.options import InstallRequest
 from variantkit.install.prove import failure_in
-from variantkit.install.resolve import Resolved, resolve
+from variantkit.install.resolve import resolve
 from variantkit.model.install.record import InstallPlan, InstallRecord, Launch
 from variantkit.reporter import Reporter
 from variantkit.selftest.inference import infer
-from variantkit.selftest.operators import time_products
+from variantkit.selftest.operators import Proof, time_products
 
 LEAST_GAIN = 0.03
 
@@ -57,32 +55,16 @@ def winner(current: Timing | None, timings: Sequence[Timing]) -> Timing:
     return min(clear, key=lambda timing: timing.median, default=current)
 
 
-@dataclass(frozen=True)
-class _Contender:
-    directory: Path
-    contents: InstallPlan
-    timing: Timing
-
-    def time_once(self, models: Sequence[Path]) -> None:
-        gpu = self.contents.launch.gpu
-        if models:
-            proof = infer(self.directory, self.contents.engine, models, [])
-        else:
-            proof = time_products(self.directory, gpu.backend if gpu else "CPU")
-        self.timing.failure = proof.failure
-        self.timing.seconds.append(proof.seconds)
+def _names(plan: InstallPlan) -> tuple[str, str]:
+    return plan.cpu.name, (plan.gpu.runtime if plan.gpu else None) or "none"
 
 
-def _names(contents: InstallPlan) -> tuple[str, str]:
-    return contents.cpu.name, (contents.gpu.runtime if contents.gpu else None) or "none"
-
-
-def _launches(tester: CandidateTester, live: InstallRecord, levels: int) -> list[Launch]:
-    preferences = live.request
-    usable = list(filter(tester.resolved.source.can_obtain, tester.selection.cpus))
+def _launches(stage: Stage, live: InstallRecord, levels: int) -> list[Launch]:
+    preferences, selection = live.request, stage.selections[0]
+    usable = list(filter(stage.resolved.source.can_obtain, selection.cpus))
     own = next((part for part in usable if part.name == live.cpu.name), usable[0])
     # The choice is remembered by runtime, so each races with its best part.
-    gpus = {option.part.runtime: option for option in reversed(tester.selection.gpus)}
+    gpus = {option.part.runtime: option for option in reversed(selection.gpus)}
     launches = [
         Launch(cpus=(own.key,), gpu=gpu_launch(option, preferences), gpu_required=True)
         for option in sorted(gpus.values(), key=lambda option: option.order)
@@ -93,49 +75,50 @@ def _launches(tester: CandidateTester, live: InstallRecord, levels: int) -> list
     return launches
 
 
-def _race(tester: CandidateTester, launches: Sequence[Launch], runs: int) -> list[Timing]:
-    models, contenders = tester.resolved.request.models, []
-    with ExitStack() as directories:
-        for contents in map(tester.gather, launches):
-            timing = Timing(*_names(contents), failure=failure_in(tester.test(contents, models)))
-            directory = directories.enter_context(assembled(contents, tester.resolved.source))
-            contenders.append(_Contender(directory, contents, timing))
-        with tester.reporter.task("Timing") as progress:
-            for done in range(runs):  # in turns, so that a busy spell slows all alike
-                for contender in (each for each in contenders if not each.timing.failure):
-                    contender.time_once(models)
-                progress(done + 1, runs)
-    return [contender.timing for contender in contenders]
+def _time_once(stage: Stage, plan: InstallPlan) -> Proof:
+    stage.directory.update(plan)
+    if stage.models:
+        return infer(stage.directory.root, plan.engine, stage.models, [])
+    return time_products(stage.directory.root, plan.launch.gpu.backend if plan.launch.gpu else "CPU")
 
 
-def _switch(resolved: Resolved, fastest_cpu: str, fastest_gpu: str | None, reporter: Reporter) -> None:
-    fastest = {"fastest_cpu": fastest_cpu, "fastest_gpu": fastest_gpu}
-    tuned = resolved.preferring(resolved.request.preferences.model_copy(update=fastest))
-    contents = CandidateTester(tuned, tuned.select()[0], reporter).best_passing()
-    if tuned.request.preferences.all_levels:
-        contents = for_any_machine(contents, tuned)
-    activate(record_of(contents, tuned), tuned.source, reporter)
+def _race(stage: Stage, launches: Sequence[Launch], runs: int) -> list[Timing]:
+    plans = list(map(stage.plan, launches))
+    timings = [Timing(*_names(plan), failure=failure_in(stage.test(plan.launch, stage.models))) for plan in plans]
+    with stage.resolved.reporter.task("Timing") as progress:
+        for done in range(runs):  # in turns, so that a busy moment slows all of them alike
+            for plan, timing in zip(plans, timings, strict=True):
+                if not timing.failure:
+                    proof = _time_once(stage, plan)
+                    timing.failure = proof.failure
+                    timing.seconds.append(proof.seconds)
+            progress(done + 1, runs)
+    return timings
 
 
 def tune(  # noqa: PLR0913
-    engine: str, home: Home, reporter: Reporter, *, models: Sequence[Path], runs: int, levels: int, is_offline: bool
+    engine: str,
+    home: Home,
+    reporter: Reporter,
+    *,
+    models: Sequence[str | Path],
+    runs: int,
+    levels: int,
+    is_offline: bool,
 ) -> Tuned:
     live = home.live(engine)
-    if not live.has_self_test:
-        raise InputError(
-            f"This {engine} carries no self-test, so candidates cannot be proven.", "Build it from a recipe."
-        )
     untuned = live.request.model_copy(update={"fastest_cpu": None, "fastest_gpu": None})
     request = replace(InstallRequest.same_as(live), preferences=untuned, hosts=(), models=models, is_offline=is_offline)
-    resolved = resolve(request, home, reporter)
-    tester = CandidateTester(resolved, resolved.select()[0], reporter)
-    with home.changing(reporter):
-        timings = _race(tester, _launches(tester, live, levels), runs)
+    with staging(resolve(request, home, reporter)) as stage:
+        timings = _race(stage, _launches(stage, live, levels), runs)
         if all(timing.failure for timing in timings):
             raise NothingFitsError(f"No candidate passed: {timings[0].failure}.", "Run `variantkit doctor`.")
         current = next((timing for timing in timings if (timing.cpu, timing.gpu) == _names(live)), None)
         chosen = winner(current, timings)
         if chosen is not current:
-            # With no GPU in the race, nothing was learnt about one that is added later.
-            _switch(resolved, chosen.cpu, chosen.gpu if tester.selection.gpus else None, reporter)
+            # With no GPU in the race, nothing is known about a GPU that is added later.
+            fastest = {"fastest_cpu": chosen.cpu, "fastest_gpu": chosen.gpu if stage.selections[0].gpus else None}
+            tuned = stage.preferring(untuned.model_copy(update=fastest))
+            assemble_best(tuned)
+            activate(tuned)
     return Tuned(timings, chosen, chosen is not current)

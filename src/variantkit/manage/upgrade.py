@@ -9,11 +9,12 @@ from variantkit.errors import IntegrityError, NotFoundError, VariantkitError
 from variantkit.home import store
 from variantkit.home.home import Home
 from variantkit.home.logins import open_origin
-from variantkit.install.install import Installed, install_resolved
+from variantkit.install.activate import Installed
+from variantkit.install.driver import install_resolved
 from variantkit.install.options import InstallRequest
 from variantkit.install.requirements import after_rollback, build_id, pin_of
 from variantkit.install.resolve import Resolved, resolve
-from variantkit.install.yanks import YankFinder
+from variantkit.install.yanks import YankFinder, yank_warning
 from variantkit.model.install.cost import Cost
 from variantkit.model.install.record import InstallRecord
 from variantkit.model.release.tags import hold_tag, promotion_tag
@@ -29,8 +30,8 @@ def _is_ahead_by_choice(live: InstallRecord, home: Home, reporter: Reporter) -> 
         return False
     repository = open_origin(live.origin.reference, home, reporter=reporter)
     name, release = live.engine.name, live.engine.release
-    is_held = repository.tagged_digest(hold_tag(name, release))
-    is_unpromoted = is_held and not repository.tagged_digest(promotion_tag(name, release, STABLE))
+    was_not_promoted_at_first = repository.tagged_digest(hold_tag(name, release))
+    is_unpromoted = was_not_promoted_at_first and not repository.tagged_digest(promotion_tag(name, release, STABLE))
     return bool(is_prerelease(release) or is_unpromoted)
 
 
@@ -40,7 +41,7 @@ def yank_of(live: InstallRecord, home: Home) -> str | None:
 
 def _warn_if_yanked(record: InstallRecord, home: Home, reporter: Reporter) -> bool:
     if reason := yank_of(record, home):
-        reporter.warn(f"{record.engine.name} {record.engine.release} is yanked: {reason}")
+        reporter.warn(yank_warning(record.engine, reason))
     return bool(reason)
 
 
@@ -48,7 +49,7 @@ def _resolve_newest(live: InstallRecord, home: Home, reporter: Reporter, *, is_y
     request = InstallRequest.like(live)
     if pin := pin_of(live):
         reporter.note(f"{live.engine.name} is locked to {pin.release} by {live.origin.lock}.")
-        return resolve(replace(request, version=pin.release, digest=pin.digest), home, reporter)
+        return resolve(replace(request, version=pin.release, digest=pin.digest, is_locked=True), home, reporter)
     if is_yanked or not _is_ahead_by_choice(live, home, reporter):
         return resolve(request, home, reporter)
     # It was asked for, so it stays until the stable channel has passed it.
@@ -61,29 +62,28 @@ def _resolve_newest(live: InstallRecord, home: Home, reporter: Reporter, *, is_y
 
 
 def resolve_upgrade(live: InstallRecord, home: Home, reporter: Reporter, *, is_yanked: bool) -> Resolved | None:
-    """None if all that is offered was rolled back. A yank overrules that: it is the publisher's word."""
+    """None if the user has rolled back from the release on offer, unless the live release is yanked."""
     resolved = _resolve_newest(live, home, reporter, is_yanked=is_yanked)
     offered = resolved.source
     names = {offered.engine.release, build_id(offered.digest, offered.candidates)}
-    if is_yanked or names.isdisjoint(live.origin.rolled_back or ()):
+    if is_yanked or names.isdisjoint(live.origin.rolled_back):
         return resolved
     name, release = offered.engine.name, offered.engine.release
     reporter.note(f"Skipping {name} {release}, which was rolled back. To take it: variantkit install {name}@{release}")
-    if live.has_loader:
-        return None
-    return resolve(replace(InstallRequest.like(live), version=live.engine.release, digest=live.digest), home, reporter)
+    # An install that lacks the loader still gains it.
+    return None if live.has_loader else resolve(InstallRequest.same_as(live), home, reporter)
 
 
 def upgrade(engine: str, home: Home, reporter: Reporter) -> Installed:
     live = home.live(engine)
     resolved = resolve_upgrade(live, home, reporter, is_yanked=_warn_if_yanked(live, home, reporter))
-    return install_resolved(resolved, reporter) if resolved else Installed(live, home.launcher(engine), changed=False)
+    return install_resolved(resolved) if resolved else Installed(live, home.launcher(engine), changed=False)
 
 
 def for_each(
     step: Callable[[str, Home, Reporter], ResultT], engines: Sequence[str], home: Home, reporter: Reporter
 ) -> tuple[list[ResultT], list[VariantkitError]]:
-    """Those named, or else all. One that fails does not stop the rest."""
+    """Runs `step` on the named engines, or else on all. One that fails does not stop the rest."""
     results, errors = [], []
     for engine in list(map(home.engine_named, engines)) or home.engines():
         try:
@@ -142,10 +142,10 @@ def plan_upgrade(engine: str, home: Home, reporter: Reporter) -> UpgradePlan:
     source, wanted = resolved.source, resolved.first_choice(resolved.select())
     cost = source.cost(wanted)
     source.check(cost)
-    held = [each.part for each in live.parts]
-    held_keys, wanted_names = {part.key for part in held}, {part.name for part in wanted}
-    new_parts = tuple(dict.fromkeys(part.name for part in wanted if part.key not in held_keys))
-    dropped_parts = tuple(part.name for part in held if part.name not in wanted_names)
+    present = [each.part for each in live.parts]
+    present_keys, wanted_names = {part.key for part in present}, {part.name for part in wanted}
+    new_parts = tuple(dict.fromkeys(part.name for part in wanted if part.key not in present_keys))
+    dropped_parts = tuple(part.name for part in present if part.name not in wanted_names)
     is_same_release = (source.engine, source.digest) == (live.engine, live.digest)
     return UpgradePlan(
         engine=engine,

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from variantkit.errors import IntegrityError, NothingFitsError
 from variantkit.home.home import Home
-from variantkit.install.activate import activate, record_of
-from variantkit.install.candidates import CandidateTester
-from variantkit.install.launch_table import as_launched
+from variantkit.install.assemble import assembling
+from variantkit.install.driver import install_resolved
+from variantkit.install.launch import as_launched
 from variantkit.install.part_source import InstalledParts
 from variantkit.install.prove import failure_in, prove, rule_out_bad_model
 from variantkit.install.resolve import resolve_installed
@@ -29,9 +29,10 @@ class Verified:
     record: InstallRecord
     repaired: list[str]
     proofs: list[Proof]
-    settled: bool
+    chose_again: bool
+    """Whether the install was changed to suit this machine."""
     recorded: bool
-    """False if the home cannot be written, and so still says that this test is owed."""
+    """False if the home cannot be written, so the install is still listed as untested."""
 
 
 class FailedTestError(NothingFitsError):
@@ -42,22 +43,12 @@ class FailedTestError(NothingFitsError):
         self.proofs = proofs
 
 
-def _settle(record: InstallRecord, home: Home, reporter: Reporter) -> InstallRecord:
-    """Chooses for this machine among the parts that are installed, and keeps the rest for other machines."""
-    resolved = resolve_installed(record, home)
-    (selection,) = resolved.select()
-    for warning in selection.warnings:
-        reporter.warn(f"{warning}.")
-    with home.changing(reporter):
-        tester = CandidateTester(resolved, selection, reporter)
-        contents = tester.best_passing(keep=resolved.source.candidates)
-        # What fails here must not be looked up again, so then the install becomes this machine's own.
-        if record.launch.table and not tester.failures:
-            kept = {"table": record.launch.table, "spare": record.launch.spare}
-            contents = record.launching(contents.launch.model_copy(update=kept))
-        for failure in tester.failures:
-            reporter.warn(f"{failure.part} is not used: {failure.reason}.")
-        return activate(record_of(contents, resolved, record.hosts), resolved.source, reporter)[0]
+def _choose_again(record: InstallRecord, home: Home, reporter: Reporter) -> InstallRecord:
+    """Installs again for this machine, from the parts that the install already has."""
+    installed = install_resolved(resolve_installed(record, home, reporter))
+    for failure in installed.failures:
+        reporter.warn(f"{failure.part} is not used: {failure.reason}.")
+    return installed.record
 
 
 def _require_whole(record: InstallRecord, home: Home, damaged: Sequence[str]) -> None:
@@ -74,14 +65,15 @@ def _rule_out_bad_model(
     if proof.refused_model and not record.gpu:
         raise bad_model(record.engine, models, proof)
     if proof.failure and os.access(home.root, os.W_OK):
-        with home.changing(reporter):
-            rule_out_bad_model(proof, record, InstalledParts(home, record), models)
+        # The second run needs other settings, so it cannot use the live directory.
+        with home.changing(reporter), assembling(InstalledParts(home, record, reporter), record.id) as copy:
+            rule_out_bad_model(proof, record, copy, models)
 
 
 def model_files(
     engine: str, home: Home, reporter: Reporter, models: Sequence[Model], *, is_offline: bool = False
 ) -> list[Path]:
-    """For `verify` and `tune`. A lost `current` hides the record, so with that any install's will do."""
+    """Pulls the models. If `current` is lost, any install's record serves to say what their names mean."""
     if not models:
         return []
     home.require_installed(engine)
@@ -108,14 +100,14 @@ def verify(  # noqa: PLR0913
     else:
         _require_whole(record, home, damaged)
     is_writable = os.access(home.root, os.W_OK)
-    can_settle = is_writable and record.cpu.platform == own_platform()
+    can_choose_again = is_writable and record.cpu.platform == own_platform()
     before = record.id
     tested: InstallPlan = record
-    # An earlier variantkit installed some packed binaries with no self-test. Assembling them again adds one.
-    if (record.hosts or record.launch.table or not record.has_self_test) and can_settle:
-        tested = record = _settle(record, home, reporter)
+    # Packed binaries that lack the self-test gain it this way too.
+    if (record.hosts or record.launch.table or not record.has_self_test) and can_choose_again:
+        tested = record = _choose_again(record, home, reporter)
     elif record.launch.table:
-        tested = as_launched(record, resolve_installed(record, home).selectors()[0])
+        tested = as_launched(record, resolve_installed(record, home, reporter).selectors()[0])
     with reporter.task(f"Testing {engine}"):
         proofs = prove(home.directory(engine, record.id), tested, models, also_cpu=True)
         _rule_out_bad_model(proofs[-1], record, home, models, reporter)
@@ -124,14 +116,14 @@ def verify(  # noqa: PLR0913
         raise FailedTestError(f"{engine} does not pass on this machine: {failure}.", hint, proofs)
     gpu = tested.launch.gpu
     has_new_device = gpu is not None and len(proofs) > 1 and not set(proofs[1].devices.values()) <= set(gpu.proven)
-    if has_new_device and can_settle:
-        record = _settle(record, home, reporter)
+    if has_new_device and can_choose_again:
+        record = _choose_again(record, home, reporter)
     if not record.has_loader:
         reporter.warn(f"{engine} still loads modules from the working directory. Run: variantkit upgrade {engine}")
     is_unrecorded = not is_writable and (has_new_device or (bool(record.hosts) and not record.proven))
     if is_unrecorded:
         reporter.warn(
-            f"{engine} passed, but {home.root} cannot be written, so that is not recorded and the test stays owed. "
+            f"{engine} passed, but {home.root} cannot be written, so that is not recorded. "
             "Run it again where the home can be written."
         )
-    return Verified(record, [*relinked, *damaged], proofs, settled=record.id != before, recorded=not is_unrecorded)
+    return Verified(record, [*relinked, *damaged], proofs, chose_again=record.id != before, recorded=not is_unrecorded)

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from variantkit.model.host import Host
-from variantkit.model.install.gpu_table import DeviceRow, GpuUse, RuntimeTable
 from variantkit.model.install.preferences import GpuChoice, Preferences
+from variantkit.model.install.record import DeviceRow, GpuUse, RuntimeTable
 from variantkit.model.policy.variants import Variants
 from variantkit.model.release.part import Part
 from variantkit.model.verdict import Cause, Refusal

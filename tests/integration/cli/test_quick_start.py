@@ -63,7 +63,6 @@ def test_run_imports_only_these(words):
         "variantkit.config",
         "variantkit.config.usual_home",
         "variantkit.launcher",
-        "variantkit.launcher.paths",
     }
 
 

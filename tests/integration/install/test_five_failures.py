@@ -214,12 +214,12 @@ def test_hosts_with_different_gpus_are_proven_by_verify(release, card, launcher,
         host_file(tmp_path / "b.json", SSE42, rocm=rocm("gfx1100")),
     ]
 
-    assert "owed" in install(release, "--host", hosts[0], "--host", hosts[1]).stdout
+    assert "untested" in install(release, "--host", hosts[0], "--host", hosts[1]).stdout
     assert "variantkit:" not in run(launcher, "--help").stderr
 
     assert vk_json("verify", "whisper")["gpu"] == "none"
-    settled = vk_json("verify", "whisper", env=card)
-    assert (settled["gpu_parts"], settled["proven"]) == (["cuda12-sm75"], True)
+    verified = vk_json("verify", "whisper", env=card)
+    assert (verified["gpu_parts"], verified["proven"]) == (["cuda12-sm75"], True)
     assert "loaded CUDA backend" in run(launcher, "--help", env=card).stderr
 
 

@@ -80,7 +80,7 @@ def test_a_running_engine_outlives_upgrades_and_gc(release, home):
             assert is_listening(port)
         finally:
             server.kill()
-    assert vk_json("gc")["installs"] == ["whisper 1-1.8.5-1"]
+    assert "Removed whisper 1.8.5-1" in vk("gc").stdout.splitlines()
     vk("rollback", "whisper")
     assert live_release() == "1.8.5-3"
 
@@ -121,7 +121,7 @@ def test_a_part_may_not_replace_other_files(release, best_level, launcher, tmp_p
     assert not launcher.exists()
 
 
-def test_an_install_for_other_machines_owes_its_test(release, launcher, tmp_path):
+def test_an_install_for_other_machines_is_untested_until_verify(release, launcher, tmp_path):
     hosts = [host_file(tmp_path / "old.json", SSE42), host_file(tmp_path / "new.json", [*SSE42, "avx"])]
     prepared = vk_json("install", "whisper", "--from", release.ref, "--host", hosts[0], "--host", hosts[1])
     assert (prepared["proven"], sorted(prepared["parts"])) == (False, ["core", "sandybridge", "sse42", "x64"])

@@ -132,7 +132,7 @@ def test_links_that_a_switch_cannot_record_are_not_made(release, tmp_path, home,
     api.install("whisper", source=release.publish(programs=FEWER).ref)
     link.link("whisper", tmp_path / "bin", Home(home), SILENT)
     release.publish(revision=2, programs=MORE)
-    monkeypatch.setattr("variantkit.home.path_links.write_checksummed", full_disk)
+    monkeypatch.setattr("variantkit.home.links.write_checksummed", full_disk)
 
     api.upgrade("whisper")
     api.remove("whisper")

@@ -15,10 +15,9 @@ from variantkit import api
 from variantkit.audit.tree import read_binaries
 from variantkit.errors import NothingFitsError
 from variantkit.home.home import Home
-from variantkit.install.activate import activate, record_of
-from variantkit.install.gather import gather
+from variantkit.install.activate import activate
+from variantkit.install.driver import staging
 from variantkit.install.options import InstallOptions
-from variantkit.install.part_source import PublishedParts
 from variantkit.install.resolve import resolve
 from variantkit.manage.cleanup import collect_garbage, remove
 from variantkit.model.install.record import Launch
@@ -72,15 +71,13 @@ def levels_loaded(done):
     return re.findall(r"loaded CPU backend from .*libggml-cpu-(.+)\.so", done.stderr)
 
 
-def install_as_before(package, monkeypatch):
-    """As a variantkit with no loader for packed binaries did, where `pack` had no compiler."""
-    with monkeypatch.context() as patch:
-        patch.setattr(PublishedParts, "_has_loader", True)
-        resolved = resolve(InstallOptions("other", source=package.ref).request(), Home.default(), SILENT)
-        (selection,) = resolved.select()
-        with resolved.source.home.changing(SILENT):
-            contents = gather(resolved.source, selection.core, Launch(cpus=(selection.cpus[0].key,)))
-            activate(record_of(contents, resolved).model_copy(update={"proven": False}), resolved.source, SILENT)
+def install_without_loader(package):
+    """As some stored installs of packed binaries are: with ggml's own loader, and no self-test."""
+    resolved = resolve(InstallOptions("other", reference=package.ref).request(), Home.default(), SILENT)
+    resolved.source.needs_loader = False
+    with staging(resolved) as stage:
+        stage.directory.update(stage.plan(Launch(cpus=(stage.selections[0].cpus[0].key,))))
+        assert not activate(stage).record.has_loader
 
 
 def test_with_no_compiler_it_is_proven_and_loads_only_what_was_chosen(package, strays, tmp_path):
@@ -132,13 +129,13 @@ def test_the_loader_is_verified_repaired_and_removed_with_the_rest(package, home
 
 
 @pytest.mark.parametrize("command", ["verify", "upgrade"])
-def test_an_earlier_install_gains_the_loader_and_can_be_rolled_back_to(command, package, strays, home, monkeypatch):
-    install_as_before(package, monkeypatch)
+def test_an_earlier_install_gains_the_loader_and_can_be_rolled_back_to(command, package, strays, home):
+    install_without_loader(package)
     launcher = home / "engines/other/run.sh"
 
     vk(command, "other")
 
-    assert Home.default().live("other").proven
+    assert Home.default().live("other").has_loader
     assert levels_loaded(run(launcher, **strays)) == ["sse42"]
     api.rollback("other")
     assert "ready" in run(launcher).stdout

@@ -20,7 +20,7 @@ def test_short_words_stay_within_the_width(words, columns):
 @pytest.mark.parametrize(
     ("before", "command", "after"),
     [
-        ("The device test is owed. Run: ", "variantkit verify whisper --model 'my model.bin'", ""),
+        ("The GPU is not yet tested. Run: ", "variantkit verify whisper --model 'my model.bin'", ""),
         ("Free some space, with ", "`variantkit gc --cache`", ", and try again."),
         ("In a container you must pass ", "--device /dev/kfd", " too."),
         ("Add this to your profile:\n  ", """export PATH='/my  own programs':"$PATH\"""", ""),

@@ -114,5 +114,5 @@ def test_a_value_stays_as_it_was_typed(variants, value):
 def test_a_change_means_a_build_whatever_registry_is_configured(monkeypatch):
     monkeypatch.setenv("VARIANTKIT_REGISTRY", "registry.invalid/org/engines")
     assert InstallOptions("whisper", defines=["A=1"]).request().origin.reference == "source"
-    with pytest.raises(InputError, match="published parts are built"):
-        InstallOptions("whisper", source="oci:out", defines=["A=1"]).request()
+    with pytest.raises(InputError, match="has parts already built"):
+        InstallOptions("whisper", reference="oci:out", defines=["A=1"]).request()

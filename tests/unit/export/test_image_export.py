@@ -17,7 +17,7 @@ from variantkit.export.image.plan import plan_layers, plan_settings, require_roo
 from variantkit.export.options import ExportOptions
 from variantkit.install.options import InstallOptions
 from variantkit.model.base import digest_of
-from variantkit.model.install.record import GpuLaunch, HeldPart, InstallPlan, Launch
+from variantkit.model.install.record import GpuLaunch, InstallPlan, Launch, StoredPart
 from variantkit.model.release.part import FileRecord, Requirements
 from variantkit.oci.image.filesystem import ImageFiles
 from variantkit.oci.image.name import ImageName
@@ -130,7 +130,7 @@ def test_any_bytes_are_a_loader_cache(rest, count):
 
 def held(name, *paths, **fields):
     layers = {digest_of(path.encode()): [FileRecord(path=path, size=0, digest=digest_of(b""))] for path in paths}
-    return HeldPart(part=part_named(name, **fields), layers=layers)
+    return StoredPart(part=part_named(name, **fields), layers=layers)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The second names of a library's files."""
 
 from variantkit.install.assemble import aliases
-from variantkit.model.install.record import HeldPart, InstallPlan, Launch
+from variantkit.model.install.record import InstallPlan, Launch, StoredPart
 from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import FileRecord, Part
 
@@ -10,7 +10,7 @@ DIGEST, KEY = f"sha256:{'0' * 64}", "0" * 32
 
 def names(*paths):
     core = Part(name="core", kind="core", platform="linux/x86_64", key=KEY)
-    held = HeldPart(part=core, layers={DIGEST: [FileRecord(path=path, size=0, digest=DIGEST) for path in paths]})
+    held = StoredPart(part=core, layers={DIGEST: [FileRecord(path=path, size=0, digest=DIGEST) for path in paths]})
     engine = Engine(name="own", version="1", revision=1, programs=())
     contents = InstallPlan(engine=engine, parts=(held,), launch=Launch(cpus=()))
     return {alias: file.path for alias, file in aliases(contents).items()}

@@ -61,7 +61,7 @@ def _check_early(system: BaseSystem, name: str, resolved: Resolved, parts: Seque
         if resolved.source.cost([core]):
             require_fit(system, name, _foreseen_needs(core, resolved), engine)
         resolved.source.announce(parts)
-        parts = [held.part for held in resolved.source.obtain([core])]
+        parts = [stored.part for stored in resolved.source.obtain([core])]
     require_fit(system, name, Requirements.of_system([part.requires for part in parts]), engine)
 
 
@@ -102,15 +102,15 @@ def export_image(request: ExportRequest, reporter: Reporter) -> Exported:
     system = read_base_system(base_files, platform, image.settings.variables)
 
     with staged(request.writing_to(out_name.repository), reporter, partial(_check_early, system, shown)) as stage:
-        contents, files = stage.contents, files_under(stage.root)
-        needs = Requirements.of_system([held.part.requires for held in contents.parts])
+        plan, files = stage.plan, files_under(stage.root)
+        needs = Requirements.of_system([stored.part.requires for stored in plan.parts])
         require_fit(system, shown, needs, install.engine)
         if lacking := require_linked(system, shown, _linked_from_outside(files), project.variants):
             reporter.warn(f"The base lacks {', '.join(lacking)}, so the files that link them will not load.")
-        for warning in gpu_warnings(system, contents.gpus, project.variants):
+        for warning in gpu_warnings(system, plan.gpus, project.variants):
             reporter.warn(warning)
-        layers = plan_layers(contents, files, image, base_files.tree)
-        settings = plan_settings(contents, image, project.variants)
+        layers = plan_layers(plan, files, image, base_files.tree)
+        settings = plan_settings(plan, image, project.variants)
         manifest = destination.write(platform, layers, settings, Base(repository, image))
-    of_machine = Needs(platform, Needs.of(contents).cpu_flags)  # the base has the libraries
-    return replace(Exported.of(contents, request, str(destination.name)), digest=manifest.digest, needs=of_machine)
+    of_machine = Needs(platform, Needs.of(plan).cpu_flags)  # the base has the libraries
+    return replace(Exported.of(plan, request, str(destination.name)), digest=manifest.digest, needs=of_machine)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from variantkit.errors import InputError
-from variantkit.model.install.record import HeldPart, InstallPlan
+from variantkit.model.install.record import InstallPlan, StoredPart
 from variantkit.model.policy.variants import Variants
 from variantkit.model.release.part import Part
 from variantkit.oci.image.config import MAX_LAYERS, Image
@@ -41,28 +41,28 @@ def require_room(base: Image, tree: FileTree, name: str) -> None:
         raise InputError(message, f"Use a base with {_MOST_BASE_LAYERS} at most.")
 
 
-def _paths_by_layer(held: HeldPart) -> list[list[str]]:
+def _paths_by_layer(stored: StoredPart) -> list[list[str]]:
     paths: dict[str, list[str]] = {}
-    for layer, file in held.placed:
+    for layer, file in stored.placed:
         paths.setdefault(layer, []).append(file.path)
     return sorted(map(sorted, paths.values()))
 
 
-def _vendor_groups(parts: Iterable[HeldPart], room: int) -> list[_Group]:
+def _vendor_groups(parts: Iterable[StoredPart], room: int) -> list[_Group]:
     """As finely divided as there is room for. Libraries come first: more images share them than one GPU's data."""
-    vendors = [held for held in parts if held.part.kind == "runtime" and held.files]
-    vendors.sort(key=lambda held: (bool(held.part.targets), held.part.name, held.part.key))
-    as_published = [(held.part.name, paths) for held in vendors for paths in _paths_by_layer(held)]
+    vendors = [stored for stored in parts if stored.part.kind == "runtime" and stored.files]
+    vendors.sort(key=lambda stored: (bool(stored.part.targets), stored.part.name, stored.part.key))
+    as_published = [(stored.part.name, paths) for stored in vendors for paths in _paths_by_layer(stored)]
     if len(as_published) <= room:
         return as_published
-    by_part = [(held.part.name, [file.path for file in held.files]) for held in vendors]
+    by_part = [(stored.part.name, [file.path for file in stored.files]) for stored in vendors]
     if len(by_part) <= room:
         return by_part
     kept, merged = by_part[: room - 1], by_part[room - 1 :]
     return [*kept, ("vendor libraries", [path for _, paths in merged for path in paths])]
 
 
-def plan_layers(contents: InstallPlan, files: Mapping[str, Path], base: Image, tree: FileTree) -> list[Layer]:
+def plan_layers(plan: InstallPlan, files: Mapping[str, Path], base: Image, tree: FileTree) -> list[Layer]:
     """Vendor layers lie right on the base: Docker shares a layer on disk only if all below it are the same too."""
     # A directory in a layer would take the place of a link in the base, such as /opt -> var/opt.
     root = tree.real_path(ROOT)
@@ -73,10 +73,10 @@ def plan_layers(contents: InstallPlan, files: Mapping[str, Path], base: Image, t
     def placed(paths: Iterable[str]) -> dict[str, Path]:
         return {f"{root}/{path}": files[path] for path in paths}
 
-    groups = _vendor_groups(contents.parts, MAX_LAYERS - len(base.layers) - 1)
+    groups = _vendor_groups(plan.parts, MAX_LAYERS - len(base.layers) - 1)
     own = files.keys() - {path for _, paths in groups for path in paths}
     vendor_layers = [Layer(title, placed(paths)) for title, paths in groups]
-    return [*vendor_layers, Layer(contents.engine.name, placed(own), writable)]
+    return [*vendor_layers, Layer(plan.engine.name, placed(own), writable)]
 
 
 def _gpu_variables(gpus: Sequence[Part], variants: Variants) -> dict[str, str]:
@@ -93,13 +93,13 @@ def _without_grants(variables: Mapping[str, str]) -> dict[str, str]:
     return kept | ({"NVIDIA_VISIBLE_DEVICES": "void"} if "CUDA_VERSION" in kept else {})
 
 
-def plan_settings(contents: InstallPlan, base: Image, variants: Variants) -> dict[str, Any]:
+def plan_settings(plan: InstallPlan, base: Image, variants: Variants) -> dict[str, Any]:
     """The base's command, health check, ports and stop signal are for its own program, and are left behind."""
-    inherited, engine = base.settings, contents.engine
+    inherited, engine = base.settings, plan.engine
     path = inherited.variables.get("PATH") or _USUAL_PATH
     variables = inherited.variables | {"PATH": f"{ROOT}/bin:{path}", "HOME": HOME}
-    variables = _without_grants(variables | _gpu_variables(contents.gpus, variants))
-    parts = ", ".join(part.name for part in (*contents.levels, *contents.gpus))
+    variables = _without_grants(variables | _gpu_variables(plan.gpus, variants))
+    parts = ", ".join(part.name for part in (*plan.levels, *plan.gpus))
     labels = {name: value for name, value in inherited.labels.items() if not name.startswith(STANDARD_PREFIX)}
     # The base's name is left out, so that a mirror of it gives the same image.
     labels |= standard_labels(engine) | {

@@ -19,7 +19,7 @@ from variantkit.export.staging import staged
 from variantkit.home import store
 from variantkit.install.resolve import Resolved
 from variantkit.model.base import is_older, newest
-from variantkit.model.install.record import HeldPart, InstallPlan
+from variantkit.model.install.record import InstallPlan, StoredPart
 from variantkit.model.policy.toolchain import Floor
 from variantkit.model.recipe.localai import LocalAI
 from variantkit.model.release.engine import Engine
@@ -39,25 +39,30 @@ from variantkit.system.files import user_path
 @dataclass(frozen=True)
 class Backend:
     root: Path
-    contents: InstallPlan
-    bridge: HeldPart
+    plan: InstallPlan
+    bridge: StoredPart
     table: LocalAI
 
     def exported(self, request: ExportRequest, out: str) -> Exported:
-        engine = Exported.of(self.contents, request, out)
-        needs = Needs.of(self.contents, [self.bridge.part])
+        engine = Exported.of(self.plan, request, out)
+        needs = Needs.of(self.plan, [self.bridge.part])
         return replace(engine, size=engine.size + self.bridge.part.installed_bytes, needs=needs)
 
     def layers(self) -> list[Layer]:
         """The bridge and vendors' libraries lie apart, so that a registry stores them once for all engines."""
         files = files_under(self.root)
-        shared = [self.bridge, *(held for held in self.contents.parts if held.part.kind == "runtime" and held.files)]
-        layers = [Layer(held.part.name, {file.path: files.pop(file.path) for file in held.files}) for held in shared]
-        return [*layers, Layer(self.contents.engine.name, files)]
+        shared = [
+            self.bridge,
+            *(stored for stored in self.plan.parts if stored.part.kind == "runtime" and stored.files),
+        ]
+        layers = [
+            Layer(stored.part.name, {file.path: files.pop(file.path) for file in stored.files}) for stored in shared
+        ]
+        return [*layers, Layer(self.plan.engine.name, files)]
 
 
 def _table_for(engine: Engine, project: Project) -> LocalAI:
-    """A release from before the table, or one made by `pack`, is driven as today's recipe says."""
+    """The release's own [localai] table, or else the recipe's. A release made by `pack` has none."""
     projects = (each for each in (project, Project(project.variants)) if engine.name in each.engines())
     table = engine.localai or next(filter(None, (each.recipe(engine.name).localai for each in projects)), None)
     if table is None:
@@ -68,10 +73,10 @@ def _table_for(engine: Engine, project: Project) -> LocalAI:
 
 def _lacks_program(engine: Engine, table: LocalAI) -> InputError:
     message = f"This build of {engine.tag} has no {table.program}, which its LocalAI backend runs."
-    return InputError(message, "Export a release that a newer variantkit built, or use --from source.")
+    return InputError(message, "Export a newer release, or use --from source.")
 
 
-def _bridge_for(resolved: Resolved, reporter: Reporter) -> HeldPart:
+def _bridge_for(resolved: Resolved, reporter: Reporter) -> StoredPart:
     layout = Layout(cache_directory() / "parts", reporter)
     packer, platform = Packer(layout, QUICKEST, reporter), resolved.hosts[0].platform
     builder = BridgeBuilder(bridge_definition(), platform, resolved.variants, packer, resolved.request.is_offline)
@@ -83,9 +88,9 @@ def _bridge_for(resolved: Resolved, reporter: Reporter) -> HeldPart:
     return store.fetch(resolved.source.home, layout, [read_part(layout, artifact)], reporter)[0]
 
 
-def _warn_if_too_new(contents: InstallPlan, container: Floor, reporter: Reporter) -> None:
+def _warn_if_too_new(plan: InstallPlan, container: Floor, reporter: Reporter) -> None:
     for name, found in container.model_dump(exclude_none=True).items():
-        needed = newest(getattr(held.part.requires, name) for held in contents.parts)
+        needed = newest(getattr(stored.part.requires, name) for stored in plan.parts)
         if is_older(found, needed):
             reporter.warn(
                 f"It needs {name} {needed}, and LocalAI's container images have {found}. "
@@ -95,7 +100,7 @@ def _warn_if_too_new(contents: InstallPlan, container: Floor, reporter: Reporter
 
 @contextmanager
 def _staged_backend(request: ExportRequest, project: Project, reporter: Reporter) -> Iterator[Backend]:
-    bridges: list[HeldPart] = []
+    bridges: list[StoredPart] = []
 
     def prepare(resolved: Resolved, _parts: Sequence[Part]) -> None:
         """What can fail quickly comes before the engine's build or download."""
@@ -103,18 +108,18 @@ def _staged_backend(request: ExportRequest, project: Project, reporter: Reporter
         bridges.append(_bridge_for(resolved, reporter))
 
     with staged(request, reporter, prepare) as stage:
-        engine, bridge, definition = stage.contents.engine, bridges[-1], bridge_definition()
+        engine, bridge, definition = stage.plan.engine, bridges[-1], bridge_definition()
         table = _table_for(engine, project)
         if not (stage.root / "bin" / table.program).exists():
             raise _lacks_program(engine, table)
-        _warn_if_too_new(stage.contents, definition.container, reporter)
+        _warn_if_too_new(stage.plan, definition.container, reporter)
         for layer in bridge.layers:
             shutil.copytree(store.layer_directory(stage.source.home, layer), stage.root, dirs_exist_ok=True)
         for name, text in backend_files(engine, table, f"{FOLDER}/{definition.interpreter}").items():
             (stage.root / name).unlink(missing_ok=True)
             (stage.root / name).write_bytes(text.encode())
             (stage.root / name).chmod(0o755 if name == RUN else 0o644)
-        yield Backend(stage.root, stage.contents, bridge, table)
+        yield Backend(stage.root, stage.plan, bridge, table)
 
 
 def _to_folder(request: ExportRequest, project: Project, reporter: Reporter) -> Exported:
@@ -124,7 +129,7 @@ def _to_folder(request: ExportRequest, project: Project, reporter: Reporter) -> 
     recordable(str(out))  # Python loads no extension from a path that is not text
     must_move_aside(out, request.install.engine, force=request.force)
     with _staged_backend(request, project, reporter) as backend:
-        kept = write_backend(backend.root, out, backend.contents.engine, reporter, force=request.force)
+        kept = write_backend(backend.root, out, backend.plan.engine, reporter, force=request.force)
     for warning in surroundings(out, backend.table.backend):
         reporter.warn(warning)
     if kept and backend.table.backend not in f"{out.name} {(read_metadata(kept) or {}).get('alias')}":
@@ -147,7 +152,7 @@ def _to_image(request: ExportRequest, reference: str, project: Project, reporter
         reference, tag, engines, login=install.login, force=request.force, reporter=reporter
     )
     with _staged_backend(request.writing_to(name.repository), project, reporter) as backend:
-        engine = backend.contents.engine
+        engine = backend.plan.engine
         settings = {"Labels": standard_labels(engine)}
         manifest = destination.write(backend.bridge.part.platform, backend.layers(), settings)
     uri, advice = gallery_uri(name)

@@ -72,8 +72,8 @@ class BridgeBuilder:
             # A universal wheel also has the other architecture's code, which is never loaded here.
             own = tree.only(self.platform) if self.platform.startswith("darwin/") else tree
             linker = Linker(own, [], self.variants.audit)
-            gate = PartChecks(part, own.binaries, own, linker, self.variants, self.definition.floor, is_own_code=True)
-            return self.packer.pack([UnpackedPart(gate, files, {"inputs": self._inputs})])[0]
+            checks = PartChecks(part, own.binaries, own, linker, self.variants, self.definition.floor, is_own_code=True)
+            return self.packer.pack([UnpackedPart(checks, files, {"inputs": self._inputs})])[0]
 
     def _announce_downloads(self) -> None:
         pins, own_pins = (self.definition.platforms[platform] for platform in (self.platform, own_platform()))

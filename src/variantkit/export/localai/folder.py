@@ -107,7 +107,7 @@ def _rivalry(sibling: Path, out: Path, alias: str) -> str | None:
     """LocalAI gives a name to one of the backends with that alias, before any folder or meta backend of that name."""
     metadata = read_metadata(sibling)
     if metadata is None:
-        return f"{sibling / METADATA} is malformed, which makes LocalAI list no backend at all. Mend or remove it."
+        return f"{sibling / METADATA} is malformed, which makes LocalAI list no backend at all. Fix or remove it."
     if metadata.get("alias") == alias:
         return (
             f"{sibling.name} also answers to '{alias}', and LocalAI may load it instead: it prefers a folder named for "

@@ -42,12 +42,12 @@ class GpuChoice(Stored):
         if part.runtime != self.runtime:
             return False
         if part.launch is None:
-            return self.admits(part.name)
+            return self._matches_name(part.name)
         has_targets = not self.targets or set(self.targets) == set(part.targets)
         return has_targets and self.toolkit in (None, part.generation)
 
-    def admits(self, part_name: str) -> bool:
-        """For a part from release 0.1, which recorded its generation and targets nowhere but in its name."""
+    def _matches_name(self, part_name: str) -> bool:
+        """For a part that states its generation and targets only in its name."""
         head, *targets = part_name.split("-")
         right_toolkit = self.toolkit is None or head == gpu_part_name(self.runtime, self.toolkit, ())
         return right_toolkit and (not self.targets or set(targets) == set(self.targets))
@@ -68,7 +68,7 @@ def _target(word: str, runtime: str, variants: Variants) -> str:
 class Preferences(Stored):
     gpu: GpuChoice = GpuChoice()
     cpu: Name | None = None
-    all_levels: bool | None = None
+    all_levels: bool = False
     allow_software: bool = False
     fastest_cpu: Name | None = None
     fastest_gpu: Name | None = None

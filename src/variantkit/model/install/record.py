@@ -4,7 +4,6 @@ from pydantic import Field
 
 from variantkit.model.base import Digest, Format, Key, Name, RelativePath, Stored, Variable
 from variantkit.model.host import Host
-from variantkit.model.install.gpu_table import RuntimeTable
 from variantkit.model.install.preferences import Preferences
 from variantkit.model.install.settings import Trust
 from variantkit.model.policy.toolchain import HOST_TOOLCHAIN
@@ -19,24 +18,26 @@ class Origin(Stored):
     """All that `upgrade`, or a second `install`, needs to ask again."""
 
     reference: str = "source"
-    is_default: bool | None = Field(default=None, description="No command named it, so a new default takes its place.")
+    is_default: bool = Field(default=False, description="No command named it, so a new default takes its place.")
     project: str | None = None
     toolchain: Name = HOST_TOOLCHAIN
     changes: RecipeChanges | None = Field(default=None, description="Of a build from source: --source and -D.")
-    without_page: bool | None = None
+    without_page: bool = False
     channel: Name | None = Field(default=None, description="The one that it follows, if not the stable one.")
     trust: Trust | None = Field(default=None, description="Given on the command line, so no config file remembers it.")
     configured_trust: Trust | None = Field(
-        default=None, description="From the config or the project. It holds for a command that finds neither."
+        default=None, description="From the config or the project. It applies to a command that finds neither."
     )
     lock: str | None = Field(default=None, description="The lock file that pins it.")
-    rolled_back: tuple[str, ...] | None = Field(default=None, description="Releases and builds that `upgrade` skips.")
+    rolled_back: tuple[str, ...] = Field(default=(), description="Releases and builds that `upgrade` skips.")
 
     def with_requirements_of(self, other: "Origin") -> "Origin":
         return self.model_copy(update={field: getattr(other, field) for field in _REQUIREMENTS})
 
 
-class HeldPart(Stored):
+class StoredPart(Stored):
+    """A part that has been unpacked into the store."""
+
     part: Part
     layers: dict[Digest, tuple[FileRecord, ...]]
     added: Digest | None = Field(
@@ -66,6 +67,32 @@ class GpuLaunch(Stored):
     proven: tuple[str, ...] = Field(default=(), description="The devices that passed the self-test.")
 
 
+class GpuUse(Stored):
+    part: Key
+    rank: int = Field(description="Of a machine's devices, those with the lowest are used.")
+    env: dict[Variable, str] = Field(default={})
+
+
+class DeviceRow(Stored):
+    """A device takes the first row whose tests it passes."""
+
+    tests: tuple[str, ...] = Field(description="Of what the probe says: FACT=TEXT, FACT>=VERSION or FACT~GLOB.")
+    uses: tuple[GpuUse, ...] = Field(default=(), description="The parts that serve it, best first.")
+    note: str | None = Field(default=None, description="What is wrong with it, to follow its name.")
+
+
+class RuntimeTable(Stored):
+    """The selector's answer for every kind of device of one runtime."""
+
+    runtime: Name
+    rows: tuple[DeviceRow, ...]
+    device_files: tuple[str, ...] = Field(default=(), description="Unless one exists, the probe is not started.")
+    filters: tuple[Variable, ...] = Field(default=(), description="Those that hide devices, but not from the probe.")
+    visible_by: Name = "id"
+    visible_prefix: str = ""
+    no_device: str = Field(description="The reason to give if there is none.")
+
+
 class LaunchTable(Stored):
     """What the loader chooses from at each launch."""
 
@@ -80,7 +107,7 @@ class Launch(Stored):
     spare: Key | None = Field(default=None, description="The level to fall back to, with a warning.")
     gpu: GpuLaunch | None = None
     gpu_required: bool = False
-    unsettled: bool = Field(default=False, description="Its core is too old for a table, so `verify` must pick.")
+    unsettled: bool = Field(default=False, description="`verify` has yet to pick one of several GPU parts.")
     table: LaunchTable | None = Field(
         default=None, description="With one, `cpus` and `gpu` only say what was prepared or last tested."
     )
@@ -90,11 +117,14 @@ class InstallPlan(Stored):
     """All that an assembled directory is made from."""
 
     engine: Engine
-    parts: tuple[HeldPart, ...]
+    parts: tuple[StoredPart, ...]
     launch: Launch
 
     def part(self, key: str) -> Part:
-        return next(held.part for held in self.parts if held.part.key == key)
+        return next(stored.part for stored in self.parts if stored.part.key == key)
+
+    def parts_of_kind(self, kind: str) -> list[Part]:
+        return [stored.part for stored in self.parts if stored.part.kind == kind]
 
     @property
     def cpu(self) -> Part:
@@ -106,7 +136,7 @@ class InstallPlan(Stored):
 
     @property
     def files(self) -> list[FileRecord]:
-        return [file for held in self.parts for file in held.files]
+        return [file for stored in self.parts for file in stored.files]
 
     def holds(self, path: str) -> bool:
         return any(file.path == path for file in self.files)
@@ -115,33 +145,38 @@ class InstallPlan(Stored):
     def programs(self) -> tuple[str, ...]:
         return tuple(name for name in self.engine.programs if name != SELFTEST and self.holds(f"lib/{name}"))
 
+    # What a core can do is read from its files here, so no other code asks which release made it.
+
     @property
     def has_self_test(self) -> bool:
         return self.holds(f"lib/{SELFTEST}")
 
     @property
     def has_loader(self) -> bool:
-        """False for packed binaries that an earlier variantkit installed, which still have ggml's own."""
-        return not self.engine.foreign or any(held.added for held in self.parts)
+        """False for packed binaries that were installed with ggml's own loader."""
+        return not self.engine.foreign or any(stored.added for stored in self.parts)
 
     @property
-    def has_probe(self) -> bool:
-        """Without one, its loader cannot choose among GPU parts."""
+    def can_choose_gpu(self) -> bool:
+        """Whether its loader can choose among GPU parts at launch, which takes the probe."""
         return self.holds(f"lib/{PROBE}") and not self.engine.foreign
 
     @property
     def gpus(self) -> list[Part]:
-        """Those that a launch may use."""
+        """The GPU parts that a launch may use."""
         launches = self.launch.table.gpus if self.launch.table else filter(None, [self.launch.gpu])
         return [self.part(launch.part) for launch in launches]
 
     @property
     def levels(self) -> list[Part]:
-        """Those that a launch takes without a warning, best first."""
+        """The CPU levels that a launch takes without a warning, best first."""
         return list(map(self.part, self.launch.table.levels if self.launch.table else self.launch.cpus))
 
     def launching(self, launch: Launch) -> "InstallPlan":
         return InstallPlan(engine=self.engine, parts=self.parts, launch=launch)
+
+    def changing_launch(self, **changes: object) -> "InstallPlan":
+        return self.launching(self.launch.model_copy(update=changes))
 
 
 class InstallRecord(InstallPlan):
@@ -167,5 +202,5 @@ class InstallRecord(InstallPlan):
         if table := launch.table:
             named |= {*table.levels, *(gpu.part for gpu in table.gpus)}
             named |= {use.part for runtime in table.runtimes for row in runtime.rows for use in row.uses}
-        held = {each.part.key for each in self.parts}
-        return bool(launch.cpus) and named <= held and self.id.partition("-")[2] == self.engine.release
+        stored = {each.part.key for each in self.parts}
+        return bool(launch.cpus) and named <= stored and self.id.partition("-")[2] == self.engine.release

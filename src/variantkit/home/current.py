@@ -1,4 +1,7 @@
-"""The three links in an engine's directory. Replacing `current` is what switches installs."""
+"""`current`, which points to an engine's live install, and `run.sh` and `bin`, which lead through it.
+
+Replacing `current` is one rename, so a switch between installs is all or nothing.
+"""
 
 import os
 from itertools import count
@@ -14,7 +17,7 @@ NAMES = ("run.sh", "bin", CURRENT)
 """In the order in which they are made and removed."""
 
 
-def is_own_link(path: Path) -> bool:
+def is_own(path: Path) -> bool:
     if not path.is_symlink():
         return False
     target = path.readlink()
@@ -41,9 +44,9 @@ def _move_aside(path: Path, reporter: Reporter) -> None:
     reporter.warn(f"{path} was not variantkit's, so it is now {free}.")
 
 
-def make_links(directory: Path, install: str, live: InstallRecord | None, reporter: Reporter) -> None:
+def point_to(directory: Path, install: str, live: InstallRecord | None, reporter: Reporter) -> None:
     for path in (directory / name for name in NAMES):
-        if not is_own_link(path):
+        if not is_own(path):
             _delete_copy(path, live)
             if os.path.lexists(path):
                 _move_aside(path, reporter)
@@ -52,10 +55,10 @@ def make_links(directory: Path, install: str, live: InstallRecord | None, report
     flush(directory)
 
 
-def remove_links(directory: Path, live: InstallRecord | None) -> int:
+def remove(directory: Path, live: InstallRecord | None) -> int:
     freed = 0
     for path in (directory / name for name in NAMES):
-        if is_own_link(path):
+        if is_own(path):
             path.unlink()
         else:
             freed += _delete_copy(path, live)

@@ -1,4 +1,4 @@
-"""Links to an engine's programs from directories on PATH, and the file that remembers them."""
+"""The links that `variantkit link` puts on PATH, and the file that lists them."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ class LinkedDirectory(Stored):
     launchers: str
     """Where its links lead. A copy of the home has the original's here, and so leaves them alone."""
     programs: tuple[Name, ...]
-    """All that were offered to it, so that a link which the user deleted, or a name that is taken, stays so."""
+    """Every program that `link` tried. A link that the user deleted, or whose name was taken, is not tried again."""
 
     def is_own(self, program: str) -> bool:
         link = Path(self.directory, program)
@@ -29,7 +29,7 @@ class LinkedDirectory(Stored):
 
     @contextmanager
     def adding(self, programs: Sequence[str]) -> Iterator[list[str]]:
-        """Gives those whose names are taken. The block records the links; if it fails, nothing would remove them."""
+        """Makes the links, and yields the names that are taken. If the block fails to record them, they are removed."""
         new, taken = [program for program in programs if not self.is_own(program)], []
         try:
             for program in new:
@@ -44,10 +44,10 @@ class LinkedDirectory(Stored):
             raise
 
     def remove(self, programs: Sequence[str]) -> list[Path]:
-        links = [Path(self.directory, program) for program in programs if self.is_own(program)]
-        for link in links:
+        own = [Path(self.directory, program) for program in programs if self.is_own(program)]
+        for link in own:
             link.unlink()
-        return links
+        return own
 
 
 class _Linked(Stored):
@@ -60,7 +60,7 @@ def read(engine_directory: Path, reporter: Reporter) -> list[LinkedDirectory]:
     try:
         return list(read_checksummed(path, _Linked, "").directories) if path.exists() else []
     except IntegrityError as error:
-        reporter.warn(f"{error.message} `variantkit link {engine_directory.name}` takes up its links again.")
+        reporter.warn(f"{error.message} `variantkit link {engine_directory.name}` records its links again.")
         return []
 
 
