@@ -4,8 +4,8 @@ import os
 import signal
 
 from variantkit.cli.run_words import RunWords
-from variantkit.config.usual_home import usual_home
 from variantkit.launcher import intact_engines, launchers_named
+from variantkit.system.quick_start import usual_home
 
 _OWN_PROGRAMS = "variantkit-"
 

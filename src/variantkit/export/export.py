@@ -13,6 +13,7 @@ from variantkit.export.staging import staged
 from variantkit.home.home import Home
 from variantkit.install.options import InstallRequest
 from variantkit.model.install.preferences import GpuChoice
+from variantkit.model.target import target_system
 from variantkit.reporter import Reporter
 from variantkit.system.files import user_path
 from variantkit.system.machine import own_platform
@@ -30,7 +31,9 @@ def export_directory(request: ExportRequest, reporter: Reporter) -> Exported:
         )
     with staged(request, reporter) as stage:
         write_directory(stage.root, out, stage.plan.engine, reporter)
-    return replace(Exported.of(stage.plan, request, str(out)), launcher=out / "run.sh")
+    return replace(
+        Exported.of(stage.plan, request, str(out)), launcher=out / target_system(stage.plan.cpu.platform).launcher
+    )
 
 
 _WRITERS: dict[str, Callable[[ExportRequest, Reporter], Exported]] = {

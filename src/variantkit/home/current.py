@@ -10,7 +10,8 @@ from pathlib import Path
 from variantkit.home.ownership import RECORD, delete_files, entries, files_of_install, is_launcher
 from variantkit.model.install.record import InstallRecord
 from variantkit.reporter import Reporter
-from variantkit.system.files import file_digest, flush, replacing
+from variantkit.system.files import file_digest, flush, switch_link
+from variantkit.system.machine import SYSTEM
 
 CURRENT = "current"
 NAMES = ("run.sh", "bin", CURRENT)
@@ -18,9 +19,9 @@ NAMES = ("run.sh", "bin", CURRENT)
 
 
 def is_own(path: Path) -> bool:
-    if not path.is_symlink():
+    if (link := SYSTEM.read_link(path)) is None:
         return False
-    target = path.readlink()
+    target = Path(link)
     return target.parent == Path("installs") if path.name == CURRENT else target == Path(CURRENT, path.name)
 
 
@@ -50,8 +51,7 @@ def point_to(directory: Path, install: str, live: InstallRecord | None, reporter
             _delete_copy(path, live)
             if os.path.lexists(path):
                 _move_aside(path, reporter)
-        with replacing(path) as temporary:
-            temporary.symlink_to(f"installs/{install}" if path.name == CURRENT else f"{CURRENT}/{path.name}")
+        switch_link(path, f"installs/{install}" if path.name == CURRENT else f"{CURRENT}/{path.name}")
     flush(directory)
 
 

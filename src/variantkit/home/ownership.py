@@ -1,6 +1,5 @@
 """Decides what may be deleted: only files that variantkit made, and no install that is running."""
 
-import fcntl
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -10,6 +9,8 @@ from pathlib import Path
 from variantkit.archives.extraction import EPOCH
 from variantkit.launcher.script import CONF, MARK
 from variantkit.model.install.record import InstallRecord
+from variantkit.system.files import is_locked
+from variantkit.system.machine import SYSTEM
 
 RECORD = "install.json"
 PENDING = "pending"
@@ -86,28 +87,6 @@ def delete_files(root: Path, files: Iterable[Path]) -> int:
     return freed
 
 
-def _is_locked(directory: Path) -> bool:
-    """The loader holds a shared lock on its conf file for as long as the engine runs."""
-    try:
-        with (directory / CONF).open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except OSError:
-        pass
-    return False
-
-
-def _is_mapped(directory: Path) -> bool:
-    """Under an emulator or in an embedding program, the process's executable is another, but it maps these files."""
-    prefix = b" %s/" % os.fsencode(directory.resolve()).replace(b"\n", rb"\012")
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if prefix in (process / "maps").read_bytes():
-                return True
-    return False
-
-
 def is_running(directory: Path) -> bool:
-    """Some packed programs have no loader to take the lock, so the processes' mapped files are checked too."""
-    return _is_locked(directory) or _is_mapped(directory)
+    """The loader locks its conf file while the engine runs, but some packed programs have no loader."""
+    return is_locked(directory / CONF) or SYSTEM.is_running_from(directory)

@@ -1,6 +1,5 @@
 """Unpacked layers, shared by all engines and versions. Installs hard-link their files from here."""
 
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -20,6 +19,7 @@ from variantkit.oci.spec import Descriptor, Manifest
 from variantkit.repo.artifacts import PartConfig
 from variantkit.reporter import Reporter
 from variantkit.system.files import file_digest, flush, scratch_directory
+from variantkit.system.machine import SYSTEM
 
 PartContents = tuple[Manifest, PartConfig]
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -44,7 +44,7 @@ def _existing_parent(path: Path) -> Path:
 
 
 def require_executable(path: Path, variable: str) -> None:
-    if os.statvfs(_existing_parent(path)).f_flag & getattr(os, "ST_NOEXEC", 0):
+    if not SYSTEM.allows_executing(_existing_parent(path)):
         raise VariantkitError(f"{path} is on a file system mounted noexec.", f"Set {variable} to another place.")
 
 

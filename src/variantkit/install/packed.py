@@ -16,7 +16,7 @@ from variantkit.binaries import elf_editing
 from variantkit.binaries.binary import Binary
 from variantkit.binaries.library_names import REGISTRY, stem
 from variantkit.config.project import Project
-from variantkit.errors import IntegrityError, NothingFitsError
+from variantkit.errors import CorruptError, IntegrityError, NothingFitsError
 from variantkit.home import store
 from variantkit.home.home import Home
 from variantkit.model.base import digest_of
@@ -26,7 +26,6 @@ from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import SELFTEST, FileRecord, Part, Requirements
 from variantkit.pack.loader import DISPLACED, PrebuiltLoader
 from variantkit.system.files import file_digest, flush, scratch_directory
-from variantkit.system.regions import CorruptError
 
 
 def _system(platform: str, libc: str | None) -> str:

@@ -9,6 +9,7 @@ from variantkit.model.install.record import GpuLaunch, InstallPlan
 from variantkit.model.policy.variants import FALLBACKS
 from variantkit.model.recipe.localai import WORKER
 from variantkit.model.release.part import SELFTEST
+from variantkit.model.target import architecture_of, target_system
 
 CONF = "lib/variantkit.conf"
 MARK = "# Written by variantkit"
@@ -63,7 +64,6 @@ for vk_name in {names}; do
     vk_found=$(vk_trace)
   esac
 done"""
-_GLIBC_LOADERS = {"linux/x86_64": "/lib64/ld-linux-x86-64.so.2", "linux/aarch64": "/lib/ld-linux-aarch64.so.1"}
 _LIBRARY = re.compile(r"lib/(lib[^/\s:]*\.so[^/\s:]*)")
 
 _SPLIT_ON_PURPOSE = "# shellcheck disable=SC2086 # the runner is a list of words"
@@ -89,12 +89,13 @@ def _gpu_environment(gpu: GpuLaunch) -> Iterator[str]:
 def _fallbacks(plan: InstallPlan, program: str) -> Iterator[str]:
     paths = [file.path for file in plan.files]
     names = [path.rpartition("/")[2] for path in paths if path.startswith(f"{FALLBACKS}/")]
-    if names and plan.cpu.platform in _GLIBC_LOADERS:
+    loader = target_system(plan.cpu.platform).glibc_loaders.get(architecture_of(plan.cpu.platform))
+    if names and loader:
         yield _FALLBACKS.format(
             programs=join(each for each in dict.fromkeys([program, SELFTEST]) if f"lib/{each}" in paths),
             # Those that it would open later count too.
             libraries=quote(" ".join(found[1] for found in map(_LIBRARY.fullmatch, paths) if found)),
-            loader=_GLIBC_LOADERS[plan.cpu.platform],
+            loader=loader,
             # The others may need a newer libgcc than the program does.
             names=join(sorted(names, key=lambda name: name.startswith("libgcc"))),
             folder=FALLBACKS.removeprefix("lib/"),
@@ -116,8 +117,7 @@ def script(plan: InstallPlan, name: str, program: str | None, *, in_bin: bool) -
     place = {"own_path": "/bin/*", "up": "/.."} if in_bin else {"own_path": "/*", "up": ""}
     lines = [_FIND_ROOT.format(mark=MARK, name=quote(name), conf=CONF, unavailable=EXIT_UNAVAILABLE, **place)]
     if needs_search_path(plan):
-        is_mac = plan.cpu.platform.startswith("darwin/")
-        lines.append(_SEARCH_PATH.format(variable="DYLD_LIBRARY_PATH" if is_mac else "LD_LIBRARY_PATH"))
+        lines.append(_SEARCH_PATH.format(variable=target_system(plan.cpu.platform).search_path_variable))
     if plan.launch.gpu and not plan.launch.table:
         lines += _gpu_environment(plan.launch.gpu)
     if not plan.gpus:

@@ -2,7 +2,6 @@
 
 import getpass
 import os
-import platform
 import re
 import tempfile
 from collections.abc import Sequence
@@ -25,6 +24,7 @@ from variantkit.repo.artifacts import find_part, read_part
 from variantkit.runtimes import all_rules
 from variantkit.selftest.operators import OperatorResult, Proof
 from variantkit.system.files import file_digest
+from variantkit.system.machine import host_name
 
 # The system's own paths stay, since advice names them.
 _DIRECTORIES = re.compile(r"(?:<dir>|(?<![\w/.>])(?!/(?:dev|usr)/))(?:/[^\s/'\"]+)+(?=/)")
@@ -95,7 +95,7 @@ def private_names(directories: Sequence[Path] = ()) -> PrivateNames:
     user_home = os.path.expanduser("~")  # noqa: PTH111 - no home is no fault
     own = (Path(user_home), Path(tempfile.gettempdir()), home_directory(), cache_directory())
     spellings = {str(spelling) for path in (*own, *directories) for spelling in (path.absolute(), path.resolve())}
-    words = {platform.node(), platform.node().partition(".")[0]}
+    words = {host_name(), host_name().partition(".")[0]}
     with suppress(KeyError, OSError):  # a container's user may have no name
         words.add(getpass.getuser())
     return PrivateNames(frozenset(spellings), frozenset(words))

@@ -12,6 +12,7 @@ from typing import Any
 
 from variantkit.config.reader import parse, read_text
 from variantkit.errors import InputError, RegistryError, VariantkitError
+from variantkit.system.machine import SYSTEM
 from variantkit.system.processes import run
 
 IDENTITY_TOKEN_USER = "<token>"  # noqa: S105 - Docker's marker, not a secret
@@ -41,7 +42,7 @@ def _files() -> list[Path]:
 
     home = Path(os.path.expanduser("~"))  # noqa: PTH111 - a user with no home simply has no such files
     runtime = os.environ.get("XDG_RUNTIME_DIR")  # sudo unsets it
-    podman = Path(runtime, "containers") if runtime else Path("/run/containers", str(os.getuid()))
+    podman = Path(runtime, "containers") if runtime else Path("/run/containers", SYSTEM.user_id())
     return [
         folder("REGISTRY_AUTH_FILE", podman / "auth.json"),
         folder("XDG_CONFIG_HOME", home / ".config") / "containers/auth.json",

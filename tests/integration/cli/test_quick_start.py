@@ -13,7 +13,7 @@ QUICK = "from variantkit.cli.main import main; main()"
 FULL = "from variantkit.cli import app, exiting; exiting.run_reporting_errors(app.run_command)"
 # An editable install imports more to find the package.
 ALLOWED = "import atexit, gc, os, signal, variantkit"
-SLOW_TO_IMPORT = {"typer", "rich", "pydantic", "pydantic_core", "platformdirs", "elftools"}
+SLOW_TO_IMPORT = {"typer", "rich", "variantkit.model.policy.variants", "platformdirs", "elftools"}
 TELLING_LAUNCHER = """\
 #!/bin/sh
 printf '<%s>' "$0" "$@"
@@ -60,8 +60,8 @@ def test_run_imports_only_these(words):
         "variantkit.cli.main",
         "variantkit.cli.quick_run",
         "variantkit.cli.run_words",
-        "variantkit.config",
-        "variantkit.config.usual_home",
+        "variantkit.system",
+        "variantkit.system.quick_start",
         "variantkit.launcher",
     }
 
@@ -124,7 +124,7 @@ def driver(tmp_path_factory):
 
 
 @pytest.mark.parametrize("cards", ["61,86", "error803", "error34"])
-def test_detect_needs_no_model_and_agrees_with_them(driver, cards):
+def test_detect_skips_the_policy_model_and_agrees_with_the_full_command(driver, cards):
     env = driver | {"STANDIN_CARDS": cards, "CUDA_VISIBLE_DEVICES": "0,1"}
     quick = outcome(QUICK, "detect", "--json", env=env)
     assert ("cuda" in json.loads(quick[1])) == (cards != "error34")

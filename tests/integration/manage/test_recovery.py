@@ -8,7 +8,7 @@ import sys
 import pytest
 from support.hosts import SSE42, host_file
 from support.tools import compile_c, in_mount, run, vk, vk_json
-from typer.testing import CliRunner  # noqa: TID251
+from typer.testing import CliRunner
 
 from variantkit.cli.app import app
 from variantkit.errors import VariantkitError, explaining_os_errors

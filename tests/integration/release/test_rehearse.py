@@ -12,7 +12,7 @@ from rattler.exceptions import SolverError
 from support import channels, engines, toolkits
 from support.tools import BUILD_CACHE, REPOSITORY, need, run, vk, vk_json
 
-from variantkit.builder.trials import check_levels, enabled_flags
+from variantkit.builder.rehearsal import check_levels, enabled_flags
 from variantkit.config.project import Project
 from variantkit.errors import BuildError
 from variantkit.install.built_parts import cache_builders

@@ -5,7 +5,7 @@ import runpy
 import sys
 from unittest import mock
 
-import typer  # noqa: TID251
+import typer
 
 
 def started_app():

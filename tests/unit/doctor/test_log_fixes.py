@@ -9,7 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
-import typer  # noqa: TID251 - to parse a command without running it
+import typer
 
 from variantkit import api
 from variantkit.cli.app import app

@@ -13,6 +13,7 @@ from variantkit.model.base import newest
 from variantkit.model.host import Cpu, Host, Libc
 from variantkit.model.policy.variants import Variants, matches_any
 from variantkit.model.release.part import Part, Requirements
+from variantkit.model.target import LINUX
 from variantkit.oci.image.filesystem import FileTree, ImageFiles
 from variantkit.select.host_fit import host_refusal
 
@@ -27,14 +28,8 @@ _GLIBC_BANNER = re.compile(rb"GNU C Library [^\0\n]{0,200}release version ([0-9]
 _GLIBC_SYMBOLS = re.compile(rb"GLIBC_([0-9]{1,4}(?:\.[0-9]{1,4}){1,2})\0")
 
 
-@dataclass(frozen=True)
-class _Abi:
-    glibc_loader: str
-    cache_flags: int
-    """How ld.so.cache marks this platform's libraries."""
-
-
-_ABIS = {"x86_64": _Abi("/lib64/ld-linux-x86-64.so.2", 0x0303), "aarch64": _Abi("/lib/ld-linux-aarch64.so.1", 0x0A03)}
+_CACHE_FLAGS = {"x86_64": 0x0303, "aarch64": 0x0A03}
+"""How ld.so.cache marks each architecture's libraries."""
 
 
 def cached_libraries(cache: bytes, flags: int) -> dict[str, str]:
@@ -95,7 +90,7 @@ class BaseSystem:
     @property
     def lacking_loader(self) -> str | None:
         """The one that every program built for glibc names."""
-        loader = _ABIS[self.libraries.architecture].glibc_loader
+        loader = LINUX.glibc_loaders[self.libraries.architecture]
         return None if self.libraries.tree.file(loader) else loader
 
 
@@ -108,7 +103,7 @@ def glibc_version(library: bytes) -> str | None:
 
 def read_base_system(files: ImageFiles, platform: str, variables: Mapping[str, str]) -> BaseSystem:
     architecture = platform.partition("/")[2]
-    cached = cached_libraries(files.read([_CACHE]).get(_CACHE, b""), _ABIS[architecture].cache_flags)
+    cached = cached_libraries(files.read([_CACHE]).get(_CACHE, b""), _CACHE_FLAGS[architecture])
     libraries = Libraries(files.tree, architecture, variables, cached)
     libc_path, libstdcxx_path = libraries.find("libc.so.6"), libraries.find("libstdc++.so.6")
     contents = files.read(filter(None, (libc_path, libstdcxx_path)))

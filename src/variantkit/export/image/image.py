@@ -9,7 +9,7 @@ from pathlib import Path
 
 from variantkit.audit.tree import read_binaries
 from variantkit.config.project import Project
-from variantkit.errors import InputError
+from variantkit.errors import CorruptError, InputError
 from variantkit.export.image.base import BaseSystem, gpu_warnings, read_base_system, require_fit, require_linked
 from variantkit.export.image.plan import plan_layers, plan_settings, require_room
 from variantkit.export.options import Exported, ExportRequest, Needs
@@ -19,6 +19,7 @@ from variantkit.install.resolve import Resolved
 from variantkit.model.base import is_older
 from variantkit.model.policy.toolchain import HOST_TOOLCHAIN
 from variantkit.model.release.part import Part, Requirements
+from variantkit.model.target import LINUX, target_system
 from variantkit.oci.image.filesystem import ImageFiles
 from variantkit.oci.image.name import ImageName
 from variantkit.oci.image.reading import open_image_repository, read_image
@@ -27,7 +28,6 @@ from variantkit.repo.access import SOURCE
 from variantkit.repo.images import ImageDestination
 from variantkit.reporter import Reporter
 from variantkit.system.machine import own_platform
-from variantkit.system.regions import CorruptError
 
 _NEW_START = "2.34"
 """A program that is linked against this glibc or a later one cannot start on an earlier one."""
@@ -36,7 +36,7 @@ _NEW_START = "2.34"
 def _platform(request: ExportRequest) -> str:
     hosts = request.install.hosts
     platform = hosts[0].platform if hosts else own_platform()
-    if not platform.startswith("linux/"):
+    if target_system(platform) is not LINUX:
         raise InputError(f"A container runs Linux, not {platform}.", "Describe a Linux machine with --host FILE.")
     return platform
 

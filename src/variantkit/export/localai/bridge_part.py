@@ -15,6 +15,7 @@ from variantkit.model.base import key_of
 from variantkit.model.policy.bridge import BridgeDefinition
 from variantkit.model.policy.variants import Variants
 from variantkit.model.release.part import Part, Requirements
+from variantkit.model.target import target_system
 from variantkit.net.downloads import is_cached
 from variantkit.parts.checks import PartChecks
 from variantkit.parts.packer import Packer, UnpackedPart
@@ -70,7 +71,7 @@ class BridgeBuilder:
             files = {path: file for file, path in files_under(root)}
             tree = read_files(((file, path) for path, file in files.items()), reporter)
             # A universal wheel also has the other architecture's code, which is never loaded here.
-            own = tree.only(self.platform) if self.platform.startswith("darwin/") else tree
+            own = tree.only(self.platform) if target_system(self.platform).binary_format == "Mach-O" else tree
             linker = Linker(own, [], self.variants.audit)
             checks = PartChecks(part, own.binaries, own, linker, self.variants, self.definition.floor, is_own_code=True)
             return self.packer.pack([UnpackedPart(checks, files, {"inputs": self._inputs})])[0]

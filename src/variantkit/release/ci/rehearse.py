@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from variantkit.builder import trials
+from variantkit.builder import rehearsal
 from variantkit.builder.part_builder import PartBuilder
 from variantkit.config.project import Project
 from variantkit.config.settings import cache_directory
 from variantkit.errors import InputError, MissingToolchainError, OutOfReachError, VariantkitError, explaining_os_errors
 from variantkit.model.recipe.tables import PAGE
+from variantkit.model.target import target_system
 from variantkit.oci.layout import Layout
 from variantkit.parts.layers import QUICKEST
 from variantkit.parts.packer import Packer
@@ -59,7 +60,8 @@ class Rehearsed:
 
 def _require_machine(kind: PartGroup) -> None:
     own = own_platform()
-    can_cross_compile = kind.toolkit is None and own.startswith("linux/") and kind.platform.startswith("linux/")
+    system = target_system(kind.platform)
+    can_cross_compile = kind.toolkit is None and system.cross_compilers and system is target_system(own)
     if kind.platform != own and not can_cross_compile:
         raise OutOfReachError(f"It needs a {kind.platform} machine.")
 
@@ -76,17 +78,17 @@ def _install(kind: PartGroup, builder: PartBuilder, sample: PlannedPart) -> None
 
 
 def _cpu_steps(kind: PartGroup, builder: PartBuilder, scratch: Path) -> Iterator[Step]:
-    core, levels = trials.Trial(builder, kind.parts_of("core")[0], scratch), kind.parts_of("cpu")
-    yield "levels", lambda: trials.check_levels(builder, levels)
+    core, levels = rehearsal.PartRehearsal(builder, kind.parts_of("core")[0], scratch), kind.parts_of("cpu")
+    yield "levels", lambda: rehearsal.check_levels(builder, levels)
     yield "configure", core.configure
     yield "headers", core.read_headers
     yield f"build {levels[-1].part.name}", lambda: builder.build(levels[-1:])
 
 
 def _gpu_steps(module: PlannedPart, builder: PartBuilder, scratch: Path) -> Iterator[Step]:
-    trial = trials.Trial(builder, module, scratch)
+    trial = rehearsal.PartRehearsal(builder, module, scratch)
     if module.vendor_parts:
-        yield "vendor files", lambda: trials.check_vendor_files(builder, module)
+        yield "vendor files", lambda: rehearsal.check_vendor_files(builder, module)
     yield "configure", trial.configure
     if sample := trial.sample():
         yield "headers", trial.read_headers

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from support.shown import GIT, cpus, cubins, gpu, provenance, put
 from support.small_releases import later_entry, part_named, run_mirror, run_promote, run_publish, run_yank, with_entries
-from typer.testing import CliRunner  # noqa: TID251
+from typer.testing import CliRunner
 
 from variantkit.cli.app import app
 from variantkit.errors import InputError, NotFoundError

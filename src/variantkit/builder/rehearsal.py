@@ -62,7 +62,7 @@ def check_vendor_files(builder: PartBuilder, module: PlannedPart) -> None:
             raise BuildError(f"The vendor's libraries have no data for {target}.", "Check the toolchain's packages.")
 
 
-class Trial:
+class PartRehearsal:
     """One part of the real engine, configured in a tree that is thrown away."""
 
     def __init__(self, builder: PartBuilder, planned: PlannedPart, scratch: Path) -> None:
