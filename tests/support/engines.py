@@ -40,7 +40,7 @@ def model(name):
     path = KEPT / "models" / file
     with locked(path.with_suffix(".lock")):
         if not path.exists():
-            if not importlib.util.find_spec("transformers"):
+            if engine == "llama" and not importlib.util.find_spec("transformers"):
                 unavailable("the `models` extra")
             script = HERE / "convert_models.py"
             run(sys.executable, script, engine, repository, source_tree(engine), path, env=USUAL_HUB)
