@@ -1,4 +1,4 @@
-"""What the first release had and the current code lacks. An addition is never a difference."""
+"""What one JSON document has and another lacks. An addition is never a difference."""
 
 import json
 
@@ -13,18 +13,6 @@ def _nodes(value, path, *, numbered):
             yield from _nodes(each, f"{path}[{place if numbered else ''}]", numbered=numbered)
 
 
-def _shape(document):
-    kinds = {dict: "an object", list: "a list", str: "text", bool: "a boolean", int: "an integer", float: "a number"}
-    facts = set()
-    for path, value in _nodes(document, "", numbered=False):
-        facts.add(f"{path} exists")
-        if value is not None:
-            facts.add(f"{path} is {kinds[type(value)]}")
-        if type(value) is int:
-            facts.add(f"{path} is a number")
-    return facts
-
-
 def _values(document):
     facts = set()
     for path, value in _nodes(document, "", numbered=True):
@@ -35,9 +23,10 @@ def _values(document):
     return facts
 
 
-def lost_keys(old, new):
-    """Key paths and value types of a JSON document. A null promises its key and no type."""
-    return sorted(_shape(old) - _shape(new))
+def missing_keys(document, paths):
+    """A path is written as `parts[].name`, and is there if any item of the list has it."""
+    present = {path.removeprefix(".") for path, _ in _nodes(document, "", numbered=False)}
+    return [path for path in paths if path not in present]
 
 
 def lost_values(old, new, *keys):
@@ -45,11 +34,3 @@ def lost_values(old, new, *keys):
     if keys:
         old = {key: old[key] for key in keys}
     return sorted(_values(old) - _values(new))
-
-
-def lost_surface(old, new):
-    """Of two descriptions from scripts/: all that was offered still is, and nothing old demands more of its caller."""
-    lost = sorted(set(old["offers"]) - set(new["offers"]))
-    for owner, demanded in old["demands"].items():
-        lost += [f"{owner} now requires {each}" for each in new["demands"].get(owner, ()) if each not in demanded]
-    return lost

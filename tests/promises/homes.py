@@ -1,4 +1,4 @@
-"""Homes that the first release wrote, and how to see what their launchers do."""
+"""Homes that a released commit wrote, and how to see what their launchers do."""
 
 from support.tools import run
 
@@ -25,8 +25,12 @@ def copy(home, destination):
 
 
 def launch(home, engine="qwentts", **options):
+    return backend_of(home / "engines" / engine / "bin/qwen-tts", **options)
+
+
+def backend_of(program, **options):
     """Makes the stand-in engine compute, and returns the backend that it used."""
-    done = run(home / "engines" / engine / "bin/qwen-tts", input="AB", **options)
+    done = run(program, input="AB", **options)
     assert done.stdout == "sum 131, names of 128\n"
     return next(line.split()[1] for line in done.stderr.splitlines() if line.startswith("backend: "))
 

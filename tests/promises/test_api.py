@@ -1,109 +1,103 @@
-"""Every name, argument and result attribute that the first release's `variantkit.api` reaches stays."""
+"""The functions, keywords, results and errors of `variantkit.api` that the released docs show all stay."""
 
+import inspect
 import json
+import shutil
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from promises.compare import lost_surface
-from promises.releases import CURRENT, SCRIPTS
+from promises.documented import FUNCTIONS
+from promises.homes import backend_of
+from promises.releases import SECOND, only
 
 from variantkit import api
 
-EVERY_KEY = Path(__file__).with_name("written") / "host.json"
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_takes_its_arguments_and_demands_no_others(name):
+    signature = inspect.signature(getattr(api, name))
+    arguments = [word for word in FUNCTIONS[name] if not word.endswith("=")]
+    keywords = dict.fromkeys(word.removesuffix("=") for word in FUNCTIONS[name] if word.endswith("="))
+
+    assert list(signature.bind(*arguments).arguments) == arguments
+    assert signature.bind(*arguments, **keywords).arguments.keys() == {*arguments, *keywords}
 
 
-def call(function, *arguments, env=None, **keywords):
-    return {"function": function, "arguments": arguments, "keywords": keywords, "env": env or {}}
+@pytest.mark.parametrize("kind", ["InputError", "NothingFitsError", "IntegrityError", "CancelledError"])
+def test_every_error_is_a_variantkit_error(kind):
+    assert issubclass(getattr(api, kind), api.VariantkitError)
 
 
-def sample_calls(stored, hosts, directory):
-    """Between them, their results hold an object of each kind."""
-    release, card = stored.ref("signed-1"), stored.cards() | {"CUDA_VISIBLE_DEVICES": "0"}
-    (directory / "config.toml").write_text(f'[registries."{release}"]\npublic_key = "{stored / "wrong.pub"}"\n')
-    distrust = {"VARIANTKIT_CONFIG": directory / "config.toml"}
-    return {
-        "this machine": call("detect", env=card),
-        "every runtime, from source": call("select", "llama", host=EVERY_KEY),
-        "a Mac": call("select", "llama", host=EVERY_KEY.with_name("mac.json")),
-        "a hidden card": call("select", "qwentts", source=release, host=hosts / "pascal-and-turing.json"),
-        "a proven GPU": call("install", "qwentts", source=release, gpu="cuda12-sm75", cpu="sse42", env=card),
-        "a GPU that fails": call("install", "qwentts", source=release, env=card | {"STANDIN_CUDA": "wrong"}),
-        "a ROCm host": call("install", "qwentts", source=release, hosts=[hosts / "gfx1031.json"], home="elsewhere"),
-        "a host with every key": call(
-            "install", "qwentts", source=release, hosts=[EVERY_KEY], project=stored / "project"
-        ),
-        "CPU code": call("audit", stored / "binaries/libggml-cpu-sse42.so", host=hosts / "atom.json"),
-        "GPU code": call("audit", stored / "modules", expect="vulkan"),
-        "uncertain code": call("audit", stored / "uncertain.so"),
-        "an absent version": call("install", "qwentts@9.9", source=release),
-        "an unknown runtime": call("select", "qwentts", gpu="no-such-runtime"),
-        "an absent GPU": call("select", "qwentts", gpu="cuda", host=hosts / "atom.json"),
-        "the wrong key": call("install", "qwentts", source=release, env=distrust),
-    }
+@pytest.mark.parametrize(("gpu", "kind", "status"), [("no-such", api.InputError, 2), ("cuda", api.NothingFitsError, 3)])
+def test_an_error_has_a_message_a_hint_and_an_exit_status(hosts, gpu, kind, status):
+    with pytest.raises(kind) as raised:
+        api.select("qwentts", gpu=gpu, host=hosts / "atom.json")
+
+    assert gpu in raised.value.message.lower()
+    assert isinstance(raised.value.hint, str | None)
+    assert raised.value.exit_status == status
 
 
-@pytest.fixture(scope="module")
-def described(first_release, stored, hosts, tmp_path_factory):
-    """The first release's API, and the current one."""
-    directory = tmp_path_factory.mktemp("api")
-    (directory / "calls.json").write_text(json.dumps(sample_calls(stored, hosts, directory), default=str))
-
-    def describe(release, name, *earlier):
-        own = directory / name
-        own.mkdir()
-        env = {"VARIANTKIT_HOME": own / "home", "VARIANTKIT_CACHE": own / "cache"}
-        done = release.run(SCRIPTS / "describe_api.py", directory / "calls.json", *earlier, env=env, cwd=own)
-        (directory / f"{name}.json").write_text(done.stdout)
-        return json.loads(done.stdout)
-
-    return describe(first_release, "old"), describe(CURRENT, "new", directory / "old.json")
+def test_a_host_is_a_profile_a_dictionary_or_a_file(hosts):
+    file, detected = hosts / "atom.json", api.detect()
+    assert isinstance(detected, api.Host)
+    for host in (detected, json.loads(file.read_bytes()), file, str(file)):
+        assert isinstance(api.select("whisper", gpu="none", host=host), api.Selection)
 
 
-def test_every_name_argument_and_attribute_stays(described):
-    assert lost_surface(*described) == []
+def test_an_audit_says_whether_it_fits():
+    report = api.audit(shutil.which("true"), expect="cuda")
+    assert isinstance(report, api.AuditReport)
+    assert report.fits is False
 
 
-def test_the_samples_reach_each_kind_of_object(described):
-    assert {
-        "api.install has the default hosts=()",
-        "api.audit takes path in place 1",
-        "api.InputError is a subclass of api.VariantkitError",
-        "api.IntegrityError.exit_status = 4",
-        "Reporter().task takes unit in place 2",
-        "detect().cuda.devices[].capability is str",
-        "select().gpus[].devices[].capability is str",
-        "select().gpus[].devices[].gfx is str",
-        "select().gpus[].devices[].storage_16bit is bool",
-        "select().gpus[].part.requires.cuda[] is str",
-        "select().rejected[].cause may be OUTRANKED = 11",
-        "select().to_json()['rejected'][]['cause'] is str",
-        "install().failures[].reason is str",
-        "install().record.launch.gpu.proven[] is str",
-        "install().record.launch.gpu.path_env['ROCBLAS_TENSILE_LIBPATH'] is str",
-        "install().record.hosts[].vulkan.devices[].kind is str",
-        "install().record.engine.inference.program is str",
-        "install().record.parts[].files[].digest is str",
-        "install().record.holds takes path by keyword",
-        "install().record.origin.trust",
-        "audit().evidence[]['instruction'] is str",
-        "audit().uncertain[]['file'] is str",
-        "audit().problems[] is str",
-        "an absent version fails with exit_status 1",
-        "an unknown runtime is api.InputError",
-        "an absent GPU is api.NothingFitsError",
-        "the wrong key is api.IntegrityError",
-        "the wrong key.hint is str",
-    } - set(described[0]["offers"]) == set()
+def test_pull_returns_paths(tmp_path):
+    (tmp_path / "model.bin").touch()
+    assert list(api.pull("whisper", tmp_path / "model.bin")) == [tmp_path / "model.bin"]
 
 
-def test_a_reporter_written_for_the_first_release_still_hears(stored, hosts):
+def test_an_event_cancels_an_install():
+    cancel = threading.Event()
+    cancel.set()
+    with pytest.raises(api.CancelledError):
+        api.install("llama", offline=True, cancel=cancel)
+
+
+def test_a_released_home_goes_through_its_whole_life(old_home, monkeypatch, tmp_path):
+    monkeypatch.setenv("VARIANTKIT_HOME", str(tmp_path / "elsewhere"))
+    assert [type(each) for each in api.list_installed(home=old_home)] == [api.InstallInfo] * 3
+    assert isinstance(api.check_upgrade("qwentts", home=old_home), api.AvailableUpgrade)
+
+    upgraded = api.upgrade("qwentts", home=old_home)
+
+    assert (type(upgraded), upgraded.install.release) == (api.Upgraded, "2026.8-2")
+    assert api.check_upgrade("qwentts", home=old_home) is None
+    assert api.rollback("qwentts", home=old_home).release == "2026.8-1"
+    assert isinstance(api.verify("qwentts", repair=True, home=old_home), api.Verified)
+    assert isinstance(api.remove("qwentts", home=old_home), api.Removed)
+    assert api.list_installed(home=old_home) == []
+
+
+@only(SECOND)
+def test_install_and_export_return_their_results(stored, tmp_path):
+    source = stored.ref("signed-1")
+    first, again = (api.install("qwentts", source=source) for _ in range(2))
+
+    assert (type(first), first.changed, again.changed) == (api.Installed, True, False)
+    assert backend_of(Path(first.launcher)) == "CPU"
+    assert isinstance(api.export("qwentts", "dir", tmp_path / "out", source=source, gpus=["none"]), api.Exported)
+    with pytest.raises(api.IntegrityError) as raised:
+        api.install("qwentts", source=source, key=stored / "wrong.pub")
+    assert raised.value.exit_status == 4
+
+
+@only(SECOND)
+def test_a_subclass_of_reporter_hears_messages_and_progress(stored, hosts):
     heard = set()
 
     class Listener(api.Reporter):
-        def note(self, message):
-            heard.add(("note", type(message)))
-
         def warn(self, message):
             heard.add(("warn", type(message)))
 
@@ -115,3 +109,7 @@ def test_a_reporter_written_for_the_first_release_still_hears(stored, hosts):
     api.install("qwentts", source=stored.ref("signed-1"), hosts=[hosts / "pascal.json"], reporter=Listener())
 
     assert {("warn", str), ("bytes", str), ("progress", int)} <= heard
+
+
+def test_a_reporter_has_confirm():
+    assert api.Reporter().confirm("Download 2 GB?") is True

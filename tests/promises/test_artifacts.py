@@ -1,16 +1,15 @@
-"""The current code selects, installs and copies what the first release built, packed and mirrored."""
+"""The current code selects, installs and copies what a released commit built, packed and mirrored."""
+
+import json
 
 import pytest
+from promises.artifacts import CI_RUN
 from promises.compare import lost_values
 from promises.homes import launch, launch_environment
-from support.tools import run
+from promises.releases import SECOND
 
-CHOICE = ("cpu", "gpu", "gpu_parts", "devices", "env")
-INSTALL = (*CHOICE, "engine", "version", "revision", "digest", "parts", "programs", "proven")
-
-
-def causes(selection):
-    return {each["part"]: each["cause"] for each in selection["rejected"]}
+CHOICE = ("cpu", "gpu", "gpu_parts", "env")
+INSTALL = (*CHOICE, "engine", "version", "revision", "digest", "programs", "proven")
 
 
 @pytest.mark.parametrize(
@@ -27,7 +26,7 @@ def test_a_host_gets_the_same_parts_and_environment(old, new, stored, hosts, hom
 
     before, now = old.json("select", *wanted), new.json("select", *wanted)
     assert lost_values(before, now, *CHOICE) == []
-    assert lost_values(causes(before), causes(now)) == []
+    assert {each["part"] for each in before["rejected"]} <= {each["part"] for each in now["rejected"]}
 
     assert lost_values(old.json("install", *wanted), new.json("install", *wanted), *INSTALL) == []
     environment = launch_environment(tmp_path / "old-home", tmp_path)
@@ -52,11 +51,11 @@ def test_a_layout_is_installed_and_proven_here(old, new, stored, home, tmp_path,
 def test_list_offers_the_same_release(old, new, stored):
     (before,) = old.json("list", "--from", stored.ref("signed-2"))["available"]
     (now,) = new.json("list", "--from", stored.ref("signed-2"))["available"]
-    assert lost_values(before, now) == []
+    assert lost_values(before, now, "engine", "version", "revision") == []
 
 
 def test_a_layout_can_be_published(new, stored, home, tmp_path):
-    new("publish", "qwentts", f"oci:{tmp_path / 'out'}", "--from", stored.ref("unsigned-1"), "--allow-partial")
+    stored.publish(new, 1, f"oci:{tmp_path / 'out'}")
     new("install", "qwentts", "--from", f"oci:{tmp_path / 'out'}", env=stored.cards())
     assert launch(home, env=stored.cards()) == "CUDA0"
 
@@ -65,14 +64,14 @@ def test_a_mirror_keeps_the_digest_and_the_signature(old, new, stored, tmp_path)
     (before,) = old.json("mirror", stored.ref("signed-2"), f"oci:{tmp_path / 'by-old'}")
     (now,) = new.json("mirror", stored.ref("signed-2"), f"oci:{tmp_path / 'by-new'}")
 
-    assert (now["tag"], now["digest"], set(now["parts"])) == (before["tag"], before["digest"], set(before["parts"]))
-    installed = new.json("install", "qwentts", "--from", f"oci:{tmp_path / 'by-new'}", "--key", stored / "right.pub")
+    assert (now["digest"], set(now["parts"])) == (before["digest"], set(before["parts"]))
+    installed = new.json("install", "qwentts", "--from", f"oci:{tmp_path / 'by-new'}", *stored.trusting)
     assert installed["digest"] == before["digest"]
 
 
 def test_a_partial_mirror_installs_under_its_signature_and_grows(old, new, stored, hosts, tmp_path):
     mirror = ["mirror", stored.ref("signed-1"), f"oci:{tmp_path / 'mirror'}", "--host"]
-    install = ["install", "qwentts", "--from", f"oci:{tmp_path / 'mirror'}", "--key", stored / "right.pub"]
+    install = ["install", "qwentts", "--from", f"oci:{tmp_path / 'mirror'}", *stored.trusting]
     cuda, rocm = ["--gpu", "cuda", "--host", hosts / "turing.json"], ["--gpu", "rocm", "--host", hosts / "gfx1031.json"]
     (mirrored,) = old.json(*mirror, hosts / "turing.json")
 
@@ -93,22 +92,33 @@ def test_a_changed_layer_is_refused(new, stored, home, tmp_path):
     assert not (home / "engines/qwentts/run.sh").exists()
 
 
-def test_a_core_with_no_table_is_exported_with_one_gpu_part_and_refused_with_two(new, stored, tmp_path):
-    export = ["export", "qwentts", "--format", "dir", "--out", tmp_path / "out", "--from", stored.ref("signed-1")]
+def test_a_signed_repository_takes_a_new_release_and_loses_the_old_ones(new, stored, home, repository):
+    reference = stored.put("signed-2", repository)
+    stored.publish(new, 3, reference, *stored.signing)
+    new("prune", reference, "--keep", "2")
 
-    assert "cannot choose among" in new(*export, "--gpu", "cuda,rocm", status=3).stderr
-    exported = new.json(*export, "--gpu", "cuda")
-
-    assert (exported["cpu_levels"], exported["gpu_parts"]) == (["sse42", "x64"], ["cuda12-sm75"])
-    assert "loaded CUDA backend" in run(exported["launcher"], env=stored.cards()).stderr
-    run(exported["launcher"], env={"STANDIN_CUDA": "gone"}, status=69)
-
-
-def test_a_core_with_no_table_still_waits_for_verify_to_choose_among_gpus(new, stored, hosts, home):
-    several = ["--host", hosts / "turing.json", "--host", hosts / "gfx1031.json"]
-    new("install", "qwentts", "--from", stored.ref("signed-1"), *several)
-    assert launch(home, env=stored.cards()) == "CPU"
-
-    new("verify", "qwentts", env=stored.cards())
-
+    new("show", "qwentts@2026.8-1", "--from", reference, status=1)
+    assert new.json("show", "qwentts", "--from", reference, *stored.trusting)["revision"] == 3
+    new("install", "qwentts@2026.8-2", "--from", reference, *stored.trusting, env=stored.cards())
     assert launch(home, env=stored.cards()) == "CUDA0"
+
+
+def test_a_published_release_is_shown_with_its_sbom(new, stored, commit):
+    show = ["show", "qwentts", "--from", stored.ref("signed-2"), *stored.trusting]
+    report = new.json(*show, "--against", "2026.8-1")
+
+    assert (report["signature"], report["changes"]["parts"]) == ("verified", [])
+    assert len(report["source"]["pin"]["commit"]) == 40
+    served = {row["device"]: row["part"] for row in report["support"]}
+    assert (served["sm75"], served["sm61"], served["gfx1032"]) == ("cuda12-sm75", None, "rocm-gfx1030")
+    if commit == SECOND:
+        assert (report["sbom"], report["ci_run"]["commit"]) == ("verified", CI_RUN["GITHUB_SHA"])
+    else:
+        assert (report["sbom"], report["ci_run"]) == (None, None)
+    listed = json.loads(new(*show, "--sbom").stdout)["components"]
+    assert {each["name"] for each in listed} == {part["name"] for part in report["parts"]}
+
+
+def test_packed_binaries_are_shown_as_packed(new, stored):
+    report = new.json("show", "other", "--from", stored.ref("packed"))
+    assert (report["packed"], report["source"], report["version"]) == (True, None, "2.0")

@@ -1,18 +1,11 @@
-"""What the first release signed, pinned or remembered still protects its users."""
+"""What a released commit signed, pinned or remembered still protects its users."""
 
-import pytest
-from promises.artifacts import NO_PASSWORD
 from promises.homes import launch
 from support.registry import docker_registry
 
 
-@pytest.fixture
-def repository(tmp_path):
-    return tmp_path / "repository"
-
-
 def test_a_key_given_at_install_guards_upgrades(old, new, stored, repository):
-    old("install", "qwentts", "--from", stored.put("signed-1", repository), "--key", stored / "right.pub")
+    old("install", "qwentts", "--from", stored.put("signed-1", repository), *stored.trusting)
 
     for untrusted in ("unsigned-2", "forged-2"):
         stored.put(untrusted, repository)
@@ -25,7 +18,7 @@ def test_a_key_given_at_install_guards_upgrades(old, new, stored, repository):
 
 
 def test_a_home_remembers_the_newest_release_that_it_saw(old, new, stored, repository, tmp_path):
-    install = ["install", "qwentts", "--from", stored.put("signed-2", repository), "--key", stored / "right.pub"]
+    install = ["install", "qwentts", "--from", stored.put("signed-2", repository), *stored.trusting]
     old(*install)
     stored.put("signed-1", repository)
 
@@ -55,15 +48,14 @@ def test_a_config_names_the_registry_its_authority_its_key_and_the_gpu(old, new,
             f'format = 1\nregistry = "{repository}"\ngpu = "none"\n'
             f'[registries."{registry.host}/org"]\npublic_key = "cosign.pub"\nca_file = "{registry.certificate.name}"\n'
         )
-        env = registry.env | {"SSL_CERT_FILE": None, "VARIANTKIT_CONFIG": tmp_path / "config.toml"} | NO_PASSWORD
+        env = registry.env | {"SSL_CERT_FILE": None, "VARIANTKIT_CONFIG": tmp_path / "config.toml"}
         old, new = old.using(**env, **stored.cards()), new.using(**env, **stored.cards())
-        publish, sign = ["publish", "qwentts", repository, "--allow-partial"], ["--sign-key", stored / "right.key"]
-        old(*publish, "--from", stored.ref("unsigned-1"), *sign)
+        stored.publish(old, 1, repository, *stored.signing)
         old("install", "qwentts")
 
-        old(*publish, "--from", stored.ref("unsigned-2"))
+        stored.publish(old, 2, repository)
         new("upgrade", status=4)
-        old(*publish, "--from", stored.ref("unsigned-2"), *sign)
+        stored.publish(old, 2, repository, *stored.signing)
         assert new.json("upgrade")[0]["revision"] == 2
 
         fresh = new.json("install", "qwentts", env={"VARIANTKIT_HOME": tmp_path / "new-home"})

@@ -1,8 +1,9 @@
-"""Usage: write_artifacts.py TREE OUT. Builds, packs and signs a stand-in qwentts.
+"""Usage: build_parts.py TREE OUT. Builds a stand-in qwentts, and adds stand-in parts to it.
 
-Only the first release runs this. `variantkit` and `support` are those of its TREE, so later changes cannot reach it.
+Only a released commit runs this. `variantkit` and `support` are those of its TREE, so later changes cannot reach it.
 """
 
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -11,12 +12,24 @@ TREE, OUT = map(Path, sys.argv[1:])
 sys.path.insert(0, str(TREE / "tests"))
 
 from support import engines, releases  # noqa: E402
-from support.tools import compile_c, run, vk  # noqa: E402
+from support.tools import compile_c, vk  # noqa: E402
 
 from variantkit.oci.documents import INDEX, Release  # noqa: E402
 from variantkit.oci.layout import Layout  # noqa: E402
 
 ENGINE = "qwentts"
+HAS_EXPORT = (TREE / "docs/exporting.md").exists()
+# The optimiser takes most of a build's time, and changes no format. The self-test's loops are in C.
+QUICK_TO_COMPILE = """
+[options]
+CMAKE_C_FLAGS_RELEASE = "-O1 -DNDEBUG"
+CMAKE_CXX_FLAGS_RELEASE = "-O0 -DNDEBUG"
+"""
+OWN_MODEL = """
+[models.own-voice]
+description = "in no built-in recipe"
+files = ["hf:org/voices/talker.gguf", "hf:org/voices/codec.gguf"]
+"""
 
 
 class Variation(releases.Variation):
@@ -27,6 +40,7 @@ class Variation(releases.Variation):
         release = self.layout.find_release(ENGINE)
         self.engine = release.engine
         self.artifacts = {each.part.name: each for each in release.artifacts}
+        self._core = self.artifacts["core"]
 
     def publish(self, **engine):
         self.engine = self.engine.model_copy(update=engine)
@@ -34,6 +48,13 @@ class Variation(releases.Variation):
         for tag in (self.engine.tag, ENGINE):
             self.layout.write_manifest(release.content, INDEX, tag)
         return self
+
+
+def add_sse42(variation):
+    """It holds the baseline's module, since compiling a second level would take half as long again."""
+    requires = variation.artifacts["x64"].part.requires
+    requires = requires.model_copy(update={"cpu_flags": ("pni", "popcnt", "sse4_1", "sse4_2", "ssse3")})
+    variation.put("sse42", "cpu", {"lib/libggml-cpu-sse42.so": OUT / "binaries/libggml-cpu-x64.so"}, requires=requires)
 
 
 def add_cuda(variation, scratch):
@@ -49,37 +70,39 @@ def add_rocm(variation, scratch):
     files = {"lib/librocblas.so.4": library, f"lib/rocblas/library/{kernels.name}": kernels}
     runtime = variation.put("rocm-runtime", "runtime", files)
     code = releases.embedding(".hip_fatbin", releases.hip_bundle(scratch, "gfx1030"))
-    module = releases.device_module(scratch / "libggml-hip.so", "ROCm", code, "-Wl,--no-as-needed", library)
+    flags = ["-Wl,--no-as-needed,-rpath,$ORIGIN", library]
+    module = releases.device_module(scratch / "libggml-hip.so", "ROCm", code, *flags)
     variation.put("rocm-gfx1030", "gpu", {"lib/libggml-hip.so": module}, runtime="rocm", uses=(runtime.key,))
 
 
-def sign(layout, repository, key):
-    vk("publish", ENGINE, f"oci:{repository}", "--from", f"oci:{layout}", "--allow-partial", "--sign-key", key)
+def write_loose_binaries():
+    vk("install", ENGINE, "--from", f"oci:{OUT / 'built'}")
+    installed = Path(os.environ["VARIANTKIT_HOME"], "engines", ENGINE, "current/lib")
+    shutil.copytree(installed, OUT / "binaries", ignore=shutil.ignore_patterns("variantkit*"))
+
+
+def write_base_image():
+    from support import images  # noqa: PLC0415
+
+    images.put_image(Layout(OUT / "base"), "latest", images.runnable_base())
 
 
 def main():
-    project = engines.standin_project(OUT / "project")
-    build = ["--project", project, "--cpu", "x64,sse42", "--quick", "--out", OUT / "built"]
+    project = engines.standin_project(OUT / "project", QUICK_TO_COMPILE + OWN_MODEL * HAS_EXPORT)
+    build = ["--project", project, "--cpu", "x64", "--quick", "--out", OUT / "built"]
     vk("build", ENGINE, *build, env=engines.ALLOW_LOCAL_SUBMODULES)
+    write_loose_binaries()
 
     (OUT / "modules").mkdir()
     first = Variation(OUT / "built", OUT / "unsigned-1")
+    add_sse42(first)
     add_cuda(first, OUT / "modules")
     add_rocm(first, OUT / "modules")
     releases.cuda_driver(OUT / "driver")
-    Variation(OUT / "unsigned-1", OUT / "unsigned-2").publish(revision=2)
-
-    for name in ("right", "wrong"):
-        run("cosign", "generate-key-pair", "--output-key-prefix", OUT / name)
-    sign(OUT / "unsigned-1", OUT / "signed-1", OUT / "right.key")
-    sign(OUT / "unsigned-2", shutil.copytree(OUT / "signed-1", OUT / "signed-2"), OUT / "right.key")
-    sign(OUT / "unsigned-2", OUT / "forged-2", OUT / "wrong.key")
-
-    home = OUT / "modules/home"
-    vk("install", ENGINE, "--from", f"oci:{OUT / 'built'}", env={"VARIANTKIT_HOME": home})
-    ours = shutil.ignore_patterns("variantkit*")
-    binaries = shutil.copytree(home / "engines" / ENGINE / "current/lib", OUT / "binaries", ignore=ours)
-    vk("pack", "other@2.0", binaries, "--quick", "--out", OUT / "packed")
+    for revision in range(2, 6):
+        Variation(OUT / "unsigned-1", OUT / f"unsigned-{revision}").publish(revision=revision)
+    if HAS_EXPORT:
+        write_base_image()
 
 
 main()
