@@ -79,6 +79,7 @@ def repository(tmp_path):
 def hosts(tmp_path_factory):
     """A directory of host files."""
     directory = tmp_path_factory.mktemp("hosts")
+    host_file(directory / "opteron.json", ["sse", "sse2"])
     host_file(directory / "atom.json", SSE42)
     host_file(directory / "turing.json", cuda=cuda("7.5"))
     host_file(directory / "pascal.json", cuda=cuda("6.1"))

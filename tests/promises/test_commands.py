@@ -67,7 +67,7 @@ IN_A_LIVED_IN_HOME = {
     "show qwentts --from oci:{stored}/signed-2 --against 2026.8-1 --json": 0,
     "show qwentts --from oci:{stored}/signed-2 --key {stored}/wrong.pub": 4,
     "toolchain host": 0,
-    "tune qwentts": 0,
+    "tune qwentts --model empty --model empty": 0,
     "verify qwentts --report": 0,
 }
 
@@ -117,6 +117,7 @@ def test_exit_status_and_json_keys_in_an_empty_home(new, hosts, tmp_path, case, 
 @pytest.mark.usefixtures("old_home")
 @pytest.mark.parametrize(("case", "status"), IN_A_LIVED_IN_HOME.items())
 def test_exit_status_and_json_keys_in_a_lived_in_home(new, stored, hosts, tmp_path, case, status):
+    (tmp_path / "empty").touch()
     (tmp_path / "backends/cuda").mkdir(parents=True)
     shutil.copy(stored / "modules/libggml-cuda.so", tmp_path / "backends/cuda")
     check(

@@ -194,12 +194,12 @@ def test_an_install_of_packed_binaries_verifies(old, new, stored, home):
 
 
 @pytest.fixture
-def from_source(old, stored, tmp_path):
-    """An install from the project in tmp_path. Its parts are in the cache already, so nothing compiles."""
+def from_source(old, stored, hosts, tmp_path):
+    """An install from the project in tmp_path. The host needs only parts that are in the cache, so nothing compiles."""
     stored.put("project", tmp_path / "project")
     stored.put("built", old.env["VARIANTKIT_CACHE"] / "parts")
-    install = ["install", "qwentts", "--project", tmp_path / "project", "--cpu", "x64", "--gpu", "none"]
-    return old.json(*install, env=ALLOW_LOCAL_SUBMODULES)
+    install = ["install", "qwentts", "--project", tmp_path / "project", "--host", hosts / "opteron.json"]
+    return old.json(*install, "--cpu", "x64", "--gpu", "none", env=ALLOW_LOCAL_SUBMODULES)
 
 
 def raise_revision(project):

@@ -16,8 +16,8 @@ from pathlib import Path
 import variantkit
 from variantkit.cli.main import main
 
-# These are programs of their own.
-NOT_IMPORTED = ("variantkit.__main__", "variantkit.bridge", "variantkit.builder.bridge_startup", "variantkit.net.hub_")
+# The first three are programs of their own. The hub's library reads its variables once, when it is imported.
+NOT_IMPORTED = ("variantkit.__main__", "variantkit.bridge", "variantkit.builder.bridge_startup", "variantkit.net.hub")
 
 
 def command(arguments, env, stdout, stderr):
@@ -42,6 +42,7 @@ def answer(arguments, env):
 for module in pkgutil.walk_packages(variantkit.__path__, "variantkit."):
     if not module.name.startswith(NOT_IMPORTED):
         importlib.import_module(module.name)
+assert "huggingface_hub" not in sys.modules
 
 print(variantkit.__file__, flush=True)
 for line in sys.stdin:
