@@ -9,21 +9,28 @@ Progress = Callable[[int, int], None]
 
 
 class Reporter:
-    """Says nothing. Subclass it to show messages and progress."""
+    """Receives messages and progress. It drops them, so subclass it and override what you want to show.
+
+    Its methods may be called from several threads at once.
+    """
 
     def note(self, message: str) -> None:
-        """Something the user will want to know."""
+        """Receives a `message` that needs no action, such as what is about to be downloaded."""
 
     def warn(self, message: str) -> None:
-        """Something the user may want to act on."""
+        """Receives a `message` that the user may want to act on, such as a GPU that cannot be used."""
 
     def confirm(self, question: str) -> bool:  # noqa: ARG002
-        """Whether to go on with a large download."""
+        """Answers a `question` before a download of more than 1 GB. Returning False ends the call with an error."""
         return True
 
     @contextmanager
     def task(self, label: str, unit: Literal["steps", "bytes"] = "steps") -> Iterator[Progress]:  # noqa: ARG002
-        """A piece of work that takes a while. Tasks may run in several threads at once."""
+        """A context manager around a piece of work that takes a while. Several tasks may run at once.
+
+        `label` says what the work is, such as "Fetching core". `unit` is what its progress is counted in.
+        It yields a function, which is called with the amount done and the total. A short task may never call it.
+        """
         yield lambda _done, _total: None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from variantkit.config.cache_lock import using_cache
 from variantkit.config.reader import read_json, validate
@@ -16,6 +16,10 @@ from variantkit.model.host import Host
 from variantkit.model.install.settings import Trust
 from variantkit.reporter import SILENT, Progress, Reporter
 from variantkit.system.stopping import Stopped, check_stopped, stopped_by
+
+PathName = str | PathLike[str]
+HostLike = Host | Mapping[str, Any] | PathName
+"""A profile, its JSON as a dictionary, or a file that holds it."""
 
 
 def _wrong_type(argument: str, value: object, wanted: str) -> InputError:
@@ -96,7 +100,7 @@ def defines(values: object) -> list[str]:
 
 
 class _Checking(Reporter):
-    """Makes each report of progress a place where work can stop."""
+    """Checks for cancellation at each report of progress."""
 
     def __init__(self, inner: Reporter) -> None:
         self._inner = inner

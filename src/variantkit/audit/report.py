@@ -27,6 +27,8 @@ from variantkit.runtimes import all_rules
 
 @dataclass(frozen=True)
 class AuditReport:
+    """What some binaries need from a machine, and which GPUs they have code for."""
+
     platform: str
     files: int
     cpu_flags: list[str]

@@ -2,10 +2,13 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
+from collections.abc import Callable
 
 _COMPLETING = "_VARIANTKIT_COMPLETE"
+_INTERRUPTED = 130
 
 
 def _print_profile() -> None:
@@ -16,9 +19,35 @@ def _print_profile() -> None:
 
 
 def _parse_and_run() -> None:
-    from variantkit.cli.app import run_command
+    from variantkit.cli.app import app
 
-    run_command()
+    app(prog_name="variantkit")
+
+
+def run_reporting_errors(command: Callable[[], None]) -> None:
+    """The one place where an error becomes an exit status."""
+    from variantkit.cli.output import flush_or_abandon, open_closed_streams, say
+    from variantkit.errors import VariantkitError, explaining_os_errors
+
+    open_closed_streams()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a device's name may not fit the locale
+    try:
+        with explaining_os_errors():
+            command()
+    except VariantkitError as error:
+        say(error.message, "error:", 31)
+        if error.hint:
+            say(error.hint, "hint:", 36)
+        raise SystemExit(error.exit_status) from None
+    # These two end as they do inside typer, which catches them for the commands that it runs.
+    except KeyboardInterrupt:
+        raise SystemExit(_INTERRUPTED) from None
+    except BrokenPipeError:
+        raise SystemExit(1) from None
+    finally:
+        flush_or_abandon(sys.stdout)
+        flush_or_abandon(sys.stderr)
 
 
 def main() -> None:
@@ -30,7 +59,5 @@ def main() -> None:
         from variantkit.cli.quick_run import start_if_ordinary
 
         start_if_ordinary(words[1:])
-
-    from variantkit.cli.exiting import run_reporting_errors
 
     run_reporting_errors(_print_profile if words == ["detect", "--json"] else _parse_and_run)

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""The options and arguments that several commands share, and the values that they stand for."""
 
 import sys
 from pathlib import Path
@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from variantkit.cli.output import Terminal
 from variantkit.errors import InputError
 
 if TYPE_CHECKING:
+    from variantkit.config.project import Project
     from variantkit.oci.cosign import Signer
     from variantkit.oci.credentials import Credentials
+    from variantkit.oci.repository import Repository
+    from variantkit.repo.signature_policy import SignaturePolicy
 
 
 def _engines(incomplete: str) -> list[str]:
@@ -33,19 +37,22 @@ def _gpus(incomplete: str) -> list[str]:
 
 
 Engine = Annotated[
-    str, typer.Argument(metavar="ENGINE", help="whisper, llama, qwentts, or one of your own.", autocompletion=_engines)
+    str,
+    typer.Argument(
+        metavar="ENGINE", help="The engine: whisper, llama, qwentts, or one of your own.", autocompletion=_engines
+    ),
 ]
 VersionedEngine = Annotated[
     str,
     typer.Argument(
         metavar="ENGINE[@VERSION]",
-        help="Such as whisper, whisper@1.8.5 or, by channel, whisper@nightly.",
+        help="The engine, with a version or a channel if you want one: whisper, whisper@1.8.5, whisper@nightly.",
         autocompletion=_engines,
     ),
 ]
 Engines = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[ENGINE]...", help="All of them if none is named.", autocompletion=_engines),
+    typer.Argument(metavar="[ENGINE]...", help="The engines. By default, all of them.", autocompletion=_engines),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Gpu = Annotated[
@@ -53,83 +60,144 @@ Gpu = Annotated[
     typer.Option(
         "--gpu",
         metavar="G",
-        help="auto, none, a runtime (cuda, rocm, vulkan, metal, sycl) or a part. A named one must work.",
+        help="The GPU to use: auto (the best that works), none, a runtime (cuda, rocm, vulkan, metal, sycl), or "
+        "one part, such as rocm-gfx1030. If you name one and it does not work, the command fails.",
         autocompletion=_gpus,
     ),
 ]
 Cpu = Annotated[
     str | None,
-    typer.Option("--cpu", metavar="LEVEL", help="Use this CPU level, not the best one; or all, to choose at launch."),
+    typer.Option(
+        "--cpu",
+        metavar="LEVEL",
+        help="Use this CPU level, such as haswell, instead of the best. With `all`, each launch picks its own.",
+    ),
 ]
-From = Annotated[str | None, typer.Option("--from", metavar="REF", help="source, oci:DIR or a repository.")]
+From = Annotated[
+    str | None,
+    typer.Option(
+        "--from",
+        metavar="REF",
+        help="Where the parts come from: a repository such as quay.io/org/engines, a directory of parts as oci:DIR, "
+        "or the word `source` to compile them on this machine.",
+    ),
+]
 ProjectDirectory = Annotated[
-    Path | None, typer.Option("--project", metavar="DIR", help="Add this directory's recipes/ and variants.toml.")
+    Path | None,
+    typer.Option(
+        "--project", metavar="DIR", help="Use this directory's recipes/ and variants.toml as well as the built-in ones."
+    ),
 ]
 HostFile = Annotated[
     Path | None,
-    typer.Option("--host", metavar="FILE", help="A profile from `detect --json`, in place of this machine."),
+    typer.Option(
+        "--host",
+        metavar="FILE",
+        help="Answer for the machine that this file describes. `detect --json` writes such a file.",
+    ),
 ]
 HostFiles = Annotated[
-    list[Path] | None, typer.Option("--host", metavar="FILE", help="A profile from `detect --json`. Repeatable.")
+    list[Path] | None,
+    typer.Option(
+        "--host",
+        metavar="FILE",
+        help="Choose parts for the machine that this file from `detect --json` describes. Can be repeated.",
+    ),
 ]
-MODEL_IS = "A file, a name that `pull ENGINE` lists, or hf:OWNER/REPO/FILE."
-Models = Annotated[list[str] | None, typer.Option("--model", metavar="MODEL", help=f"Also run this model. {MODEL_IS}")]
+MODEL_IS = "A model is a file, a name that `pull ENGINE` lists, or hf:OWNER/REPO/FILE."
+Models = Annotated[
+    list[str] | None,
+    typer.Option("--model", metavar="MODEL", help=f"Also test with a short run of this model. {MODEL_IS}"),
+]
 AllowSoftware = Annotated[
-    bool, typer.Option("--allow-software-gpu", help="Accept a software Vulkan device, such as lavapipe.")
+    bool,
+    typer.Option("--allow-software-gpu", help="Accept a Vulkan device that is emulated on the CPU, such as lavapipe."),
 ]
 ToolchainName = Annotated[
-    str, typer.Option("--toolchain", metavar="NAME", help="host, portable, or a definition of your own.")
+    str,
+    typer.Option(
+        "--toolchain",
+        metavar="NAME",
+        help="The compilers to use: host (this machine's), portable (downloaded), or a toolchain of your own.",
+    ),
 ]
 InstallToolchain = Annotated[
     str,
     typer.Option(
-        "--toolchain", metavar="NAME", help="auto (the host's if it can, else portable), host, portable, or your own."
+        "--toolchain",
+        metavar="NAME",
+        help="The compilers to use: host (this machine's), portable (downloaded), or a toolchain of your own. "
+        "auto uses host where it can, and else portable.",
     ),
 ]
 EngineSource = Annotated[
     str | None,
     typer.Option(
         "--source",
-        metavar="SOURCE",
-        help="Build another revision: DIR, a tag, branch or commit, GIT_URL@ one of those, or URL#sha256=HEX.",
+        metavar="CODE",
+        help="Compile this source code instead of the recipe's: a directory, a git tag, branch or commit, "
+        "GIT_URL@ one of those, or URL#sha256=HEX. It never names parts that are already built; --from does.",
     ),
 ]
 Defines = Annotated[
-    list[str] | None, typer.Option("-D", "--define", metavar="NAME=VALUE", help="Set a CMake option. Repeatable.")
+    list[str] | None,
+    typer.Option("-D", "--define", metavar="NAME=VALUE", help="Set a CMake option when compiling. Can be repeated."),
 ]
 NoPage = Annotated[bool, typer.Option("--no-page", help="Leave out the engine's web page.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before a download of more than 1 GB.")]
-Offline = Annotated[bool, typer.Option("--offline", help="Fetch nothing: use what this machine has.")]
+Offline = Annotated[bool, typer.Option("--offline", help="Download nothing, and use only what this machine has.")]
 Platform = Annotated[
-    str | None, typer.Option("--platform", metavar="OS/ARCH", help="Such as linux/aarch64. This machine's by default.")
+    str | None,
+    typer.Option(
+        "--platform",
+        metavar="OS/ARCH",
+        help="The platform to build for, such as linux/aarch64. By default, this machine's.",
+    ),
 ]
 Out = Annotated[
     Path,
     typer.Option(
         "--out",
         metavar="DIR",
-        help="An OCI layout, made if it is missing.",
+        help="The directory to write the parts to, as an OCI layout. It is made if it is missing.",
         callback=lambda out: Path(str(out).removeprefix("oci:")),  # as --from spells it
     ),
 ]
-Quick = Annotated[bool, typer.Option("--quick", help="Compress lightly, for parts that will not be published.")]
+Quick = Annotated[bool, typer.Option("--quick", help="Compress faster and less, for parts that will not be published.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]
 Key = Annotated[
-    Path | None, typer.Option("--key", metavar="FILE", help="Require a signature by this cosign public key.")
+    Path | None,
+    typer.Option("--key", metavar="FILE", help="Accept only a release that is signed by this cosign public key."),
 ]
 Identity = Annotated[
-    str | None, typer.Option("--identity", metavar="PATTERN", help="Require a keyless signature by this identity.")
+    str | None,
+    typer.Option(
+        "--identity", metavar="PATTERN", help="Accept only a release with a keyless signature by this identity."
+    ),
 ]
 Issuer = Annotated[
     str | None, typer.Option("--issuer", metavar="URL", help="The OIDC issuer that goes with --identity.")
 ]
 Reset = Annotated[
-    bool, typer.Option("--reset", help="Drop the registry, key and lock that the engine was last installed with.")
+    bool,
+    typer.Option(
+        "--reset", help="Forget the repository, the key and the lock file that the engine was last installed with."
+    ),
 ]
 SignKey = Annotated[
     str | None, typer.Option("--sign-key", metavar="KEY", help="Sign with this cosign key: a file, or env://NAME.")
 ]
-Keyless = Annotated[bool, typer.Option("--keyless", help="Sign with this job's OIDC identity.")]
+Keyless = Annotated[bool, typer.Option("--keyless", help="Sign with the CI job's OIDC identity, which needs no key.")]
+NewSigner = Annotated[
+    bool,
+    typer.Option(
+        "--new-signer", help="Go on although earlier releases have another signer. Their users need the new key."
+    ),
+]
+Release = Annotated[
+    str, typer.Argument(metavar="ENGINE@VERSION", help="The release, such as whisper@1.8.5 or whisper@1.8.5-2.")
+]
+RepositoryToChange = Annotated[str, typer.Argument(metavar="REF", help="The repository or oci:DIR to change.")]
 Username = Annotated[
     str | None, typer.Option("--username", metavar="NAME", help="Log in to the registry as this user.")
 ]
@@ -159,6 +227,21 @@ def signer(sign_key: str | None, keyless: bool) -> "Signer | None":
     if sign_key and keyless:
         raise InputError("--sign-key and --keyless exclude each other.", "Give one of them.")
     return Signer(sign_key) if sign_key or keyless else None
+
+
+def repository_to_change(reference: str, username: str | None, password_stdin: bool) -> "Repository":
+    from variantkit.config.settings import load_settings
+    from variantkit.repo.access import open_for_changing
+
+    return open_for_changing(reference, load_settings(), login(username, password_stdin), Terminal())
+
+
+def signature_policy(repository: "Repository", project: "Project", new_signer: bool) -> "SignaturePolicy":
+    from variantkit.config.settings import load_settings
+    from variantkit.repo.access import trust_for
+    from variantkit.repo.signature_policy import SignaturePolicy
+
+    return SignaturePolicy(repository, trust_for(repository.reference, load_settings(), project.variants), new_signer)
 
 
 def words(values: list[str] | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""Data on stdout, everything else on stderr, and no one else's text treated as markup or escape codes."""
+"""Writes data to stdout and everything else to stderr. Other people's text never acts as markup or escape codes."""
 
 import io
 import json
@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TextIO
 
-from variantkit.cli.wrapping import wrapped
 from variantkit.errors import VariantkitError
 from variantkit.reporter import Progress, Reporter
 
@@ -22,6 +21,9 @@ _USUAL_COLUMNS = 80
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # GitHub Actions obeys these wherever a step prints them.
 _WORKFLOW_COMMAND = re.compile(r"(?m)^(\s*):(?=:)|#(?=#\[)")
+# Wrapping keeps whole what may be pasted: text in backticks, an option with its value, and a command.
+_COMMAND = r"variantkit |sudo |mkdir -p |skopeo copy |export \w+="
+_WORD = re.compile(rf"(?:(?<=: )|^)(?:{_COMMAND}).*|(?:`[^`]*`|--[a-z-]+ (?=\S)|\S)+")
 
 
 def plain(text: str) -> str:
@@ -76,6 +78,32 @@ def show_paths(paths: Iterable[Path]) -> None:
 def show_json(value: object, *, indent: int | None = 2) -> None:
     # The same string to a JSON reader, and no command to GitHub Actions.
     _write_result(json.dumps(value, indent=indent).replace("##[", "#\\u0023[") + "\n")
+
+
+def _wrapped_line(line: str, columns: int, hanging: str, start: str) -> list[str]:
+    text = line.lstrip(" ")
+    indent = line.removesuffix(text)
+    if len(start + line) <= columns or not text:
+        return [start + line]
+    first, *words = _WORD.findall(text) or [text]
+    lines = [start + indent + first]
+    for word in words:
+        if len(lines[-1]) + 1 + len(word) > columns:
+            lines.append(hanging + indent + word)
+        else:
+            lines[-1] += f" {word}"
+    return lines
+
+
+def wrapped(text: str, columns: int, hanging: str = "", start: str = "") -> str:
+    """`start` begins the first line, and `hanging` each continuation. A word too long is left to the terminal."""
+    if not columns:
+        return start + text
+    first, *others = text.split("\n")
+    lines = _wrapped_line(first, columns, hanging, start)
+    for line in others:
+        lines += _wrapped_line(line, columns, hanging, "")
+    return "\n".join(lines)
 
 
 def _columns(stream: TextIO) -> int:

@@ -3,14 +3,46 @@
 import os
 import signal
 
-from variantkit.cli.run_words import RunWords
 from variantkit.config.usual_home import usual_home
 from variantkit.launcher import intact_engines, launchers_named
 
 _OWN_PROGRAMS = "variantkit-"
 
 
+class RunWords:
+    """The words after `run ENGINE`, split into variantkit's options and the engine's arguments."""
+
+    # Not a dataclass, whose import would take as long as Python's own start.
+    def __init__(self, passed_on: list[str]) -> None:
+        self.passed_on = passed_on
+        self.models: list[str] = []
+        self.is_offline = False
+        self.lacks_model = False
+        """`--model` has no value."""
+
+    @classmethod
+    def read(cls, words: list[str]) -> "RunWords":
+        own = cls(list(words))
+        rest = own.passed_on
+        while rest and (rest[0] in ("--model", "--offline") or rest[0].startswith("--model=")):
+            option, equals, value = rest.pop(0).partition("=")
+            if option == "--offline":
+                own.is_offline = True
+            elif equals or (rest and rest[0] != "--"):
+                own.models.append(value if equals else rest.pop(0))
+            else:
+                own.lacks_model = True
+                return own
+        if rest[:1] == ["--"]:
+            rest.pop(0)
+            return own
+        # Engines have these options too. With no `--`, the engine gets them if it could use them unchanged.
+        is_the_engines = len(own.models) <= 1 and all(map(os.path.exists, own.models))
+        return cls(words) if is_the_engines else own
+
+
 def become(launcher: str, words: list[str]) -> None:
+    """Replaces this process with the launcher."""
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     os.execv(launcher, [launcher, *words])  # noqa: S606

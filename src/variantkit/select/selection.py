@@ -64,13 +64,18 @@ class GpuOption:
 
 @dataclass(frozen=True)
 class Selection:
+    """The parts that suit one host, and why the others were not chosen."""
+
     core: Part
+    """The part with the engine's programs and libraries."""
     cpus: tuple[Part, ...]
-    """Best first. Each runs here."""
+    """The CPU levels that run on the host, best first."""
     gpus: tuple[GpuOption, ...]
-    """Best first, at most one for each generation of each runtime's toolkit."""
+    """The GPU parts that serve its devices, best first. There is at most one for each generation of a toolkit."""
     rejected: tuple[Rejection, ...]
+    """The parts that were not chosen, each with its `part` name and the `reason`."""
     warnings: tuple[str, ...]
+    """What the user may want to act on, such as a GPU that no part serves."""
 
     def to_json(self) -> dict[str, Any]:
         gpu = self.gpus[0] if self.gpus else None

@@ -10,9 +10,9 @@ from support import releases
 from support.tools import run
 
 QUICK = "from variantkit.cli.main import main; main()"
-FULL = "from variantkit.cli import app, exiting; exiting.run_reporting_errors(app.run_command)"
+FULL = "from variantkit.cli import main; main.run_reporting_errors(main._parse_and_run)"
 # An editable install imports more to find the package.
-ALLOWED = "import atexit, gc, os, signal, variantkit"
+ALLOWED = "import atexit, collections.abc, gc, os, signal, variantkit"
 SLOW_TO_IMPORT = {"typer", "rich", "pydantic", "pydantic_core", "platformdirs", "elftools"}
 TELLING_LAUNCHER = """\
 #!/bin/sh
@@ -59,7 +59,6 @@ def test_run_imports_only_these(words):
         "variantkit.cli",
         "variantkit.cli.main",
         "variantkit.cli.quick_run",
-        "variantkit.cli.run_words",
         "variantkit.config",
         "variantkit.config.usual_home",
         "variantkit.launcher",
@@ -71,6 +70,12 @@ def test_the_full_run_imports_nothing_for_models_unless_one_is_named():
     imported = imports(FULL, "run", "whisper")
     assert "variantkit.home.home" in imported
     assert not imported & {"huggingface_hub", "variantkit.weights.models"}
+
+
+def test_a_command_loads_no_other_commands_file():
+    code = f"import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr)); {QUICK}"
+    loaded = outcome(code, "schema", "lock")[2].split()
+    assert [name for name in loaded if ".commands." in name] == ["variantkit.cli.commands.schema"]
 
 
 @pytest.mark.usefixtures("whisper")

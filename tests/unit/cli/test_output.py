@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from variantkit.cli.maintaining import list_engines
+from variantkit.cli.commands.list import command as list_engines
 from variantkit.cli.output import show_json
 from variantkit.config.project import Project
 from variantkit.manage.example import example_command
@@ -26,7 +26,7 @@ def test_a_yanks_reason_stays_on_its_line(capsys, monkeypatch):
     install = {"engine": "whisper", "channel": None, "version": "1", "revision": 1, "cpu": "x64", "cpu_levels": []}
     install |= {"gpu_parts": [], "bytes": 1, "proven": True, "live": False, "yanked": "bad\n  To leave it: other"}
     monkeypatch.setattr("variantkit.manage.summary.installed", lambda *_: [install])
-    list_engines(source="source")
+    list_engines(reference="source")
     assert "whisper 1-1 is yanked: bad   To leave it: other" in capsys.readouterr().out.splitlines()
 
 

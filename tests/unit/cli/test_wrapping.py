@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from variantkit.cli.wrapping import wrapped
+from variantkit.cli.output import wrapped
 from variantkit.model.install.cost import Cost
 
 

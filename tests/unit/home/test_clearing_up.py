@@ -66,7 +66,7 @@ def test_the_cache_stays_until_its_last_user_has_ended(everything):
 
 def test_a_command_holds_the_cache(monkeypatch):
     seen = []
-    monkeypatch.setattr("variantkit.cli.maintaining.show_json", lambda _: seen.append(clear_cache(everything=True)))
+    monkeypatch.setattr("variantkit.cli.commands.list.show_json", lambda _: seen.append(clear_cache(everything=True)))
     app(["list", "--from", "source", "--json"], standalone_mode=False)
     assert [each.is_busy for each in seen] == [True]
 

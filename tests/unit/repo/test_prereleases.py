@@ -13,7 +13,7 @@ from support.small_releases import (
     run_publish,
 )
 
-from variantkit.cli.building import _show_parts
+from variantkit.cli.results import show_parts
 from variantkit.errors import IntegrityError, NotFoundError
 from variantkit.model.install.settings import Trust
 from variantkit.oci.spec import INDEX
@@ -103,5 +103,5 @@ def test_a_prerelease_cannot_be_used_to_roll_back(trust):
 
 @pytest.mark.parametrize(("version", "wanted"), [("2.0", "whisper"), ("2.0rc1", "whisper@2.0rc1")])
 def test_the_advice_after_a_build_names_a_prerelease(capsys, version, wanted):
-    _show_parts([(part_named("core"), None)], "whisper", version, Path("out"), as_json=False)
+    show_parts([(part_named("core"), None)], "whisper", version, Path("out"), as_json=False)
     assert f"variantkit install {wanted} --from oci:out" in capsys.readouterr().out

@@ -6,7 +6,7 @@ import pytest
 from support.small_releases import engine_of
 
 from variantkit import api
-from variantkit.cli.run_words import RunWords
+from variantkit.cli.quick_run import RunWords
 from variantkit.config.project import Project
 from variantkit.manage.example import example_command
 from variantkit.model.install.preferences import Preferences

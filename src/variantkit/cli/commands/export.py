@@ -1,4 +1,4 @@
-"""The `export` command."""
+"""`variantkit export`."""
 
 import sys
 from contextlib import redirect_stdout
@@ -14,9 +14,10 @@ from variantkit.model.install.cost import size
 if TYPE_CHECKING:
     from variantkit.export.options import Exported
 
+
 _GPUS = (
-    "Runtimes or parts to hold. One must then work at launch, unless `none` is among them. "
-    "Else the install's, or each host's best."
+    "The GPU runtimes or parts to include. The copy then needs one of them to start, unless `none` is in the list. "
+    "By default it gets those of the installed engine, or else the best for each host."
 )
 
 
@@ -32,17 +33,27 @@ def _show(exported: "Exported") -> None:
     show_table([*rows, *(("note", note) for note in exported.notes)], "  ")
 
 
-def export(
+def command(
     engine: options.VersionedEngine,
-    kind: Annotated[str, typer.Option("--format", metavar="FORMAT", help="dir, image or localai.")],
-    out: Annotated[str, typer.Option("--out", metavar="OUT", help="A directory; for an image, oci:DIR or a registry.")],
-    source: options.From = None,
+    kind: Annotated[str, typer.Option("--format", metavar="FORMAT", help="What to write: dir, image or localai.")],
+    out: Annotated[
+        str,
+        typer.Option(
+            "--out", metavar="OUT", help="Where to write it: a directory or, for an image, oci:DIR or a repository."
+        ),
+    ],
+    reference: options.From = None,
     gpus: Annotated[list[str] | None, typer.Option("--gpu", metavar="G,G", help=_GPUS)] = None,
     cpus: Annotated[
-        list[str] | None, typer.Option("--cpu", metavar="L,L", help="Hold only these levels and the baseline.")
+        list[str] | None,
+        typer.Option(
+            "--cpu", metavar="L,L", help="Include only these CPU levels and the baseline. By default, all levels."
+        ),
     ] = None,
     hosts: options.HostFiles = None,
-    base: Annotated[str | None, typer.Option(metavar="REF", help="The image to build an image on.")] = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="REF", help="The base image for --format image, such as ubuntu:24.04.")
+    ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Replace an image or a LocalAI backend that variantkit did not make.")
     ] = False,
@@ -53,7 +64,7 @@ def export(
     no_page: options.NoPage = False,
     allow_software: options.AllowSoftware = False,
     locked: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Export exactly the release that this file pins.")
+        Path | None, typer.Option(metavar="FILE", help="Export exactly the release that this lock file names.")
     ] = None,
     key: options.Key = None,
     identity: options.Identity = None,
@@ -64,14 +75,17 @@ def export(
     offline: options.Offline = False,
     as_json: options.Json = False,
 ) -> None:
-    """Write a copy that stands alone and fits any machine: a directory, a container image or a LocalAI backend."""
+    """Write a copy of an engine that runs without variantkit: a directory, a container image or a LocalAI backend.
+
+    The copy chooses its CPU level and its GPU part each time that it starts.
+    """
     from variantkit.export import export as exporting
     from variantkit.export.options import ExportOptions
     from variantkit.install.options import InstallOptions, given_trust
 
     install = InstallOptions(
         engine,
-        reference=source,
+        reference=reference,
         project=project,
         hosts=hosts or [],
         toolchain=toolchain,
@@ -96,6 +110,3 @@ def export(
         show(as_gallery(exported.gallery_entry))
     else:
         _show(exported)
-
-
-COMMANDS = (export,)

@@ -1,4 +1,4 @@
-"""The `install` command."""
+"""`variantkit install`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,15 +6,15 @@ from typing import Annotated
 import typer
 
 from variantkit.cli import options
-from variantkit.cli.outcome import outcome_json, show_outcome
 from variantkit.cli.output import Terminal, show_json
+from variantkit.cli.results import outcome_json, show_outcome
 
 
-def install(
+def command(
     engine: options.VersionedEngine,
     gpu: options.Gpu = None,
     cpu: options.Cpu = None,
-    source: options.From = None,
+    reference: options.From = None,
     hosts: options.HostFiles = None,
     models: options.Models = None,
     project: options.ProjectDirectory = None,
@@ -24,10 +24,10 @@ def install(
     no_page: options.NoPage = False,
     allow_software: options.AllowSoftware = False,
     locked: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Install exactly the release that this file pins.")
+        Path | None, typer.Option(metavar="FILE", help="Install exactly the release that this lock file names.")
     ] = None,
     write_lock: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Pin the installed release in this file.")
+        Path | None, typer.Option(metavar="FILE", help="Record the installed release in this lock file, for --locked.")
     ] = None,
     key: options.Key = None,
     identity: options.Identity = None,
@@ -39,7 +39,11 @@ def install(
     offline: options.Offline = False,
     as_json: options.Json = False,
 ) -> None:
-    """Choose the parts for this machine, fetch or build them, prove them on the device, and switch."""
+    """Install the build of an engine that suits this machine.
+
+    It chooses the parts, downloads or compiles them, and tests them on the CPU and the GPU. The previous install stays
+    in use until the new one has passed.
+    """
     from variantkit.home.home import Home
     from variantkit.install import driver
     from variantkit.install.options import InstallOptions, given_trust
@@ -48,7 +52,7 @@ def install(
         engine,
         gpu=gpu,
         cpu=cpu,
-        reference=source,
+        reference=reference,
         project=project,
         hosts=hosts or [],
         models=models or [],

@@ -1,4 +1,4 @@
-"""What `install` and `upgrade` print."""
+"""Prints the results that several commands share."""
 
 import os
 import shlex
@@ -7,11 +7,15 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from variantkit.cli.output import show, show_table
+from variantkit.cli.output import show, show_json, show_table
 from variantkit.model.install.cost import size
 
 if TYPE_CHECKING:
     from variantkit.install.activate import Installed
+    from variantkit.manage.cleanup import Freed
+    from variantkit.model.release.part import Part
+
+_LEFT_SHOWN = 10
 
 
 def outcome_json(installed: "Installed") -> dict[str, Any]:
@@ -74,3 +78,53 @@ def show_outcome(installed: "Installed") -> None:
         command = example_command(record, engine, installed.launcher, variantkit)
         supply = f", with your own {' and '.join(command.own_files)}" if command.own_files else ""
         show(f"Run it{supply}:\n  {command.text}")
+
+
+def show_freed(freed: "Freed", as_json: bool) -> None:
+    from variantkit.manage.cleanup import release_in
+
+    if as_json:
+        show_json(freed.to_json())
+        return
+    for name in map(release_in, freed.installs):
+        show(f"Removed {name}")
+    for path in freed.links:
+        show(f"Removed {path}")
+    for name in map(release_in, freed.running):
+        show(f"Kept {name}, which is running; a later `variantkit gc` removes it")
+    if freed.cache_in_use:
+        show("Kept the cache, which another variantkit is using; run this again when that has ended")
+    for path in freed.left[:_LEFT_SHOWN]:
+        show(f"Left {path}, which variantkit did not make")
+    if len(freed.left) > _LEFT_SHOWN:
+        show(f"Left {len(freed.left) - _LEFT_SHOWN} more; --json lists them")
+    show(f"Freed {size(freed.bytes)}")
+
+
+def show_parts(
+    parts: "list[tuple[Part, float | None]]", engine: str, version: str, out: Path, as_json: bool, **more_json: object
+) -> None:
+    from variantkit.model.release.versions import is_prerelease
+
+    if as_json:
+        show_json(
+            {
+                "engine": engine,
+                "parts": [part.model_dump(mode="json") | {"seconds": seconds} for part, seconds in parts],
+                **more_json,
+            }
+        )
+        return
+    rows = [
+        (
+            part.name,
+            size(part.installed_bytes),
+            size(part.download_bytes),
+            "-" if seconds is None else f"{seconds:.0f} s",
+        )
+        for part, seconds in parts
+    ]
+    show_table([("PART", "SIZE", "PACKED", "BUILT IN"), *rows])
+    if any(part.kind == "core" for part, _ in parts):
+        wanted = f"{engine}@{version}" if is_prerelease(version) else engine
+        show(f"Install it: variantkit install {wanted} --from {shlex.quote(f'oci:{out}')}")

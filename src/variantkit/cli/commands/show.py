@@ -1,19 +1,26 @@
-"""The command that describes a release: show."""
+"""`variantkit show`."""
 
 from typing import Annotated
 
 import typer
 
-from variantkit.cli import options, output
+from variantkit.cli import options
+from variantkit.cli.output import Terminal, show, show_json, show_table
 
 
-def show(
+def command(
     engine: options.VersionedEngine,
-    source: Annotated[
+    reference: Annotated[
         str | None,
-        typer.Option("--from", metavar="REF", help="oci:DIR or a repository; the configured one by default."),
+        typer.Option(
+            "--from",
+            metavar="REF",
+            help="Where the release is: a repository, or oci:DIR. By default, the configured one.",
+        ),
     ] = None,
-    sbom: Annotated[bool, typer.Option("--sbom", help="Print its SBOM instead, as CycloneDX JSON.")] = False,
+    sbom: Annotated[
+        bool, typer.Option("--sbom", help="Print its software bill of materials instead, as CycloneDX JSON.")
+    ] = False,
     against: Annotated[
         str | None,
         typer.Option("--against", metavar="VERSION", help="Also say what changed since this version or channel."),
@@ -26,7 +33,7 @@ def show(
     password_stdin: options.PasswordStdin = False,
     as_json: options.Json = False,
 ) -> None:
-    """Describe a release: its parts, the CPUs and GPUs that they serve, and where they came from."""
+    """Describe a published release: its parts, the CPUs and GPUs that they serve, and how they were built."""
     from variantkit.config.project import Project
     from variantkit.install.options import given_trust
     from variantkit.oci.spec import json_object
@@ -34,14 +41,14 @@ def show(
     from variantkit.release.show.overview import ShowOptions, describe_release, sbom_of
 
     trust, login = given_trust(key, identity, issuer), options.login(username, password_stdin)
-    asked = ShowOptions(engine, Project.load(project), source, against, trust, login)
+    asked = ShowOptions(engine, Project.load(project), reference, against, trust, login)
     if sbom:
-        output.show_json(json_object(sbom_of(asked, output.Terminal())))
+        show_json(json_object(sbom_of(asked, Terminal())))
         return
-    shown = describe_release(asked, output.Terminal())
+    shown = describe_release(asked, Terminal())
     if as_json:
-        output.show_json(shown)
+        show_json(shown)
         return
     for number, (heading, rows) in enumerate(tables.sections(shown, asked.project.variants)):
-        output.show(f"\n{heading}" if number else heading)
-        output.show_table(rows, indent="  ")
+        show(f"\n{heading}" if number else heading)
+        show_table(rows, indent="  ")

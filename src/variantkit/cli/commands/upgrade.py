@@ -1,18 +1,16 @@
-"""Commands that look for a better install: upgrade, tune."""
+"""`variantkit upgrade`."""
 
 from collections.abc import Callable
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, TypeVar
-
-import typer
+from typing import TYPE_CHECKING, TypeVar
 
 from variantkit.cli import options
-from variantkit.cli.outcome import outcome_json, show_outcome
 from variantkit.cli.output import Terminal, say, show, show_json, show_table
+from variantkit.cli.results import outcome_json, show_outcome
 from variantkit.errors import VariantkitError
 
 if TYPE_CHECKING:
     from variantkit.manage.upgrade import UpgradePlan
+
 
 ResultT = TypeVar("ResultT")
 
@@ -52,13 +50,16 @@ def _report(
         say("Nothing is installed. Start with: variantkit install whisper")
 
 
-def upgrade(
+def command(
     engines: options.Engines = None,
     dry_run: options.DryRun = False,
     yes: options.Yes = False,
     as_json: options.Json = False,
 ) -> None:
-    """Install the newest release with the same options, fetching only the parts that changed."""
+    """Install the newest release, with the options of the current install.
+
+    Only the parts that changed are downloaded or compiled.
+    """
     from variantkit.home.home import Home
     from variantkit.manage import upgrade
     from variantkit.manage.upgrade import UpgradePlan, plan_upgrade
@@ -70,46 +71,3 @@ def upgrade(
     else:
         upgrades = upgrade.for_each(upgrade.upgrade, engines or [], home, terminal)
         _report(upgrades, show_outcome, outcome_json if as_json else None)
-
-
-def tune(
-    engine: options.Engine,
-    models: options.Models = None,
-    runs: Annotated[int, typer.Option(min=3, metavar="N", help="How often to time each candidate.")] = 5,
-    levels: Annotated[int, typer.Option(min=1, metavar="N", help="How many of the best CPU levels to try.")] = 3,
-    offline: options.Offline = False,
-    as_json: options.Json = False,
-) -> None:
-    """Time the candidates that pass here, and switch if one is clearly faster."""
-    from variantkit.home.home import Home
-    from variantkit.manage import tune as tuning
-
-    home = Home.default()
-    name, terminal = home.engine_named(engine), Terminal()
-    tuned = tuning.tune(name, home, terminal, models=models or [], runs=runs, levels=levels, is_offline=offline)
-    if as_json:
-        show_json(
-            {
-                "timings": [asdict(each) for each in tuned.timings],
-                "cpu": tuned.chosen.cpu,
-                "gpu": tuned.chosen.gpu,
-                "switched": tuned.switched,
-            }
-        )
-        return
-    rows = [
-        (each.cpu, each.gpu, "failed", each.failure)
-        if each.failure
-        else (each.cpu, each.gpu, f"{each.median:.3f} s", f"{min(each.seconds):.3f} to {max(each.seconds):.3f}")
-        for each in tuned.timings
-    ]
-    show_table([("CPU", "GPU", "MEDIAN", "RANGE"), *rows])
-    choice = f"{tuned.chosen.cpu} with GPU {tuned.chosen.gpu}"
-    show(
-        f"Switched to {choice}; upgrades keep it."
-        if tuned.switched
-        else f"Keeping {choice}: nothing is clearly faster."
-    )
-
-
-COMMANDS = (upgrade, tune)
