@@ -77,7 +77,9 @@ class _LazyCommands(Mapping[str, Any]):
         panel = _PANEL_OF[name]
         file, alone = _file_of(name), typer.Typer(add_completion=False)
         settings = getattr(file, "PARSER_SETTINGS", None)
-        alone.command(name, cls=_Command, rich_help_panel=panel, context_settings=settings)(file.command)
+        # Typer would keep the docstring's line breaks, whatever the terminal's width.
+        text = "\n\n".join(" ".join(paragraph.split()) for paragraph in (file.command.__doc__ or "").split("\n\n"))
+        alone.command(name, cls=_Command, help=text, rich_help_panel=panel, context_settings=settings)(file.command)
         return typer.main.get_command(alone)
 
     def __iter__(self) -> Iterator[str]:

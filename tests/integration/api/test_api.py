@@ -52,7 +52,7 @@ def test_a_key_is_required_of_the_install_and_of_its_upgrades(release, keys, tmp
     with pytest.raises(api.IntegrityError):
         api.install("whisper", source=signed, key=keys / "wrong.pub")
     api.install("whisper", source=signed, key=keys / "right.pub")
-    vk("publish", "whisper", signed, "--from", release.publish(revision=2).ref, "--allow-partial")
+    vk("publish", "whisper", signed, "--from", release.publish(revision=2).ref, "--allow-partial", "--new-signer")
     with pytest.raises(api.IntegrityError):
         api.upgrade("whisper")
 
