@@ -7,7 +7,7 @@ from typing import ClassVar
 from variantkit.model.base import version_key
 from variantkit.model.host import Device, Host, HostRuntime
 from variantkit.model.install.preferences import Preferences
-from variantkit.model.policy.runtimes import Runtime
+from variantkit.model.policy.runtimes import BadDriver, BadToolkit, Runtime
 from variantkit.model.policy.toolchain import ToolkitOffer
 from variantkit.model.policy.variants import Variants
 from variantkit.model.release.part import ModuleLaunch, Part, Requirements
@@ -77,6 +77,11 @@ class RuntimeRules:
         """By name, the parts that hold the vendor's data for a module's targets."""
         return {}
 
+    def bad_toolkit(self, version: str | None) -> BadToolkit | None:
+        """The known fault of this version of the toolkit's compiler."""
+        own = (bad for bad in self.variants.bad_toolkits.values() if bad.runtime == self.name)
+        return next((bad for bad in own if version and bad.covers(version)), None)
+
     # Auditing
 
     def required(self, measured: Measured) -> dict[str, object]:
@@ -127,6 +132,16 @@ class RuntimeRules:
         preferred, driver = self.policy.driver_order, self.driver_of(device, found)[0]
         return preferred.index(driver) if driver in preferred else len(preferred)
 
+    def driver_faults(self, engine: str, device: Device, found: HostRuntime[Device]) -> list[BadDriver]:
+        """The known faults of its driver with this engine. Some of them apply only to certain devices."""
+        driver, version = self.driver_of(device, found)
+        return [
+            bad
+            for bad in self.variants.bad_drivers.values()
+            if bad.runtime == self.name and bad.driver in (None, driver) and bad.covers(version)
+            if not bad.engines or engine in bad.engines
+        ]
+
     def unusable(self, device: Device, host: Host, request: Preferences) -> str | None:
         """Why no part could use this device."""
         return None
@@ -153,7 +168,7 @@ class RuntimeRules:
     # Choosing at launch
 
     def questions(self, platform: str, held: Sequence[Requirements]) -> list[Question]:
-        """Every fact about a device that can change the verdict on these parts, except the device's name."""
+        """Every fact about a device that can change the verdict on these parts, except its name and index."""
         return [Question("integrated", {"true": {"integrated": True}})]
 
     def bad_driver_bounds(self) -> list[str | None]:

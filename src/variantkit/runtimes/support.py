@@ -24,6 +24,8 @@ class ToolkitAbsentError(Exception):
 @dataclass(frozen=True)
 class Toolkit:
     version: str | None = None
+    compiler_version: str | None = None
+    """Its compiler's full version, if that says more than `version`."""
     description: str = ""
     targets: frozenset[str] | None = None
     """Those that it can build. None if its runtime has no targets."""

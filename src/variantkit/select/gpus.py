@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from variantkit.model.base import is_older, version_key
+from variantkit.model.base import version_key
 from variantkit.model.host import Device, Host, HostRuntime
 from variantkit.model.install.preferences import Preferences
 from variantkit.model.policy.variants import Variants, matches_any
@@ -41,14 +41,14 @@ class DeviceCheck:
         return Refusal(drawback.cause, f"{drawback.reason}. --gpu {self.rules.name} uses it all the same")
 
     def _bad_driver(self, device: Device) -> Refusal | None:
-        driver, version = self.rules.driver_of(device, self.found)
-        for bad in self.rules.variants.bad_drivers.values():
-            is_named = (bad.runtime, bad.driver) == (self.rules.name, driver)
-            is_in_range = (bad.before is None or is_older(version, bad.before)) and not is_older(version, bad.since)
-            if is_named and is_in_range and (not bad.engines or self.engine in bad.engines):
-                fault = f"{device.name} has the driver {f'{driver} {version}' if version else driver}: {bad.reason}"
-                advice = f"; update it to {bad.before} or later" if bad.before else ""
-                return Refusal(Cause.DRIVER, f"{fault} ({bad.source}){advice}")
+        for bad in self.rules.driver_faults(self.engine, device, self.found):
+            is_spared = bad.spares_first_device and device == self.found.numbered()[0]
+            if is_spared or (bad.devices and not matches_any(device.name, bad.devices)):
+                continue
+            driver = " ".join(filter(None, self.rules.driver_of(device, self.found)))
+            fault = f"has the driver {driver}" if bad.driver else f"is known to fail with {self.rules.policy.title}"
+            advice = f"; update it to {bad.before} or later" if bad.before else ""
+            return Refusal(Cause.DRIVER, f"{device.name} {fault}: {bad.reason} ({bad.source}){advice}")
         return None
 
     def _too_small(self, device: Device) -> Refusal | None:

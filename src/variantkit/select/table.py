@@ -62,8 +62,7 @@ class _TableBuilder:
         selector = GpuSelector(self.engine, host, self.parts, self.rules.variants, request)
         return list(map(selector.gpu_verdict, self._modules))
 
-    def _answer(self, facts: Facts) -> _Answer:
-        host = self._host_with(facts)
+    def _answer(self, host: Host) -> _Answer:
         found, (device,) = host.runtime(self.rules.name), host.devices(self.rules.name)
         verdicts = by_default = self._verdicts(host, GpuChoice())
         if self.is_required:
@@ -77,10 +76,23 @@ class _TableBuilder:
             driver_rank=self.rules.driver_rank(device, found) if found and options else 0,
         )
 
+    def _known_bad(self, host: Host) -> _Rows:
+        """Rows for the faults of this host's driver that depend on a device's name or its place in the list."""
+        found, (device,) = host.runtime(self.rules.name), host.devices(self.rules.name)
+        faults = self.rules.driver_faults(self.engine, device, found) if found and not self.is_required else []
+        refused = _Answer(uses=(), note=_NOTES[Cause.DRIVER], driver_rank=0)
+        return [
+            ((f"name~{pattern}", *(["index>=1"] if bad.spares_first_device else [])), refused)
+            for bad in faults
+            for pattern in bad.devices or ["*"]
+        ]
+
     def _rows(self, questions: Sequence[Question], facts: Facts) -> _Rows:
         """A value gets its own rows only if the selector's verdict for it differs from the fallback's."""
         if not questions:
-            return [((), self._answer(facts))]
+            host = self._host_with(facts)
+            answer = self._answer(host)
+            return [*(self._known_bad(host) if answer.uses else []), ((), answer)]
         question, *rest = questions
         rows = fallback = self._rows(rest, {**facts, **question.otherwise})
         for value, fields in reversed(question.answers.items()):

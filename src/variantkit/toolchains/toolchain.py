@@ -20,7 +20,7 @@ from variantkit.model.policy.toolchain import (
 from variantkit.model.target import is_cross_build
 from variantkit.plan import Inputs, Planner, published_toolkits
 from variantkit.reporter import Reporter
-from variantkit.runtimes import support_for
+from variantkit.runtimes import rules_for, support_for
 from variantkit.runtimes.support import Toolkit, ToolkitAbsentError
 from variantkit.system.files import file_digest
 from variantkit.system.machine import own_libc, own_platform
@@ -177,6 +177,13 @@ class Toolchain:
         if not self._is_as_defined(offer, toolkit):
             message = f"The {self.name} toolchain needs {policy.title} {offer.version}, not {toolkit.version}."
             raise MissingToolchainError(message, hint)
+        version = toolkit.compiler_version or toolkit.version
+        if bad := rules_for(offer.runtime, self._variants).bad_toolkit(version):
+            good = f"{bad.before} or later" if bad.before else f"older than {bad.since}"
+            raise MissingToolchainError(
+                f"{policy.title} {version} is not used to build: {bad.reason} ({bad.source}).",
+                f"Use a toolkit whose compiler is {good}. Or use {other}.",
+            )
         return toolkit
 
 

@@ -83,6 +83,22 @@ def test_a_newer_toolkit_serves_this_machine_but_not_one_that_select_spoke_for(n
     assert elsewhere["gpu_parts"] == ["cuda12-sm86"]
 
 
+@pytest.mark.parametrize(("version", "is_used"), [("13.2.78", False), ("13.2.86", True)])
+def test_a_toolkit_that_miscompiles_gives_way_or_is_refused(nvcc, tmp_path, version, is_used):
+    env = changed_nvcc(nvcc, f'[ "$1" != --version ] || exec echo "release 13.2, V{version}"\n')
+    env |= releases.cuda_driver(tmp_path) | {"STANDIN_CARDS": "86"}
+
+    selected = vk_json("select", "whisper", "--cpu", "x64", env=env)
+
+    if is_used:
+        assert (selected["gpu_parts"], downloads(selected)) == (["cuda13-sm86"], [])
+        return
+    assert (selected["gpu_parts"], downloads(selected)[-1]) == (["cuda12-sm86"], "CUDA 12.9")
+    for status, *command in ((1, "build", "--out", tmp_path / "out"), (3, "select", "--toolchain", "host")):
+        refusal = " ".join(vk(*command, "whisper", "--gpu", "cuda", env=env, status=status).text.split())
+        assert re.search(r"13\.2\.78 is not used to build.*https://.*13\.2\.86 or later.*toolchain portable", refusal)
+
+
 def test_a_toolkit_too_new_for_the_driver_gives_way(nvcc, tmp_path):
     env = changed_nvcc(nvcc, '[ "$1" != --version ] || exec echo "release 14.0, V14.0.1"\n')
     card = releases.cuda_driver(tmp_path) | {"STANDIN_CARDS": "86"}

@@ -104,6 +104,20 @@ def test_on_the_reported_machines(loader, selection):
         check_agreement(loader, read_json(file, Host), selection)
 
 
+@pytest.mark.parametrize("driver", ["12.2", "12.3", "12.4", None])
+@pytest.mark.parametrize("name", ["NVIDIA GeForce RTX 3090", "NVIDIA A10"])
+@pytest.mark.parametrize("cards", [["8.6"], ["8.6", "8.6"], ["8.6", "6.1", "6.1"], ["3.5", "8.6"]], ids=" ".join)
+def test_where_a_driver_allows_only_one_card(loader, driver, name, cards):
+    devices = [{"name": name, "capability": card} for card in cards]
+    check_agreement(loader, host(cuda={"driver": driver, "devices": devices}), "all")
+
+
+@pytest.mark.parametrize("name", ["Mali-G720-Immortalis", "Mali-G710", "Mali-G1-Ultra"])
+def test_where_a_device_is_known_to_fail(loader, name):
+    device = {"name": name, "type": "integrated", "driver": "unknown"}
+    check_agreement(loader, host([], arch="aarch64", vulkan={"devices": [device]}), "all")
+
+
 def _runtime(device, **fields):
     return st.none() | st.fixed_dictionaries({"devices": st.lists(device, max_size=3), **fields})
 
@@ -113,12 +127,13 @@ def _one_of(words):
 
 
 CUDA = st.fixed_dictionaries({
+    "name": st.sampled_from(["A card", "NVIDIA GeForce RTX 3090"]),
     "capability": st.builds("{}.{}".format, st.integers(3, 14), st.integers(0, 9)),
     "integrated": st.booleans(),
 })  # fmt: skip
 ROCM = st.fixed_dictionaries({"gfx": _one_of("gfx803 gfx90a gfx1030 gfx1032 gfx1036 gfx1103 gfx1151 gfx1201 gfx1300")})
 VULKAN = st.fixed_dictionaries({
-    "name": st.sampled_from(["A card", "AMD Radeon (RADV GFX1036)"]),
+    "name": st.sampled_from(["A card", "AMD Radeon (RADV GFX1036)", "Mali-G720-Immortalis", "Mali-G1-Ultra"]),
     "id": _one_of("a b c"),
     "type": _one_of("discrete integrated virtual cpu"),
     "api": _one_of("1.1 1.2 1.4"),
@@ -132,7 +147,7 @@ VULKAN = st.fixed_dictionaries({
 @given(
     arch=_one_of("x86_64 aarch64"),
     selection=st.sampled_from(list(SELECTIONS)),
-    cuda=_runtime(CUDA, driver=st.none() | _one_of("11.8 12.0 12.8 12.9 12.10 13.0")),
+    cuda=_runtime(CUDA, driver=st.none() | _one_of("11.8 12.0 12.3 12.4 12.8 12.9 12.10 13.0")),
     rocm=_runtime(ROCM),
     vulkan=_runtime(VULKAN),
     sycl=_runtime(st.fixed_dictionaries({"integrated": st.booleans()})),

@@ -15,6 +15,7 @@ from variantkit.model.base import (
     StrictModel,
     Variable,
     Version,
+    is_older,
 )
 from variantkit.model.host import Host
 from variantkit.model.release.part import ModuleLaunch
@@ -123,14 +124,31 @@ class Override(StrictModel):
     source: str
 
 
-class BadDriver(StrictModel):
+class KnownFault(StrictModel):
     runtime: Name
-    driver: str
     since: Version = "0"
     before: Version | None = Field(default=None, description="The first good version, if there is one.")
-    engines: tuple[Name, ...] = Field(default=(), description="Empty means every engine.")
     reason: str
     source: str
+
+    def covers(self, version: str | None) -> bool:
+        """An unknown version is taken to be the newest, so it is clear of any fault that has been fixed."""
+        return (self.before is None or is_older(version, self.before)) and not is_older(version, self.since)
+
+
+class BadToolkit(KnownFault):
+    """Versions of a GPU compiler that make wrong code. Nothing is built with them."""
+
+
+class BadDriver(KnownFault):
+    """Drivers or devices that crash or give wrong output. A device must meet every condition that is given."""
+
+    driver: str | None = Field(default=None, description="Left out, it means every driver.")
+    devices: tuple[str, ...] = Field(default=(), description="Glob patterns for a device's name. Empty means all.")
+    engines: tuple[Name, ...] = Field(default=(), description="Empty means every engine.")
+    spares_first_device: bool = Field(
+        default=False, description="Only copies between devices fail, so the runtime's first device is still used."
+    )
 
 
 class SmallGpu(StrictModel):

@@ -18,7 +18,7 @@ from variantkit.model.base import (
     Version,
     suggest,
 )
-from variantkit.model.policy.runtimes import BadDriver, IntegratedGpus, Override, Runtime
+from variantkit.model.policy.runtimes import BadDriver, BadToolkit, IntegratedGpus, Override, Runtime
 from variantkit.model.policy.tls import TlsLibrary
 from variantkit.model.spelling import KNOWN_FLAGS, platform_name
 
@@ -149,6 +149,7 @@ class Variants(StrictModel):
     runtimes: dict[Name, Runtime]
     overrides: dict[Name, Override]
     bad_drivers: dict[Name, BadDriver]
+    bad_toolkits: dict[Name, BadToolkit] = Field(default={})
     integrated_gpus: IntegratedGpus
     audit: AuditPolicy
     pack: PackPolicy = Field(default_factory=PackPolicy)
@@ -169,9 +170,10 @@ class Variants(StrictModel):
         toolkits = [*self.runtimes, *(name for runtime in self.runtimes.values() for name in runtime.toolkits)]
         if len(set(toolkits)) < len(toolkits):
             yield "two toolkits, or a toolkit and a runtime, have the same name"
-        for name, quirk in self.bad_drivers.items():
-            if quirk.runtime not in self.runtimes:
-                yield f"bad_drivers.{name} names the unknown runtime '{quirk.runtime}'"
+        for table, quirks in (("bad_drivers", self.bad_drivers), ("bad_toolkits", self.bad_toolkits)):
+            for name, quirk in quirks.items():
+                if quirk.runtime not in self.runtimes:
+                    yield f"{table}.{name} names the unknown runtime '{quirk.runtime}'"
 
     def _level_faults(self) -> Iterator[str]:
         for table, levels in self.cpu.items():

@@ -59,6 +59,7 @@ def find_toolkit(prefix: Path | None, _policy: Runtime) -> Toolkit:
     includes = sorted((prefix / WHEEL_PACKAGES).glob("nvidia/*/include")) if prefix else []
     return CudaToolkit(
         version=version[1],
+        compiler_version=version[2],
         description=f"CUDA {version[2]}",
         targets=frozenset([*(f"sm{number}" for number in architectures), PTX, ALL]),
         options={"CMAKE_CUDA_COMPILER": str(nvcc)},
