@@ -19,7 +19,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-          fetch-depth: 0 # tests/promises installs the first release from the history
+          fetch-depth: 0 # tests/promises runs the released commits from the history
       - uses: mamba-org/setup-micromamba@v2
       - run: |
           git config --global --add safe.directory "$PWD"

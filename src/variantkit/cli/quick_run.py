@@ -1,7 +1,6 @@
 """`variantkit run` in the ordinary case, which needs neither the parser nor any model and so imports almost nothing."""
 
 import os
-import signal
 
 from variantkit.launcher import intact_engines, launchers_named
 from variantkit.system.quick_start import replace_process, usual_home
@@ -41,13 +40,6 @@ class RunWords:
         return cls(words) if is_the_engines else own
 
 
-def become(launcher: str, words: list[str]) -> None:
-    """Replaces this process with the launcher."""
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execv(launcher, [launcher, *words])  # noqa: S606
-
-
 def start_if_ordinary(words: list[str]) -> None:
     """Returns if anything is unusual or fails. The full command then does the work, or explains."""
     home, given = usual_home(), RunWords.read(words[1:])
@@ -56,6 +48,6 @@ def start_if_ordinary(words: list[str]) -> None:
     try:
         launchers = launchers_named(words[0], home, intact_engines(home) or [])
         if len(launchers) == 1:
-            become(launchers.popitem()[1], given.passed_on)
+            replace_process(launchers.popitem()[1], given.passed_on)
     except OSError:
         return

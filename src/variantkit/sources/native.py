@@ -23,7 +23,7 @@ def additions_for(kind: str) -> Path:
 def sources_for(kind: str) -> tuple[Path, ...]:
     """The files and folders that count in the key of such a part, besides those that every part reads.
 
-    `hooks.cmake` and `os/` count only if its `part.cmake` uses them, so a change there rebuilds no CUDA or ROCm module.
+    `hooks.cmake` and `os/` count only if its `part.cmake` uses them, so a change there rebuilds no vendor's module.
     """
     additions = additions_for(kind)
     script = additions / "part.cmake"

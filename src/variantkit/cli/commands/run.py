@@ -6,8 +6,9 @@ import typer
 
 from variantkit.cli import options
 from variantkit.cli.output import Terminal
-from variantkit.cli.quick_run import RunWords, become
+from variantkit.cli.quick_run import RunWords
 from variantkit.errors import InputError, VariantkitError
+from variantkit.system.quick_start import replace_process
 
 USES_CACHE = False
 PARSER_SETTINGS = {"allow_interspersed_args": False}
@@ -54,7 +55,7 @@ def command(
         words = [*run.model_arguments(program, wanted, home, Terminal(), is_offline=is_offline), *words]
     launcher = str(program.launcher)
     try:
-        become(launcher, words)
+        replace_process(launcher, words)
     except OSError as error:
         message = f"Cannot start {launcher}: {error.strerror}."
         raise VariantkitError(message, f"Run: variantkit verify {program.engine} --repair") from None
