@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-import typer  # noqa: TID251
+import typer
 from promises.compare import missing_keys
 from promises.documented import COMMANDS, JSON_KEYS
 from promises.releases import SECOND, only

@@ -4,8 +4,8 @@ import inspect
 import pkgutil
 
 import pytest
-import typer  # noqa: TID251
-from typer.testing import CliRunner  # noqa: TID251
+import typer
+from typer.testing import CliRunner
 
 from variantkit import api
 from variantkit.cli import commands
