@@ -1,142 +1,122 @@
-// A trial's memory and its random inputs. The inputs are decoded here, so that the expected answer uses no code of ggml's.
 #include "trial.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-static uint32_t random_below(uint32_t bound) {
-    static uint64_t state = 1;
-    state = state * 6364136223846793005u + 1442695040888963407u;
-    return (uint32_t)(state >> 33) % bound;
-}
+// One number may be eight times as far off as the limit allows on average. So a large result cannot hide a wrong row.
+enum { WORST_NUMBER_ALLOWANCE = 8 * 8 };
 
-// Writes a half-precision number of magnitude 2^exponent to 2^(exponent + 1).
-static float put_half(uint8_t **out, int exponent, bool negative) {
-    const uint32_t fraction = random_below(1024);
-    const uint16_t bits = (uint16_t)((uint32_t)negative << 15 | (uint32_t)(exponent + 15) << 10 | fraction);
-    memcpy(*out, &bits, sizeof bits);
-    *out += sizeof bits;
-    return ldexpf((negative ? -1.0f : 1.0f) * (1.0f + (float)fraction / 1024), exponent);
-}
+static Context new_context(void) { return ggml_init((struct ggml_init_params){.mem_size = 1 << 20, .no_alloc = true}); }
 
-static const uint8_t *put_bytes(uint8_t **out, size_t count) {
-    const uint8_t *start = *out;
-    while (count--) *(*out)++ = (uint8_t)random_below(256);
-    return start;
-}
+// A case has the same inputs on every machine, whichever cases ran before it.
+struct trial begin_trial(void) { return (struct trial){.graph = new_context(), .seed = 1}; }
 
-static size_t put_f32(uint8_t **out, float *values) {
-    *values = (float)random_below(1 << 20) / (1 << 19) - 1.0f;
-    memcpy(*out, values, sizeof *values);
-    *out += sizeof *values;
-    return 1;
-}
-
-static size_t put_i32(uint8_t **out, float *values) {
-    const int32_t number = (int32_t)random_below(64);
-    memcpy(*out, &number, sizeof number);
-    *out += sizeof number;
-    *values = (float)number;
-    return 1;
-}
-
-static size_t put_f16(uint8_t **out, float *values) {
-    const int exponent = -1 - (int)random_below(3);
-    *values = put_half(out, exponent, random_below(2));
-    return 1;
-}
-
-static size_t put_q8_0(uint8_t **out, float *values) {
-    const float scale = put_half(out, -8, false);
-    for (int i = 0; i < 32; i++) {
-        const int quant = (int)random_below(255) - 127;  // quantisers never write -128
-        *(*out)++ = (uint8_t)quant;
-        values[i] = scale * (float)quant;
+void end_trial(struct trial *trial) {
+    for (Value value = trial->newest, previous; value; value = previous) {
+        previous = value->previous;
+        if (value->bytes != value->numbers) free(value->bytes);
+        free(value->numbers);
+        free(value);
     }
-    return 32;
-}
-
-static size_t put_q4_0(uint8_t **out, float *values) {
-    const float scale = put_half(out, -4, random_below(2));
-    const uint8_t *quants = put_bytes(out, 16);
-    for (int i = 0; i < 16; i++) {
-        values[i] = scale * (float)((quants[i] & 15) - 8);
-        values[i + 16] = scale * (float)((quants[i] >> 4) - 8);
+    for (struct store *store = trial->stores; store < trial->stores + trial->store_count; store++) {
+        ggml_backend_buffer_free(store->buffer);
+        ggml_free(store->context);
     }
-    return 32;
+    ggml_backend_buffer_free(trial->graph_buffer);
+    ggml_free(trial->graph);
 }
 
-// Eight groups of 32 nibbles, each with a 6-bit scale and a 6-bit offset packed into 12 bytes.
-static size_t put_q4_k(uint8_t **out, float *values) {
-    const float scale_unit = put_half(out, -10, false);
-    const float offset_unit = put_half(out, -7, false);
-    const uint8_t *packed = put_bytes(out, 12);
-    const uint8_t *quants = put_bytes(out, 128);
-    for (int group = 0; group < 8; group++) {
-        const int low = group % 4;
-        const int scale = group < 4 ? packed[low] & 63 : (packed[low + 8] & 15) | (packed[low] >> 6) << 4;
-        const int offset = group < 4 ? packed[low + 4] & 63 : packed[low + 8] >> 4 | (packed[low + 4] >> 6) << 4;
-        for (int i = 0; i < 32; i++) {
-            const int quant = quants[group / 2 * 32 + i] >> (group % 2 * 4) & 15;
-            values[group * 32 + i] = scale_unit * (float)(scale * quant) - offset_unit * (float)offset;
-        }
+static void *allocated(void *memory) {
+    if (memory) return memory;
+    fputs("the device could not allocate memory\n", stderr);
+    exit(EXIT_FAILURE);
+}
+
+Value new_result(struct trial *trial, Tensor tensor, enum ggml_type type, struct shape shape) {
+    Value value = allocated(malloc(sizeof *value));
+    *value = (struct value){.tensor = tensor, .type = type, .shape = shape, .previous = trial->newest};
+    value->numbers = allocated(calloc(number_count(value), sizeof(float)));
+    return trial->newest = value;
+}
+
+static Value new_tensor(struct trial *trial, Context context, enum ggml_type type, struct shape shape) {
+    Value value = new_result(trial, ggml_new_tensor_3d(context, type, shape.width, shape.height, shape.depth), type, shape);
+    value->bytes = type == GGML_TYPE_F32 ? value->numbers : allocated(malloc(ggml_nbytes(value->tensor)));
+    return value;
+}
+
+static Value randomised(struct trial *trial, Value value) {
+    fill_random(&trial->seed, value->type, number_count(value), value->bytes, value->numbers);
+    return value;
+}
+
+void store_weights_in(struct trial *trial, ggml_backend_buffer_type_t type) {
+    trial->stores[trial->store_count++] = (struct store){.context = new_context(), .type = type};
+}
+
+Value random_weights(struct trial *trial, enum ggml_type type, struct shape shape) {
+    struct store *store = &trial->stores[trial->store_count - 1];
+    store->has_weights = true;
+    return randomised(trial, new_tensor(trial, store->context, type, shape));
+}
+
+Value blank_input(struct trial *trial, enum ggml_type type, struct shape shape) {
+    Value value = new_tensor(trial, trial->graph, type, shape);
+    ggml_set_input(value->tensor);
+    return value;
+}
+
+Value random_input(struct trial *trial, enum ggml_type type, struct shape shape) {
+    return randomised(trial, blank_input(trial, type, shape));
+}
+
+struct ggml_cgraph *graph_of(struct trial *trial, Value result) {
+    struct ggml_cgraph *graph = ggml_new_graph(trial->graph);
+    ggml_set_output(result->tensor);
+    ggml_build_forward_expand(graph, result->tensor);
+    return graph;
+}
+
+void allocate_weights(struct trial *trial) {
+    for (struct store *store = trial->stores; store < trial->stores + trial->store_count; store++) {
+        if (!store->has_weights) continue;
+        if (!store->buffer) store->buffer = allocated(ggml_backend_alloc_ctx_tensors_from_buft(store->context, store->type));
+        ggml_backend_buffer_set_usage(store->buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
     }
-    return 256;
 }
 
-// Fills `bytes` with `count` random numbers of `type`, and `values` with what they mean.
-static void fill_random(enum ggml_type type, size_t count, void *bytes, float *values) {
-    size_t (*put)(uint8_t **, float *) = type == GGML_TYPE_F16    ? put_f16
-                                         : type == GGML_TYPE_Q8_0 ? put_q8_0
-                                         : type == GGML_TYPE_Q4_0 ? put_q4_0
-                                         : type == GGML_TYPE_Q4_K ? put_q4_k
-                                         : type == GGML_TYPE_I32  ? put_i32
-                                                                  : put_f32;
-    uint8_t *out = bytes;
-    for (size_t done = 0; done < count;) done += put(&out, values + done);
-}
-
-struct trial begin_trial(void) {
-    const struct ggml_init_params parameters = {.mem_size = 1 << 20, .no_alloc = true};
-    return (struct trial){.weights = ggml_init(parameters), .graph = ggml_init(parameters)};
-}
-
-const struct input *add_input(struct trial *trial, enum ggml_type type, int width, int height, int depth) {
-    struct ggml_context *context = trial->input_count == 0 ? trial->weights : trial->graph;
-    struct input *made = &trial->inputs[trial->input_count++];
-    const size_t count = (size_t)width * height * depth;
-    made->tensor = ggml_new_tensor_3d(context, type, width, height, depth);
-    made->bytes = malloc(ggml_nbytes(made->tensor));
-    made->values = malloc(count * sizeof(float));
-    fill_random(type, count, made->bytes, made->values);
-    return made;
-}
-
-void allocate(struct trial *trial, ggml_backend_buffer_type_t for_weights, ggml_backend_buffer_type_t for_rest) {
-    trial->buffers[0] = ggml_backend_alloc_ctx_tensors_from_buft(trial->weights, for_weights);
-    trial->buffers[1] = ggml_backend_alloc_ctx_tensors_from_buft(trial->graph, for_rest);
-    if (!trial->buffers[0] || !trial->buffers[1]) {
-        fputs("the device could not allocate memory\n", stderr);
-        exit(EXIT_FAILURE);
-    }
+void allocate_graph(struct trial *trial, ggml_backend_buffer_type_t type) {
+    trial->graph_buffer = allocated(ggml_backend_alloc_ctx_tensors_from_buft(trial->graph, type));
+    // The memory may still hold the right answer from an earlier case.
+    ggml_backend_buffer_clear(trial->graph_buffer, 0);
 }
 
 void upload(const struct trial *trial) {
-    for (const struct input *input = trial->inputs; input < trial->inputs + trial->input_count; input++) {
-        ggml_backend_tensor_set(input->tensor, input->bytes, 0, ggml_nbytes(input->tensor));
+    for (Value value = trial->newest; value; value = value->previous) {
+        if (value->bytes) ggml_backend_tensor_set(value->tensor, value->bytes, 0, ggml_nbytes(value->tensor));
     }
 }
 
-void end_trial(struct trial *trial) {
-    for (int i = 0; i < trial->input_count; i++) {
-        free(trial->inputs[i].bytes);
-        free(trial->inputs[i].values);
+double error_in(Value expected, const float *got) {
+    const size_t count = number_count(expected);
+    double total = 0, worst = 0, size = 0;
+    for (size_t i = 0; i < count; i++) {
+        const double right = expected->numbers[i], square = (got[i] - right) * (got[i] - right);
+        total += square;
+        size += right * right;
+        if (square > worst) worst = square;
     }
-    free(trial->expected);
-    ggml_backend_buffer_free(trial->buffers[0]);
-    ggml_backend_buffer_free(trial->buffers[1]);
-    ggml_free(trial->weights);
-    ggml_free(trial->graph);
+    return isnan(total) ? NAN : fmax(total, worst * (double)count / WORST_NUMBER_ALLOWANCE) / size;
+}
+
+double download_error(Value result) {
+    void *bytes = allocated(calloc(ggml_nbytes(result->tensor), 1));
+    float *got = result->type == GGML_TYPE_F32 ? bytes : allocated(malloc(number_count(result) * sizeof *got));
+    ggml_backend_tensor_get(result->tensor, bytes, 0, ggml_nbytes(result->tensor));
+    if (got != bytes) decode(result->type, number_count(result), bytes, got);
+    const double error = error_in(result, got);
+    if (got != bytes) free(got);
+    free(bytes);
+    return error;
 }

@@ -1,35 +1,57 @@
-// One operator with its inputs, and the answer that plain loops give for them.
+// One graph with its inputs and its memory. Each tensor in it comes with the numbers that it should hold.
 #pragma once
 
-#include "../ggml_api.h"
+#include "numbers.h"
 
-enum { MAX_INPUTS = 3 };
+enum { MAX_DEVICES = 15 };  // ggml's scheduler takes these and the CPU
+
+struct shape { int width, height, depth; };
+
+typedef struct value {
+    Tensor tensor;
+    enum ggml_type type;
+    struct shape shape;
+    float *numbers;  // row after row, whatever the tensor's strides are
+    void *bytes;     // what to upload, for an input
+    struct value *previous;
+} *Value;
 
 struct trial {
-    struct ggml_context *weights;  // the first input, which may live in an extra buffer type
-    struct ggml_context *graph;    // everything else
-    struct input { struct ggml_tensor *tensor; void *bytes; float *values; } inputs[MAX_INPUTS];
-    int input_count;
-    double *expected;
-    ggml_backend_buffer_t buffers[2];
+    Context graph;
+    ggml_backend_buffer_t graph_buffer;
+    struct store {
+        Context context;
+        ggml_backend_buffer_type_t type;
+        ggml_backend_buffer_t buffer;
+        bool has_weights;
+    } stores[MAX_DEVICES + 2];
+    int store_count;
+    Value newest;
+    uint64_t seed;
 };
+
+static inline size_t row_count(Value value) { return (size_t)value->shape.height * value->shape.depth; }
+static inline size_t number_count(Value value) { return row_count(value) * value->shape.width; }
+static inline float *row_of(Value value, size_t row, size_t plane) {
+    return value->numbers + (plane * value->shape.height + row) * value->shape.width;
+}
 
 struct trial begin_trial(void);
-const struct input *add_input(struct trial *trial, enum ggml_type type, int width, int height, int depth);
-void allocate(struct trial *trial, ggml_backend_buffer_type_t for_weights, ggml_backend_buffer_type_t for_rest);
-void upload(const struct trial *trial);
 void end_trial(struct trial *trial);
 
-// Seconds for a fixed mix of matrix products, like those of reading a prompt and generating.
-double time_products(ggml_backend_dev_t device, ggml_backend_t backend, ggml_backend_buffer_type_t *extras);
+// The weights that follow lie in this type of buffer.
+void store_weights_in(struct trial *trial, ggml_backend_buffer_type_t type);
+Value random_weights(struct trial *trial, enum ggml_type type, struct shape shape);
+Value random_input(struct trial *trial, enum ggml_type type, struct shape shape);
+// The caller writes the numbers of a blank input or of a result. They start as zeros.
+Value blank_input(struct trial *trial, enum ggml_type type, struct shape shape);
+Value new_result(struct trial *trial, Tensor tensor, enum ggml_type type, struct shape shape);
 
-struct operator_case {
-    const char *name;
-    struct ggml_tensor *(*build)(struct trial *, const struct operator_case *);
-    enum ggml_type weight_type;
-    int columns;    // 1 takes the matrix-vector kernels; more take the matrix-matrix ones
-    enum { PLAIN, REPACKABLE, FUSED } kind;  // a device may lack a FUSED operator, as engines can do without it
-};
+struct ggml_cgraph *graph_of(struct trial *trial, Value result);
+void allocate_weights(struct trial *trial);
+void allocate_graph(struct trial *trial, ggml_backend_buffer_type_t type);
+void upload(const struct trial *trial);
 
-// Ends with an entry that has no name.
-extern const struct operator_case OPERATOR_CASES[];
+// The normalised mean squared error, or a share of the worst number's if that is more. NAN if any number is.
+double error_in(Value expected, const float *got);
+double download_error(Value result);
