@@ -71,6 +71,7 @@ Tensor ggml_sum_rows(Context, Tensor);
 Tensor ggml_argsort(Context, Tensor, enum ggml_sort_order);
 Tensor ggml_concat(Context, Tensor, Tensor, int);
 Tensor ggml_cpy(Context, Tensor, Tensor);
+Tensor ggml_dup(Context, Tensor);
 Tensor ggml_cont(Context, Tensor);
 Tensor ggml_permute(Context, Tensor, int, int, int, int);
 Tensor ggml_reshape_3d(Context, Tensor, int64_t, int64_t, int64_t);

@@ -146,6 +146,7 @@ CASE(scaled) { return scale(trial, rows_input(trial, test), 0.35f); }
 CASE(clamped) { return clamp(trial, rows_input(trial, test), -0.5f, 0.7f); }
 CASE(summed) { return sum_rows(trial, rows_input(trial, test)); }
 CASE(sorted) { return argsort(trial, index_input(trial, F32, test->width, test->columns, 4 * test->width)); }
+CASE(duplicated) { return duplicate(trial, rows_input(trial, test)); }
 CASE(converted) { return convert(trial, rows_input(trial, test), test->type); }
 CASE(transposed_copy) { return convert(trial, transpose(trial, rows_input(trial, test)), test->type); }
 CASE(transposed) { return contiguous(trial, transpose(trial, random_input(trial, test->type, SHAPE(test->width, test->columns, 1)))); }
@@ -225,9 +226,11 @@ const struct operator_case OPERATOR_CASES[] = {
     {"argsort of 160", sorted, F32, 160, 0, 3, EXACT},
     {"get_rows of expert weights", expert_weights, F32, 0, 0, 35, PRECISE},
     {"add_id", expert_biases, F32, 200, 0, 5, PRECISE, .needs = "ggml_add_id"},
+    {"set_rows f32", cache_update, F32, 256, 40, 5, PRECISE, .needs = "ggml_set_rows"},
     {"set_rows f16", cache_update, F16, 256, 40, 5, PRECISE, .needs = "ggml_set_rows"},
     {"set_rows f16, transposed cache", cache_update, F16, 1, 4096, 640, PRECISE, .needs = "ggml_set_rows"},
     {"set_rows q8_0", cache_update, Q8_0, 256, 40, 5, ROUNDED, .needs = "ggml_set_rows"},
+    {"dup", duplicated, F32, 200, 0, 5, PRECISE},
     {"cpy f32", converted, F32, 200, 0, 5, PRECISE},
     {"cpy f16", converted, F16, 200, 0, 5, PRECISE},
     {"cpy f16, transposed", transposed_copy, F16, 200, 0, 35, PRECISE},

@@ -91,8 +91,9 @@ static void test_devices(ggml_backend_reg_t registry, size_t count) {
     for (size_t i = 0; i < count; i++) {
         report_device(ggml_backend_reg_dev_get(registry, i));
         devices[i] = start_device(registry, i, TEST_THREADS);
-        test_operators(&devices[i]);
+        test_operators(&devices[i], false);
         if (has_cpu && !devices[i].is_cpu) test_transfers(&devices[i], &cpu);
+        if (!devices[i].is_cpu) test_operators(&devices[i], true);
         if (has_cpu) test_transformer(&devices[i], 1, &cpu);
     }
     if (count > 1) test_together(devices, count, has_cpu ? &cpu : NULL);

@@ -296,6 +296,10 @@ Value convert(struct trial *trial, Value input, enum ggml_type type) {
     return same_numbers(new_result(trial, ggml_cpy(trial->graph, input->tensor, target), type, input->shape), input);
 }
 
+Value duplicate(struct trial *trial, Value input) {
+    return same_numbers(result_like(trial, ggml_dup(trial->graph, input->tensor), input), input);
+}
+
 Value contiguous(struct trial *trial, Value input) {
     return same_numbers(new_result(trial, ggml_cont(trial->graph, input->tensor), input->type, input->shape), input);
 }

@@ -46,6 +46,7 @@ Value rope(struct trial *trial, Value heads, Value positions, Value divisors, en
 Value get_rows(struct trial *trial, Value table, Value rows);
 Value set_rows(struct trial *trial, Value table, Value input, Value rows);
 Value convert(struct trial *trial, Value input, enum ggml_type type);
+Value duplicate(struct trial *trial, Value input);
 Value contiguous(struct trial *trial, Value input);
 Value reshape(struct trial *trial, Value input, struct shape shape);
 Value transpose(struct trial *trial, Value input);

@@ -91,7 +91,6 @@ static void run_in_mapped_memory(const struct device *device, const struct opera
 }
 
 static void run_case(const struct device *device, const struct operator_case *test) {
-    if (test->flags & LARGE && device->is_cpu) return;
     run_in_own_memory(device, test);
     for (size_t i = 0; test->flags & WEIGHTS && device->extras && device->extras[i]; i++) {
         run_in_other_memory(device, test, device->extras[i]);
@@ -104,17 +103,23 @@ static void run_case(const struct device *device, const struct operator_case *te
     run_in_mapped_memory(device, test);
 }
 
-void test_operators(const struct device *device) {
-    for (const struct operator_case *test = OPERATOR_CASES; test->name; test++) run_case(device, test);
-    for (const struct operator_case *pattern = CASES_FOR_EACH_TYPE; pattern->name; pattern++) {
-        for (int type = 0, count = count_types(); type < count; type++) {
-            if (!is_weight_type((enum ggml_type)type)) continue;
-            char name[128];
-            struct operator_case test = *pattern;
-            test.type = (enum ggml_type)type;
-            test.name = name;
-            snprintf(name, sizeof name, "%s, %s", pattern->name, ggml_get_type_traits(test.type)->type_name);
-            run_case(device, &test);
-        }
+static void run_for_each_type(const struct device *device, const struct operator_case *pattern) {
+    for (int type = 0, count = count_types(); type < count; type++) {
+        if (!is_weight_type((enum ggml_type)type)) continue;
+        char name[128];
+        struct operator_case test = *pattern;
+        test.type = (enum ggml_type)type;
+        test.name = name;
+        snprintf(name, sizeof name, "%s, %s", pattern->name, ggml_get_type_traits(test.type)->type_name);
+        run_case(device, &test);
+    }
+}
+
+void test_operators(const struct device *device, bool large) {
+    for (const struct operator_case *test = OPERATOR_CASES; test->name; test++) {
+        if ((bool)(test->flags & LARGE) == large) run_case(device, test);
+    }
+    for (const struct operator_case *test = CASES_FOR_EACH_TYPE; test->name; test++) {
+        if ((bool)(test->flags & LARGE) == large) run_for_each_type(device, test);
     }
 }

@@ -7,7 +7,7 @@
 #define EXACT 0.0
 #define PRECISE 1e-5  // leaves room for a result that is rounded to halves
 #define ROUNDED 5e-4  // for 8-bit activations, and sums in halves
-#define LONG_SUM 3e-3  // for sums of thousands of halves, and for many products in a row
+#define LONG_SUM 3e-3  // for sums of thousands of halves, and where a gate or a softmax magnifies the rounding
 
 struct device {
     ggml_backend_reg_t registry;
@@ -46,7 +46,7 @@ void report_error(double error, double limit);
 // `event` is missing, optional or skipped.
 void report_unsupported(const char *event);
 
-void test_operators(const struct device *device);
+void test_operators(const struct device *device, bool large);
 void test_transfers(const struct device *device, const struct device *cpu);
 void test_copies(const struct device *from, const struct device *to);
 // The layers are divided among the devices.

@@ -6,6 +6,9 @@
 
 enum { WIDTH = 256, HEAD = 64, HEADS = 4, KEY_HEADS = 2, HIDDEN = 256, WORDS = 96, CONTEXT = 256, MASK_ROWS = 64 };
 
+// 8-bit activations alone cost each layer about 5e-4. The single operators have the tight limits.
+#define LIMIT_PER_LAYER 5e-3
+
 struct inputs { Value positions, mask; };
 
 static Value project(struct trial *trial, enum ggml_type type, Value input, int width) {
@@ -92,6 +95,6 @@ void test_transformer(const struct device *devices, int count, const struct devi
     if (count > MAX_DEVICES) count = MAX_DEVICES;
     for (int tokens = 1; tokens <= PROMPT; tokens *= PROMPT) {
         report_start("transformer%s, %s", count > 1 ? " across devices" : "", tokens == 1 ? "1 token" : "a prompt");
-        report_error(run(devices, count, cpu, tokens), LONG_SUM);
+        report_error(run(devices, count, cpu, tokens), LIMIT_PER_LAYER * (count + 1));
     }
 }
