@@ -1,4 +1,4 @@
-"""Faults to seed into `native/faulty_device.c`. They come from the engines, ggml and its backends, not from the self-test."""
+"""Faults for `native/faulty_device.c`. They come from the engines, ggml and its backends, not from the self-test."""
 
 import os
 import re
@@ -96,7 +96,9 @@ class FaultyMachine:
     def catches(self, fault):
         """Stops at the first wrong number. A crash is not a catch: it would be the stand-in's own."""
         env = os.environ | self._environment(fault)
-        with subprocess.Popen(self.command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as child:
+        with subprocess.Popen(
+            self.command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        ) as child:
             for line in child.stdout:
                 event, _, value = line.partition("\t")
                 if event == "limit":

@@ -59,7 +59,11 @@ def mixture_of_experts(path):
     shapes |= {f"blk.0.attn_{name}": (width, width) for name in ("q", "k", "v", "output")}
     shapes |= {f"blk.0.ffn_{name}_exps": (width, width, experts) for name in ("gate", "up", "down")}
 
-    header = b"GGUF" + struct.pack("<IQQ", 3, len(shapes), len(settings)) + b"".join(map(_setting, settings, settings.values()))
+    header = (
+        b"GGUF"
+        + struct.pack("<IQQ", 3, len(shapes), len(settings))
+        + b"".join(map(_setting, settings, settings.values()))
+    )
     data, draw = b"", random.Random(0).uniform
     for name, shape in shapes.items():
         is_half = not name.endswith(("norm", "gate_inp"))

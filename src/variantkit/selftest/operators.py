@@ -103,7 +103,9 @@ class _Report:
             self.proof.worst_error = max(self.proof.worst_error, error)
             self._finish("passed", error)
         else:
-            self.faults.append(f"{self.case} gives wrong numbers on {self.description} (error {text}, limit {self.limit:g})")
+            self.faults.append(
+                f"{self.case} gives wrong numbers on {self.description} (error {text}, limit {self.limit:g})"
+            )
             self._finish("wrong", error if math.isfinite(error) else None)  # JSON has no NaN
 
     def _read_unsupported(self, event: str) -> None:

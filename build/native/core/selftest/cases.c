@@ -49,19 +49,19 @@ CASE(embedding) {
     return get_rows(trial, table, index_input(trial, GGML_TYPE_I32, test->columns, 1, test->rows));
 }
 
-// ---- Convolutions. The variant is the stride, and `rows` is the number of channels.
+// ---- Convolutions. The variant is the stride, `rows` counts the channels, and `columns` the filters.
 
-enum { TAPS = 3, FILTERS = 40 };
+enum { TAPS = 3 };
 
 CASE(unfold) {
-    Value kernel = random_input(trial, F16, SHAPE(TAPS, test->rows, FILTERS));
+    Value kernel = random_input(trial, F16, SHAPE(TAPS, test->rows, test->columns));
     return im2col(trial, kernel, random_input(trial, F32, SHAPE(test->width, test->rows, 1)), test->variant, test->type);
 }
 
 CASE(convolution) {
-    Value kernel = random_input(trial, F16, SHAPE(TAPS, test->rows, FILTERS));
+    Value kernel = random_input(trial, F16, SHAPE(TAPS, test->rows, test->columns));
     Value windows = im2col(trial, kernel, random_input(trial, F32, SHAPE(test->width, test->rows, 1)), test->variant, F16);
-    return mul_mat(trial, windows, reshape(trial, kernel, SHAPE(TAPS * test->rows, FILTERS, 1)));
+    return mul_mat(trial, windows, reshape(trial, kernel, SHAPE(TAPS * test->rows, test->columns, 1)));
 }
 
 // ---- Attention. `width` is a head's, `rows` counts the keys, and `columns` the queries.
@@ -193,7 +193,7 @@ const struct operator_case OPERATOR_CASES[] = {
     {"mul_mat q4_0", product, Q4_0, 512, 64, 35, ROUNDED, REQUIRED | WEIGHTS},
     {"mul_mat q8_0", product, Q8_0, 512, 64, 35, ROUNDED, REQUIRED | WEIGHTS},
     {"mul_mat q4_K", product, Q4_K, 512, 64, 35, ROUNDED, REQUIRED | WEIGHTS | HOST_MEMORY},
-    {"im2col", unfold, F32, 50, 8, 0, PRECISE, REQUIRED, 1},
+    {"im2col", unfold, F32, 50, 8, 4, PRECISE, REQUIRED, 1},
     {"rms_norm", norm, F32, 200, 0, 5, PRECISE, REQUIRED, false},
     {"soft_max", shares, F32, 200, 0, 5, PRECISE, REQUIRED, false},
     {"rope", rotation, F32, 64, 4, 5, ROUNDED, REQUIRED, ADJACENT},
@@ -202,9 +202,9 @@ const struct operator_case OPERATOR_CASES[] = {
 
     {"add", arithmetic, F32, 200, 0, 5, PRECISE, 0, ADD},
     {"mul", arithmetic, F32, 200, 0, 5, PRECISE, 0, MULTIPLY},
-    {"div", arithmetic, F32, 200, 0, 5, PRECISE, 0, DIVIDE},
-    {"scale", scaled, F32, 200, 0, 5, PRECISE},
-    {"clamp", clamped, F32, 200, 0, 5, PRECISE},
+    {"div", arithmetic, F32, 200, 0, 5, PRECISE, ANY_BATCH, DIVIDE},
+    {"scale", scaled, F32, 200, 0, 5, PRECISE, ANY_BATCH},
+    {"clamp", clamped, F32, 200, 0, 5, PRECISE, ANY_BATCH},
     {"gelu", function, F32, 208, 0, 5, PRECISE, 0, GELU},
     {"gelu, odd length", function, F32, 201, 0, 5, PRECISE, 0, GELU},
     {"silu", function, F32, 201, 0, 5, PRECISE, 0, SILU},
@@ -213,32 +213,33 @@ const struct operator_case OPERATOR_CASES[] = {
     {"tanh", function, F32, 201, 0, 5, PRECISE, 0, TANH},
     {"sqr", function, F32, 201, 0, 5, PRECISE, 0, SQUARE},
     {"sqrt", function, F32, 201, 0, 5, PRECISE, 0, ROOT},
-    {"swiglu", gated, F32, 200, 0, 5, PRECISE, 0, SILU},
-    {"geglu", gated, F32, 200, 0, 5, PRECISE, 0, GELU},
+    {"swiglu", gated, F32, 200, 0, 5, PRECISE, ANY_BATCH, SILU},
+    {"geglu", gated, F32, 200, 0, 5, PRECISE, ANY_BATCH, GELU},
     {"norm", norm, F32, 200, 0, 5, PRECISE, 0, true},
     {"norm, weighted", weighted_norm, F32, 1280, 0, 5, PRECISE, 0, true},
     {"rms_norm, weighted", weighted_norm, F32, 4096, 0, 3, PRECISE, 0, false},
-    {"soft_max, f32 mask", shares, F32, 256, 0, 5, PRECISE, 0, true},
+    {"soft_max, f32 mask", shares, F32, 256, 0, 5, PRECISE, ANY_BATCH, true},
     {"soft_max, f16 mask", shares, F16, 1500, 0, 5, PRECISE, 0, true},
     {"rope, neox", rotation, F32, 128, 4, 5, ROUNDED, 0, HALVES},
-    {"sum_rows", summed, F32, 200, 0, 35, PRECISE},
-    {"argsort of 8", sorted, F32, 8, 0, 35, EXACT},
+    {"sum_rows", summed, F32, 200, 0, 35, PRECISE, ANY_BATCH},
+    {"argsort of 8", sorted, F32, 8, 0, 35, EXACT, ANY_BATCH},
     {"argsort of 160", sorted, F32, 160, 0, 3, EXACT},
-    {"get_rows of expert weights", expert_weights, F32, 0, 0, 35, PRECISE},
+    {"get_rows of expert weights", expert_weights, F32, 0, 0, 35, PRECISE, ANY_BATCH},
     {"add_id", expert_biases, F32, 200, 0, 5, PRECISE, .needs = "ggml_add_id"},
-    {"set_rows f32", cache_update, F32, 256, 40, 5, PRECISE, .needs = "ggml_set_rows"},
-    {"set_rows f16", cache_update, F16, 256, 40, 5, PRECISE, .needs = "ggml_set_rows"},
+    {"set_rows f32", cache_update, F32, 128, 600, 5, PRECISE, ANY_BATCH, .needs = "ggml_set_rows"},
+    {"set_rows f16", cache_update, F16, 128, 600, 5, PRECISE, ANY_BATCH, .needs = "ggml_set_rows"},
     {"set_rows f16, transposed cache", cache_update, F16, 1, 4096, 640, PRECISE, .needs = "ggml_set_rows"},
     {"set_rows q8_0", cache_update, Q8_0, 256, 40, 5, ROUNDED, .needs = "ggml_set_rows"},
-    {"dup", duplicated, F32, 200, 0, 5, PRECISE},
+    {"dup", duplicated, F32, 200, 0, 5, PRECISE, ANY_BATCH},
     {"cpy f32", converted, F32, 200, 0, 5, PRECISE},
     {"cpy f16", converted, F16, 200, 0, 5, PRECISE},
     {"cpy f16, transposed", transposed_copy, F16, 200, 0, 35, PRECISE},
     {"cont f32, transposed", transposed, F32, 200, 0, 35, PRECISE},
     {"cont f16, transposed", transposed, F16, 200, 0, 35, PRECISE},
-    {"cont of heads", merged_heads, F32, 64, 0, 5, PRECISE},
+    {"cont of heads", merged_heads, F32, 64, 0, 5, PRECISE, ANY_BATCH},
     {"concat", appended, F32, 200, 0, 5, PRECISE},
-    {"convolution", convolution, F16, 100, 80, 0, ROUNDED, 0, 2},
+    {"im2col f16", unfold, F16, 100, 80, 4, PRECISE, 0, 2},
+    {"convolution", convolution, F16, 100, 80, 40, ROUNDED, 0, 2},
     {"feed-forward f16", feed_forward, F16, 512, 256, 1, ROUNDED},
     {"feed-forward q4_K", feed_forward, Q4_K, 512, 256, 1, LONG_SUM},
 
@@ -263,28 +264,30 @@ const struct operator_case OPERATOR_CASES[] = {
     PRODUCT("q8_0", Q8_0, 96, 67, 1, ROUNDED, 0),
     PRODUCT("q8_0", Q8_0, 96, 67, 300, ROUNDED, 0),
     {"mul_mat_id q4_K, 4 tokens", expert_product, Q4_K, 256, 32, 4, ROUNDED, WEIGHTS, 1},
-    {"mul_mat_id f16, 4 tokens", expert_product, F16, 256, 32, 4, ROUNDED, WEIGHTS, 1},
+    {"mul_mat_id f16", expert_product, F16, 256, 32, 4, ROUNDED, WEIGHTS | ANY_BATCH, 1},
+    {"mul_mat_id q8_0, 12 tokens", expert_product, Q8_0, 256, 32, 12, ROUNDED, WEIGHTS, 1},
 
     // Real sizes: whisper's 1500 frames, llama's batch of 512, a long context and a vocabulary.
     {"flash_attn_ext, whisper's encoder", fused_attention, F16, 64, 1536, 1500, LONG_SUM, LARGE, ONE_HEAD},
     {"flash_attn_ext, whisper's decoder", fused_attention, F16, 64, 1536, 1, LONG_SUM, LARGE, ONE_HEAD},
     {"flash_attn_ext 64, 8192 keys", fused_attention, F16, 64, 8192, 1, LONG_SUM, LARGE, MASKED},
-    {"flash_attn_ext 128, 130 queries", fused_attention, F16, 128, 512, 130, ROUNDED, LARGE, MASKED},
+    {"flash_attn_ext 128, 260 queries", fused_attention, F16, 128, 256, 260, ROUNDED, LARGE, MASKED},
+    {"flash_attn_ext 80, 2 queries", fused_attention, F16, 80, 256, 2, ROUNDED, LARGE, MASKED},
+    {"flash_attn_ext 96, 12 queries", fused_attention, F16, 96, 256, 12, ROUNDED, LARGE, MASKED},
     {"flash_attn_ext 256, 24 queries", fused_attention, F16, 256, 256, 24, ROUNDED, LARGE, MASKED},
     {"flash_attn_ext q8_0, 35 queries", fused_attention, Q8_0, 128, 256, 35, ROUNDED, LARGE, MASKED},
-    {"attention, whisper's encoder", plain_attention, F16, 64, 1500, 150, LONG_SUM, LARGE, ONE_HEAD},
-    {"convolution, whisper's encoder", convolution, F16, 3000, 80, 0, ROUNDED, LARGE, 1},
+    {"attention, whisper's encoder", plain_attention, F16, 64, 1500, 260, LONG_SUM, LARGE, ONE_HEAD},
+    {"convolution, whisper's encoder", convolution, F16, 3000, 16, 384, ROUNDED, LARGE, 1},
     {"norm, whisper's encoder", weighted_norm, F32, 384, 0, 1500, PRECISE, LARGE, true},
     {"gelu, whisper's encoder", function, F32, 512, 0, 1500, PRECISE, LARGE, GELU},
     {"cpy f16, whisper's encoder", transposed_copy, F16, 384, 0, 1500, PRECISE, LARGE},
     {"rms_norm, 512 tokens", weighted_norm, F32, 576, 0, 512, PRECISE, LARGE, false},
-    {"swiglu, 512 tokens", gated, F32, 576, 0, 512, PRECISE, LARGE, SILU},
     {"rope, 512 tokens", rotation, F32, 64, 3, 512, ROUNDED, LARGE, ADJACENT},
-    {"set_rows f16, 512 tokens", cache_update, F16, 192, 1024, 512, PRECISE, LARGE, .needs = "ggml_set_rows"},
     {"soft_max of 20000", shares, F16, 20000, 0, 2, PRECISE, LARGE, true},
     {"get_rows f16 of a vocabulary", embedding, F16, 32, 70000, 512, PRECISE, LARGE | WEIGHTS},
     {"mul_mat_id q4_K, 512 tokens", expert_product, Q4_K, 256, 72, 512, ROUNDED, LARGE | WEIGHTS, 1},
     PRODUCT("f16", F16, 32, 70000, 1, ROUNDED, LARGE),
+    PRODUCT("q8_0", Q8_0, 32, 70000, 1, ROUNDED, LARGE),
     PRODUCT("f16", F16, 384, 136, 1500, ROUNDED, LARGE),
     PRODUCT("f16", F16, 5120, 136, 130, LONG_SUM, LARGE),
     PRODUCT("q6_K", Q6_K, 256, 4104, 1, ROUNDED, LARGE),

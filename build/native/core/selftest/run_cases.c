@@ -92,8 +92,10 @@ static void run_in_mapped_memory(const struct device *device, const struct opera
 
 static void run_case(const struct device *device, const struct operator_case *test) {
     run_in_own_memory(device, test);
+    struct operator_case repacked = *test;
+    repacked.limit = fmax(test->limit, ROUNDED);  // KleidiAI rounds the weights again as it repacks them
     for (size_t i = 0; test->flags & WEIGHTS && device->extras && device->extras[i]; i++) {
-        run_in_other_memory(device, test, device->extras[i]);
+        run_in_other_memory(device, &repacked, device->extras[i]);
     }
     if (!(test->flags & HOST_MEMORY)) return;
     // An integrated GPU reads pinned memory in place.
@@ -115,9 +117,20 @@ static void run_for_each_type(const struct device *device, const struct operator
     }
 }
 
+static void run_with_whole_batch(const struct device *device, const struct operator_case *pattern) {
+    enum { BATCH = 512 };
+    char name[128];
+    struct operator_case test = *pattern;
+    test.columns = BATCH;
+    test.name = name;
+    snprintf(name, sizeof name, "%s, %d tokens", pattern->name, BATCH);
+    run_case(device, &test);
+}
+
 void test_operators(const struct device *device, bool large) {
     for (const struct operator_case *test = OPERATOR_CASES; test->name; test++) {
         if ((bool)(test->flags & LARGE) == large) run_case(device, test);
+        if (large && test->flags & ANY_BATCH) run_with_whole_batch(device, test);
     }
     for (const struct operator_case *test = CASES_FOR_EACH_TYPE; test->name; test++) {
         if ((bool)(test->flags & LARGE) == large) run_for_each_type(device, test);

@@ -35,7 +35,8 @@ enum {
     WANTED = 2,       // a device that lacks it gets a note
     LARGE = 4,        // no CPU takes another path at this size, so only other devices run it
     WEIGHTS = 8,      // it has weights, and also runs with them in each extra buffer type
-    HOST_MEMORY = 16  // and with them in pinned and mapped memory
+    HOST_MEMORY = 16, // and with them in pinned and mapped memory
+    ANY_BATCH = 32,   // it also runs as a LARGE case, with a whole batch of llama's as its columns
 };
 
 // Both lists end with an entry that has no name. Each of the second runs for every type of weights.
