@@ -200,6 +200,9 @@ const struct operator_case OPERATOR_CASES[] = {
     {"attention", plain_attention, F16, 64, 256, 8, ROUNDED, REQUIRED, ONE_HEAD},
     {"flash_attn_ext", fused_attention, F16, 64, 256, 8, ROUNDED, WANTED, ONE_HEAD},
 
+    // A large tile whose last columns are partly outside the batch. Lavapipe loses half of their rows.
+    PRODUCT("f16", F16, 384, 128, 130, ROUNDED, 0),
+
     {"add", arithmetic, F32, 200, 0, 5, PRECISE, 0, ADD},
     {"mul", arithmetic, F32, 200, 0, 5, PRECISE, 0, MULTIPLY},
     {"div", arithmetic, F32, 200, 0, 5, PRECISE, ANY_BATCH, DIVIDE},

@@ -14,11 +14,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../../os/os.h"
 #include "selftest.h"
 
-enum { TEST_THREADS = 2 };
+enum { TEST_THREADS = 2, SECONDS_WORTH_A_FULL_REPORT = 60 };
 
 static bool has_failed;
+static double start_time;
 
 void report_start(const char *format, ...) {
     char name[256];
@@ -32,6 +34,11 @@ void report_start(const char *format, ...) {
 void report_error(double error, double limit) {
     printf("limit\t%g\nerror\t%g\n", limit, error);
     has_failed |= !(error <= limit);
+    // Some drivers take seconds to compile each case's shaders, and the verdict can no longer change.
+    if (has_failed && os_seconds() - start_time > SECONDS_WORTH_A_FULL_REPORT) {
+        puts("done");
+        _Exit(EXIT_FAILURE);
+    }
 }
 
 void report_unsupported(const char *event) {
@@ -107,6 +114,7 @@ int main(int argc, char **argv) {
     ggml_backend_load_all();
     if (argc < 2) return EXIT_SUCCESS;
     find_newer_functions();
+    start_time = os_seconds();
     ggml_backend_reg_t registry = ggml_backend_reg_by_name(argv[1]);
     const size_t count = registry ? ggml_backend_reg_dev_count(registry) : 0;
     const int timed_threads = argc > 2 ? atoi(argv[2]) : 0;
