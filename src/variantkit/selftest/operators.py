@@ -13,6 +13,7 @@ from variantkit.system.processes import Outcome, run
 MAX_ERROR = 5e-4
 """The limit for products, and for any case whose report names no limit."""
 _SELFTEST_SECONDS = 300.0
+_MOST_RUNS = 8
 _FAULTS_SHOWN = 3
 _TIMED_THREADS = 4
 # Lines of fixed form on stderr: the loader's (docs/formats.md) and ggml's.
@@ -149,7 +150,19 @@ def read_proof(outcome: Outcome, backend: str) -> Proof:
 
 
 def self_test(root: Path, backend: str) -> Proof:
-    return read_proof(run([root / "bin" / SELFTEST, backend], timeout=timeout_seconds(_SELFTEST_SECONDS)), backend)
+    """A driver may need longer than the time limit to compile every shader.
+
+    It keeps those that it has compiled, so a run that timed out is repeated as long as each one gets further.
+    """
+    passed_before = 0
+    for _ in range(_MOST_RUNS):
+        outcome = run([root / "bin" / SELFTEST, backend], timeout=timeout_seconds(_SELFTEST_SECONDS))
+        proof = read_proof(outcome, backend)
+        has_fault = any(result.outcome in ("wrong", "missing") for result in proof.results)
+        if outcome.status is not None or has_fault or proof.operators <= passed_before:
+            break
+        passed_before = proof.operators
+    return proof
 
 
 def time_products(root: Path, backend: str) -> Proof:
