@@ -1,6 +1,8 @@
 // One graph with its inputs and its memory. Each tensor in it comes with the numbers that it should hold.
 #pragma once
 
+#include <string.h>
+
 #include "numbers.h"
 
 enum { MAX_DEVICES = 15 };  // ggml's scheduler takes these and the CPU
@@ -46,6 +48,21 @@ Value random_input(struct trial *trial, enum ggml_type type, struct shape shape)
 // The caller writes the numbers of a blank input or of a result. They start as zeros.
 Value blank_input(struct trial *trial, enum ggml_type type, struct shape shape);
 Value new_result(struct trial *trial, Tensor tensor, enum ggml_type type, struct shape shape);
+
+#define FOR_ROWS(value, row, plane)                            \
+    for (int plane = 0; plane < (value)->shape.depth; plane++) \
+        for (int row = 0; row < (value)->shape.height; row++)
+
+static inline size_t row_bytes(Value value) { return (size_t)value->shape.width * sizeof(float); }
+
+static inline Value result_like(struct trial *trial, Tensor tensor, Value input) {
+    return new_result(trial, tensor, GGML_TYPE_F32, input->shape);
+}
+
+static inline Value same_numbers(Value result, Value input) {
+    memcpy(result->numbers, input->numbers, number_count(input) * sizeof(float));
+    return result;
+}
 
 struct ggml_cgraph *graph_of(struct trial *trial, Value result);
 void allocate_weights(struct trial *trial);
