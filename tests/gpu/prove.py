@@ -14,8 +14,7 @@ HERE = Path(__file__).resolve().parent
 MANIFEST = "bundle.json"
 MODEL = "whisper-tiny.bin"
 AUDIO = "jfk.wav"
-# A context of 640 covers the 11 seconds. With the whole 1,500, lavapipe gives a wrong transcript.
-TRANSCRIBE = ["-m", MODEL, "-f", AUDIO, "--no-timestamps", "--no-fallback", "-bs", "1", "-bo", "1", "-ac", "640"]
+TRANSCRIBE = ["-m", MODEL, "-f", AUDIO, "--no-timestamps", "--no-fallback", "-bs", "1", "-bo", "1"]
 SPOKEN = "ask not what your country can do for you ask what you can do for your country"
 DEVICE_LINE = re.compile(r"(?m)^.*(?:total size =|whisper_backend_init_gpu:|(?:encode|decode|total) time =).*$")
 TRANSCRIPTION_SECONDS = 900

@@ -1,13 +1,13 @@
 """Runs the self-test of an assembled directory through its own launcher, and reads its report."""
 
 import math
-import os
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from variantkit.config.native_programs import timeout_seconds
 from variantkit.model.release.part import SELFTEST
+from variantkit.system.machine import SYSTEM
 from variantkit.system.processes import Outcome, run
 
 MAX_ERROR = 5e-4
@@ -167,6 +167,5 @@ def self_test(root: Path, backend: str) -> Proof:
 
 def time_products(root: Path, backend: str) -> Proof:
     """With as many threads as the engines use unasked."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    command = [str(root / "bin" / SELFTEST), backend, str(min(_TIMED_THREADS, cores))]
+    command = [str(root / "bin" / SELFTEST), backend, str(min(_TIMED_THREADS, SYSTEM.cpu_count()))]
     return read_proof(run(command, timeout=timeout_seconds(_SELFTEST_SECONDS)), backend)

@@ -75,16 +75,15 @@ def test_cuda_is_built_for_a_card_that_is_elsewhere(bare, home):
 
 
 @pytest.mark.gpu_compile
-def test_vulkan_is_built_and_transcribes_on_lavapipe(bare, home):
+def test_vulkan_is_built_and_lavapipes_wrong_products_are_caught(bare, home):
     need("micromamba")
     if not (KEPT / "lavapipe").exists():
-        run("micromamba", "create", "-qy", "-c", "conda-forge", "-p", KEPT / "lavapipe", "mesa-lavapipe")
+        run("micromamba", "create", "-qy", "-c", "conda-forge", "-p", KEPT / "lavapipe", "mesa-lavapipe=26.2.3")
     driver = {"VK_DRIVER_FILES": next((KEPT / "lavapipe").glob("share/vulkan/icd.d/lvp*.json"))}
     install = ["install", "whisper", "--gpu", "vulkan"]
     assert "software renderer" in bare.variantkit(*install, home=home, status=3, **driver).stderr
 
-    assert "vulkan on llvmpipe" in bare.variantkit(*install, "--allow-software-gpu", home=home, **driver).stdout
+    refused = bare.variantkit(*install, "--allow-software-gpu", home=home, status=3, **driver)
 
-    done = bare.transcribe(home, "-ac", "640", **driver)
-    assert engines.JFK in done.stdout
-    assert "using Vulkan0 backend" in done.stderr
+    assert "gives wrong numbers on llvmpipe" in refused.stderr
+    assert not (home / "engines/whisper/run.sh").exists()

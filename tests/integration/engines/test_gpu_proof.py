@@ -6,6 +6,8 @@ import pytest
 from support.tools import BUILD_CACHE, KEPT, REPOSITORY, need, run, vk_json
 
 pytestmark = pytest.mark.gpu_compile
+RIGHT_ON_LAVAPIPE = {"GGML_VK_DISABLE_COOPMAT": "1", "GGML_VK_DISABLE_COOPMAT2": "1"}
+"""Its cooperative matrices give wrong products, as docs/self-test.md says."""
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +38,7 @@ def lavapipe():
     """The environment of a machine with a Vulkan SDK and driver. Debian 12's headers are too old for ggml."""
     need("micromamba")
     if not (KEPT / "lavapipe").exists():
-        run("micromamba", "create", "-qy", "-c", "conda-forge", "-p", KEPT / "lavapipe", "mesa-lavapipe")
+        run("micromamba", "create", "-qy", "-c", "conda-forge", "-p", KEPT / "lavapipe", "mesa-lavapipe=26.2.3")
     sdk = vk_json("toolchain", "portable", "--gpu", "vulkan", env=BUILD_CACHE)["prefix"]
     return {"VULKAN_SDK": sdk, "VK_DRIVER_FILES": next((KEPT / "lavapipe").glob("share/vulkan/icd.d/lvp*.json"))}
 
@@ -48,7 +50,7 @@ def test_a_machine_with_no_gpu_fails_and_the_report_says_why(prove):
 
 
 def test_whisper_is_built_from_the_bundle_and_transcribes_on_the_device(prove, lavapipe):
-    report = prove("--gpu", "vulkan", "--allow-software-gpu", env=lavapipe)
+    report = prove("--gpu", "vulkan", "--allow-software-gpu", env=lavapipe | RIGHT_ON_LAVAPIPE)
     assert "\n**PASSED**\n" in report
     for evidence in ("| Weights in | Vulkan0 (llvmpipe", "using Vulkan0 backend", "what your country can do for you"):
         assert evidence in report
