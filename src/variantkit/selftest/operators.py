@@ -11,13 +11,14 @@ from variantkit.model.release.part import SELFTEST
 from variantkit.system.processes import Outcome, run
 
 MAX_ERROR = 5e-4
+"""The limit for products, and for any case whose report names no limit."""
 _SELFTEST_SECONDS = 300.0
+_MOST_RUNS = 8
 _FAULTS_SHOWN = 3
 _TIMED_THREADS = 4
-# Two lines of fixed form on stderr: the loader's (docs/formats.md) and ggml's.
+# Lines of fixed form on stderr: the loader's (docs/formats.md) and ggml's.
 _LOADER_REFUSAL = re.compile(r"(?m)^variantkit: cannot use [^:]+: (?P<reason>.*?)\. (?:Using|It was)")
-_MODULE_LOADED = re.compile(r"(?m)^load_backend: loaded .*")
-_RESULTS = ("error", "missing", "optional", "skipped", "seconds")
+_ROUTINE_LINE = re.compile(r"(?m)^(?:load_backend: loaded|repack: repack tensor) .*")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Proof:
     """Where a model's weights sat."""
     output: str | None = None
     """The stdout of a model's run; None for a self-test."""
+    only_copies_failed: bool = False
+    """Every device passed alone, and the failure came when they worked together. One of them can be used."""
 
 
 def _number(text: str) -> float:
@@ -56,41 +59,68 @@ def _number(text: str) -> float:
         return math.nan
 
 
-def _operator_result(device: str, case: str, event: str, value: str) -> OperatorResult:
-    if event != "error":
-        return OperatorResult(device, case, event)
-    error = _number(value)
-    outcome = "passed" if error <= MAX_ERROR else "wrong"
-    return OperatorResult(device, case, outcome, error if math.isfinite(error) else None)  # JSON has no NaN
+@dataclass
+class _Report:
+    """Reads the events that build/native/core/selftest/main.c describes."""
 
+    proof: Proof = field(default_factory=Proof)
+    faults: list[str] = field(default_factory=list)
+    device: str = ""
+    case: str = ""
+    limit: float = MAX_ERROR
+    passed_alone: bool = False
+    is_done: bool = False
 
-def _operator_results(report: str) -> list[OperatorResult]:
-    results, device = [], ""
-    for line in report.splitlines():
+    @property
+    def description(self) -> str:
+        return self.proof.devices.get(self.device, self.device)
+
+    def read(self, line: str) -> None:
         event, _, value = line.partition("\t")
-        if event == "device":
-            device = value.partition("\t")[0]
-        elif event == "start":
-            results.append(OperatorResult(device, value, "unfinished"))
-        elif event in _RESULTS and results:
-            results[-1] = _operator_result(device, results[-1].operator, event, value)
-    return results
+        match event:
+            case "device":
+                self.device, _, description = value.partition("\t")
+                self.proof.devices[self.device] = description
+            case "start":
+                self.case, self.limit = value, MAX_ERROR
+                self.proof.results.append(OperatorResult(self.device, value, "unfinished"))
+            case "limit":
+                self.limit = _number(value)
+            case "error":
+                self._read_error(value)
+            case "missing" | "optional" | "skipped":
+                self._read_unsupported(event)
+            case "together":
+                self.passed_alone = not self.faults
+            case "seconds":
+                self.proof.seconds += _number(value)
+            case "done":
+                self.is_done = True
 
+    def _read_error(self, text: str) -> None:
+        error = _number(text)
+        if error <= self.limit:
+            self.proof.operators += 1
+            self.proof.worst_error = max(self.proof.worst_error, error)
+            self._finish("passed", error)
+        else:
+            self.faults.append(
+                f"{self.case} gives wrong numbers on {self.description} (error {text}, limit {self.limit:g})"
+            )
+            self._finish("wrong", error if math.isfinite(error) else None)  # JSON has no NaN
 
-def _add_result(proof: Proof, event: str, value: str, case: str, device: str) -> str | None:
-    """Adds one result to the proof, and returns the fault if it is one."""
-    if event == "missing":
-        return f"{device} lacks the operator {case}"
-    if event == "optional":
-        proof.notes.append(f"{device} lacks the operator {case}; engines work without it, more slowly")
-    elif event == "seconds":
-        proof.seconds += _number(value)
-    elif event == "error" and _number(value) <= MAX_ERROR:
-        proof.operators += 1
-        proof.worst_error = max(proof.worst_error, _number(value))
-    elif event == "error":
-        return f"{case} gives wrong numbers on {device} (error {value}, limit {MAX_ERROR})"
-    return None
+    def _read_unsupported(self, event: str) -> None:
+        lacks = f"{self.description} lacks the operator {self.case}"
+        if event == "missing":
+            self.faults.append(lacks)
+        elif event == "optional":
+            self.proof.notes.append(f"{lacks}; engines work without it, more slowly")
+        self._finish(event)
+
+    def _finish(self, outcome: str, error: float | None = None) -> None:
+        if self.case:
+            self.proof.results[-1] = OperatorResult(self.device, self.case, outcome, error)
+        self.case = ""
 
 
 def _loader_refusals(outcome: Outcome) -> list[str]:
@@ -99,37 +129,40 @@ def _loader_refusals(outcome: Outcome) -> list[str]:
 
 
 def _ending(outcome: Outcome, place: str) -> str:
-    said = replace(outcome, stderr=_MODULE_LOADED.sub("", outcome.stderr)).last_error_line
+    said = replace(outcome, stderr=_ROUTINE_LINE.sub("", outcome.stderr)).last_error_line
     return f"the self-test {outcome.ending}{place}{f' ({said})' if said else ''}"
 
 
 def read_proof(outcome: Outcome, backend: str) -> Proof:
-    proof, device, case, is_done = Proof(results=_operator_results(outcome.stdout)), backend, "", False
-    faults: list[str] = []
+    report = _Report(device=backend)
     for line in outcome.stdout.splitlines():
-        event, _, value = line.partition("\t")
-        if event == "device":
-            name, _, device = value.partition("\t")
-            proof.devices[name] = device
-        elif event == "start":
-            case = value
-        elif event == "done":
-            is_done = True
-        elif event in _RESULTS:
-            faults += filter(None, [_add_result(proof, event, value, case, device)])
-            case = ""
+        report.read(line)
+    proof, faults = report.proof, report.faults
     if refusals := _loader_refusals(outcome):
         faults = refusals
-    elif not is_done or (proof.devices and not outcome.ok and not faults):
-        faults.insert(0, _ending(outcome, f" in {case} on {device}" if case else ""))
+    elif not report.is_done or (proof.devices and not outcome.ok and not faults):
+        faults.insert(0, _ending(outcome, f" in {report.case} on {report.description}" if report.case else ""))
     elif not proof.devices:
         faults.append(f"no {backend} device was found")
     proof.failure = "; ".join(faults[:_FAULTS_SHOWN]) or None
+    proof.only_copies_failed = bool(faults) and report.passed_alone and not refusals
     return proof
 
 
 def self_test(root: Path, backend: str) -> Proof:
-    return read_proof(run([root / "bin" / SELFTEST, backend], timeout=timeout_seconds(_SELFTEST_SECONDS)), backend)
+    """A driver may need longer than the time limit to compile every shader.
+
+    It keeps those that it has compiled, so a run that timed out is repeated as long as each one gets further.
+    """
+    passed_before = 0
+    for _ in range(_MOST_RUNS):
+        outcome = run([root / "bin" / SELFTEST, backend], timeout=timeout_seconds(_SELFTEST_SECONDS))
+        proof = read_proof(outcome, backend)
+        has_fault = any(result.outcome in ("wrong", "missing") for result in proof.results)
+        if outcome.status is not None or has_fault or proof.operators <= passed_before:
+            break
+        passed_before = proof.operators
+    return proof
 
 
 def time_products(root: Path, backend: str) -> Proof:
