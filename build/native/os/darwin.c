@@ -18,6 +18,13 @@ bool os_visit_needed_libraries(const char *path, void (*visit)(const char *name)
     return false;
 }
 
+// The system's libraries are in one shared cache, and have no files.
+bool os_file_of_open_library(const char *name, char path[OS_MAX_PATH]) {
+    (void)name;
+    (void)path;
+    return false;
+}
+
 // The version of macOS says all that is needed.
 void os_describe_runtime(void (*report)(const char *name, const char *value)) { (void)report; }
 

@@ -62,6 +62,15 @@ bool os_visit_needed_libraries(const char *path, void (*visit)(const char *name)
     return true;
 }
 
+bool os_file_of_open_library(const char *name, char path[OS_MAX_PATH]) {
+    void *library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library) return false;
+    struct link_map *map;
+    const bool is_found = dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 && realpath(map->l_name, path);
+    dlclose(library);
+    return is_found;
+}
+
 void os_describe_runtime(void (*report)(const char *name, const char *value)) {
 #ifdef __GLIBC__
     report("glibc", gnu_get_libc_version());

@@ -50,6 +50,8 @@ void *os_open_library(const char *name, enum os_binding binding);
 // `file` is relative to the folder of the binary that the caller is linked into.
 void *os_open_library_beside(const char *file);
 bool os_is_library_open(const char *name);
+// The file of a library that is open already, with links resolved. False if it is not open, or the system cannot say.
+bool os_file_of_open_library(const char *name, char path[OS_MAX_PATH]);
 void *os_find_symbol(void *library, const char *name);
 
 // Why the last of those calls failed, or NULL. Asking clears it.

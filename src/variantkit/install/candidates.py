@@ -10,8 +10,8 @@ from pathlib import Path
 
 from variantkit.errors import BuildError, NothingFitsError
 from variantkit.install.assemble import Assembly, obtain_plan
-from variantkit.install.launch import gpu_launch, with_choice_at_launch
-from variantkit.install.prove import failure_in, prove, rule_out_bad_model, times_slower_than_cpu
+from variantkit.install.launch import gpu_launch, on_one_card, with_choice_at_launch
+from variantkit.install.prove import driver_marks, failure_in, prove, rule_out_bad_model, times_slower_than_cpu
 from variantkit.install.resolve import Resolved
 from variantkit.model.host import Host
 from variantkit.model.install.preferences import GpuChoice, Preferences
@@ -20,6 +20,8 @@ from variantkit.model.release.part import Part, with_runtimes
 from variantkit.model.verdict import Cause, Refusal
 from variantkit.select import GpuOption, Rejection, Selection, Selector, UnfitError
 from variantkit.select.fleet import common_gpu
+from variantkit.selftest.answers import Answer
+from variantkit.selftest.inference import ModelProof
 from variantkit.selftest.operators import Proof
 
 
@@ -45,11 +47,15 @@ class Stage:
     """The candidates that were tried and given up."""
     notes: list[str] = field(default_factory=list)
     """What the tests said of the candidate that passed."""
+    reference: Answer | None = None
+    """The models' answer on the first CPU level that passed. Later candidates must agree with it."""
+    is_on_one_card: bool = False
+    """The GPU that passed has several cards, and the copies between them failed."""
 
     def preferring(self, preferences: Preferences) -> "Stage":
         """A new selection, in the same directory."""
         resolved = self.resolved.preferring(preferences)
-        return Stage(resolved, resolved.select(), self.directory, self.models)
+        return Stage(resolved, resolved.select(), self.directory, self.models, reference=self.reference)
 
     @cached_property
     def _fallback_levels(self) -> list[Part]:
@@ -76,8 +82,12 @@ class Stage:
             return [Proof(failure=refusal.reason)]
         with self.resolved.reporter.task(f"Testing {(plan.gpu or plan.cpu).name}"):
             self.directory.update(plan)
-            proofs = prove(self.directory.root, plan, models)
-            rule_out_bad_model(proofs[-1], plan, self.directory, models)
+            proofs = prove(self.directory.root, plan, models, reference=self.reference)
+            if self.reference is None and isinstance(last := proofs[-1], ModelProof):
+                if last.failure:
+                    self.reference = rule_out_bad_model(last, plan, self.directory, models)
+                elif not plan.gpu:
+                    self.reference = last.answer
         return proofs
 
     def accepts(self, part: Part, proofs: Sequence[Proof]) -> bool:
@@ -92,12 +102,12 @@ def assemble_best(stage: Stage) -> None:
     resolved = stage.resolved
     plan = _best_for_other_hosts(stage) if resolved.request.hosts else _best_for_this_machine(stage)
     if resolved.installed:
-        # The table would go on offering a part that failed here, so it is kept only if none did.
+        # The table would go on offering a part or a card that failed here, so it is kept only if none did.
         before = resolved.installed.launch
-        if before.table and not stage.failures:
+        if before.table and not stage.failures and not stage.is_on_one_card:
             plan = resolved.installed.launching(plan.launch).changing_launch(table=before.table, spare=before.spare)
     elif resolved.request.preferences.all_levels or len(resolved.hosts) > 1:
-        plan = with_choice_at_launch(plan, resolved)
+        plan = with_choice_at_launch(plan, resolved, keeps_gpu=stage.is_on_one_card)
     stage.directory.update(plan)
 
 
@@ -161,22 +171,36 @@ def _best_gpu(stage: Stage, level: Part) -> GpuLaunch | None:
     return None
 
 
-def _try_gpu(stage: Stage, option: GpuOption, level: Part) -> GpuLaunch | None:
-    """How to launch it, if it passes."""
+def _test_gpu(stage: Stage, option: GpuOption, level: Part) -> list[Proof]:
     preferences = stage.resolved.request.preferences
     gpu = gpu_launch(option, preferences)
     try:
-        proofs = stage.test(Launch(cpus=(level.key,), gpu=gpu, gpu_required=True), stage.models)
+        return stage.test(Launch(cpus=(level.key,), gpu=gpu, gpu_required=True), stage.models)
     except BuildError as error:
         if preferences.gpu.is_named and option is stage.selections[0].gpus[-1]:
             raise
-        proofs = [Proof(failure=f"{error.message}\n{error.hint}")]
+        return [Proof(failure=f"{error.message}\n{error.hint}")]
+
+
+def _try_gpu(stage: Stage, option: GpuOption, level: Part) -> GpuLaunch | None:
+    """How to launch it, if it passes."""
+    resolved = stage.resolved
+    proofs = _test_gpu(stage, option, level)
+    one_card = on_one_card(option, resolved.variants) if proofs[0].only_copies_failed else None
+    if one_card:
+        warning = f"Using only {one_card.devices[0].name}, because copies between the cards fail: {proofs[0].failure}"
+        option = replace(one_card, warnings=(*option.warnings, warning))
+        proofs = _test_gpu(stage, option, level)
     if not stage.accepts(option.part, proofs) or _is_too_slow(stage, option):
         return None
     for warning in option.warnings:
-        stage.resolved.reporter.warn(f"{warning}.")
+        resolved.reporter.warn(f"{warning}.")
+    stage.is_on_one_card = one_card is not None
     stage.notes = [note for proof in proofs for note in proof.notes]
-    return gpu.model_copy(update={"proven": tuple(dict.fromkeys(proofs[0].devices.values()))})
+    # An export runs on other machines, and has no `verify` to record their drivers.
+    drivers = {} if resolved.request.is_export else driver_marks(stage.directory.root, option.part)
+    tested = {"proven": tuple(dict.fromkeys(proofs[0].devices.values())), "drivers": drivers}
+    return gpu_launch(option, resolved.request.preferences).model_copy(update=tested)
 
 
 def _is_too_slow(stage: Stage, option: GpuOption) -> bool:

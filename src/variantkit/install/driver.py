@@ -16,6 +16,7 @@ from variantkit.install.activate import Installed, activate
 from variantkit.install.assemble import assembling
 from variantkit.install.candidates import BuiltUnfitError, Stage, assemble_best
 from variantkit.install.options import InstallRequest
+from variantkit.install.remembered_models import models_to_test, remembering_models
 from variantkit.install.requirements import write_lock
 from variantkit.install.resolve import Resolved, resolve
 from variantkit.model.install.cost import Cost
@@ -25,7 +26,6 @@ from variantkit.repo.access import SOURCE
 from variantkit.reporter import Reporter
 from variantkit.select import Selection
 from variantkit.system.machine import own_platform
-from variantkit.weights.models import pull_for_test
 
 
 def install(request: InstallRequest, home: Home, reporter: Reporter) -> Installed:
@@ -35,7 +35,7 @@ def install(request: InstallRequest, home: Home, reporter: Reporter) -> Installe
         raise InputError(message, "Run `variantkit verify --model` on that machine.")
     if request.is_remembered:
         reporter.note(f"Installing from {request.origin.reference}, as before. --from names another place.")
-    installed = install_resolved(resolve(request, home, reporter))
+    installed = install_resolved(remembering_models(resolve(request, home, reporter)))
     if request.write_lock:
         write_lock(request.write_lock, installed.record)
     return installed
@@ -78,9 +78,7 @@ def staging(resolved: Resolved) -> Iterator[Stage]:
     """Step two, and an empty directory for the candidates. The home is locked until the block ends."""
     request, source, home, reporter = resolved.request, resolved.source, resolved.home, resolved.reporter
     selections = resolved.select()
-    models = pull_for_test(
-        source.engine, request.origin.project, request.models, reporter, is_offline=request.is_offline
-    )
+    models = models_to_test(resolved)
     store.require_executable(home.root, "VARIANTKIT_HOME")
     for number, selection in enumerate(selections, start=1):
         for warning in selection.warnings:

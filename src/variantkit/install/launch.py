@@ -1,11 +1,13 @@
 """Decides what the loader does at launch: use one GPU part, or choose a level and a part from a table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from variantkit.errors import NothingFitsError
 from variantkit.install.resolve import Resolved
 from variantkit.model.install.preferences import Preferences
 from variantkit.model.install.record import GpuLaunch, InstallPlan, LaunchTable
+from variantkit.model.policy.variants import Variants
 from variantkit.model.release.part import ModuleLaunch, Part
 from variantkit.runtimes import rules_for
 from variantkit.select import GpuOption, Selector
@@ -30,6 +32,18 @@ def gpu_launch(option: GpuOption, preferences: Preferences) -> GpuLaunch:
     return launch.model_copy(update={"env": launch.env | option.env, "lasting_names": option.lasting_names})
 
 
+def on_one_card(option: GpuOption, variants: Variants) -> GpuOption | None:
+    """The same part on the card with the most memory. None if there are no other cards that can be hidden."""
+    launch = option.launch
+    if len(option.devices) <= 1 or not launch.visible:
+        return None
+    rules = rules_for(option.part.runtime or "", variants)
+    card = max(option.devices, key=lambda device: device.memory_mib or 0)
+    name = card.id if card.id and launch.visible_by == "id" else str(card.index)
+    env = option.env | {launch.visible[0]: rules.visible_list([name])}
+    return replace(option, devices=(card,), env=env, lasting_names=tuple(rules.lasting_names((card,))))
+
+
 def _launch_on_any_machine(gpu: Part, resolved: Resolved) -> GpuLaunch:
     needs = rules_for(gpu.runtime or "", resolved.variants).launch_of(gpu)
     return module_launch(gpu, needs, resolved.request.preferences)
@@ -45,12 +59,15 @@ def _only_gpu_of_export(plan: InstallPlan, gpus: Sequence[Part], resolved: Resol
     return (plan.launch.gpu or _launch_on_any_machine(gpus[0], resolved)).model_copy(update={"proven": ()})
 
 
-def with_choice_at_launch(plan: InstallPlan, resolved: Resolved) -> InstallPlan:
-    """The same parts, with settings that let each machine pick its own among them."""
+def with_choice_at_launch(plan: InstallPlan, resolved: Resolved, *, keeps_gpu: bool = False) -> InstallPlan:
+    """The same parts, with settings that let each machine pick its own among them.
+
+    With `keeps_gpu`, only the CPU level is picked.
+    """
     request = resolved.request
     levels = resolved.best_first(plan.parts_of_kind("cpu")) if request.preferences.all_levels else plan.levels
     level_keys, gpus = tuple(level.key for level in levels), sorted(plan.parts_of_kind("gpu"), key=lambda gpu: gpu.name)
-    if gpus and not plan.can_choose_gpu:
+    if gpus and (keeps_gpu or not plan.can_choose_gpu):
         gpu = _only_gpu_of_export(plan, gpus, resolved) if request.is_export else plan.launch.gpu
         return plan.changing_launch(cpus=level_keys, gpu=gpu)
     runtimes = runtime_tables(

@@ -175,7 +175,7 @@ class InstallOptions:
         return Preferences(gpu=gpu, cpu=level, all_levels=all_levels, allow_software=self.allow_software)
 
     def request(self, home: Home | None = None) -> InstallRequest:
-        """With a `home`, the registry, key and lock of the engine's install there still apply."""
+        """With a `home`, the registry, key, lock and test models of the engine's install there still apply."""
         project, settings = Project.load(self.project), load_settings()
         engine, wanted = engine_and_wanted(self.engine, project)
         channel, version = (wanted, None) if wanted and is_channel(wanted) else (None, wanted)
@@ -196,6 +196,7 @@ class InstallOptions:
             without_page=not self.with_page,
             trust=self.trust,
             lock=lock,
+            models=earlier.origin.models if earlier else (),
         )
         if pin:
             self._check_lock(engine, wanted, origin, pin)

@@ -35,6 +35,7 @@ def _gpu_lines(gpu: GpuLaunch, plan: InstallPlan) -> Iterator[str]:
         yield f"vendor {' '.join(libraries)}"
     yield from (f"software {name}" for name in gpu.software)
     yield from (f"proven {name}" for name in gpu.proven)
+    yield from (f"driver {source} {mark}" for source, mark in sorted(gpu.drivers.items()))
 
 
 def _runtime_lines(table: RuntimeTable) -> Iterator[str]:

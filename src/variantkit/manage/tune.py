@@ -16,7 +16,7 @@ from variantkit.install.prove import failure_in
 from variantkit.install.resolve import resolve
 from variantkit.model.install.record import InstallPlan, InstallRecord, Launch
 from variantkit.reporter import Reporter
-from variantkit.selftest.inference import infer
+from variantkit.selftest.inference import time_inference
 from variantkit.selftest.operators import Proof, time_products
 
 LEAST_GAIN = 0.03
@@ -77,14 +77,17 @@ def _launches(stage: Stage, live: InstallRecord, levels: int) -> list[Launch]:
 
 def _time_once(stage: Stage, plan: InstallPlan) -> Proof:
     stage.directory.update(plan)
-    if stage.models:
-        return infer(stage.directory.root, plan.engine, stage.models, [])
+    if stage.resolved.request.models:
+        return time_inference(stage.directory.root, plan.engine, stage.models)
     return time_products(stage.directory.root, plan.launch.gpu.backend if plan.launch.gpu else "CPU")
 
 
 def _race(stage: Stage, launches: Sequence[Launch], runs: int) -> list[Timing]:
     plans = list(map(stage.plan, launches))
-    timings = [Timing(*_names(plan), failure=failure_in(stage.test(plan.launch, stage.models))) for plan in plans]
+    timings = [Timing(*_names(plan)) for plan in plans]
+    # The CPU goes first, because the GPUs' answers are compared with its answer.
+    for plan, timing in sorted(zip(plans, timings, strict=True), key=lambda pair: pair[0].gpu is not None):
+        timing.failure = failure_in(stage.test(plan.launch, stage.models))
     with stage.resolved.reporter.task("Timing") as progress:
         for done in range(runs):  # in turns, so that a busy moment slows all of them alike
             for plan, timing in zip(plans, timings, strict=True):

@@ -11,7 +11,7 @@ from variantkit.install.assemble import assembling
 from variantkit.install.driver import install_resolved
 from variantkit.install.launch import as_launched
 from variantkit.install.part_source import InstalledParts
-from variantkit.install.prove import failure_in, prove, rule_out_bad_model
+from variantkit.install.prove import driver_marks, failure_in, prove, rule_out_bad_model, run_on_cpu
 from variantkit.install.resolve import resolve_installed
 from variantkit.manage import repair as repairing
 from variantkit.model.install.record import InstallPlan, InstallRecord
@@ -70,6 +70,34 @@ def _rule_out_bad_model(
             rule_out_bad_model(proof, record, copy, models)
 
 
+def _test(
+    record: InstallRecord, tested: InstallPlan, home: Home, models: Sequence[Path], reporter: Reporter
+) -> list[Proof]:
+    directory = home.directory(record.engine.name, record.id)
+    if models and tested.gpu and os.access(home.root, os.W_OK):
+        with home.changing(reporter), assembling(InstalledParts(home, record, reporter), record.id) as copy:
+            on_cpu = run_on_cpu(record, copy, models)
+        if on_cpu.failure:
+            on_cpu.failure = f"on the CPU, {on_cpu.failure}"
+            return [*prove(directory, tested, also_cpu=True), on_cpu]
+        return prove(directory, tested, models, reference=on_cpu.answer, also_cpu=True)
+    if models and tested.gpu:
+        reporter.warn(f"The GPU's answer is not compared with the CPU's, because {home.root} cannot be written.")
+    proofs = prove(directory, tested, models, also_cpu=True)
+    _rule_out_bad_model(proofs[-1], record, home, models, reporter)
+    return proofs
+
+
+def _has_new_gpu(directory: Path, tested: InstallPlan, proofs: Sequence[Proof]) -> bool:
+    """Whether a card, or the version of the driver, is not the one that is recorded."""
+    gpu = tested.launch.gpu
+    if gpu is None or len(proofs) <= 1:
+        return False
+    if not set(proofs[1].devices.values()) <= set(gpu.proven):
+        return True
+    return not driver_marks(directory, tested.part(gpu.part)).items() <= gpu.drivers.items()
+
+
 def model_files(
     engine: str, home: Home, reporter: Reporter, models: Sequence[Model], *, is_offline: bool = False
 ) -> list[Path]:
@@ -109,18 +137,18 @@ def verify(  # noqa: PLR0913
     elif record.launch.table:
         tested = as_launched(record, resolve_installed(record, home, reporter).selectors()[0])
     with reporter.task(f"Testing {engine}"):
-        proofs = prove(home.directory(engine, record.id), tested, models, also_cpu=True)
-        _rule_out_bad_model(proofs[-1], record, home, models, reporter)
+        proofs = _test(record, tested, home, models, reporter)
     if failure := failure_in(proofs):
         hint = f"To choose again for this machine, run: variantkit upgrade {engine}"
+        if models and proofs[-1].output is not None:
+            hint = "To choose again with this model, repeat your `variantkit install` command with the same --model."
         raise FailedTestError(f"{engine} does not pass on this machine: {failure}.", hint, proofs)
-    gpu = tested.launch.gpu
-    has_new_device = gpu is not None and len(proofs) > 1 and not set(proofs[1].devices.values()) <= set(gpu.proven)
-    if has_new_device and can_choose_again:
+    has_new_gpu = _has_new_gpu(home.directory(engine, record.id), tested, proofs)
+    if has_new_gpu and can_choose_again:
         record = _choose_again(record, home, reporter)
     if not record.has_loader:
         reporter.warn(f"{engine} still loads modules from the working directory. Run: variantkit upgrade {engine}")
-    is_unrecorded = not is_writable and (has_new_device or (bool(record.hosts) and not record.proven))
+    is_unrecorded = not is_writable and (has_new_gpu or (bool(record.hosts) and not record.proven))
     if is_unrecorded:
         reporter.warn(
             f"{engine} passed, but {home.root} cannot be written, so that is not recorded. "

@@ -1,4 +1,4 @@
-"""A short run of the user's own model."""
+"""Runs the user's own model, and checks its answer."""
 
 import math
 import re
@@ -7,18 +7,31 @@ import tempfile
 import time
 import wave
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from variantkit.config.native_programs import timeout_seconds
 from variantkit.errors import InputError
 from variantkit.launcher.script import EXIT_UNAVAILABLE
-from variantkit.model.recipe.recipe import PLACEHOLDER
+from variantkit.model.recipe.recipe import PLACEHOLDER, SAMPLES, AnswerCheck, Inference
 from variantkit.model.release.engine import Engine
+from variantkit.selftest.answers import Answer, compare, nonsense_in
 from variantkit.selftest.operators import Proof
-from variantkit.system.processes import run
+from variantkit.system.processes import Outcome, run
 
 _INFERENCE_SECONDS = 900.0
 _SAMPLE_RATE = 16_000
+_NO_TABLE = "the recipe has no [inference] table"
+
+
+@dataclass
+class ModelProof(Proof):
+    answer: Answer = field(default_factory=Answer)
+    gave_nonsense: bool = False
+
+    @property
+    def may_be_models_fault(self) -> bool:
+        return self.refused_model or self.crashed_on_model or self.gave_nonsense
 
 
 def _write_tone(path: Path) -> None:
@@ -28,25 +41,42 @@ def _write_tone(path: Path) -> None:
         audio.writeframes(b"".join(struct.pack("<h", sample) for sample in samples))
 
 
-def infer(root: Path, engine: Engine, models: Sequence[Path], gpu_devices: Sequence[str]) -> Proof:
-    """A short real run. With `gpu_devices`, ggml's names for them, the weights must have sat on one."""
-    if (inference := engine.inference) is None:
-        return Proof(failure="the recipe has no [inference] table")
+def _is_silent(path: Path) -> bool:
+    """NaN turns into one and the same sample too. False for a file that is absent or in another format."""
+    try:
+        with wave.open(str(path), "rb") as audio:
+            size, frames = audio.getsampwidth() * audio.getnchannels(), audio.readframes(audio.getnframes())
+    except (OSError, EOFError, wave.Error):
+        return False
+    return frames[size:] == frames[:-size]
+
+
+def _run_program(root: Path, table: Inference | AnswerCheck, models: Sequence[Path]) -> tuple[Outcome, Answer]:
     with tempfile.TemporaryDirectory(prefix="variantkit-") as scratch:
         files = {"audio": Path(scratch, "tone.wav"), "output": Path(scratch, "output.wav")}
         files |= {name: model.absolute() for name, model in zip(("model", "model2"), models, strict=False)}
-        _write_tone(files["audio"])
-        arguments = [PLACEHOLDER.sub(lambda found: str(files[found[1]]), argument) for argument in inference.args]
-        started = time.perf_counter()
+        if isinstance(table, Inference):
+            _write_tone(files["audio"])
+        elif table.sample:
+            files["input"] = root.absolute() / SAMPLES / table.sample
+        else:
+            files["input"] = Path(scratch, "input.txt")
+            files["input"].write_text(table.text or "", encoding="utf-8")
+        arguments = [PLACEHOLDER.sub(lambda found: str(files.get(found[1], "")), word) for word in table.args]
         outcome = run(
-            [root / "bin" / inference.program, *arguments],
+            [root / "bin" / table.program, *arguments],
             cwd=Path(scratch),
-            stdin=inference.stdin,
+            stdin=table.stdin if isinstance(table, Inference) else "",
             timeout=timeout_seconds(_INFERENCE_SECONDS),
         )
-    proof, log = Proof(seconds=time.perf_counter() - started), outcome.stderr + outcome.stdout
+        is_about_tone = any("{audio}" in word for word in table.args)
+        return outcome, Answer(outcome.stdout, is_about_tone=is_about_tone, is_silent=_is_silent(files["output"]))
+
+
+def _read_run(outcome: Outcome, inference: Inference, gpu_devices: Sequence[str]) -> ModelProof:
+    log = outcome.stderr + outcome.stdout
     buffers = list(dict.fromkeys(found[found.lastindex or 0] for found in re.finditer(inference.weights, log)))
-    proof.buffers, proof.output = buffers, outcome.stdout
+    proof = ModelProof(buffers=buffers, output=outcome.stdout)
     if not outcome.ok:
         status = outcome.status or 0
         proof.refused_model, proof.crashed_on_model = status > 0 and status != EXIT_UNAVAILABLE, status < 0
@@ -58,6 +88,77 @@ def infer(root: Path, engine: Engine, models: Sequence[Path], gpu_devices: Seque
         proof.failure = f"the weights sat in {', '.join(buffers) or 'no buffer that the log names'}, not on the GPU"
     else:
         proof.notes.append(f"the model ran, with its weights in {', '.join(buffers) or 'memory'}")
+    return proof
+
+
+def time_inference(root: Path, engine: Engine, models: Sequence[Path]) -> Proof:
+    """The short run alone. Its answer is not judged."""
+    if (inference := engine.inference) is None:
+        return Proof(failure=_NO_TABLE)
+    started = time.perf_counter()
+    proof = _read_run(_run_program(root, inference, models)[0], inference, [])
+    proof.seconds = time.perf_counter() - started
+    return proof
+
+
+def _perplexity_in(outcome: Outcome, check: AnswerCheck) -> float | None:
+    found = re.search(check.result or "", outcome.stdout) or re.search(check.result or "", outcome.stderr)
+    try:
+        number = float(found[1]) if found and outcome.ok else None
+    except (TypeError, ValueError):
+        return None
+    return math.nan if number is not None and number <= 0 else number
+
+
+def _lacking_for(check: AnswerCheck, root: Path) -> str | None:
+    """A fork, or packed binaries, may lack the program or the sample."""
+    if not (root / "bin" / check.program).exists():
+        return check.program
+    return check.sample if check.sample and not (root / SAMPLES / check.sample).exists() else None
+
+
+def _ask(root: Path, inference: Inference, models: Sequence[Path], gpu_devices: Sequence[str]) -> ModelProof:
+    check = inference.answer
+    lacking = _lacking_for(check, root) if check else None
+    is_one_run = check is not None and not lacking and check.program == inference.program
+    started = time.perf_counter()
+    outcome, answer = _run_program(root, check if check and is_one_run else inference, models)
+    proof = _read_run(outcome, inference, gpu_devices)
+    proof.seconds = time.perf_counter() - started
+    if lacking:
+        proof.notes.append(f"its answer can only be checked for nonsense, as this build lacks {lacking}")
+    elif check and not proof.failure:
+        if not is_one_run:
+            outcome, _ = _run_program(root, check, models)
+        if check.kind == "transcript":
+            answer = replace(answer, text=outcome.stdout, is_about_tone=False, is_transcript=True)
+        elif (perplexity := _perplexity_in(outcome, check)) is not None:
+            answer = replace(answer, perplexity=perplexity)
+        else:
+            proof.notes.append(f"its answer can only be checked for nonsense, as {check.program} gave no perplexity")
+    proof.answer = answer
+    return proof
+
+
+def infer(
+    root: Path, engine: Engine, models: Sequence[Path], gpu_devices: Sequence[str] = (), reference: Answer | None = None
+) -> ModelProof:
+    """Runs the models and judges the answer, against the CPU's `reference` if there is one.
+
+    With `gpu_devices`, ggml's names for them, the weights must have sat on one.
+    """
+    if (inference := engine.inference) is None:
+        return ModelProof(failure=_NO_TABLE)
+    proof = _ask(root, inference, models, gpu_devices)
+    if proof.failure:
+        return proof
+    if nonsense := nonsense_in(proof.answer):
+        proof.failure, proof.gave_nonsense = nonsense, True
+    elif reference and (comparison := compare(proof.answer, reference, inference.answer)):
+        if comparison.agrees:
+            proof.notes.append(comparison.remark)
+        else:
+            proof.failure = f"it gives wrong answers with the model: {comparison.remark}"
     return proof
 
 

@@ -188,3 +188,13 @@ def test_each_library_keeps_to_its_own_cxx_runtime(llama):
     assert [path.name for path in libraries if "SYMBOLIC" not in run("readelf", "--dynamic", path).stdout] == []
     brief = ["-p", "8", "-n", "1", "-r", "1", "-t", "2", "-o", "json"]
     assert "avg_ts" in run(llama / "bin/llama-bench", "-m", engines.model("llama"), *brief).stdout
+
+
+def test_a_model_is_checked_by_its_perplexity_and_one_with_nan_is_bad_input(llama, tmp_path):
+    env, model = {"VARIANTKIT_HOME": llama.parents[1]}, engines.model("llama")
+    assert 5 < vk_json("verify", "llama", "--model", model, env=env)["tests"][-1]["answer"]["perplexity"] < 40
+
+    with shutil.copy(model, tmp_path / "nan.gguf").open("r+b") as damaged:
+        damaged.seek(model.stat().st_size // 2)
+        damaged.write(b"\xff" * 4_000_000)
+    assert "llama cannot use" in vk("verify", "llama", "--model", damaged.name, env=env, status=2).stderr

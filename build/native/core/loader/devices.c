@@ -103,3 +103,29 @@ void list_devices(const char *runtime, struct device_list *found) {
         if (getenv(setting->value)) keep_listed(getenv(setting->value), found);
     }
 }
+
+// A library is known by the name and size of its file. NVIDIA and Intel put the version in the name, but Mesa does not.
+static size_t describe_driver(const char *source, char text[OS_MAX_PATH]) {
+    char path[OS_MAX_PATH];
+    const bool is_library = source[0] != '/';
+    if (is_library && !os_file_of_open_library(source, path)) return 0;
+    FILE *file = fopen(is_library ? path : source, "rb");
+    if (!file) return 0;
+    size_t size = 0;
+    if (!is_library) {
+        size = fread(text, 1, OS_MAX_PATH, file);
+    } else if (fseek(file, 0, SEEK_END) == 0) {
+        size = (size_t)snprintf(text, OS_MAX_PATH, "%.255s %ld", strrchr(path, '/'), ftell(file));
+    }
+    fclose(file);
+    return size;
+}
+
+bool read_driver_mark(const char *source, char mark[MAX_MARK]) {
+    char text[OS_MAX_PATH];
+    const size_t size = describe_driver(source, text);
+    unsigned long long hash = 0xcbf29ce484222325;  // FNV-1a
+    for (size_t i = 0; i < size; i++) hash = (hash ^ (unsigned char)text[i]) * 0x100000001b3;
+    snprintf(mark, MAX_MARK, "%016llx", hash);
+    return size > 0;
+}

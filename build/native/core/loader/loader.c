@@ -93,6 +93,24 @@ static bool was_tested(const char *device) {
     return false;
 }
 
+// Each `driver` line is "SOURCE MARK". A source that cannot be read says nothing.
+static bool has_driver_changed(void) {
+    FOR_EACH(setting, "driver") {
+        char source[256], tested[MAX_MARK], mark[MAX_MARK];
+        if (sscanf(setting->value, "%255s %23s", source, tested) != 2) continue;
+        if (read_driver_mark(source, mark) && strcmp(mark, tested) != 0) return true;
+    }
+    return false;
+}
+
+// The installer asks for those lines this way, because only this process knows which libraries the GPU uses.
+static void show_driver_marks(const char *sources) {
+    char source[256], mark[MAX_MARK];
+    for (int length; sscanf(sources, "%255s%n", source, &length) == 1; sources += length) {
+        if (read_driver_mark(source, mark)) say("driver %s %s", source, mark);
+    }
+}
+
 static bool has_devices(ggml_backend_reg_t backend, char *reason) {
     const size_t count = ggml_backend_reg_dev_count(backend);
     snprintf(reason, MAX_REASON, "no device was found");
@@ -104,7 +122,10 @@ static bool has_devices(ggml_backend_reg_t backend, char *reason) {
         }
         if (value_of("proven") && !was_tested(device)) say("this install was not tested on %s. %s", device, next_step("verify"));
     }
-    return count > 0;
+    if (count == 0) return false;
+    if (getenv("VARIANTKIT_SHOW_DRIVERS")) show_driver_marks(getenv("VARIANTKIT_SHOW_DRIVERS"));
+    if (has_driver_changed()) say("this install was not tested with this version of the GPU's driver. %s", next_step("verify"));
+    return true;
 }
 
 // run.sh sets the search path for the engine's own programs. It sets the variables too, unless the part is chosen at launch.

@@ -51,6 +51,11 @@ void list_devices(const char *runtime, struct device_list *found);
 // False if the probe did not state the fact. `value` is then empty.
 bool read_fact(const char *device, const char *fact, char value[MAX_FACT]);
 
+// A mark that changes with a GPU driver's version. False if this machine does not have the source.
+// `source` is the absolute path of a small file that states the version, or the name of a driver's library.
+enum { MAX_MARK = 24 };
+bool read_driver_mark(const char *source, char mark[MAX_MARK]);
+
 // ---- gpu_choice.c looks those devices up in the table that the selector wrote.
 
 // Chooses the best GPU part among the runtimes that have not been tried, switches to its section, and sets the

@@ -11,7 +11,7 @@ from variantkit.model.recipe.recipe import RecipeChanges
 from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import PROBE, SELFTEST, FileRecord, Part
 
-_REQUIREMENTS = ("is_default", "trust", "configured_trust", "lock", "rolled_back")
+_REQUIREMENTS = ("is_default", "trust", "configured_trust", "lock", "rolled_back", "models")
 
 
 class Origin(Stored):
@@ -30,6 +30,7 @@ class Origin(Stored):
     )
     lock: str | None = Field(default=None, description="The lock file that pins it.")
     rolled_back: tuple[str, ...] = Field(default=(), description="Releases and builds that `upgrade` skips.")
+    models: tuple[str, ...] = Field(default=(), description="To test with: absolute paths, or files on the hub.")
 
     def with_requirements_of(self, other: "Origin") -> "Origin":
         return self.model_copy(update={field: getattr(other, field) for field in _REQUIREMENTS})
@@ -65,6 +66,7 @@ class GpuLaunch(Stored):
     lasting_names: tuple[str, ...] = Field(default=(), description="Of the devices that `env` names by place.")
     software: tuple[str, ...] = ()
     proven: tuple[str, ...] = Field(default=(), description="The devices that passed the self-test.")
+    drivers: dict[str, str] = Field(default={}, description="The marks of the driver that they passed with, by source.")
 
 
 class GpuUse(Stored):

@@ -1,7 +1,7 @@
 """A recipe: where an engine's source is, and how to build and try it."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, model_validator
 
@@ -31,11 +31,14 @@ _COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
 Line = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 
 
-def _known_placeholders(argument: str) -> str:
-    for name in PLACEHOLDER.findall(argument):
-        if name not in PLACEHOLDERS:
-            raise ValueError(f"'{{{name}}}' is not a placeholder. {suggest(name, PLACEHOLDERS)}")
-    return argument
+def _placeholders_among(known: tuple[str, ...]) -> AfterValidator:
+    def check(argument: str) -> str:
+        for name in PLACEHOLDER.findall(argument):
+            if name not in known:
+                raise ValueError(f"'{{{name}}}' is not a placeholder. {suggest(name, known)}")
+        return argument
+
+    return AfterValidator(check)
 
 
 class Source(StrictModel):
@@ -70,13 +73,37 @@ class Example(StrictModel):
     models: Line = Field(description="Where to get a model.")
 
 
+class AnswerCheck(StrictModel):
+    """A run whose result must agree with the CPU's. If it has the same program, it replaces the short run."""
+
+    kind: Literal["transcript", "perplexity"]
+    program: Name
+    args: tuple[Annotated[Line, _placeholders_among(("model", "model2", "input"))], ...]
+    sample: Name | None = Field(default=None, description="One of `samples`, which {input} then stands for.")
+    text: Line | None = Field(default=None, description="Or else, the text of the file that {input} stands for.")
+    expected: Line | None = Field(default=None, description="For a transcript: what is said in the sample.")
+    result: Pattern | None = Field(default=None, description="For perplexity: its group is the number in the log.")
+    tolerance: float = Field(
+        gt=0, lt=1, description="The share of the words, or of the perplexity's logarithm, that may differ."
+    )
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if (self.sample is None) == (self.text is None):
+            raise ValueError("give exactly one of sample and text")
+        if self.kind == "perplexity" and not (self.result and re.compile(self.result).groups):
+            raise ValueError("perplexity needs result, a regular expression with a group for the number")
+        return self
+
+
 class Inference(StrictModel):
-    """A short real run, for `verify --model` and `tune --model`."""
+    """A short real run, for --model."""
 
     program: Name
-    args: tuple[Annotated[Line, AfterValidator(_known_placeholders)], ...]
+    args: tuple[Annotated[Line, _placeholders_among(PLACEHOLDERS)], ...]
     stdin: Line = ""
     weights: Pattern = Field(description="Matches the log; its group is the buffer that holds the weights.")
+    answer: AnswerCheck | None = None
 
     @property
     def model_count(self) -> int:

@@ -7,7 +7,7 @@ from pydantic import Field, ValidationError, field_validator
 from variantkit.model.base import EngineName, EngineVersion, Format, Name, Stored
 from variantkit.model.recipe.localai import LocalAI
 from variantkit.model.recipe.models import ListedModel
-from variantkit.model.recipe.recipe import Example, Inference, Line, Recipe
+from variantkit.model.recipe.recipe import AnswerCheck, Example, Inference, Line, Recipe
 
 _MODEL_FIELDS = ("models", "model_flags", "model_flags_by_program", "samples")
 
@@ -35,6 +35,18 @@ class Engine(Stored):
         """An unknown key is a mistake in a recipe. In an index, it comes from a newer variantkit."""
         known = Example.model_fields.keys() | Inference.model_fields.keys()
         return {key: fields[key] for key in fields if key in known} if isinstance(fields, dict) else fields
+
+    @field_validator("inference", mode="before")
+    @classmethod
+    def _drop_unknown_answer_check(cls, fields: object) -> object:
+        """With a kind of check that a newer variantkit added, the short run still serves."""
+        if not isinstance(fields, dict) or not isinstance(table := fields.get("answer"), dict):
+            return fields
+        try:
+            check = AnswerCheck.model_validate({key: table[key] for key in table if key in AnswerCheck.model_fields})
+        except ValidationError:
+            check = None
+        return fields | {"answer": check}
 
     @field_validator("localai", mode="before")
     @classmethod
