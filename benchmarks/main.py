@@ -40,7 +40,7 @@ def _this_cpu():
 
 def write_page(results):
     sections = {
-        title: [row for benchmark in benchmarks for row in results.get(benchmark.__name__, [])]
+        title: [row for each in benchmarks for row in results.get(each.__name__, []) if report.is_headline(row)]
         for title, benchmarks in SECTIONS.items()
     }
     tables = "\n".join(report.section(title, rows) for title, rows in sections.items() if rows)

@@ -14,6 +14,7 @@ def _figure(summary, unit):
 
 
 def table(rows):
+    """Every figure with its range and target, for the terminal."""
     lines = ["| What | variantkit | Beside | Its figure | Ratio | Target |", "|---|---|---|---|--:|---|"]
     for row in rows:
         kind = "speed" if row["target"].startswith(">") else "cost"
@@ -25,6 +26,25 @@ def table(rows):
     return "\n".join(lines)
 
 
+def is_headline(row):
+    """The page shows the published build beside its main peer. results.json has every row."""
+    if row["what"].endswith("(host)") or row["beside"] == "a tenth of that":
+        return False
+    return not row["met"] or not row["beside"].startswith(("@node-llama-cpp", "cyllama"))
+
+
+def _label(row):
+    return row["what"].removesuffix(" (portable)")
+
+
+def _short_row(row):
+    ours, theirs = (f"{_number(row[side]['median'])} {row['unit']}" for side in ("ours", "theirs"))
+    ratio = f"{row['ratio']:.2f}x {'speed' if row['target'].startswith('>') else 'cost'}"
+    noise = " ({:.2f}-{:.2f})".format(*row["interval"]) if "interval" in row else ""
+    missed = "" if row["met"] else f", **misses** {row['target'][2:]}x"
+    return f"| {_label(row)} | {ours} | {row['beside']}: {theirs} | {ratio}{noise}{missed} |"
+
+
 def _gain(row):
     """What one program adds to another's time can be nothing, or less."""
     if row["target"].startswith(">"):
@@ -34,11 +54,7 @@ def _gain(row):
 
 def chart(rows):
     """How many times better variantkit is, as published. The line marks a tie."""
-    gains = [
-        (row, _gain(row))
-        for row in rows
-        if row["beside"] not in ("the limit", "a tenth of that") and not row["what"].endswith("(host)")
-    ]
+    gains = [(row, _gain(row)) for row in rows if row["beside"] != "the limit"]
     left, unit, longest, height = 480, 50, 6, 24 * len(gains) + 40
     shapes = [
         '<rect width="100%" height="100%" fill="white"/>',
@@ -46,7 +62,7 @@ def chart(rows):
     ]
     for place, (row, gain) in enumerate(gains):
         top, width = 30 + 24 * place, unit * min(gain, longest)
-        label = escape(f"{row['what']}, beside {row['beside']}")
+        label = escape(f"{_label(row)}, beside {row['beside']}")
         colour, remark = ("#3b7ea1", "") if row["met"] else ("#c4820e", " (target missed)")
         figure = f"{gain:.2f}" if gain < math.inf else "no cost"
         shapes += [
@@ -67,4 +83,5 @@ def chart(rows):
 
 def section(title, rows):
     cpus = " and ".join(dict.fromkeys(row["cpu"] for row in rows))
-    return f"### {title}\n\nOn {cpus}.\n\n{table(rows)}\n"
+    table_lines = ["| What | variantkit | Compared with | Ratio |", "|---|--:|---|---|", *map(_short_row, rows)]
+    return "\n".join([f"## {title}", "", f"On {cpus}.", "", *table_lines, ""])

@@ -7,8 +7,8 @@ from support.tools import REPOSITORY, compile_c, need, run
 
 
 def documented(language, containing=""):
-    """The first such code block of docs/embedding.md."""
-    blocks = re.findall(rf"(?ms)^```{language}\n(.*?)^```", (REPOSITORY / "docs/embedding.md").read_text())
+    """The first such code block of docs/how-to/embed.md."""
+    blocks = re.findall(rf"(?ms)^```{language}\n(.*?)^```", (REPOSITORY / "docs/how-to/embed.md").read_text())
     return next(block for block in blocks if containing in block)
 
 

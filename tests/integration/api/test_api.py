@@ -60,7 +60,7 @@ def test_a_key_is_required_of_the_install_and_of_its_upgrades(release, keys, tmp
 @pytest.mark.long
 def test_the_first_example_in_the_docs_runs(whisper_parts, whisper_hub, tmp_path):  # noqa: ARG001
     shutil.copy(engines.source_tree("whisper") / "samples/jfk.wav", tmp_path / "speech.wav")
-    (example,) = code_blocks("python.md", "The Python API")
+    (example,) = code_blocks("how-to/embed.md", "Install and run it from Python")
     done = run(sys.executable, "-c", example, cwd=tmp_path, env={"VARIANTKIT_REGISTRY": f"oci:{whisper_parts}"})
     assert engines.JFK in done.stdout
 

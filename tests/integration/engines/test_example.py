@@ -1,4 +1,4 @@
-"""The worked example of docs/recipes.md: stable-diffusion.cpp, from its real source."""
+"""The worked example of docs/how-to/engines.md: stable-diffusion.cpp, from its real source."""
 
 import json
 import math

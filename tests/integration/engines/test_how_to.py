@@ -1,4 +1,4 @@
-"""docs/how-to.md, run as it is written but for the port."""
+"""The commands of docs/how-to/models.md and serve.md, run as they are written but for the port."""
 
 import os
 import re
@@ -27,8 +27,8 @@ def _in_a_users_folder(whisper_parts, whisper_hub, tmp_path, monkeypatch):  # no
     run("ffmpeg", "-i", speech, "-ar", "44100", "-ac", "2", "-c:a", "aac", "memo.m4a")
 
 
-def steps(heading, port=8080):
-    return [block.replace("8080", str(port)) for block in code_blocks("how-to.md", heading)]
+def steps(heading, port):
+    return [block.replace("8080", str(port)) for block in code_blocks("how-to/serve.md", heading)]
 
 
 @contextmanager
@@ -45,7 +45,7 @@ def serving(command, port):
 
 
 def test_a_phone_recording_is_transcribed(tmp_path):
-    (commands,) = steps("Transcribing a phone recording")
+    (commands,) = code_blocks("how-to/models.md", "Transcribing a phone recording")
     run("sh", "-ec", commands)
     assert engines.JFK in (tmp_path / "memo.txt").read_text()
 

@@ -1,4 +1,4 @@
-"""An install as a library in other programs. The examples are those of docs/embedding.md."""
+"""An install as a library in other programs. The examples are those of docs/how-to/embed.md."""
 
 import os
 import shutil
@@ -90,7 +90,7 @@ def test_a_program_built_with_cmake_runs_once_installed_and_upgraded(release, sp
 
 @pytest.mark.usefixtures("installed")
 def test_a_ctypes_script_names_the_language(prefix, speech, best_level):
-    script = [sys.executable, "-c", documented("python"), prefix / "lib/libwhisper.so"]
+    script = [sys.executable, "-c", documented("python", "ctypes"), prefix / "lib/libwhisper.so"]
     done = hearing(speech, *script, engines.model("whisper"))
     assert done.stdout == "en\n"
     assert f"libggml-cpu-{best_level}.so" in done.stderr
@@ -186,7 +186,14 @@ def test_without_its_required_gpu_no_model_loads_and_only_the_engine_exits(rocm_
 
     assert done.stdout == "no model"
     assert "no device was found. It was installed with --gpu" in done.stderr
-    script = ["env", "STANDIN_ROCm=gone", sys.executable, "-c", documented("python"), prefix / "lib/libwhisper.so"]
+    script = [
+        "env",
+        "STANDIN_ROCm=gone",
+        sys.executable,
+        "-c",
+        documented("python", "ctypes"),
+        prefix / "lib/libwhisper.so",
+    ]
     assert hearing(speech, *script, weightless(), status=1).stderr.endswith("no model\n")
     run(prefix / "run.sh", "--help", env=gone, status=69)
 

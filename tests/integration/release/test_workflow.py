@@ -188,7 +188,7 @@ def test_the_bump_proposes_and_rehearses_the_pins_that_moved_though_a_source_fai
 
 
 def test_the_documented_callers_suit_the_workflows_that_they_call():
-    examples = re.findall(r"(?s)```yaml\n(.*?)```", (REPOSITORY / "docs/workflows.md").read_text())
+    examples = re.findall(r"(?s)```yaml\n(.*?)```", (REPOSITORY / "docs/how-to/ci-matrix.md").read_text())
     calls = [job for text in examples for job in yaml.safe_load(text)["jobs"].values()]
     assert calls
     for call in calls:
