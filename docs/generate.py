@@ -38,9 +38,7 @@ def _spelling(parameter: Any) -> str:
     if parameter.param_type_name == "argument":
         return parameter.metavar or parameter.name.upper()
     names = ", ".join([*parameter.opts, *parameter.secondary_opts])
-    if parameter.is_flag:
-        return names
-    return f"{names} {parameter.metavar or '|'.join(getattr(parameter.type, 'choices', ['VALUE']))}"
+    return names if parameter.is_flag else f"{names} {parameter.metavar or 'VALUE'}"
 
 
 def _options(parameters: list[Any]) -> str:
