@@ -9,10 +9,10 @@ from typing import Any
 from variantkit.audit import needs
 from variantkit.audit.alternatives import Alternatives
 from variantkit.audit.faults import Fault, Findings, said_once
-from variantkit.audit.following import add_own_libraries
 from variantkit.audit.gpu_fit import GpuFit
 from variantkit.audit.host_fit import HostFit
 from variantkit.audit.linker import Linker, search_path_faults
+from variantkit.audit.own_libraries import add_own_libraries
 from variantkit.audit.tree import Tree, read_tree
 from variantkit.binaries.binary import Binary
 from variantkit.binaries.symbol_versions import newest_by_library
@@ -27,6 +27,8 @@ from variantkit.runtimes import all_rules
 
 @dataclass(frozen=True)
 class AuditReport:
+    """What some binaries need from a machine, and which GPUs they have code for."""
+
     platform: str
     files: int
     cpu_flags: list[str]
@@ -70,7 +72,7 @@ def expectation(text: str | None, variants: Variants) -> GpuChoice | None:
 
 
 def _for_one_system(whole: Tree, host: Host | None) -> Tree:
-    """A package may hold builds for several platforms and C libraries. The host's counts, or else the commonest."""
+    """Narrows a package to one platform and C library: the host's if it has those, or else the most common."""
     platforms = Counter(binary.platform for binary in whole.binaries)
     platform = host.platform if host and host.platform in platforms else platforms.most_common(1)[0][0]
     libcs = Counter(binary.libc for binary in whole.binaries if binary.platform == platform and binary.is_ggml)
@@ -97,7 +99,7 @@ def _problems(tree: Tree, linker: Linker, variants: Variants) -> Iterator[Fault]
 def _judge(
     tree: Tree, linker: Linker, variants: Variants, host: Host | None, expect: GpuChoice | None
 ) -> tuple[list[Binary], Findings]:
-    """The binaries that count, and what stands against them."""
+    """Returns the binaries that the host has to run, and the refusals and warnings about them."""
     platform = tree.binaries[0].platform
     fit = HostFit(tree, linker, host, variants) if host and host.platform == platform else None
     gpus = GpuFit(tree, linker, variants)

@@ -1,4 +1,4 @@
-"""Tells variantkit's files from those that a user keeps among them, and deletes only the first."""
+"""Decides what may be deleted: only files that variantkit made, and no install that is running."""
 
 import os
 import re
@@ -9,6 +9,8 @@ from pathlib import Path
 from variantkit.archives.extraction import EPOCH
 from variantkit.launcher.script import CONF, MARK
 from variantkit.model.install.record import InstallRecord
+from variantkit.system.files import is_locked
+from variantkit.system.machine import SYSTEM
 
 RECORD = "install.json"
 PENDING = "pending"
@@ -83,3 +85,8 @@ def delete_files(root: Path, files: Iterable[Path]) -> int:
         remove_if_empty(*(Path(directory) for directory, _, _ in os.walk(folder, topdown=False)))
     remove_if_empty(root)
     return freed
+
+
+def is_running(directory: Path) -> bool:
+    """The loader locks its conf file while the engine runs, but some packed programs have no loader."""
+    return is_locked(directory / CONF) or SYSTEM.is_running_from(directory)

@@ -2,7 +2,6 @@
 
 import getpass
 import os
-import platform
 import re
 import tempfile
 from collections.abc import Sequence
@@ -19,12 +18,13 @@ from variantkit.config.settings import cache_directory, home_directory
 from variantkit.errors import VariantkitError
 from variantkit.host.detect import detect
 from variantkit.model.host import Host
-from variantkit.model.install.record import HeldPart, InstallRecord
+from variantkit.model.install.record import InstallRecord, StoredPart
 from variantkit.oci.layout import Layout
 from variantkit.repo.artifacts import find_part, read_part
 from variantkit.runtimes import all_rules
 from variantkit.selftest.operators import OperatorResult, Proof
 from variantkit.system.files import file_digest
+from variantkit.system.machine import host_name
 
 # The system's own paths stay, since advice names them.
 _DIRECTORIES = re.compile(r"(?:<dir>|(?<![\w/.>])(?!/(?:dev|usr)/))(?:/[^\s/'\"]+)+(?=/)")
@@ -95,7 +95,7 @@ def private_names(directories: Sequence[Path] = ()) -> PrivateNames:
     user_home = os.path.expanduser("~")  # noqa: PTH111 - no home is no fault
     own = (Path(user_home), Path(tempfile.gettempdir()), home_directory(), cache_directory())
     spellings = {str(spelling) for path in (*own, *directories) for spelling in (path.absolute(), path.resolve())}
-    words = {platform.node(), platform.node().partition(".")[0]}
+    words = {host_name(), host_name().partition(".")[0]}
     with suppress(KeyError, OSError):  # a container's user may have no name
         words.add(getpass.getuser())
     return PrivateNames(frozenset(spellings), frozenset(words))
@@ -123,20 +123,20 @@ def _devices(host: Host) -> list[DeviceFacts]:
     return listed
 
 
-def _compilers(held: HeldPart) -> list[str]:
+def _compilers(stored: StoredPart) -> list[str]:
     """An install records only its toolchain's name, and a report asks no registry."""
     with suppress(VariantkitError, OSError):
         built = Layout(cache_directory() / "parts")
-        if artifact := find_part(built, held.part.key):
+        if artifact := find_part(built, stored.part.key):
             _, config = read_part(built, artifact)
-            if config.files == held.layers:
+            if config.files == stored.layers:
                 return list(config.provenance.get("toolchain", []))
     return []
 
 
-def _part(held: HeldPart, private: PrivateNames) -> PartFacts:
-    compilers = [private.removed_from(line) for line in _compilers(held)]
-    return PartFacts(name=held.part.name, key=held.part.key, toolchain=held.part.toolchain, compilers=compilers)
+def _part(stored: StoredPart, private: PrivateNames) -> PartFacts:
+    compilers = [private.removed_from(line) for line in _compilers(stored)]
+    return PartFacts(name=stored.part.name, key=stored.part.key, toolchain=stored.part.toolchain, compilers=compilers)
 
 
 def _inference(proof: Proof, models: Sequence[Path], private: PrivateNames) -> InferenceFacts:
@@ -160,14 +160,14 @@ def gather(
         engine=record.engine.name,
         release=record.engine.release,
         digest=record.digest,
-        passed=failure is None and record.has_self_test,
+        passed=failure is None,
         failure=failure and private.removed_from(failure),
         system=_system(host),
         processor=host.cpu.model,
         cpu=record.cpu.name,
         gpu=record.gpu.name if record.gpu else "none",
         devices=_devices(host),
-        parts=[_part(held, private) for held in record.parts],
+        parts=[_part(stored, private) for stored in record.parts],
         tested={name: description for proof in proofs for name, description in proof.devices.items()},
         operators=[result for proof in proofs for result in proof.results],
         inference=_inference(model_run, models, private) if model_run else None,

@@ -11,14 +11,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from variantkit.model.spelling import capability, cpu_flag, gfx_name, platform_name
 
-# They have a module of their own so that `detect` need not import pydantic for them.
-from variantkit.model.version_order import is_older as is_older  # noqa: PLC0414
-from variantkit.model.version_order import major_version as major_version  # noqa: PLC0414
-from variantkit.model.version_order import newest as newest  # noqa: PLC0414
-from variantkit.model.version_order import version_key as version_key  # noqa: PLC0414
-
 _LONGEST_SLIP = 200
 _MOST_CHOICES_SHOWN = 80
+_NAMES_SHOWN = 6
 
 
 class StrictModel(BaseModel):
@@ -75,6 +70,27 @@ Pattern = Annotated[str, AfterValidator(_compiles)]
 Options = dict[Variable, bool | int | str]
 
 
+def version_key(version: str) -> tuple[int, ...]:
+    """Orders versions by their numbers, so that 2.9 < 2.10 and 12 == 12.0."""
+    numbers = [int(number[:18]) for number in re.findall(r"[0-9]+", version)]
+    while numbers and numbers[-1] == 0:
+        numbers.pop()
+    return tuple(numbers)
+
+
+def major_version(version: str) -> int:
+    return next(iter(version_key(version)), 0)
+
+
+def newest(versions: Iterable[str | None]) -> str | None:
+    return max(filter(None, versions), key=version_key, default=None)
+
+
+def is_older(found: str | None, needed: str | None) -> bool:
+    """False if either version is unknown."""
+    return found is not None and needed is not None and version_key(found) < version_key(needed)
+
+
 def as_cmake(value: bool | int | str) -> str:  # noqa: FBT001
     return ("ON" if value else "OFF") if isinstance(value, bool) else str(value)
 
@@ -92,7 +108,7 @@ def key_of(*inputs: object) -> str:
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
-    """The valid word that `word` may be a slip for."""
+    """The valid word that `word` is probably a misspelling of."""
     known = {choice.lower(): choice for choice in choices}
     near = difflib.get_close_matches(word.lower()[:_LONGEST_SLIP], known, n=1)
     return known[near[0]] if near else None
@@ -105,6 +121,12 @@ def suggest(word: str, choices: Iterable[str]) -> str:
         return f"Did you mean '{near}'?"
     more = ", ..." if len(listed) > _MOST_CHOICES_SHOWN else "."
     return f"Choose from: {', '.join(listed[:_MOST_CHOICES_SHOWN])}{more}" if listed else ""
+
+
+def some_of(names: list[str]) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more
 
 
 def _lower(value: object) -> object:

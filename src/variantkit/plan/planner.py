@@ -17,8 +17,8 @@ from variantkit.model.recipe.localai import WORKER_OPTION
 from variantkit.model.recipe.recipe import SAMPLES
 from variantkit.model.recipe.tables import PAGE, PAGE_FOLDER, PAGE_TOOLCHAIN, hint_options
 from variantkit.model.release.part import Kind, Part, Requirements, gpu_part_name
-from variantkit.plan.planned import Inputs, PlannedPart, flattened, is_on, module_file
-from variantkit.plan.toolkits import published_toolkits, toolkits_for
+from variantkit.model.target import target_system
+from variantkit.plan.planned import Inputs, PlannedPart, flattened, is_on, published_toolkits, toolkits_for
 from variantkit.runtimes import rules_for
 
 BUILDER_REVISION = 2
@@ -43,7 +43,7 @@ class Planner:
 
     @classmethod
     def for_any_machine(cls, inputs: Inputs, variants: Variants, platform: str) -> "Planner":
-        """Good for selecting, and not for building."""
+        """Assumes the published toolkits. Its plans can be used to select parts, but not to build them."""
         return cls(inputs, variants, platform, published_toolkits(variants, platform))
 
     @cached_property
@@ -58,7 +58,7 @@ class Planner:
         return everywhere | own | recipe.options | recipe.part_options.get(kind, {})
 
     def _other_runtimes_off(self, options: Options) -> Options:
-        """Kept out of keys: a runtime that is off changes no byte, so adding one must not rebuild the rest."""
+        """These options stay out of keys. A runtime that is off changes no byte, so adding one rebuilds nothing."""
         return {runtime.switch: False for runtime in self.variants.runtimes.values()} | options
 
     def _part(self, name: str, kind: Kind, tools: str, inputs: object, **fields: object) -> Part:
@@ -113,7 +113,7 @@ class Planner:
             "cpu",
             self.compilers,
             (options, level.cflags, flags, self.inputs.additions.get("cpu")),
-            module=module_file(f"{CPU_MODULE}-{name}"),
+            module=target_system(self.platform).module_file(f"{CPU_MODULE}-{name}"),
             requires=Requirements(cpu_flags=tuple(sorted(flags))),
         )
         options = self._other_runtimes_off(options)
@@ -151,7 +151,7 @@ class Planner:
             generation=toolkit.generation,
             targets=targets,
             # A file name of its own, so that one install can hold the modules for several machines.
-            module=module_file(gpu_part_name(policy.module, generation, targets)),
+            module=target_system(self.platform).module_file(gpu_part_name(policy.module, generation, targets)),
             launch=launch,
             uses=uses,
             requires=requires,

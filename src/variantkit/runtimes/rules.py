@@ -7,7 +7,7 @@ from typing import ClassVar
 from variantkit.model.base import version_key
 from variantkit.model.host import Device, Host, HostRuntime
 from variantkit.model.install.preferences import Preferences
-from variantkit.model.policy.runtimes import Runtime
+from variantkit.model.policy.runtimes import BadDriver, BadToolkit, Runtime
 from variantkit.model.policy.toolchain import ToolkitOffer
 from variantkit.model.policy.variants import Variants
 from variantkit.model.release.part import ModuleLaunch, Part, Requirements
@@ -49,7 +49,7 @@ RUNTIME_DRIVER = "runtime_driver"
 
 @dataclass(frozen=True)
 class RuntimeRules:
-    """These answers suit a runtime whose one module serves every device. Others override what differs."""
+    """The defaults suit a runtime whose one module serves every device. Other runtimes override what differs."""
 
     name: str
     variants: Variants
@@ -70,12 +70,17 @@ class RuntimeRules:
         return list(self.code_in(needs))
 
     def targets_for(self, devices: Sequence[Device], toolkit: ToolkitOffer) -> list[list[str]]:
-        """Target lists made for these very devices, which a release has no reason to hold."""
+        """Lists of targets that match exactly these devices. Only a local build has a use for them."""
         return []
 
     def data_parts(self, needs: Requirements, generation: int | None) -> dict[str, Requirements]:
         """By name, the parts that hold the vendor's data for a module's targets."""
         return {}
+
+    def bad_toolkit(self, version: str | None) -> BadToolkit | None:
+        """The known fault of this version of the toolkit's compiler."""
+        own = (bad for bad in self.variants.bad_toolkits.values() if bad.runtime == self.name)
+        return next((bad for bad in own if version and bad.covers(version)), None)
 
     # Auditing
 
@@ -127,6 +132,16 @@ class RuntimeRules:
         preferred, driver = self.policy.driver_order, self.driver_of(device, found)[0]
         return preferred.index(driver) if driver in preferred else len(preferred)
 
+    def driver_faults(self, engine: str, device: Device, found: HostRuntime[Device]) -> list[BadDriver]:
+        """The known faults of its driver with this engine. Some of them apply only to certain devices."""
+        driver, version = self.driver_of(device, found)
+        return [
+            bad
+            for bad in self.variants.bad_drivers.values()
+            if bad.runtime == self.name and bad.driver in (None, driver) and bad.covers(version)
+            if not bad.engines or engine in bad.engines
+        ]
+
     def unusable(self, device: Device, host: Host, request: Preferences) -> str | None:
         """Why no part could use this device."""
         return None
@@ -135,7 +150,7 @@ class RuntimeRules:
         return Fit(device)
 
     def launch_of(self, part: Part) -> ModuleLaunch:
-        """A part from release 0.1 does not say what its launch needs."""
+        """A stored part may not record its launch settings. It then gets those of variants.toml."""
         return part.launch or self.policy.launch(has_vendor_libraries=bool(part.uses))
 
     def kept_variables(self, found: HostRuntime[Device]) -> dict[str, str]:
@@ -147,13 +162,13 @@ class RuntimeRules:
         return ",".join(names)
 
     def lasting_names(self, devices: Sequence[Device]) -> list[str]:
-        """Where that list can hold only places, which move: names by which the module finds them again at launch."""
+        """Stable names for the devices, if that variable takes only indexes, which can change between launches."""
         return []
 
     # Choosing at launch
 
     def questions(self, platform: str, held: Sequence[Requirements]) -> list[Question]:
-        """All that a verdict on these parts can depend on, but for a device's name."""
+        """Every fact about a device that can change the verdict on these parts, except its name and index."""
         return [Question("integrated", {"true": {"integrated": True}})]
 
     def bad_driver_bounds(self) -> list[str | None]:
@@ -167,7 +182,7 @@ class RuntimeRules:
     # Showing
 
     def typical_devices(self, platform: str, held: Sequence[Requirements]) -> list[Device]:
-        """One of each kind that a part may or may not serve: all that the data names, and all that `held` is for."""
+        """One device of each kind that variants.toml names, or that a part in `held` is built for."""
         return [Device(name="any device")]
 
     def served_by(self, fit: Fit, needs: Requirements) -> str | None:

@@ -1,19 +1,62 @@
-"""Ranks GPU parts for a host."""
+"""Checks each of a host's devices against each GPU part, and ranks the parts that fit."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from variantkit.model.base import version_key
-from variantkit.model.host import Host
+from variantkit.model.host import Device, Host, HostRuntime
 from variantkit.model.install.preferences import Preferences
-from variantkit.model.policy.variants import Variants
+from variantkit.model.policy.variants import Variants, matches_any
 from variantkit.model.release.part import ModuleLaunch, Part, Requirements
 from variantkit.model.verdict import Cause, Fit, Refusal
 from variantkit.runtimes import RUNTIMES, all_rules, rules_for
-from variantkit.select.device_fit import DeviceCheck, Verdicts
+from variantkit.runtimes.rules import RuntimeRules
 from variantkit.select.host_fit import HostCheck
 from variantkit.select.selection import DEVICE_KINDS, GpuOption, Preference, Rejection, closest_reasons
+
+Verdicts = list[tuple[Device, Fit | Refusal]]
+
+
+@dataclass(frozen=True)
+class DeviceCheck:
+    engine: str
+    host: Host
+    request: Preferences
+    rules: RuntimeRules
+    found: HostRuntime[Device]
+
+    def verdicts(self, needs: Requirements) -> Verdicts:
+        return [(device, self._verdict(device, needs)) for device in self.found.numbered()]
+
+    def _verdict(self, device: Device, needs: Requirements) -> Fit | Refusal:
+        if fault := self.rules.unusable(device, self.host, self.request):
+            return Refusal(Cause.UNUSABLE_DEVICE, f"{device.name} {fault}")
+        fit = self.rules.fit(device, needs, self.found.driver)
+        drawback = self._bad_driver(device) or self._too_small(device)
+        if isinstance(fit, Refusal) or drawback is None:
+            return fit
+        if self.request.gpu.is_named:
+            return replace(fit, warning=drawback.reason)
+        return Refusal(drawback.cause, f"{drawback.reason}. --gpu {self.rules.name} uses it all the same")
+
+    def _bad_driver(self, device: Device) -> Refusal | None:
+        for bad in self.rules.driver_faults(self.engine, device, self.found):
+            is_spared = bad.spares_first_device and device == self.found.numbered()[0]
+            if is_spared or (bad.devices and not matches_any(device.name, bad.devices)):
+                continue
+            driver = " ".join(filter(None, self.rules.driver_of(device, self.found)))
+            fault = f"has the driver {driver}" if bad.driver else f"is known to fail with {self.rules.policy.title}"
+            advice = f"; update it to {bad.before} or later" if bad.before else ""
+            return Refusal(Cause.DRIVER, f"{device.name} {fault}: {bad.reason} ({bad.source}){advice}")
+        return None
+
+    def _too_small(self, device: Device) -> Refusal | None:
+        names = (device.name, self.rules.target_of(device) or device.name)
+        for small in self.rules.variants.integrated_gpus.too_small.values():
+            if any(matches_any(name, small.devices) for name in names):
+                return Refusal(Cause.TOO_SLOW, f"{device.name} is too small to help: {small.reason} ({small.source})")
+        return None
 
 
 @dataclass(frozen=True)
@@ -62,7 +105,7 @@ class GpuSelector:
         if isinstance(check, Refusal):
             return check
         unmet = self._host_check.refusal(part)
-        # What could not be read may be the very list of its GPU targets.
+        # A requirement that this version cannot read may be the list of GPU targets, so no device is judged.
         if unmet and part.requires.unjudged:
             return unmet
         verdicts = check.verdicts(part.requires)
@@ -89,7 +132,7 @@ class GpuSelector:
             best.setdefault((option.part.runtime, option.part.generation), option)
         return list(best.values()), rejected
 
-    def _passed_over(self, options: list[GpuOption], parts: list[Part], rejected: list[Rejection]) -> Iterator[str]:
+    def _unused_runtimes(self, options: list[GpuOption], parts: list[Part], rejected: list[Rejection]) -> Iterator[str]:
         """Under `auto`, says why a runtime that this host has is not used, if it might have won."""
         if self.request.gpu.runtime != "auto" or self.request.fastest_gpu:
             return
@@ -107,7 +150,7 @@ class GpuSelector:
 
 
 def _each_card_once(fits: list[Fit], check: DeviceCheck) -> list[Fit]:
-    """One card behind two drivers has one id. It is used once, through the better driver."""
+    """A card that two drivers both list has one id. It is used once, through the better driver."""
     best: dict[str | None, Fit] = {}
     for fit in sorted(fits, key=lambda fit: check.rules.driver_rank(fit.device, check.found)):
         best.setdefault(fit.device.id, fit)
@@ -119,7 +162,7 @@ def _environment(launch: ModuleLaunch, used: list[Fit], check: DeviceCheck) -> d
     for fit in reversed(used):
         env |= fit.env
     devices = [fit.device for fit in used]
-    # Left alone, ggml takes every device but software ones. An unpinned install moves between machines.
+    # By default ggml uses every device but software ones. Setting nothing lets the install move between machines.
     by_default = [device for device in check.found.numbered() if device.kind != "software"]
     was_filtered = any(name in check.found.env for name in launch.visible)
     if launch.visible and (was_filtered or devices != by_default):

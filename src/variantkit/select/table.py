@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from variantkit.model.host import Host
-from variantkit.model.install.gpu_table import DeviceRow, GpuUse, RuntimeTable
 from variantkit.model.install.preferences import GpuChoice, Preferences
+from variantkit.model.install.record import DeviceRow, GpuUse, RuntimeTable
 from variantkit.model.policy.variants import Variants
 from variantkit.model.release.part import Part
 from variantkit.model.verdict import Cause, Refusal
@@ -36,7 +36,7 @@ _Rows = list[tuple[tuple[str, ...], _Answer]]
 
 
 @dataclass(frozen=True)
-class _Interview:
+class _TableBuilder:
     engine: str
     parts: Sequence[Part]
     rules: RuntimeRules
@@ -48,7 +48,7 @@ class _Interview:
         return [part for part in self.parts if (part.kind, part.runtime) == ("gpu", self.rules.name)]
 
     def _host_with(self, facts: Facts) -> Host:
-        """Its CPU and libraries refuse nothing: the loader checks those for itself."""
+        """A host with one such device. Its CPU and libraries fit every part, because the loader checks those itself."""
         system, architecture = self._modules[0].platform.split("/")
         flags = sorted({flag for part in self.parts for flag in part.requires.cpu_flags})
         device = {name: value for name, value in facts.items() if name != RUNTIME_DRIVER}
@@ -62,25 +62,37 @@ class _Interview:
         selector = GpuSelector(self.engine, host, self.parts, self.rules.variants, request)
         return list(map(selector.gpu_verdict, self._modules))
 
-    def _answer(self, facts: Facts) -> _Answer:
-        host = self._host_with(facts)
+    def _answer(self, host: Host) -> _Answer:
         found, (device,) = host.runtime(self.rules.name), host.devices(self.rules.name)
-        verdicts = unasked = self._verdicts(host, GpuChoice())
+        verdicts = by_default = self._verdicts(host, GpuChoice())
         if self.is_required:
             verdicts = self._verdicts(host, GpuChoice(runtime=self.rules.name))
         options = sorted((each for each in verdicts if isinstance(each, GpuOption)), key=lambda option: option.order)
-        causes = [each.cause for each in unasked if isinstance(each, Refusal)]
-        is_doubtful = len(causes) == len(unasked) and device.kind != "software"
+        causes = [each.cause for each in by_default if isinstance(each, Refusal)]
+        has_no_part = len(causes) == len(by_default) and device.kind != "software"
         return _Answer(
             uses=tuple(map(_use_of, options)),
-            note=_NOTES.get(max(causes)) if is_doubtful else None,
+            note=_NOTES.get(max(causes)) if has_no_part else None,
             driver_rank=self.rules.driver_rank(device, found) if found and options else 0,
         )
 
+    def _known_bad(self, host: Host) -> _Rows:
+        """Rows for the faults of this host's driver that depend on a device's name or its place in the list."""
+        found, (device,) = host.runtime(self.rules.name), host.devices(self.rules.name)
+        faults = self.rules.driver_faults(self.engine, device, found) if found and not self.is_required else []
+        refused = _Answer(uses=(), note=_NOTES[Cause.DRIVER], driver_rank=0)
+        return [
+            ((f"name~{pattern}", *(["index>=1"] if bad.spares_first_device else [])), refused)
+            for bad in faults
+            for pattern in bad.devices or ["*"]
+        ]
+
     def _rows(self, questions: Sequence[Question], facts: Facts) -> _Rows:
-        """An answer gets rows of its own only if a device would otherwise come to different ones."""
+        """A value gets its own rows only if the selector's verdict for it differs from the fallback's."""
         if not questions:
-            return [((), self._answer(facts))]
+            host = self._host_with(facts)
+            answer = self._answer(host)
+            return [*(self._known_bad(host) if answer.uses else []), ((), answer)]
         question, *rest = questions
         rows = fallback = self._rows(rest, {**facts, **question.otherwise})
         for value, fields in reversed(question.answers.items()):
@@ -122,4 +134,4 @@ def runtime_tables(
     """For the GPU parts among `parts`, the better runtime first."""
     held = {part.runtime for part in parts if part.kind == "gpu"}
     runtimes = sorted((rules for rules in all_rules(variants) if rules.name in held), key=lambda each: each.policy.rank)
-    return tuple(_Interview(engine, parts, rules, allow_software, is_required).table() for rules in runtimes)
+    return tuple(_TableBuilder(engine, parts, rules, allow_software, is_required).table() for rules in runtimes)

@@ -19,7 +19,7 @@ from variantkit.archives.packages import unpack
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, OutOfReachError
 from variantkit.model.base import key_of
-from variantkit.model.policy.toolchain import CONDA_SUBDIRS
+from variantkit.model.target import CONDA_SUBDIRS, target_system
 from variantkit.net.downloads import cached_download, download
 from variantkit.net.parallel import in_parallel
 from variantkit.reporter import Reporter
@@ -37,12 +37,10 @@ _FAULTS = (
     exceptions.InvalidMatchSpecError,
     exceptions.SolverError,
 )
-# What a runner that is not this machine is taken to have.
-_SYSTEMS = {"linux": {"__unix": "0", "__linux": "5.15", "__glibc": "2.35"}, "darwin": {"__unix": "0", "__osx": "14"}}
 
 
 def _let_rattler_finish() -> None:
-    """Its own thread wakes the loop from within Python, and aborts the process if Python exits under it."""
+    """Waits for rattler's thread. That thread calls into Python, and aborts the process if Python exits first."""
     deadline = time.monotonic() + _FINISH_SECONDS
     while time.monotonic() < deadline:
         running = sys._current_frames().keys()  # noqa: SLF001 - nothing else shows threads that Python did not start
@@ -87,7 +85,7 @@ def _solve(specs: Sequence[str], store: Path, platform: str) -> list[rattler.Rep
     else:
         machine = [
             rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
-            for name, version in _SYSTEMS[platform.partition("/")[0]].items()
+            for name, version in target_system(platform).conda_virtual_packages.items()
         ]
     subdirs = [rattler.Platform(name) for name in (CONDA_SUBDIRS[platform], "noarch")]
     solving = rattler.solve([_channel()], specs, gateway=gateway, platforms=subdirs, virtual_packages=machine)
@@ -95,10 +93,10 @@ def _solve(specs: Sequence[str], store: Path, platform: str) -> list[rattler.Rep
 
 
 def _fetch(record: rattler.RepoDataRecord, store: Path, reporter: Reporter) -> Path:
-    """Through variantkit's own downloads, for their retries and progress. Toolchains share the archives."""
+    """Uses variantkit's own downloader, for its retries and progress. All toolchains share the archives."""
     archive = store / "archives" / Path(record.file_name).name
     if not record.sha256:
-        raise BuildError(f"The channel gives no SHA-256 for {record.file_name}.", "Use a mirror that is whole.")
+        raise BuildError(f"The channel gives no SHA-256 for {record.file_name}.", "Use a complete mirror.")
     if not archive.exists():
         with scratch_directory(archive.parent) as scratch:
             download(record.url, scratch / "archive", reporter, record.sha256.hex())
@@ -148,7 +146,7 @@ def install_packages(specs: Sequence[str], prefix: Path, reporter: Reporter) -> 
 
 
 def install_dependencies(specs: Sequence[str], subdir: str, prefix: Path, reporter: Reporter) -> None:
-    """Those of a package for any platform, whose files will be moved elsewhere."""
+    """Installs the dependencies of a package of any platform, so that their files can be packed."""
     platform = next((name for name, known in CONDA_SUBDIRS.items() if known == subdir), None)
     if platform is None:
         return

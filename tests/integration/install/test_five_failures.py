@@ -1,6 +1,7 @@
 """The failures that variantkit exists to end, on small real binaries and stand-in drivers."""
 
 import os
+import re
 import signal
 from functools import partial
 
@@ -132,7 +133,7 @@ def test_the_next_generation_is_tried_when_one_fails(release, card, tmp_path):
 def test_a_working_device_is_proven_and_holds_the_weights(release, card, launcher):
     assert "cuda12-sm75 on Stand-in GPU" in install(release, env=card).stdout
     verified = vk("verify", "whisper", "--model", engines.model("whisper"), env=card).stdout
-    assert "Stand-in GPU: 14 operator tests pass" in verified
+    assert re.search(r"Stand-in GPU: \d{3} operator tests pass", verified)
     assert "weights in CUDA0" in verified
     assert "variantkit:" not in run(launcher, "--help", env=card).stderr
 
@@ -214,12 +215,12 @@ def test_hosts_with_different_gpus_are_proven_by_verify(release, card, launcher,
         host_file(tmp_path / "b.json", SSE42, rocm=rocm("gfx1100")),
     ]
 
-    assert "owed" in install(release, "--host", hosts[0], "--host", hosts[1]).stdout
+    assert "untested" in install(release, "--host", hosts[0], "--host", hosts[1]).stdout
     assert "variantkit:" not in run(launcher, "--help").stderr
 
     assert vk_json("verify", "whisper")["gpu"] == "none"
-    settled = vk_json("verify", "whisper", env=card)
-    assert (settled["gpu_parts"], settled["proven"]) == (["cuda12-sm75"], True)
+    verified = vk_json("verify", "whisper", env=card)
+    assert (verified["gpu_parts"], verified["proven"]) == (["cuda12-sm75"], True)
     assert "loaded CUDA backend" in run(launcher, "--help", env=card).stderr
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from variantkit.audit.tree import read_binaries
 from variantkit.config.project import Project
-from variantkit.errors import InputError
+from variantkit.errors import CorruptError, InputError
 from variantkit.export.image.base import BaseSystem, gpu_warnings, read_base_system, require_fit, require_linked
 from variantkit.export.image.plan import plan_layers, plan_settings, require_room
 from variantkit.export.options import Exported, ExportRequest, Needs
@@ -19,6 +19,7 @@ from variantkit.install.resolve import Resolved
 from variantkit.model.base import is_older
 from variantkit.model.policy.toolchain import HOST_TOOLCHAIN
 from variantkit.model.release.part import Part, Requirements
+from variantkit.model.target import LINUX, target_system
 from variantkit.oci.image.filesystem import ImageFiles
 from variantkit.oci.image.name import ImageName
 from variantkit.oci.image.reading import open_image_repository, read_image
@@ -27,7 +28,6 @@ from variantkit.repo.access import SOURCE
 from variantkit.repo.images import ImageDestination
 from variantkit.reporter import Reporter
 from variantkit.system.machine import own_platform
-from variantkit.system.regions import CorruptError
 
 _NEW_START = "2.34"
 """A program that is linked against this glibc or a later one cannot start on an earlier one."""
@@ -36,7 +36,7 @@ _NEW_START = "2.34"
 def _platform(request: ExportRequest) -> str:
     hosts = request.install.hosts
     platform = hosts[0].platform if hosts else own_platform()
-    if not platform.startswith("linux/"):
+    if target_system(platform) is not LINUX:
         raise InputError(f"A container runs Linux, not {platform}.", "Describe a Linux machine with --host FILE.")
     return platform
 
@@ -61,7 +61,7 @@ def _check_early(system: BaseSystem, name: str, resolved: Resolved, parts: Seque
         if resolved.source.cost([core]):
             require_fit(system, name, _foreseen_needs(core, resolved), engine)
         resolved.source.announce(parts)
-        parts = [held.part for held in resolved.source.obtain([core])]
+        parts = [stored.part for stored in resolved.source.obtain([core])]
     require_fit(system, name, Requirements.of_system([part.requires for part in parts]), engine)
 
 
@@ -102,15 +102,15 @@ def export_image(request: ExportRequest, reporter: Reporter) -> Exported:
     system = read_base_system(base_files, platform, image.settings.variables)
 
     with staged(request.writing_to(out_name.repository), reporter, partial(_check_early, system, shown)) as stage:
-        contents, files = stage.contents, files_under(stage.root)
-        needs = Requirements.of_system([held.part.requires for held in contents.parts])
+        plan, files = stage.plan, files_under(stage.root)
+        needs = Requirements.of_system([stored.part.requires for stored in plan.parts])
         require_fit(system, shown, needs, install.engine)
         if lacking := require_linked(system, shown, _linked_from_outside(files), project.variants):
             reporter.warn(f"The base lacks {', '.join(lacking)}, so the files that link them will not load.")
-        for warning in gpu_warnings(system, contents.gpus, project.variants):
+        for warning in gpu_warnings(system, plan.gpus, project.variants):
             reporter.warn(warning)
-        layers = plan_layers(contents, files, image, base_files.tree)
-        settings = plan_settings(contents, image, project.variants)
+        layers = plan_layers(plan, files, image, base_files.tree)
+        settings = plan_settings(plan, image, project.variants)
         manifest = destination.write(platform, layers, settings, Base(repository, image))
-    of_machine = Needs(platform, Needs.of(contents).cpu_flags)  # the base has the libraries
-    return replace(Exported.of(contents, request, str(destination.name)), digest=manifest.digest, needs=of_machine)
+    of_machine = Needs(platform, Needs.of(plan).cpu_flags)  # the base has the libraries
+    return replace(Exported.of(plan, request, str(destination.name)), digest=manifest.digest, needs=of_machine)
