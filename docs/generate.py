@@ -15,6 +15,7 @@ from variantkit import api
 from variantkit.cli.app import app
 
 NOTICE = "<!-- Written by `python docs/generate.py`. Change the code, not this page. -->"
+SECTIONS = {"Args:": "Argument", "Raises:": "Raises"}
 SOURCES = (
     "`--from` says where the parts come from, and is `source=` in Python. "
     "`--source` names another source tree to compile, and is `engine_source=` in Python."
@@ -79,10 +80,22 @@ def _members(definition: ast.ClassDef) -> Iterator[tuple[str, str]]:
                 yield f"{ast.unparse(member.target)}: {ast.unparse(member.annotation)}", text
             case ast.AnnAssign(), _:
                 yield f"{ast.unparse(member.target)}: {ast.unparse(member.annotation)}", ""
-            case ast.FunctionDef(returns=ast.expr() as result), _ if "property" in ast.unparse(member).split("\n")[0]:
+            case ast.FunctionDef(decorator_list=[ast.Name(id="classmethod")]), _:
+                continue  # only variantkit makes these values
+            case ast.FunctionDef(decorator_list=[ast.Name(id="property")], returns=ast.expr() as result), _:
                 yield f"{member.name}: {ast.unparse(result)}", ast.get_docstring(member) or ""
             case ast.FunctionDef(), _:
                 yield re.sub(r"\(self(, )?", "(", _signature(member)), ast.get_docstring(member) or ""
+
+
+def _docstring(text: str) -> Iterator[str]:
+    """A section such as `Args:` becomes a table."""
+    for paragraph in text.split("\n\n"):
+        title, _, body = paragraph.partition("\n")
+        if title in SECTIONS:
+            yield _table(SECTIONS[title], re.findall(r"(?m)^    (\w+): (.*(?:\n {8}.*)*)", body))
+        else:
+            yield _prose(paragraph)
 
 
 def _describe(name: str) -> Iterator[str]:
@@ -92,7 +105,7 @@ def _describe(name: str) -> Iterator[str]:
         # One parameter to a line, as in the source.
         source = inspect.getsource(getattr(api, name)).splitlines()[: definition.body[0].lineno - 1]
         yield "\n".join(["```python", *source, "    ...", "```"])
-        yield _prose(ast.get_docstring(definition) or "")
+        yield from _docstring(ast.get_docstring(definition) or "")
     elif isinstance(definition, ast.ClassDef):
         bases = [base for base in map(ast.unparse, definition.bases) if base in api.__all__]
         yield from (f"A subclass of `{base}`." for base in bases)
@@ -102,8 +115,9 @@ def _describe(name: str) -> Iterator[str]:
 
 
 def _python_api() -> Iterator[str]:
-    yield from ("# Python API", NOTICE, "`variantkit.api` is the only public module.", _prose(api.__doc__ or ""))
-    yield from (SOURCES, "[Use an engine from your program](how-to/embed.md) has an example and explains the keywords.")
+    yield from ("# Python API", NOTICE, _prose(api.__doc__ or ""))
+    yield "Only `variantkit.api` is public. A type that has no section here is internal, and may change."
+    yield from (SOURCES, "[Use an engine from your program](how-to/embed.md) has an example.")
     for title, is_of_kind in (("Functions", inspect.isfunction), ("Classes", inspect.isclass)):
         yield f"## {title}"
         for name in api.__all__:
