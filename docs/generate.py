@@ -104,7 +104,7 @@ def _describe(name: str) -> Iterator[str]:
     if isinstance(definition, ast.FunctionDef):
         # One parameter to a line, as in the source.
         source = inspect.getsource(getattr(api, name)).splitlines()[: definition.body[0].lineno - 1]
-        yield "\n".join(["```python", *source, "    ...", "```"])
+        yield "\n".join(["```python", *source]) + " ...\n```"
         yield from _docstring(ast.get_docstring(definition) or "")
     elif isinstance(definition, ast.ClassDef):
         bases = [base for base in map(ast.unparse, definition.bases) if base in api.__all__]

@@ -5,7 +5,7 @@ import runpy
 from urllib.parse import urlsplit
 
 import pytest
-import typer.main  # noqa: TID251 - to list the options of each command
+import typer.main
 from markdown_it import MarkdownIt
 from support.tools import REPOSITORY
 
