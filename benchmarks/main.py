@@ -12,6 +12,7 @@ import cpuinfo
 import limits
 import llama_speed
 import report
+import self_test_cost
 import start_up
 import tool_speed
 import transfer
@@ -23,7 +24,7 @@ SECTIONS = {
     "whisper": (whisper_speed.whisper, whisper_speed.old_cpus),
     "llama": (llama_speed.llama, llama_speed.larger_llama, build_cost.requests),
     "Building": (build_cost.cold, build_cost.build),
-    "Starting": (start_up.launch, start_up.detect),
+    "Starting": (start_up.launch, start_up.detect, self_test_cost.self_test),
     "The LocalAI bridge": (bridge_cost.bridge,),
     "Installing and auditing": (transfer.install, transfer.download, tool_speed.audit),
     "Large inputs": (tool_speed.doctor, limits.limits),

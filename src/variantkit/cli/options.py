@@ -107,7 +107,11 @@ HostFiles = Annotated[
 MODEL_IS = "A model is a file, a name that `pull ENGINE` lists, or hf:OWNER/REPO/FILE."
 Models = Annotated[
     list[str] | None,
-    typer.Option("--model", metavar="MODEL", help=f"Also test with a short run of this model. {MODEL_IS}"),
+    typer.Option(
+        "--model",
+        metavar="MODEL",
+        help=f"Also run this model, and check its answer. {MODEL_IS} An install remembers it, until --model none.",
+    ),
 ]
 AllowSoftware = Annotated[
     bool,

@@ -1,1 +1,6 @@
 """Reads the files that people write."""
+
+from pathlib import Path
+
+BUILT_IN = Path(__file__).parent.parent / "data"
+"""The recipes, policy and native sources that ship with variantkit."""

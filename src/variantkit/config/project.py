@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from variantkit.config.built_in import BUILT_IN
+from variantkit.config import BUILT_IN
 from variantkit.config.extending import extended_recipe, merged, without_options
 from variantkit.config.reader import Location, faults_in, parse, read_text, read_toml, validate
 from variantkit.config.settings import read_public_key

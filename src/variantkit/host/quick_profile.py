@@ -2,7 +2,7 @@
 
 import tomli
 
-from variantkit.config.built_in import BUILT_IN
+from variantkit.config import BUILT_IN
 from variantkit.host import facts
 
 # What a fork's broken variants.toml can raise, since no model has checked it.

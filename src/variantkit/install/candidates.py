@@ -61,7 +61,7 @@ class Stage:
     def _fallback_levels(self) -> list[Part]:
         resolved, selection = self.resolved, self.selections[0]
         if not resolved.request.preferences.all_levels:
-            return [selection.cpus[-1]]
+            return [selection.baseline]
         offered = resolved.all_levels(selection.core)
         levels = list(filter(resolved.source.can_obtain, offered))
         if left_out := [level.name for level in offered if level not in levels]:
@@ -155,7 +155,7 @@ def _best_level(stage: Stage) -> Part:
 
 def _spare_level(stage: Stage, level: Part) -> str | None:
     """The baseline's key, if it passes too. It is ten times slower, so no model is run on it."""
-    baseline = stage.selections[0].cpus[-1]
+    baseline = stage.selections[0].baseline
     if baseline == level:
         return None
     return baseline.key if stage.accepts(baseline, stage.test(Launch(cpus=(baseline.key,)))) else None
@@ -242,7 +242,7 @@ def _best_for_other_hosts(stage: Stage) -> InstallPlan:
     resolved, first = stage.resolved, stage.selections[0]
     levels = {next(filter(resolved.source.can_obtain, selection.cpus)) for selection in stage.selections}
     cpus = tuple(level.key for level in resolved.best_first(levels))
-    spare = None if first.cpus[-1] in levels else first.cpus[-1].key
+    spare = None if first.baseline in levels else first.baseline.key
     # This comes before the other parts, whose build takes far longer.
     _require_fit(stage, obtain_plan(resolved.source, first.core, Launch(cpus=cpus, spare=spare)))
     common, choices = _obtain_gpus(stage)

@@ -79,7 +79,7 @@ class Resolved:
 
     def first_choice(self, selections: Sequence[Selection]) -> list[Part]:
         """What an install gets if each host's best candidate passes."""
-        levels = [level for selection in selections for level in (selection.cpus[0], selection.cpus[-1])]
+        levels = [level for selection in selections for level in (selection.cpus[0], selection.baseline)]
         if self.request.preferences.all_levels:
             levels = self.all_levels(selections[0].core)
         common = common_gpu(self.selectors(), selections) if len(selections) > 1 else None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from variantkit.manage.report import InferenceFacts, Report
-from variantkit.selftest.operators import MAX_ERROR, OperatorResult
+from variantkit.selftest.operators import OperatorResult
 
 # Anything but letters, digits and harmless marks; and a colon, an underscore or www. where it can mean something.
 _MARKUP = re.compile(r"""[^\w ,.:;()/+='"%-]|(?<!sha256):(?! )|(?<![^\W_])_|_(?![^\W_])|www\.""", re.IGNORECASE)
@@ -76,7 +76,7 @@ def _self_test(report: Report) -> list[str]:
     operators = dict.fromkeys(result.operator for result in report.operators)
     header = ("Operator", *(f"{name} ({description})" for name, description in report.tested.items()))
     rows = [(operator, *(cells.get((operator, name), "-") for name in report.tested)) for operator in operators]
-    return ["### Self-test", f"Normalised mean squared error; the limit is {MAX_ERROR:.0e}.", _table(header, rows)]
+    return ["### Self-test", "Normalised mean squared error. Each case has its own limit.", _table(header, rows)]
 
 
 def _inference(inference: InferenceFacts, tested: dict[str, str]) -> list[str]:

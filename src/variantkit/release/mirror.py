@@ -61,7 +61,7 @@ def needed_by(
     parts = [part for part in candidates if part.key in used or part.platform == ANY_PLATFORM]
     for host in hosts:
         chosen = Selector(release.engine.name, host, candidates, variants, preferences).select()
-        parts += [chosen.core, chosen.cpus[0], chosen.cpus[-1], *(option.part for option in chosen.gpus)]
+        parts += [chosen.core, chosen.cpus[0], chosen.baseline, *(option.part for option in chosen.gpus)]
     keys = used | {part.key for part in with_runtimes(parts, candidates)}
     return [*carried, *(entry for entry in release.entries if entry.key in keys)]
 

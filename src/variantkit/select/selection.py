@@ -77,6 +77,11 @@ class Selection:
     warnings: tuple[str, ...]
     """What the user may want to act on, such as a GPU that no part serves."""
 
+    @property
+    def baseline(self) -> Part:
+        """The level that asks least of a CPU. It is not the last of `cpus` when it was asked for by name."""
+        return min(reversed(self.cpus), key=lambda level: len(level.requires.cpu_flags))
+
     def to_json(self) -> dict[str, Any]:
         gpu = self.gpus[0] if self.gpus else None
         return {

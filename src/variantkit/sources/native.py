@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from variantkit import runtimes
-from variantkit.config.built_in import BUILT_IN
+from variantkit.config import BUILT_IN
 
 NATIVE_SOURCES = (BUILT_IN / "build" / "native").resolve()
 RUNTIME_SOURCES = Path(runtimes.__file__).resolve().parent

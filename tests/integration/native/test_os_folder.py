@@ -101,9 +101,7 @@ def test_a_change_gives_new_keys_to_the_parts_that_read_the_file(tmp_path):
     for name in ("build", "recipes"):
         shutil.copytree(REPOSITORY / name, tmp_path / name)
     shutil.copy(REPOSITORY / "variants.toml", tmp_path)
-    using_the_copy = (
-        "import pathlib, sys, variantkit.config.built_in as data; data.BUILT_IN = pathlib.Path(sys.argv[1])"
-    )
+    using_the_copy = "import pathlib, sys, variantkit.config as data; data.BUILT_IN = pathlib.Path(sys.argv[1])"
     expected = {
         "os/posix.c": "core cpu vulkan",
         "hooks.cmake": "core cpu vulkan",

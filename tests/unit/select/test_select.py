@@ -47,6 +47,11 @@ def from_source(machine, **toolkits):
     return [each.part for each in planner(**toolkits).candidates([machine], GpuChoice())]
 
 
+@pytest.mark.parametrize("named", [None, "x64", "sse42", "haswell"])
+def test_the_baseline_is_the_least_level_whichever_is_named(named):
+    assert select(host(HASWELL), cpu=named).baseline.name == "x64"
+
+
 def needing(name, **needs):
     return [
         part.model_copy(update={"requires": Requirements(**needs)}) if part.name == name else part

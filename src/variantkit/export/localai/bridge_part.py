@@ -6,7 +6,7 @@ from pathlib import Path
 
 from variantkit.audit.linker import Linker
 from variantkit.audit.tree import files_under, read_files
-from variantkit.config.built_in import BUILT_IN
+from variantkit.config import BUILT_IN
 from variantkit.config.reader import read_toml
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError

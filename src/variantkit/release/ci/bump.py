@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import tomlkit
 
-from variantkit.config.built_in import BUILT_IN
+from variantkit.config import BUILT_IN
 from variantkit.config.project import Project
 from variantkit.config.reader import read_text
 from variantkit.config.settings import cache_directory

@@ -103,7 +103,7 @@ class _Platform:
         verdicts = selector.device_verdicts(rules.name, part.requires)
         fit = Fit(device) if isinstance(verdicts, Refusal) else next(it for _, it in verdicts if isinstance(it, Fit))
         code = rules.served_by(fit, part.requires)
-        flags = sorted(self._flags_needed([outcome.core, outcome.cpus[-1], part]))
+        flags = sorted(self._flags_needed([outcome.core, outcome.baseline, part]))
         notes = [
             f"runs {code}" if code else None,
             f"only with --gpu {rules.name}" if fit.warning else None,
