@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -17,10 +18,12 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    """A test's nearest mark decides. Naming its file on the command line counts as --long."""
+    named = {Path(argument.partition("::")[0]).resolve() for argument in config.args}
     for item in items:
-        for marker, option in OPT_IN.items():
-            if item.get_closest_marker(marker) and not config.getoption(option):
-                item.add_marker(pytest.mark.skip(reason=f"opt in with {option}"))
+        marker = next((each.name for each in item.iter_markers() if each.name in OPT_IN), None)
+        if marker and not config.getoption(OPT_IN[marker]) and not (marker == "long" and item.path in named):
+            item.add_marker(pytest.mark.skip(reason=f"opt in with {OPT_IN[marker]}"))
 
 
 @pytest.fixture(scope="session", autouse=True)

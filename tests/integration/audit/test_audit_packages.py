@@ -20,6 +20,8 @@ from variantkit.model.release.part import Part, Requirements
 from variantkit.parts.checks import PartChecks
 from variantkit.select import host_refusal
 
+pytestmark = pytest.mark.long
+
 HOSTS = Path(__file__).parents[2] / "cases/hosts"
 AVX, AVX2 = "vzeroupper", "vpaddd %ymm0, %ymm1, %ymm2"
 SHADER = "const unsigned one_data[] = {0x07230203, 0x00010500};"
@@ -54,13 +56,11 @@ def asking_for(tmp_path, name, version):
     return compile_c(tmp_path / "tree/libuser.so", calling("work"), "-shared", "-fPIC", "-nostdlib", *linking(stub))
 
 
-@pytest.mark.long
 def test_conda_forges_ollama_runs_on_a_virtual_cpu_without_avx():
     report = api.audit(packages.conda("ollama", "0.24.0", "cpu_hacd46da_0"), host=HOSTS / "kvm64-a2000.json")
     assert (report.fits, report.cpu_flags, report.problems, report.host_libraries) == (True, ["pni"], [], [])
 
 
-@pytest.mark.long
 def test_conda_forges_llama_needs_a_newer_cxxabi_than_debian_12_has():
     package = packages.conda("llama.cpp", "9222", "cpu_mkl_h261e0c4_0")
     report = api.audit(package, host=host(libstdcxx="3.4.30", vulkan={"devices": []}))
@@ -70,7 +70,6 @@ def test_conda_forges_llama_needs_a_newer_cxxabi_than_debian_12_has():
     assert not any("undefined" in problem for problem in report.problems)
 
 
-@pytest.mark.long
 def test_ik_llamas_quantizer_needs_what_the_libggml_in_its_rpath_needs(tmp_path):
     with zipfile.ZipFile(packages.wheel("ik-llama-cpp-python", "0.1.5")) as wheel:
         wheel.extractall(tmp_path, [name for name in wheel.namelist() if re.match(r"bin/|\w+\.libs/", name)])
@@ -79,7 +78,6 @@ def test_ik_llamas_quantizer_needs_what_the_libggml_in_its_rpath_needs(tmp_path)
     assert re.match(r"\.\./ik_llama_cpp_python.libs/libggml-\w+.so needs avx, avx2", report.problems[0])
 
 
-@pytest.mark.long
 def test_nodes_addon_has_one_problem_in_many_files():
     report = api.audit(packages.npm("@node-llama-cpp/linux-x64", "3.22.3"), host=HOSTS / "kvm64-a2000.json")
     (problem,) = report.problems
@@ -87,7 +85,6 @@ def test_nodes_addon_has_one_problem_in_many_files():
     assert report.fits
 
 
-@pytest.mark.long
 def test_a_published_windows_wheel_is_named_as_such():
     with pytest.raises(api.InputError, match=r"Windows binaries, such as \S+, which are not supported"):
         api.audit(packages.wheel("pywhispercpp", "1.5.1", "win_amd64"))

@@ -13,6 +13,8 @@ from support.tools import compile_c, need, run, vk, vk_json
 from variantkit import api
 from variantkit.oci.layout import Layout
 
+pytestmark = pytest.mark.long
+
 LIBRARY = 'void compute(void) { __asm__("vpaddd %ymm0, %ymm1, %ymm2"); }'
 PROGRAM = "void compute(void); int main(int count, char **words) { if (count > 1) compute(); }"
 

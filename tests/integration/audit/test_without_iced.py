@@ -10,6 +10,8 @@ from support.tools import compile_c, vk, vk_json
 from variantkit.binaries import x86_capstone
 from variantkit.binaries.binary import UNNAMED
 
+pytestmark = pytest.mark.long
+
 iced = pytest.importorskip("iced_x86")
 x86_iced = pytest.importorskip("variantkit.binaries.x86_iced")
 

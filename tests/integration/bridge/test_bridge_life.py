@@ -20,6 +20,8 @@ from support.tools import REPOSITORY, need, run, vk
 
 from variantkit.bridge.messages import SERVICE
 
+pytestmark = pytest.mark.long
+
 LONG_SPEECH = {"text": "a" * 100_000, "params": {"max_new_tokens": "100000"}}
 # Like Go, it starts the backend from a thread that then ends.
 THREADED_PARENT = """

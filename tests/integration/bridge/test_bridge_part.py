@@ -21,6 +21,8 @@ from variantkit.repo.artifacts import read_part
 from variantkit.reporter import SILENT
 from variantkit.system.processes import Outcome
 
+pytestmark = pytest.mark.long
+
 
 def builder(layout, platform="linux/x86_64"):
     return BridgeBuilder(
@@ -65,7 +67,6 @@ def test_it_is_compiled_licensed_and_has_all_that_the_bridge_imports(kept_parts,
     assert ("/grpc/__pycache__/" in log, sources) == (True, [])
 
 
-@pytest.mark.long
 def test_it_has_the_same_bytes_wherever_it_is_made(kept_parts, tmp_path, monkeypatch):
     first = builder(tmp_path / "first").build()
     (tmp_path / "other cache/blobs").mkdir(parents=True)
@@ -77,14 +78,12 @@ def test_it_has_the_same_bytes_wherever_it_is_made(kept_parts, tmp_path, monkeyp
     assert replace(builder(tmp_path / "again"), is_offline=True).build().manifest == first.manifest
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("platform", ["linux/aarch64", "darwin/aarch64"])
 def test_another_platforms_is_made_here_and_passes_the_audit(kept_parts, platform):
     part = builder(kept_parts, platform).build().part
     assert (part.platform, part.requires.cpu_flags) == (platform, ())
 
 
-@pytest.mark.long
 @pytest.mark.usefixtures("kept_parts")
 def test_code_beyond_its_stated_cpu_is_not_packed(tmp_path):
     making = builder(tmp_path / "layout")
@@ -94,7 +93,6 @@ def test_code_beyond_its_stated_cpu_is_not_packed(tmp_path):
         replace(making, definition=definition).build()
 
 
-@pytest.mark.long
 @pytest.mark.usefixtures("kept_parts")
 def test_where_its_python_cannot_run_it_is_made_of_sources(tmp_path, home, monkeypatch):
     """As on musl, where an export for another machine must still work."""

@@ -11,6 +11,8 @@ from support.localai import failure
 from support.registry import wait_for
 from support.tools import need, run, vk
 
+pytestmark = pytest.mark.long
+
 SECOND = 10**9
 
 
@@ -79,7 +81,6 @@ def test_a_stream_of_any_format_adds_up_to_its_result(backend, jfk, tmp_path):
     assert result.segments[0].start < SECOND < 10 * SECOND < result.segments[-1].end < 12 * SECOND
 
 
-@pytest.mark.long
 def test_language_translation_and_prompt_steer_the_text(backend, jfk):
     def text(**fields):
         return backend.call("AudioTranscription", dst=str(jfk), **fields).text
@@ -91,7 +92,6 @@ def test_language_translation_and_prompt_steer_the_text(backend, jfk):
     assert "your country can do for you" in text(language="de", translate=True)
 
 
-@pytest.mark.long
 def test_a_long_stream_leaves_room_for_other_calls_and_stops_when_cancelled(backend, jfk, tmp_path):
     engine = backend.engine()
     slow = backend.begin("AudioTranscriptionStream", dst=repeated(jfk, 200, tmp_path / "long.wav"), language="en")

@@ -22,6 +22,8 @@ from variantkit.reporter import SILENT
 from variantkit.sources.overrides import recipe_changes
 from variantkit.sources.sources import Sources
 
+pytestmark = pytest.mark.long
+
 
 def build(standin, out, *extra, env=None, **options):
     return vk("build", "qwentts", *standin[0], "--quick", "--out", out, *extra, env=standin[1] | (env or {}), **options)
@@ -108,7 +110,6 @@ def test_cpu_all_skips_the_levels_that_the_compiler_lacks(standin, tmp_path):
     )
 
 
-@pytest.mark.long
 def test_a_cross_build_passes_its_self_test_under_emulation(standin, tmp_path):
     need("aarch64-linux-gnu-g++", "qemu-aarch64")
     build(standin, tmp_path / "out", "--platform", "linux/aarch64", "--cpu", "armv8.2_1,armv8.2_i8mm")

@@ -12,6 +12,8 @@ from variantkit.config.project import Project
 from variantkit.model.recipe.tables import CompileHint, hint_options
 from variantkit.sources.native import additions_for
 
+pytestmark = pytest.mark.long
+
 REPORT = """
 #include <cstdio>
 #include "../level.h"
@@ -129,7 +131,7 @@ def test_one_more_program_compiles_only_its_own_files_even_after_a_module(standi
     assert set(re.findall(r"Building \w+ object \S*CMakeFiles/(\S+?)\.dir", log)) <= {"tts-server"}
 
 
-@pytest.mark.parametrize("engine", ["whisper", pytest.param("llama", marks=pytest.mark.long)])
+@pytest.mark.parametrize("engine", ["whisper", "llama"])
 def test_every_built_in_hint_names_a_file_that_no_earlier_one_took(engine):
     source, taken = engines.source_tree(engine), set()
     for hint in Project.load().recipe(engine).compile:

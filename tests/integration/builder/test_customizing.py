@@ -12,6 +12,8 @@ from variantkit.errors import InputError
 from variantkit.home.home import Home
 from variantkit.sources.overrides import other_source
 
+pytestmark = pytest.mark.long
+
 PAGE = """
 [page]
 directory = "page"
@@ -57,7 +59,6 @@ def test_upgrade_keeps_the_source_and_the_options(standin, home, tmp_path):
     assert "Did you mean 'GGML_OPENMP'" in failed.stderr
 
 
-@pytest.mark.long
 def test_a_page_is_built_once_skipped_on_request_and_no_reason_to_fail(standin, home, tmp_path):
     env = standin[1] | {"VARIANTKIT_PASSWORD": "secret"}
     # A new variable gives a new key, which keeps an earlier run's page out of this one.

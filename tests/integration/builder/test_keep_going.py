@@ -4,6 +4,8 @@ import pytest
 from support import engines, rocm_layouts
 from support.tools import vk, vk_json
 
+pytestmark = pytest.mark.long
+
 
 def build(project, parts, out, *extra, **options):
     arguments = ["qwentts", "--project", project, "--parts", parts, "--quick", "--keep-going", "--out", out]

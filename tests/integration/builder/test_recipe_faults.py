@@ -1,7 +1,10 @@
 """What a build tells the author of a recipe, and what an install does without its TLS library."""
 
+import pytest
 from support import engines
 from support.tools import vk, vk_json
+
+pytestmark = pytest.mark.long
 
 
 def project_with(directory, cmake="", head=""):

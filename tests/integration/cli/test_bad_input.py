@@ -13,6 +13,8 @@ from variantkit import api
 from variantkit.config.project import Project
 from variantkit.toolchains.toolchain import Toolchain
 
+pytestmark = pytest.mark.long
+
 NOT_TEXT = os.fsdecode(b"caf\xe9")
 
 

@@ -13,6 +13,8 @@ from support.tools import KEPT, REPOSITORY, need, run
 
 from variantkit.net.package_index import pip_setting
 
+pytestmark = pytest.mark.long
+
 NETWORK = re.compile(r"(?i)(https?|no)_proxy|SSL_CERT_\w+|REQUESTS_CA_BUNDLE|PIP_\w+")
 
 
@@ -45,7 +47,6 @@ def bare(tmp_path_factory):
     return BareMachine(root, env | {"PIP_INDEX_URL": pip_setting("index-url"), "PIP_CERT": pip_setting("cert")})
 
 
-@pytest.mark.long
 def test_install_ends_in_a_transcript(bare, home, best_level):
     without_gpu = {"VK_DRIVER_FILES": os.environ["VK_DRIVER_FILES"], "CUDA_VISIBLE_DEVICES": "-1"}
     refused = bare.variantkit("install", "whisper", "--offline", home=home, status=1, **without_gpu)

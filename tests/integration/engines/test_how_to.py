@@ -16,6 +16,8 @@ from support.tools import need, run
 
 from variantkit import api
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(autouse=True)
 def _in_a_users_folder(whisper_parts, whisper_hub, tmp_path, monkeypatch):  # noqa: ARG001
@@ -50,7 +52,6 @@ def test_a_phone_recording_is_transcribed(tmp_path):
     assert engines.JFK in (tmp_path / "memo.txt").read_text()
 
 
-@pytest.mark.long
 def test_an_openai_client_gets_a_transcript():
     port = free_port()
     server, client = steps("Serving whisper to an OpenAI client", port)

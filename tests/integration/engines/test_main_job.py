@@ -14,6 +14,8 @@ from support import engines
 from support.registry import free_port, wait_for
 from support.tools import BUILD_CACHE, REPOSITORY, compile_c, emulated, need, run, vk, vk_json
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.usefixtures("whisper_parts")
 def test_whisper_installs_from_source_and_transcribes(launcher, best_level):
@@ -27,7 +29,6 @@ def test_whisper_installs_from_source_and_transcribes(launcher, best_level):
     assert "variantkit:" not in done.stderr
 
 
-@pytest.mark.long
 def test_llama_server_answers_a_chat_request(home, hub):
     """With the portable toolchain: llama's many C++ libraries are the hard case for its linked-in runtime."""
     vk("toolchain", "portable", env=BUILD_CACHE)

@@ -11,6 +11,8 @@ from support.tools import compile_c, emulated, in_mount, run, snapshot, vk, vk_j
 
 from variantkit import api
 
+pytestmark = pytest.mark.long
+
 BARE = {"PATH": "/nowhere", "HOME": None, "VARIANTKIT_HOME": None, "VARIANTKIT_CACHE": None}
 
 

@@ -29,6 +29,8 @@ from variantkit.oci.layout import Layout
 from variantkit.oci.spec import INDEX
 from variantkit.repo.index import Release
 
+pytestmark = pytest.mark.long
+
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
 THEIR_SETTINGS = {
     "Env": ["PATH=/bin", "LANG=C.UTF-8", "HOME=/root"],
@@ -111,7 +113,6 @@ def test_a_build_that_cannot_fit_the_base_is_not_started(tmp_path):
     assert not (tmp_path / "cache/sources").exists()
 
 
-@pytest.mark.long
 def test_a_runtime_library_that_only_the_files_name_is_missed(whisper_parts, base_files, tmp_path):
     layout = Layout(tmp_path / "base")
     put_image(layout, "base", base_files, {f"{LIBRARIES}/.wh.libm.so.6": b""}, compression="plain")
@@ -120,7 +121,6 @@ def test_a_runtime_library_that_only_the_files_name_is_missed(whisper_parts, bas
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.long
 def test_a_base_from_umoci_with_links_for_opt_and_home_keeps_them(whisper_parts, base_files, tmp_path):
     need("umoci")
     put_image(Layout(tmp_path / "files"), "files", base_files | {"opt": Link("var/opt"), "home": Link("/var/home")})
@@ -138,7 +138,6 @@ def test_a_base_from_umoci_with_links_for_opt_and_home_keeps_them(whisper_parts,
     assert "already has /opt/variantkit" in vk(*again, status=2).stderr
 
 
-@pytest.mark.long
 def test_engines_share_their_vendor_layers_and_a_lacking_loader_is_a_warning(release, base, tmp_path):
     vendor = compile_c(tmp_path / "libcublas.so.12", "int cublas;", "-shared", "-Wl,-soname,libcublas.so.12")
     code = releases.embedding(".nv_fatbin", releases.cuda_fatbin(tmp_path, "sm_75"))
@@ -174,7 +173,6 @@ def test_engines_share_their_vendor_layers_and_a_lacking_loader_is_a_warning(rel
     assert "loaded CUDA backend" in in_container(bundle, entrypoint=with_card, mounted=tmp_path / "driver").text
 
 
-@pytest.mark.long
 def test_a_registry_serves_the_base_and_gets_each_blob_once(
     whisper_parts, base_files, registry, repository, quay, tmp_path
 ):
@@ -207,7 +205,6 @@ def test_a_registry_serves_the_base_and_gets_each_blob_once(
     assert "usage" in in_container(unpacked(tmp_path / "pulled", "a", tmp_path / "bundle"), "--help").text
 
 
-@pytest.mark.long
 def test_the_password_for_the_destination_goes_to_no_other_registry(whisper_parts, base, repository, quay):
     vk("mirror", f"oci:{whisper_parts}", quay.ref)
     quay.tokens.clear()
@@ -217,7 +214,6 @@ def test_the_password_for_the_destination_goes_to_no_other_registry(whisper_part
     assert not quay.logins
 
 
-@pytest.mark.long
 def test_an_image_beside_releases_troubles_no_command(release, base, tmp_path):
     before = snapshot(release.layout.root)
     assert "kept for them" in vk(*exporting(release.ref, base, release.ref), "--force", status=2).stderr

@@ -15,6 +15,8 @@ from support.tools import BUILD_CACHE, compile_c, emulated, in_mount, need, run,
 from variantkit import api
 from variantkit.config.project import Project
 
+pytestmark = pytest.mark.long
+
 BARE = {"PATH": "/nowhere", "HOME": None, "VARIANTKIT_HOME": None, "VARIANTKIT_CACHE": None}
 LOCALES = dict.fromkeys(("LANG", "LC_ALL", "LC_CTYPE"))
 NANOSECONDS = 10**9
@@ -70,7 +72,6 @@ def short_sighted(model, positions, target):
     return target
 
 
-@pytest.mark.long
 def test_the_same_folder_transcribes_as_denverton(whisper, jfk, tmp_path):
     with wave.open(str(jfk)) as whole, wave.open(str(tmp_path / "start.wav"), "wb") as start:
         start.setparams(whole.getparams())
@@ -87,7 +88,6 @@ def test_the_same_folder_transcribes_as_denverton(whisper, jfk, tmp_path):
     assert all(name.startswith("qemu-x86_64") for name in emulators)
 
 
-@pytest.mark.long
 def test_a_moved_llama_folder_streams_an_answer_with_no_python(tmp_path, best_level):
     folder = exported_and_moved(tmp_path, "llama", "--toolchain", "portable", "--cpu", best_level, "--no-page")
     question = {
@@ -103,7 +103,6 @@ def test_a_moved_llama_folder_streams_an_answer_with_no_python(tmp_path, best_le
     assert json.loads((folder / "metadata.json").read_text())["alias"] == "llama-cpp"
 
 
-@pytest.mark.long
 def test_a_moved_folder_of_the_stand_in_speaks(standin, tmp_path):
     folder = exported_and_moved(tmp_path, "qwentts", *standin[0], "--cpu", "x64", "--gpu", "none", env=standin[1])
     for name in ("talker.gguf", "tokenizer.gguf"):
@@ -201,7 +200,6 @@ def test_a_host_that_could_not_start_the_bridge_is_refused(whisper_parts, tmp_pa
     assert "its bridge needs pni" in refusal.stderr
 
 
-@pytest.mark.long
 def test_a_pushed_image_unpacks_to_the_same_backend_and_has_a_gallery_entry(
     whisper, whisper_parts, registry, repository, weightless, tmp_path
 ):
@@ -226,7 +224,6 @@ def test_a_pushed_image_unpacks_to_the_same_backend_and_has_a_gallery_entry(
     assert again["gallery_entry"]["alias"] == "whisper"
 
 
-@pytest.mark.long
 def test_a_gpu_backend_has_its_vendors_layer_and_tells_of_a_lost_card(release, weightless, tmp_path):
     need("skopeo")
     vendor = compile_c(tmp_path / "libcublas.so.12", "int cublas;", "-shared", "-Wl,-soname,libcublas.so.12")

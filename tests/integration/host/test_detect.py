@@ -14,6 +14,8 @@ from support.tools import REPOSITORY, emulated, run, shared, unavailable, vk, vk
 from variantkit import api
 from variantkit.model.spelling import KNOWN_FLAGS
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def driver(tmp_path_factory):

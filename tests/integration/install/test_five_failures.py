@@ -12,6 +12,8 @@ from support.tools import compile_c, emulated, run, snapshot, vk, vk_json
 
 from variantkit.model.release.part import Requirements
 
+pytestmark = pytest.mark.long
+
 VENDOR_AVX = '__attribute__((constructor)) void rocblas_initialize(void) { __asm__("vzeroupper"); }'
 # So that other tests cannot stall a timed CPU's threads against each other.
 ONE_CORE = partial(os.sched_setaffinity, 0, [min(os.sched_getaffinity(0))])

@@ -17,6 +17,8 @@ from variantkit.oci.cosign import Signer
 from variantkit.oci.layout import Layout
 from variantkit.system.processes import run
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def small(release):

@@ -14,6 +14,8 @@ from support.tools import REPOSITORY, in_mount, run, vk, vk_json
 from variantkit import api
 from variantkit.oci.spec import Manifest, decode
 
+pytestmark = pytest.mark.long
+
 
 def install(release, *extra, **options):
     return vk("install", "whisper", "--from", release.ref, *extra, **options)

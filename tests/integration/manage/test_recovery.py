@@ -14,6 +14,8 @@ from variantkit.cli.app import app
 from variantkit.errors import VariantkitError, explaining_os_errors
 from variantkit.home.home import Home
 
+pytestmark = pytest.mark.long
+
 VARIANTKIT = [sys.executable, "-m", "variantkit"]
 ENGINE = "engines/whisper"
 

@@ -8,6 +8,8 @@ import pytest
 from support import engines, releases
 from support.tools import run, vk, vk_json
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def qwentts(standin, tmp_path):

@@ -11,6 +11,8 @@ from variantkit import api
 from variantkit.reporter import Reporter
 from variantkit.system.files import locked
 
+pytestmark = pytest.mark.long
+
 NOTES = ("notes.txt", ".notes.tmp", ".tmp-my_notes", ".notes.202612291200.tmp")
 
 

@@ -16,6 +16,8 @@ from support.embedding import compile_against, documented
 from support.hosts import host_file, rocm
 from support.tools import compile_c, need, run, vk, vk_json
 
+pytestmark = pytest.mark.long
+
 NO_SEARCH_PATH = {"LD_LIBRARY_PATH": None}
 REPORTER = """
 #include <stdio.h>

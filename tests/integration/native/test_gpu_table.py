@@ -21,6 +21,8 @@ from variantkit.runtimes.vulkan.devices import DRIVERS
 from variantkit.select import GpuSelector
 from variantkit.sources.native import NATIVE_SOURCES
 
+pytestmark = pytest.mark.long
+
 PROJECT = Project.load()
 VARIANTS = PROJECT.variants
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"

@@ -12,6 +12,8 @@ from support.tools import run
 
 from variantkit.sources.native import NATIVE_SOURCES, additions_for
 
+pytestmark = pytest.mark.long
+
 PROJECT = """cmake_minimum_required(VERSION 3.14)
 project(engine C CXX)
 add_subdirectory(ggml)
@@ -71,7 +73,7 @@ def engine(tmp_path_factory):
     return Engine(tmp_path_factory.mktemp("hooks") / "source", "whisper")
 
 
-@pytest.mark.parametrize("name", ["whisper", pytest.param("llama", marks=pytest.mark.long)])
+@pytest.mark.parametrize("name", ["whisper", "llama"])
 def test_everything_fits_the_pinned_ggml(engine, tmp_path, name):
     pinned = engine if name == "whisper" else Engine(tmp_path / "source", name)
     assert [line for kind in ("core", "cpu", "vulkan") for line in left_out(pinned.configure(kind))] == []

@@ -10,9 +10,11 @@ from support.tools import BUILD_CACHE, vk
 from variantkit.config.project import Project
 from variantkit.host.detect import detect
 
+pytestmark = pytest.mark.long
+
 # Each of these takes another path through the kernels.
 RARER_LEVELS = ("ivybridge", "haswell", "alderlake", "skylakex", "cascadelake")
-LEVELS = ["x64", "sse42", "sandybridge", "best", *(pytest.param(name, marks=pytest.mark.long) for name in RARER_LEVELS)]
+LEVELS = ["x64", "sse42", "sandybridge", "best", *RARER_LEVELS]
 
 
 @pytest.fixture(scope="module", params=LEVELS)

@@ -7,6 +7,8 @@ import sys
 import pytest
 from support.tools import compile_c, emulated, run
 
+pytestmark = pytest.mark.long
+
 GELU_BEFORE_AND_AFTER_A_GRAPH = """
 import ctypes, json, struct, sys
 

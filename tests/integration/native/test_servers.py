@@ -11,6 +11,8 @@ from support.tools import need, run, vk
 
 from variantkit.model.recipe.tables import CHECKED_SERVERS
 
+pytestmark = pytest.mark.long
+
 EMBEDDED = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Mode": "no-cors"}
 BRIEFLY = {"audio_ctx": "16", "duration": "200", "temperature_inc": "0", "best_of": "1", "beam_size": "1"}
 

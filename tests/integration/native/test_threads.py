@@ -9,6 +9,8 @@ from support.cgroups import in_cgroup, sixteen_cpus, v1, v2
 from support.embedding import compile_against
 from support.tools import compile_c, need, run, vk
 
+pytestmark = pytest.mark.long
+
 EMBEDDER = """
 #include <stdio.h>
 #include <unistd.h>

@@ -16,6 +16,8 @@ from variantkit.reporter import SILENT
 from variantkit.sources.native import additions_for
 from variantkit.toolchains.openssl import FOLDER, TlsSource
 
+pytestmark = pytest.mark.long
+
 VARIANTS = Project.load().variants
 PROJECT = """cmake_minimum_required(VERSION 3.14)
 project(client C)

@@ -27,6 +27,8 @@ from variantkit.repo.artifacts import read_part
 from variantkit.system.files import locked
 from variantkit.system.stopping import sleep
 
+pytestmark = pytest.mark.long
+
 CONTENT = bytes(20 * PIECE_BYTES)
 BLOB = Descriptor.of(CONTENT, LAYER)
 

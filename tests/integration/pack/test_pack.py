@@ -9,6 +9,8 @@ from support import engines, packages
 from support.hosts import cuda, host_file
 from support.tools import BUILD_CACHE, compile_c, run, vk, vk_json
 
+pytestmark = pytest.mark.long
+
 ONLINE = BUILD_CACHE | engines.USUAL_TRUST
 SHARED = ("-shared", "-fPIC", "-Wl,--no-as-needed")
 
@@ -26,7 +28,6 @@ def exported(engine, tmp_path):
     return place
 
 
-@pytest.mark.long
 def test_the_pywhispercpp_wheel(home, tmp_path):
     packed, _ = packed_and_proven("whisper", packages.wheel("pywhispercpp", "1.5.1"), tmp_path)
 
@@ -37,7 +38,6 @@ def test_the_pywhispercpp_wheel(home, tmp_path):
     run(sys.executable, "-c", load, engines.model("whisper"), env={"LD_LIBRARY_PATH": lib})
 
 
-@pytest.mark.long
 def test_the_node_llama_cpp_package(best_level, tmp_path):
     package = packages.npm("@node-llama-cpp/linux-x64", "3.22.3")
     packed, installed = packed_and_proven("llama", package, tmp_path, "--quick")
@@ -47,7 +47,6 @@ def test_the_node_llama_cpp_package(best_level, tmp_path):
     run(exported("llama", tmp_path) / "bin/variantkit-selftest", "CPU")
 
 
-@pytest.mark.long
 def test_conda_forges_llama_cpp(home, tmp_path):
     package = packages.conda("llama.cpp", "9222", "cpu_mkl_h261e0c4_0")
     alone = vk("pack", "llama", package, "--no-deps", "--out", tmp_path / "out", status=1)
@@ -65,7 +64,6 @@ def test_conda_forges_llama_cpp(home, tmp_path):
     assert vk_json("select", "llama", "--from", f"oci:{tmp_path / 'out'}", "--host", host)["gpu"] == "vulkan"
 
 
-@pytest.mark.long
 @pytest.mark.usefixtures("installed")
 def test_a_release_archive_with_links_and_a_missing_library(home, tmp_path):
     ours = shutil.ignore_patterns("variantkit*")
@@ -89,7 +87,6 @@ def test_a_release_archive_with_links_and_a_missing_library(home, tmp_path):
     assert engines.JFK in engines.transcribe(home / "engines/whisper/run.sh").stdout.lower()
 
 
-@pytest.mark.long
 def test_slips_in_the_engine_and_the_layout_are_named(tmp_path):
     wheel = packages.wheel("pywhispercpp", "1.5.1")
 

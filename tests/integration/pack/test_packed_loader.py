@@ -24,6 +24,8 @@ from variantkit.model.install.record import Launch
 from variantkit.pack.loader import PrebuiltLoader
 from variantkit.reporter import SILENT
 
+pytestmark = pytest.mark.long
+
 SHARED = ("-shared", "-fPIC", "-Wl,--no-as-needed")
 GGML = "libggml-0123abcd.so.0"
 ENGINE = """#include <stdio.h>

@@ -8,6 +8,8 @@ from support.tools import vk, vk_json
 
 from variantkit.config.project import Project
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def history(tmp_path):

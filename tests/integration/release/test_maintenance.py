@@ -14,6 +14,8 @@ from variantkit.oci.connect import open_repository
 from variantkit.oci.spec import INDEX, MANIFEST
 from variantkit.repo.index import find_release
 
+pytestmark = pytest.mark.long
+
 NOBODY = {"VARIANTKIT_USERNAME": None, "VARIANTKIT_PASSWORD": None}
 
 

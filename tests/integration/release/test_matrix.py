@@ -12,6 +12,8 @@ from variantkit.oci.layout import Layout
 from variantkit.parts.packer import add_to_release
 from variantkit.release.ci.matrix_table import release_parts
 
+pytestmark = pytest.mark.long
+
 MATRIX = '[matrix]\nengines = ["whisper", "llama"]\nplatforms = ["linux/x86_64"]\ncpu = ["sse42"]\ngpu = []\n'
 
 

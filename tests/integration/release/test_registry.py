@@ -21,6 +21,8 @@ from variantkit.repo.artifacts import read_part
 from variantkit.repo.index import find_release
 from variantkit.repo.lookup import resolve
 
+pytestmark = pytest.mark.long
+
 LAYER_GET = "GET /storage/.*{}"
 
 

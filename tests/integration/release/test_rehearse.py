@@ -18,6 +18,8 @@ from variantkit.errors import BuildError
 from variantkit.install.built_parts import cache_builders
 from variantkit.reporter import SILENT
 
+pytestmark = pytest.mark.long
+
 AVX512_WITH_F = ("avx512cd", "avx512vl", "avx512dq", "avx512bw")
 X86 = ["--platform", "linux/x86_64"]
 TOOLCHAIN = """
@@ -110,7 +112,6 @@ def test_a_header_that_is_missing_outside_the_sample_fails(project):
     assert "not_in_the_toolkit.h" in job["reason"]
 
 
-@pytest.mark.long
 def test_a_build_names_the_header_that_its_toolkit_lacks(project):
     append(project / "engine/ggml/include/ggml.h", "#include <not_in_the_toolkit.h>")
     done = vk("build", "own", "--project", project, "--parts", "cuda12-sm75", "--out", project / "out", status=1)
@@ -136,7 +137,6 @@ def test_packages_are_solved_for_the_runners_platform(project):
     assert vk_json(*arguments, env=env)["jobs"][0]["passed_steps"] == ["solve"]
 
 
-@pytest.mark.long
 def test_a_sample_goes_through_the_gate(project):
     (job,) = rehearse(project, *X86, "--gpu", "cuda", status=0).values()
     assert job["passed_steps"] == ["install", "vendor files", "configure", "headers", "sample cuda12-sm75"]

@@ -18,6 +18,8 @@ from variantkit.release.sbom.storage import SBOM, copy_sbom, find_sbom, lacks_sb
 from variantkit.repo.signatures import Attachment, write_attachment
 from variantkit.repo.status import StatusRecord, signed_status, write_status
 
+pytestmark = pytest.mark.long
+
 RUN = {"SERVER_URL": "https://ci.example", "REPOSITORY": "o/r", "RUN_ID": "7", "RUN_ATTEMPT": "1", "SHA": "c" * 40}
 
 

@@ -29,6 +29,8 @@ from variantkit.repo.index import Release, find_release
 from variantkit.repo.signature_policy import SignaturePolicy
 from variantkit.reporter import SILENT
 
+pytestmark = pytest.mark.long
+
 KEYLESS = Signer(None)
 
 

@@ -15,6 +15,8 @@ from variantkit.oci.spec import INDEX, Index
 from variantkit.release.prune import Retention, prune
 from variantkit.reporter import SILENT
 
+pytestmark = pytest.mark.long
+
 LIST = "GET .*/tags/list"
 TAGS = list("abcdefg")
 FIRST, SECOND, LAST = 1, 2, 3

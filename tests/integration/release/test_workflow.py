@@ -17,6 +17,8 @@ from variantkit.model.install.settings import Settings
 from variantkit.oci.connect import open_repository
 from variantkit.repo.index import find_release
 
+pytestmark = pytest.mark.long
+
 SMALL_MATRIX = '[matrix]\nplatforms = ["linux/x86_64"]\ngpu = []\n'
 LOGIN = {"REGISTRY_USERNAME": USER, "REGISTRY_PASSWORD": PASSWORD}
 JOBS = ("plan", "build", "release", "verify", "promote")
@@ -63,7 +65,6 @@ def quay(registry, github):
         yield running
 
 
-@pytest.mark.long
 @pytest.mark.usefixtures("quay")
 def test_users_get_a_release_only_once_it_is_verified(github, tmp_path):
     project, reference = engines.standin_project(github.project), github.variables["REGISTRY"]

@@ -8,6 +8,8 @@ from support import engines, releases, toolkits
 from support.hosts import amd_machine, cuda, host_file, rocm
 from support.tools import compile_c, in_mount, need, run, vk, vk_json
 
+pytestmark = pytest.mark.long
+
 PARTS = "cuda12-sm75,cuda12-ptx,rocm-gfx1030,vulkan"
 
 
@@ -156,7 +158,6 @@ def test_a_runtime_that_only_data_names_is_not_built_and_stops_nothing_else(stan
     assert vk_json("select", "qwentts", "--project", project, env=standin[1])["gpu"] == "none"
 
 
-@pytest.mark.long
 def test_an_export_from_source_builds_the_named_parts_with_no_device(building, tmp_path):
     (engine, *project, _), env = building
     wanted = ["--toolchain", "host", "--cpu", "x64", "--gpu", "cuda12-sm75,rocm-gfx1030"]

@@ -16,6 +16,8 @@ from variantkit.errors import BuildError
 from variantkit.runtimes import support_for
 from variantkit.runtimes.support import Toolkit
 
+pytestmark = pytest.mark.long
+
 VARIANTS = Project.load().variants
 POLICY = VARIANTS.runtimes["rocm"]
 CLASSIC_LIBRARIES = {"libamd_comgr.so.3", "libamdhip64.so.6", "librocblas.so.4", "libhipblas.so.2"}

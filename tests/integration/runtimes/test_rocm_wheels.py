@@ -11,6 +11,8 @@ from support.tools import run, vk, vk_json
 
 from variantkit.config.project import Project
 
+pytestmark = pytest.mark.long
+
 INDEX = "VARIANTKIT_VENDOR_INDEX"
 
 

@@ -7,6 +7,8 @@ from support.tools import BUILD_CACHE, KEPT, compile_c, run, vk, vk_json
 
 from variantkit.selftest.operators import self_test
 
+pytestmark = pytest.mark.long
+
 ARC = {"devices": [{"name": "Arc A770"}]}
 
 

@@ -4,6 +4,8 @@ import pytest
 from support import faults
 from support.tools import REPOSITORY
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def machine(whisper, best_level, tmp_path_factory):

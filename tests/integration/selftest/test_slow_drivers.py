@@ -2,6 +2,8 @@ import pytest
 
 from variantkit.selftest.operators import self_test
 
+pytestmark = pytest.mark.long
+
 # A self-test of three cases. Its first run stalls after one of them, and later runs after $LATER.
 SCRIPT = r"""#!/bin/sh
 echo run >> "$0.runs"

@@ -21,6 +21,8 @@ from support.tools import vk
 from variantkit import api
 from variantkit.net.http import PIECE_BYTES
 
+pytestmark = pytest.mark.long
+
 NAME, MODEL = "me/m/model.gguf", "hf:me/m/model.gguf"
 BIG = random.Random(0).randbytes(5 * PIECE_BYTES + 7)
 A, B = "a" * 40, "b" * 40
