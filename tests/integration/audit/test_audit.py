@@ -14,6 +14,8 @@ from variantkit import api
 from variantkit.audit.tree import read_binaries
 from variantkit.errors import CorruptError
 
+pytestmark = pytest.mark.long
+
 
 def library(path, body="", *flags, extra="", compiler="cc"):
     source = f'void work(void) {{ __asm__("{body}"); }}\n{extra}'

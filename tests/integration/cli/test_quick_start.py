@@ -9,6 +9,8 @@ import pytest
 from support import releases
 from support.tools import run
 
+pytestmark = pytest.mark.long
+
 QUICK = "from variantkit.cli.main import main; main()"
 FULL = "from variantkit.cli import main; main.run_reporting_errors(main._parse_and_run)"
 # An editable install imports more to find the package.

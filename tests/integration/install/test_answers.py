@@ -14,6 +14,8 @@ from variantkit.install.options import InstallOptions
 from variantkit.model.release.part import Requirements
 from variantkit.reporter import SILENT
 
+pytestmark = pytest.mark.long
+
 # A module that passes the self-test. In whisper-cli, it prints STANDIN_SAYS in place of the transcript.
 WRONG_ANSWER = """
 #include <errno.h>

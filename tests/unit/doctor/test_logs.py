@@ -187,6 +187,7 @@ def test_a_pattern_is_found_wherever_the_reads_divide_it(shift):
     assert finding.evidence == ["line 1: version `GLIBC_2.38' not found"]
 
 
+@pytest.mark.long
 def test_memory_does_not_grow_with_the_log():
     def peak(megabytes):
         stream = io.BytesIO((b"\xff " + b"1234567" * 50) * (megabytes * CHUNK // 352) + b" SIGILL")

@@ -20,6 +20,10 @@ def test_only_these_files_name_a_runtime():
     outside = [path.relative_to(SOURCE) for path in SOURCE.rglob("*.py") if "runtimes" not in path.parts]
     assert {str(path) for path in outside if named.search((SOURCE / path).read_text())} == {
         "audit/report.py",
+        # These give examples in their help.
+        "api/new_installs.py",
+        "api/results.py",
+        "cli/commands/build.py",
         "cli/options.py",
         # These read what other programs wrote: crash logs, and a base image's variables.
         "doctor/crashes/calculations.py",
