@@ -64,7 +64,8 @@ def docker_registry(directory):
     port, key, certificate = free_port(), directory / "key.pem", directory / "certificate.pem"
     subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
     run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate, *subject)
-    run("htpasswd", "-Bbc", directory / "htpasswd", USER, PASSWORD)
+    # The least cost, since the registry hashes the password at every request.
+    run("htpasswd", "-Bbc", "-C", "4", directory / "htpasswd", USER, PASSWORD)
     config = {
         "version": "0.1",
         "log": {"level": "error", "accesslog": {"disabled": True}},

@@ -110,7 +110,8 @@ Models = Annotated[
     typer.Option(
         "--model",
         metavar="MODEL",
-        help=f"Also run this model, and check its answer. {MODEL_IS} An install remembers it, until --model none.",
+        help=f"Also run this model, and check its answer. {MODEL_IS} "
+        "Later installs and upgrades use it too, until --model none.",
     ),
 ]
 AllowSoftware = Annotated[

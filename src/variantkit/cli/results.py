@@ -95,7 +95,7 @@ def show_freed(freed: "Freed", as_json: bool) -> None:
     if freed.cache_in_use:
         show("Kept the cache, which another variantkit is using; run this again when that has ended")
     for path in freed.left[:_LEFT_SHOWN]:
-        show(f"Left {path}, which variantkit did not make")
+        show(f"Left {path}, as it is or holds a file that variantkit did not make")
     if len(freed.left) > _LEFT_SHOWN:
         show(f"Left {len(freed.left) - _LEFT_SHOWN} more; --json lists them")
     show(f"Freed {size(freed.bytes)}")

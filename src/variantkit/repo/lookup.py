@@ -71,10 +71,14 @@ def _only_yanked(repository: Repository, catalog: Catalog, release: str, asked: 
     """`asked` is the version or the channel that has no other release."""
     engine, head = catalog.engine, catalog.head()
     record = find_yank(repository, engine, release, Trust())
-    advice = f"`variantkit install {engine}@{STABLE}` gets {head}." if head else "Wait for a new release."
+    advice = (
+        f"`variantkit install {engine}@{STABLE}` gets {head}."
+        if head
+        else "Wait for a new release, or use --from source."
+    )
     return NotFoundError(
         f"{engine} {release} is yanked, and {engine}@{asked} has no other release: {record and record.reason}",
-        f"{advice} To get the yanked one anyway, give its revision too: {engine}@{release}",
+        f"{advice} To install or show the yanked one, give its revision too: {engine}@{release}",
     )
 
 

@@ -193,5 +193,5 @@ class HubClient:
         if status == HTTPStatus.NOT_FOUND:
             hint = suggest(file.path, self._files_beside(file)) or "Check the name."
             return InputError(f"{repository} has no file {file.path}.", hint)
-        hint = f"Check the name and your token: {_LOG_IN}." if status in _REFUSED else _CHECK_NETWORK
-        return RegistryError(message, hint)
+        hint = f"Check the name and your token: {_LOG_IN}. Or give --model a file."
+        return InputError(message, hint) if status in _REFUSED else RegistryError(message, _CHECK_NETWORK)

@@ -50,7 +50,7 @@ def test_a_home_that_was_the_users_folder_keeps_its_files(release, home):
 
     assert mine <= files_in(home)
     for name in ("tmp/notes.txt", "store/notes.txt", "engines/diesel/notes.txt"):
-        assert f"Left {home / name}, which variantkit did not make" in left
+        assert f"Left {home / name}, as it is or holds a file" in left
     assert [each["engine"] for each in vk_json("list")["installed"]] == ["whisper"]
     vk("remove", "diesel", status=2)
 

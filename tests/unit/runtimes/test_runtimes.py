@@ -1,6 +1,7 @@
 """A runtime lives in its folder, and adding one disturbs nothing else."""
 
 import re
+import tomllib
 from dataclasses import replace
 
 import pytest
@@ -38,6 +39,7 @@ def test_each_runtime_has_its_folder_its_data_and_its_field():
     folders = {path.parent.name for path in SOURCE.glob("runtimes/*/__init__.py")}
     assert folders == set(RUNTIMES) == PROJECT.variants.runtimes.keys()
     assert folders <= Host.model_fields.keys()
+    assert folders == tomllib.loads((SOURCE / "launcher/drivers.toml").read_text()).keys()
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

@@ -29,14 +29,17 @@ def command(
                 ", ".join(each["gpu_parts"]) or "none",
                 size(each["bytes"]),
                 ("live" if each["proven"] else "live, untested") if each["live"] else "kept",
+                each["from"],
             )
             for each in installed
         ]
-        show_table([("INSTALLED", "RELEASE", "CPU", "GPU", "SIZE", "STATE"), *rows])
+        show_table([("INSTALLED", "RELEASE", "CPU", "GPU", "SIZE", "STATE", "FROM"), *rows])
         for each in (each for each in installed if each["yanked"]):
             show(f"{each['engine']} {each['version']}-{each['revision']} is yanked: {one_line(each['yanked'])}")
             if each["live"]:
                 show(f"  To leave it: variantkit upgrade {each['engine']}")
+            else:
+                show("  That is a kept install, which only `rollback` would use.")
         show()
     offers = [
         (
