@@ -9,7 +9,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-OPT_IN = {"long": "--long", "gpu_compile": "--gpu-compile", "example": "--example", "backend_ops": "--backend-ops"}
+OPT_IN = {name: f"--{name.replace('_', '-')}" for name in ("long", "builds", "gpu_compile", "example", "backend_ops")}
 
 
 def pytest_addoption(parser):
@@ -18,10 +18,11 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """A test's nearest mark decides. Naming its file on the command line counts as --long."""
+    """A mark other than `long` decides alone. Naming a test's file on the command line counts as --long."""
     named = {Path(argument.partition("::")[0]).resolve() for argument in config.args}
     for item in items:
-        marker = next((each.name for each in item.iter_markers() if each.name in OPT_IN), None)
+        marks = [each.name for each in item.iter_markers() if each.name in OPT_IN]
+        marker = min(marks, key=lambda name: name == "long", default=None)
         if marker and not config.getoption(OPT_IN[marker]) and not (marker == "long" and item.path in named):
             item.add_marker(pytest.mark.skip(reason=f"opt in with {OPT_IN[marker]}"))
 

@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 3 * * *"
 
 permissions:
   contents: read
@@ -11,7 +13,7 @@ permissions:
 jobs:
   tests:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 120
     container:
       image: python:3.11-bookworm
       options: --privileged # some tests mount full, noexec and read-only file systems
@@ -23,6 +25,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: |
           git config --global --add safe.directory "$PWD"
-          bash .ci/run
+          bash .ci/run ${BUILDS:+--builds}
         env:
+          BUILDS: ${{ github.event_name == 'schedule' && 'yes' || '' }}
           VARIANTKIT_TEST_WITHOUT_SHARED: "1" # the public host captures are not in the repository

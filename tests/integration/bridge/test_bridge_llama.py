@@ -12,7 +12,7 @@ from support.localai import failure
 from support.registry import wait_for
 from support.tools import BUILD_CACHE, vk
 
-pytestmark = pytest.mark.long
+pytestmark = pytest.mark.builds
 FRANCE = "The capital of France is"
 ENDLESS = {"Prompt": "Once upon a time", "IgnoreEOS": True, "Tokens": 8000}
 CITY = {"type": "object", "properties": {"city": {"$ref": "#/$defs/city"}}, "required": ["city"]}

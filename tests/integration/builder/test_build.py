@@ -97,6 +97,7 @@ def test_a_toolkit_that_cannot_target_the_card_is_refused(tmp_path):
     assert "(CUDA 13.0.1) cannot target this GPU" in refused.stderr
 
 
+@pytest.mark.builds
 def test_cpu_all_skips_the_levels_that_the_compiler_lacks(standin, tmp_path):
     compiler = tmp_path / "old-cc"
     compiler.write_text('#!/bin/sh\ncase "$*" in *-msse4.2*) exit 1 ;; esac\nexec cc "$@"\n')
@@ -110,6 +111,7 @@ def test_cpu_all_skips_the_levels_that_the_compiler_lacks(standin, tmp_path):
     )
 
 
+@pytest.mark.builds
 def test_a_cross_build_passes_its_self_test_under_emulation(standin, tmp_path):
     need("aarch64-linux-gnu-g++", "qemu-aarch64")
     build(standin, tmp_path / "out", "--platform", "linux/aarch64", "--cpu", "armv8.2_1,armv8.2_i8mm")

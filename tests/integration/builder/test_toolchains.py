@@ -189,6 +189,7 @@ def test_a_package_that_is_not_what_the_channel_lists_is_refused(project, channe
     assert not list(tmp_path.glob("cache/**/fetched-*"))
 
 
+@pytest.mark.builds
 def test_only_the_level_that_an_old_compiler_cannot_build_takes_a_fetched_one(project, channel, tmp_path):
     """The stand-in engine's core and baseline come from a compiler that knows no AVX."""
     old = tmp_path / "old/cc"
@@ -205,6 +206,7 @@ def test_only_the_level_that_an_old_compiler_cannot_build_takes_a_fetched_one(pr
     assert re.search("cpu +haswell", done.stdout)
 
 
+@pytest.mark.builds
 def test_under_auto_a_route_that_fails_gives_way_to_the_next_runtime(project, channel, standin, nvcc, tmp_path):
     need("glslc")
     (project / "variants.toml").write_text('[runtimes.vulkan]\noldest_toolkit = "239"\nstep_megabytes = 0\n')
@@ -218,6 +220,7 @@ def test_under_auto_a_route_that_fails_gives_way_to_the_next_runtime(project, ch
     assert "not-in-the-channel" in vk(*install, "--gpu", "cuda", env=env, status=1).stderr
 
 
+@pytest.mark.builds
 def test_a_host_with_older_libraries_gets_the_portable_toolchain(standin, tmp_path):
     host = host_file(tmp_path / "host.json", libc={"family": "glibc", "version": "2.28"})
     done = vk("install", "qwentts", *standin[0], "--cpu", "x64", "--host", host, env=standin[1])

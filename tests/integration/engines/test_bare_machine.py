@@ -13,7 +13,7 @@ from support.tools import KEPT, REPOSITORY, need, run
 
 from variantkit.net.package_index import pip_setting
 
-pytestmark = pytest.mark.long
+pytestmark = pytest.mark.builds
 
 NETWORK = re.compile(r"(?i)(https?|no)_proxy|SSL_CERT_\w+|REQUESTS_CA_BUNDLE|PIP_\w+")
 

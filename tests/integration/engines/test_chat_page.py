@@ -14,7 +14,7 @@ from support import engines
 from support.registry import free_port, wait_for
 from support.tools import BUILD_CACHE, need, vk_json
 
-pytestmark = pytest.mark.long
+pytestmark = pytest.mark.builds
 WITHOUT_NETWORK = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 

@@ -10,7 +10,7 @@ from support.cgroups import in_cgroup, sixteen_cpus
 from support.embedding import compile_against
 from support.tools import BUILD_CACHE, run, vk
 
-pytestmark = pytest.mark.long
+pytestmark = pytest.mark.builds
 
 ONE_CPU = {"cpu.max": "150000 100000"}
 EMBEDDER = """

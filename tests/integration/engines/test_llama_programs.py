@@ -18,7 +18,7 @@ from support.tools import REPOSITORY as CHECKOUT
 
 from variantkit.config.project import Project
 
-pytestmark = pytest.mark.long
+pytestmark = pytest.mark.builds
 QUESTION = ["-p", "The capital of France is", "-n", "4", "-c", "256", "-t", "2", "--temp", "0", "-no-cnv"]
 
 

@@ -29,6 +29,7 @@ def test_whisper_installs_from_source_and_transcribes(launcher, best_level):
     assert "variantkit:" not in done.stderr
 
 
+@pytest.mark.builds
 def test_llama_server_answers_a_chat_request(home, hub):
     """With the portable toolchain: llama's many C++ libraries are the hard case for its linked-in runtime."""
     vk("toolchain", "portable", env=BUILD_CACHE)

@@ -88,6 +88,7 @@ def test_the_same_folder_transcribes_as_denverton(whisper, jfk, tmp_path):
     assert all(name.startswith("qemu-x86_64") for name in emulators)
 
 
+@pytest.mark.builds
 def test_a_moved_llama_folder_streams_an_answer_with_no_python(tmp_path, best_level):
     folder = exported_and_moved(tmp_path, "llama", "--toolchain", "portable", "--cpu", best_level, "--no-page")
     question = {

@@ -13,8 +13,9 @@ from variantkit.host.detect import detect
 pytestmark = pytest.mark.long
 
 # Each of these takes another path through the kernels.
-RARER_LEVELS = ("ivybridge", "haswell", "alderlake", "skylakex", "cascadelake")
-LEVELS = ["x64", "sse42", "sandybridge", "best", *RARER_LEVELS]
+RARER_LEVELS = ("ivybridge", "alderlake", "skylakex", "cascadelake")
+LEVELS = ["x64", "sse42", "sandybridge", "haswell", "best"]
+LEVELS += [pytest.param(level, marks=pytest.mark.builds) for level in RARER_LEVELS]
 
 
 @pytest.fixture(scope="module", params=LEVELS)

@@ -47,6 +47,7 @@ def test_the_node_llama_cpp_package(best_level, tmp_path):
     run(exported("llama", tmp_path) / "bin/variantkit-selftest", "CPU")
 
 
+@pytest.mark.builds
 def test_conda_forges_llama_cpp(home, tmp_path):
     package = packages.conda("llama.cpp", "9222", "cpu_mkl_h261e0c4_0")
     alone = vk("pack", "llama", package, "--no-deps", "--out", tmp_path / "out", status=1)

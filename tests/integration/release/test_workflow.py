@@ -66,6 +66,7 @@ def quay(registry, github):
 
 
 @pytest.mark.usefixtures("quay")
+@pytest.mark.builds
 def test_users_get_a_release_only_once_it_is_verified(github, tmp_path):
     project, reference = engines.standin_project(github.project), github.variables["REGISTRY"]
     add_recipe(project, "broken", broken_source(tmp_path / "broken", "this engine does not build"))

@@ -29,6 +29,7 @@ def index(wheels, monkeypatch):
         yield server
 
 
+@pytest.mark.builds
 def test_install_fetches_rocm_for_one_gpu_and_then_needs_none_of_it(wheels, index, standin, home, tmp_path):
     project = rocm_layouts.amd_toolchain(engines.standin_project(tmp_path / "project"), wheels[1])
     arguments = ["qwentts", "--project", project, "--toolchain", "amd"]

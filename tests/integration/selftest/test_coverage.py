@@ -13,7 +13,7 @@ def test_it_has_every_operator_of_whisper(whisper, tmp_path):
     assert used == graphs.listed("whisper")
 
 
-@pytest.mark.long
+@pytest.mark.builds
 def test_it_has_every_operator_of_llama(home, tmp_path):
     vk("install", "llama", "--toolchain", "portable", "--no-page", "--gpu", "none", env=BUILD_CACHE)
     llama = home / "engines/llama/current"
