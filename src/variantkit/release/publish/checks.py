@@ -28,8 +28,6 @@ from variantkit.repo.tagging import require_own_tags, require_unpublished
 from variantkit.reporter import Reporter
 from variantkit.system.files import CHUNK
 
-_ABSENT_SHOWN = 8
-
 
 def _check_consistent(release: Release) -> None:
     """Every module must have its core, and every runtime part that it uses."""
@@ -86,8 +84,7 @@ def _why_incomplete(release: Release, planned: list[Part]) -> tuple[str, str] | 
         return message, "Put that source in the recipe and build again"
     if absent := absent_parts(release, planned):
         remedy = "Build them with the matrix's toolchain, or narrow [matrix] in variants.toml and pass --project DIR"
-        more = f", and {len(absent) - _ABSENT_SHOWN} more" if len(absent) > _ABSENT_SHOWN else ""
-        return f"Absent from this release: {', '.join(absent[:_ABSENT_SHOWN])}{more}.", remedy
+        return f"Absent from this release: {', '.join(absent)}.", remedy
     return None
 
 
