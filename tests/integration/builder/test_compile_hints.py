@@ -126,6 +126,9 @@ def test_one_more_program_compiles_only_its_own_files_even_after_a_module(standi
     vk(*build, "--parts", "core", env=standin[1])
 
     logs = Path(standin[1]["VARIANTKIT_CACHE"], "logs").glob("qwentts-core-*.log")
+    # Other tests write logs to the same cache at the same time. A log's name ends with the start of its part's key.
+    own_parts = Path(build[build.index("--out") + 1], "index.json").read_text()
+    logs = [path for path in logs if path.stem.rpartition("-")[2] in own_parts]
     log = max(logs, key=lambda path: path.stat().st_mtime).read_text()
     assert "--target qwen-tts qwen-codec tts-server" in log
     assert set(re.findall(r"Building \w+ object \S*CMakeFiles/(\S+?)\.dir", log)) <= {"tts-server"}

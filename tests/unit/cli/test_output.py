@@ -24,6 +24,7 @@ def test_json_holds_no_workflow_command(capsys):
 
 def test_a_yanks_reason_stays_on_its_line(capsys, monkeypatch):
     install = {"engine": "whisper", "channel": None, "version": "1", "revision": 1, "cpu": "x64", "cpu_levels": []}
+    install |= {"from": "source"}
     install |= {"gpu_parts": [], "bytes": 1, "proven": True, "live": False, "yanked": "bad\n  To leave it: other"}
     monkeypatch.setattr("variantkit.manage.summary.installed", lambda *_: [install])
     list_engines(reference="source")
