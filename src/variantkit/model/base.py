@@ -64,7 +64,7 @@ Version = Annotated[str, StringConstraints(pattern=r"^[0-9][ -~]{0,79}$"), Befor
 Digest = Annotated[str, StringConstraints(pattern=r"^sha256:[0-9a-f]{64}$")]
 Key = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
-PlatformName = Annotated[str, StringConstraints(pattern=r"^(linux|darwin)/(x86_64|aarch64)$")]
+PlatformName = Annotated[str, StringConstraints(pattern=r"^((linux|darwin)/(x86_64|aarch64)|windows/x86_64)$")]
 RelativePath = Annotated[str, AfterValidator(_inside)]
 Pattern = Annotated[str, AfterValidator(_compiles)]
 Options = dict[Variable, bool | int | str]

@@ -80,7 +80,7 @@ _OTHER_SPELLINGS = {"hip": "rocm"}
 
 class Host(StrictModel):
     format: Format = 1
-    os: Annotated[Literal["linux", "darwin"], PlatformWord]
+    os: Annotated[Literal["linux", "darwin", "windows"], PlatformWord]
     arch: Annotated[Literal["x86_64", "aarch64"], PlatformWord]
     os_version: Version | None = None
     rosetta: bool | None = Field(
@@ -89,6 +89,9 @@ class Host(StrictModel):
     wsl: bool | None = Field(default=None, description="Linux under WSL2, where GPUs are reached through Windows.")
     libc: Libc | None = None
     libstdcxx: Version | None = None
+    msvc_runtime: Version | None = Field(
+        default=None, description="On Windows, the version of the Visual C++ runtime, or 0 if there is none."
+    )
     cpu: Cpu
     cuda: HostRuntime[CudaDevice] | None = None
     rocm: HostRuntime[RocmDevice] | None = None

@@ -8,7 +8,7 @@ from typing import Literal
 @dataclass(frozen=True)
 class TargetSystem:
     title: str
-    binary_format: Literal["ELF", "Mach-O"]
+    binary_format: Literal["ELF", "Mach-O", "PE"]
 
     # File names
     library_pattern: str
@@ -87,7 +87,26 @@ MACOS = TargetSystem(
     conda_subdirs={"x86_64": "osx-64", "aarch64": "osx-arm64"},
     conda_virtual_packages={"__unix": "0", "__osx": "14"},
 )
-TARGET_SYSTEMS = {"linux": LINUX, "darwin": MACOS}
+WINDOWS = TargetSystem(
+    title="Windows",
+    binary_format="PE",
+    library_pattern="{}.dll",
+    module_pattern="{}.dll",
+    program_pattern="{}.exe",
+    launcher="run.exe",
+    search_path_variable="PATH",
+    search_path_separator=";",
+    origin_tokens=(),
+    relocates_linked_paths=False,
+    glibc_loaders={},
+    linker_flags=(),
+    strip_flags=("--strip-unneeded",),
+    cmake_name="Windows",
+    cross_compilers=("{arch}-w64-mingw32-gcc", "{arch}-w64-mingw32-g++"),
+    conda_subdirs={"x86_64": "win-64"},
+    conda_virtual_packages={"__win": "10"},
+)
+TARGET_SYSTEMS = {"linux": LINUX, "darwin": MACOS, "windows": WINDOWS}
 CONDA_SUBDIRS = {
     f"{name}/{arch}": subdir for name, system in TARGET_SYSTEMS.items() for arch, subdir in system.conda_subdirs.items()
 }

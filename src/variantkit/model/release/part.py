@@ -40,6 +40,7 @@ class Requirements(Stored):
     glibc: Version | None = None
     libstdcxx: Version | None = None
     macos: Version | None = None
+    msvc_runtime: Version | None = None
     cuda: tuple[CudaCode, ...] = ()
     cuda_toolkit: Version | None = None
     rocm: tuple[Name, ...] = ()
@@ -70,6 +71,7 @@ class Requirements(Stored):
             glibc=newest(each.glibc for each in requirements),
             libstdcxx=newest(each.libstdcxx for each in requirements),
             macos=newest(each.macos for each in requirements),
+            msvc_runtime=newest(each.msvc_runtime for each in requirements),
         )
 
     def also_unjudged(self, subjects: Iterable[str]) -> "Requirements":

@@ -36,6 +36,18 @@ def is_prerelease(version: str) -> bool:
     return _precedence(version)[0].is_prerelease
 
 
+def version_of_tag(tag: str) -> str:
+    """A version begins with a digit. So upstream's `v1.9.4` is 1.9.4, and its build `b9222` is 9222."""
+    return re.sub(r"^[bv](?=[0-9])", "", tag)
+
+
+def tags_for(version: str) -> tuple[str, ...]:
+    """The tags that a user may mean by `ENGINE@VERSION`, the likeliest first."""
+    if not version[:1].isdecimal():
+        return (version,)
+    return (f"b{version}" if version.isdecimal() else f"v{version}", version)
+
+
 STABLE = "stable"
 """The channel that users get when they name no version or channel."""
 CHANNEL_PATTERN = r"[a-z][a-z0-9_-]{0,19}"
