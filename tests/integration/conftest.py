@@ -1,5 +1,6 @@
 import pytest
 from support import engines, releases
+from support.github import loopback_github
 from support.hub import loopback_hub
 from support.registry import docker_registry, quay_like
 from support.tools import BUILD_CACHE, KEPT, need, run, unavailable, vk, vk_json
@@ -97,6 +98,13 @@ def hub(tmp_path, monkeypatch):
             monkeypatch.setenv(name, value) if value else monkeypatch.delenv(name, raising=False)
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(running.cache / "hub"))
         monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(running.cache / "token"))
+        yield running
+
+
+@pytest.fixture
+def github(monkeypatch):
+    with loopback_github() as running:
+        monkeypatch.setenv("VARIANTKIT_GITHUB_API", running.env["VARIANTKIT_GITHUB_API"])
         yield running
 
 
