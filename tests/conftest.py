@@ -29,7 +29,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated_from_the_user(tmp_path_factory):
-    """No test sees the user's settings, credentials or GPUs, or asks a vendor's index."""
+    """No test sees the user's settings, credentials or GPUs, or asks GitHub or a vendor's index."""
     empty = tmp_path_factory.mktemp("isolated")
     (empty / "config.toml").touch()
     with pytest.MonkeyPatch.context() as patch:
@@ -40,6 +40,8 @@ def _isolated_from_the_user(tmp_path_factory):
         patch.setenv("REGISTRY_AUTH_FILE", str(empty / "auth.json"))
         patch.setenv("VARIANTKIT_CONFIG", str(empty / "config.toml"))
         patch.setenv("VARIANTKIT_VENDOR_INDEX", (empty / "no-index").as_uri())
+        patch.setenv("VARIANTKIT_GITHUB_API", "no-address")
+        patch.delenv("GH_TOKEN", raising=False)
         patch.setenv("VK_DRIVER_FILES", str(empty / "no-driver.json"))
         patch.setenv("CUDA_VISIBLE_DEVICES", "-1")
         yield

@@ -79,7 +79,7 @@ From = Annotated[
         "--from",
         metavar="REF",
         help="Where the parts come from: a repository such as quay.io/org/engines, a directory of parts as oci:DIR, "
-        "or the word `source` to compile them on this machine.",
+        "`source` to compile them on this machine, or `upstream` for the binaries that the engine's makers release.",
     ),
 ]
 ProjectDirectory = Annotated[

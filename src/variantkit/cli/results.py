@@ -41,6 +41,7 @@ def _own_command() -> str:
 def show_outcome(installed: "Installed") -> None:
     from variantkit.home import links
     from variantkit.manage.example import example_command
+    from variantkit.repo.access import UPSTREAM
     from variantkit.weights.models import with_models
 
     record, facts = installed.record, outcome_json(installed)
@@ -51,6 +52,8 @@ def show_outcome(installed: "Installed") -> None:
         ("cpu", ", ".join(facts["cpu_levels"])),
         ("gpu", (", ".join(facts["gpu_parts"]) or "none") + devices),
     ]
+    if record.origin.reference == UPSTREAM:
+        rows.append(("from", "upstream: the binaries that its makers release"))
     if record.origin.channel:
         rows.append(("channel", f"{record.origin.channel}, which upgrades follow"))
     if changes := record.origin.changes:

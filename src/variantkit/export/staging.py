@@ -27,7 +27,7 @@ def staged(request: ExportRequest, reporter: Reporter, check: Check | None = Non
 
     def prepare(resolved: Resolved) -> Resolved:
         _keep_only_levels(resolved, request.levels)
-        selections = resolved.select()
+        selections = resolved.select_measured()
         resolved = replace(resolved, extra_parts=_named_gpus(resolved))
         if check:
             check(resolved, resolved.first_choice(selections))

@@ -3,7 +3,7 @@
 For this machine, that is the first one that passes its tests. For other hosts, it is the first one that can be had.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -55,7 +55,7 @@ class Stage:
     def preferring(self, preferences: Preferences) -> "Stage":
         """A new selection, in the same directory."""
         resolved = self.resolved.preferring(preferences)
-        return Stage(resolved, resolved.select(), self.directory, self.models, reference=self.reference)
+        return Stage(resolved, resolved.select_measured(), self.directory, self.models, reference=self.reference)
 
     @cached_property
     def _fallback_levels(self) -> list[Part]:
@@ -131,6 +131,11 @@ def _best_for_this_machine(stage: Stage) -> InstallPlan:
     plan = stage.plan(Launch(cpus=(level.key,), spare=spare, gpu=gpu, gpu_required=stage.resolved.request.requires_gpu))
     if stage.resolved.request.whole_gpus:
         _test_exported_gpus(stage, plan)
+    if linked := [part.name for part in (plan.cpu, plan.gpu) if part and part.module is None]:
+        stage.notes.append(
+            f"Its programs link {' and '.join(linked)}, so it is installed whole. The self-test passed with that code, "
+            "and each launch checks the machine, but there is no other build to fall back to."
+        )
     return plan
 
 
@@ -161,8 +166,21 @@ def _spare_level(stage: Stage, level: Part) -> str | None:
     return baseline.key if stage.accepts(baseline, stage.test(Launch(cpus=(baseline.key,)))) else None
 
 
+def _gpus_in_turn(stage: Stage) -> Iterator[GpuOption]:
+    """Best first. One that is known only by its name is measured when its turn comes, which may change the ranking."""
+    tried: set[str] = set()
+    while option := next((each for each in stage.selections[0].gpus if each.part.key not in tried), None):
+        if stage.resolved.source.measure([option.part]):
+            said, stage.selections = stage.selections[0].warnings, stage.resolved.select()
+            for warning in (each for each in stage.selections[0].warnings if each not in said):
+                stage.resolved.reporter.warn(f"{warning}.")
+        else:
+            tried.add(option.part.key)
+            yield option
+
+
 def _best_gpu(stage: Stage, level: Part) -> GpuLaunch | None:
-    for option in stage.selections[0].gpus:
+    for option in _gpus_in_turn(stage):
         if gpu := _try_gpu(stage, option, level):
             return gpu
     choice = stage.resolved.request.preferences.gpu

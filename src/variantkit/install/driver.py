@@ -5,11 +5,11 @@
 One directory goes through the last three steps. Every candidate is tested in it, and then it is renamed into place.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
-from variantkit.errors import InputError, VariantkitError
+from variantkit.errors import InputError, OutOfReachError, VariantkitError
 from variantkit.home import store
 from variantkit.home.home import Home
 from variantkit.install.activate import Installed, activate
@@ -20,12 +20,15 @@ from variantkit.install.remembered_models import models_to_test, remembering_mod
 from variantkit.install.requirements import write_lock
 from variantkit.install.resolve import Resolved, resolve
 from variantkit.model.install.cost import Cost
-from variantkit.model.policy.toolchain import PORTABLE_TOOLCHAIN
+from variantkit.model.policy.toolchain import AUTO_TOOLCHAIN, PORTABLE_TOOLCHAIN
+from variantkit.model.release.part import Part
 from variantkit.model.verdict import Cause
-from variantkit.repo.access import SOURCE
+from variantkit.repo.access import SOURCE, UPSTREAM
 from variantkit.reporter import Reporter
 from variantkit.select import Selection
 from variantkit.system.machine import own_platform
+
+_LONG_COMPILE_MINUTES = 2
 
 
 def install(request: InstallRequest, home: Home, reporter: Reporter) -> Installed:
@@ -35,10 +38,28 @@ def install(request: InstallRequest, home: Home, reporter: Reporter) -> Installe
         raise InputError(message, "Run `variantkit verify --model` on that machine.")
     if request.is_remembered:
         reporter.note(f"Installing from {request.origin.reference}, as before. --from names another place.")
-    installed = install_resolved(remembering_models(resolve(request, home, reporter)))
+    resolved = remembering_models(resolve(request, home, reporter))
+    try:
+        installed = install_resolved(resolved)
+    except OutOfReachError as error:
+        if not _may_turn_to_upstream(resolved):
+            raise
+        reporter.warn(f"Nothing can be compiled here, so upstream's binaries are installed. {error.message}")
+        origin = request.origin.model_copy(update={"reference": UPSTREAM})
+        return install(replace(request, origin=origin), home, reporter)
     if request.write_lock:
-        write_lock(request.write_lock, installed.record)
+        write_lock(request.write_lock, installed.record, resolved.source.pinned_files)
     return installed
+
+
+def _may_turn_to_upstream(resolved: Resolved) -> bool:
+    """Whether a build was only the default, and needed a compiler that this machine does not have."""
+    request, origin = resolved.request, resolved.request.origin
+    is_plain = origin.is_default and origin.toolchain == AUTO_TOOLCHAIN and not (request.hosts or request.version)
+    if origin.reference != SOURCE or not is_plain or origin.trust:
+        return False
+    core = next(part for part in resolved.source.candidates if part.kind == "core")
+    return core.toolchain == PORTABLE_TOOLCHAIN and bool(resolved.releases and resolved.releases.serves(core.platform))
 
 
 def install_resolved(resolved: Resolved) -> Installed:
@@ -73,17 +94,27 @@ def proven(resolved: Resolved, prepare: Callable[[Resolved], Resolved] = lambda 
         yield stage
 
 
+def _mention_upstream(resolved: Resolved, parts: Sequence[Part]) -> None:
+    request, releases = resolved.request, resolved.releases
+    if releases is None or request.origin.reference != SOURCE or request.origin.changes:
+        return
+    is_served = all(releases.serves(resolved.hosts[0].platform, part.runtime) for part in parts)
+    if is_served and resolved.source.cost(parts).minutes(resolved.source.cores) >= _LONG_COMPILE_MINUTES:
+        resolved.reporter.note("`--from upstream` is ready at once, but what is compiled here runs faster.")
+
+
 @contextmanager
 def staging(resolved: Resolved) -> Iterator[Stage]:
     """Step two, and an empty directory for the candidates. The home is locked until the block ends."""
     request, source, home, reporter = resolved.request, resolved.source, resolved.home, resolved.reporter
-    selections = resolved.select()
+    selections = resolved.select_measured()
     models = models_to_test(resolved)
     store.require_executable(home.root, "VARIANTKIT_HOME")
     for number, selection in enumerate(selections, start=1):
         for warning in selection.warnings:
             reporter.warn(f"{warning} (host {number} of {len(selections)})." if len(selections) > 1 else f"{warning}.")
     source.announce(resolved.first_choice(selections))
+    _mention_upstream(resolved, resolved.first_choice(selections))
     if source.fetch_optional():
         selections = resolved.select()
     with home.changing(reporter):

@@ -1,7 +1,7 @@
 """Turns the options that a user typed into a request, with their settings and their earlier requirements applied."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from variantkit.config.settings import load_settings, read_public_key
 from variantkit.errors import InputError, recordable
 from variantkit.home.home import Home
 from variantkit.install.requirements import check_lockable, kept_reference, pin_of, read_pin, with_earlier_trust
+from variantkit.install.upstream_default import can_compile, has_upstream
 from variantkit.model.base import NAME_PATTERN
 from variantkit.model.host import Host
 from variantkit.model.install.preferences import GpuChoice, Preferences
@@ -19,9 +20,9 @@ from variantkit.model.install.settings import Pin, Settings, Trust
 from variantkit.model.policy.toolchain import AUTO_TOOLCHAIN
 from variantkit.model.policy.variants import Variants
 from variantkit.model.recipe.recipe import RecipeChanges
-from variantkit.model.release.versions import is_channel
+from variantkit.model.release.versions import is_channel, version_of_tag
 from variantkit.oci.credentials import Credentials
-from variantkit.repo.access import SOURCE, canonical_origin, default_reference
+from variantkit.repo.access import SOURCE, UPSTREAM, canonical_origin, default_reference
 from variantkit.repo.lookup import engine_and_wanted
 
 ALL_LEVELS = "all"
@@ -38,6 +39,8 @@ class InstallRequest:
     """If set, it is used in place of the origin's channel."""
     digest: str | None = None
     """The digest that the release must have, because of a lock file or because an install is being repaired."""
+    pinned_files: Mapping[str, str] | None = None
+    """From a lock file: the digests of upstream's assets."""
     is_locked: bool = False
     """Whether `digest` comes from a lock file."""
     is_remembered: bool = False
@@ -135,6 +138,13 @@ class InstallOptions:
             return canonical_origin(self.reference)
         return canonical_origin(pin.registry) if pin else None
 
+    def _default_reference(self, settings: Settings, project: Project, engine: str) -> str:
+        configured = default_reference(settings, project.variants)
+        is_about_a_build = self.hosts or self.is_offline or self.toolchain != AUTO_TOOLCHAIN
+        if configured != SOURCE or is_about_a_build or self.reference or self._changes_recipe:
+            return configured
+        return UPSTREAM if has_upstream(project, engine) and not can_compile(project) else SOURCE
+
     def _changes(self, project: Project, engine: str) -> RecipeChanges | None:
         if not self._changes_recipe:
             return None
@@ -154,6 +164,9 @@ class InstallOptions:
         if origin.reference == SOURCE:
             message = f"{origin.lock} pins {engine} to published parts, which a build from source does not use."
             raise InputError(message, f"Leave out --from, --source and -D.{way_out}")
+        if (origin.reference == UPSTREAM) != (pin.registry == UPSTREAM):
+            message = f"{origin.lock} pins {engine} to a release from {pin.registry}, not from {origin.reference}."
+            raise InputError(message, f"Leave --from out.{way_out}")
         if wanted not in (None, pin.release, pin.release.rpartition("-")[0]):
             message = f"{origin.lock} pins {engine}@{pin.release}, not {wanted}."
             raise InputError(message, f"Leave @{wanted} out.{way_out}")
@@ -184,10 +197,13 @@ class InstallOptions:
         earlier = home.latest(engine) if home and not self.reset else None
         lock, pin = self._lock(engine, earlier)
         named = self._named_reference(pin if self.locked else None)
-        default = default_reference(settings, project.variants)
+        default = self._default_reference(settings, project, engine)
         kept = None if named else kept_reference(earlier, default)
+        reference = named or kept or canonical_origin(default)
+        if reference == UPSTREAM:  # it has no channels, and a tag such as b9222 looks like one
+            channel, version = None, wanted and version_of_tag(wanted)
         origin = Origin(
-            reference=recordable(named or kept or canonical_origin(default)),
+            reference=recordable(reference),
             is_default=earlier.origin.is_default if earlier and kept else not named,
             project=recordable(str(project.directory)) if project.directory else None,
             toolchain=self.toolchain,
@@ -207,6 +223,7 @@ class InstallOptions:
             self._preferences(settings, project.variants),
             version=pin.release if pin else version,
             digest=pin.digest if pin else None,
+            pinned_files=pin.files if pin else None,
             is_locked=pin is not None,
             is_remembered=kept not in (None, default),
             hosts=[host if isinstance(host, Host) else read_json(host, Host) for host in self.hosts],

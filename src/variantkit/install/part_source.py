@@ -1,7 +1,7 @@
 """Where an install's parts come from: a release, or an install that already has them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from variantkit.errors import DeclinedError
@@ -36,6 +36,8 @@ class PartSource(ABC):
         self.unavailable: dict[str, Refusal] = {}
         self.has_portable_fallback = False
         self.needs_loader = engine.foreign
+        self.pinned_files: Mapping[str, str] | None = None
+        """For a lock file, if no index pins the release."""
         self._stored: dict[str, StoredPart] = {}
         self._announced: set[str] = set()
 
@@ -67,6 +69,10 @@ class PartSource(ABC):
 
     def fetch_optional(self) -> bool:
         """Fetches optional inputs, such as the TLS library. True if one is missing, so the candidates have changed."""
+        return False
+
+    def measure(self, parts: Sequence[Part]) -> bool:  # noqa: ARG002
+        """Replaces any of the parts that is known only by its name. True if the candidates have changed."""
         return False
 
     def obtain(self, parts: Sequence[Part]) -> list[StoredPart]:

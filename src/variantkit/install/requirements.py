@@ -1,7 +1,7 @@
 """The registry, the signature and the lock file that a user required. They apply to the engine's later installs."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import tomlkit
@@ -33,12 +33,14 @@ def check_lockable(path: Path, reference: str) -> None:
         read_toml(path, LockFile)
 
 
-def write_lock(path: Path, record: InstallRecord) -> None:
+def write_lock(path: Path, record: InstallRecord, files: Mapping[str, str] | None) -> None:
     """Adds to the file, so that one lock can pin several engines and keep its comments."""
-    pin = Pin(registry=record.origin.reference, release=record.engine.release, digest=record.digest or "")
+    reference, release = record.origin.reference, record.engine.release
+    pin = Pin(registry=reference, release=release, digest=record.digest or "", files=dict(files) if files else None)
     try:
         document = tomlkit.parse(read_text(path) if path.exists() else "format = 1\n")
-        document.setdefault("engines", tomlkit.table(is_super_table=True))[record.engine.name] = pin.model_dump()
+        engines = document.setdefault("engines", tomlkit.table(is_super_table=True))
+        engines[record.engine.name] = pin.model_dump(exclude_none=True)
         rewrite_users_file(path, tomlkit.dumps(document))
     except OSError as error:
         message = f"{record.engine.tag} is installed, but {path} could not be written: {error.strerror}."

@@ -19,10 +19,11 @@ from variantkit.model.install.preferences import Preferences
 from variantkit.model.install.record import InstallRecord
 from variantkit.model.install.settings import Trust
 from variantkit.model.policy.variants import Variants
+from variantkit.model.recipe.releases import Releases
 from variantkit.model.release.part import Part, with_runtimes
 from variantkit.oci.repository import Repository
 from variantkit.repo import lookup
-from variantkit.repo.access import SOURCE, open_source
+from variantkit.repo.access import SOURCE, UPSTREAM, open_source
 from variantkit.repo.signatures import TAMPERED
 from variantkit.reporter import Reporter
 from variantkit.select import Selection, Selector
@@ -46,6 +47,8 @@ class Resolved:
     """Parts to include although no host selects them."""
     installed: InstallRecord | None = None
     """The install that the parts come from, when `verify` chooses among them again."""
+    releases: Releases | None = None
+    """What the engine's makers release, for advice when the parts come from another place."""
 
     @property
     def home(self) -> Home:
@@ -69,6 +72,14 @@ class Resolved:
     def select(self) -> list[Selection]:
         """Step two: the selector's ranking for each host."""
         return [selector.select() for selector in self.selectors()]
+
+    def select_measured(self, *, every_gpu: bool = False) -> list[Selection]:
+        """Like `select`, but goes on until the best parts are known from their bytes."""
+        while True:
+            selections = self.select()
+            gpus = (gpu.part for selection in selections for gpu in selection.gpus if every_gpu)
+            if not self.source.measure([*self.first_choice(selections), *gpus]):
+                return selections
 
     def all_levels(self, beside: Part) -> list[Part]:
         levels = (part for part in self.source.candidates if part.kind == "cpu" and not part.requires.unjudged)
@@ -119,6 +130,19 @@ def _from_recipe(request: InstallRequest, project: Project, home: Home, reporter
     return Resolved(request, project.variants, hosts, source)
 
 
+def _from_upstream(request: InstallRequest, project: Project, home: Home, reporter: Reporter, *, dry: bool) -> Resolved:
+    from variantkit.install.upstream_parts import upstream_parts  # noqa: PLC0415 - it loads the readers of binaries
+
+    hosts = _hosts(request, project.variants)
+    source = upstream_parts(request, hosts, project, home, reporter)
+    if not dry:
+        # Only the core's archive says which programs the release has. Parts that no selector chooses are read too.
+        choices = (*request.whole_gpus, *(each for each in [request.preferences.gpu] if each.targets))
+        runtimes = {choice.runtime for choice in choices}
+        source.measure([part for part in source.candidates if part.kind == "core" or part.runtime in runtimes])
+    return Resolved(request, project.variants, hosts, source)
+
+
 def _open(request: InstallRequest, trust: Trust, home: Home, reporter: Reporter) -> Repository:
     reference = request.origin.reference
     if request.is_offline and not reference.startswith("oci:"):
@@ -165,11 +189,14 @@ def resolve(request: InstallRequest, home: Home, reporter: Reporter, *, dry: boo
     project = Project.load(Path(origin.project) if origin.project else None)
     if origin.reference == SOURCE:
         resolved = _from_recipe(request, project.changing(request.engine, origin.changes), home, reporter, dry=dry)
+    elif origin.reference == UPSTREAM:
+        resolved = _from_upstream(request, project, home, reporter, dry=dry)
     else:
         resolved = _from_repository(request, project.variants, home, reporter)
     if origin.without_page:
         resolved.source.drop_page()
-    return resolved
+    has_recipe = origin.reference != UPSTREAM and request.engine in project.engines()
+    return replace(resolved, releases=project.recipe(request.engine).releases) if has_recipe else resolved
 
 
 def resolve_installed(record: InstallRecord, home: Home, reporter: Reporter) -> Resolved:

@@ -9,6 +9,7 @@ from variantkit.model.install.settings import Trust
 from variantkit.model.release.engine import Engine
 from variantkit.net.parallel import giving_up_after
 from variantkit.oci.repository import Repository
+from variantkit.repo.access import is_repository
 from variantkit.repo.status import find_yank
 from variantkit.reporter import Reporter
 
@@ -38,7 +39,7 @@ class YankFinder:
 
     def reason(self, record: InstallRecord) -> str | None:
         reference, engine = record.origin.reference, record.engine
-        if record.digest is None or reference in self._silent:
+        if not is_repository(reference) or reference in self._silent:
             return None
         fault = "It did not answer."
         try:

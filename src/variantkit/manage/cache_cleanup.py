@@ -9,6 +9,7 @@ from pathlib import Path
 from variantkit.config.cache_lock import cache_alone
 from variantkit.config.settings import cache_directory
 from variantkit.home.ownership import entries, remove_if_empty
+from variantkit.net.downloads import UNFINISHED
 from variantkit.system.files import BusyError, delete_tree, is_temporary, locked
 
 # Each of these is made under a lock, whose file beside it shows that variantkit made it.
@@ -17,6 +18,7 @@ _LOCKED_ENTRIES = {
     "builds": r"[a-z0-9_-]+-[0-9a-f]{12}",
     "sources": r"[0-9a-f]{32}",
     "toolchains": r"[0-9a-f]{12}",
+    "upstream": r"[0-9a-f]{32}",
 }
 _LOG = r"[a-z0-9_-]+-[\w.+-]+-[0-9a-f]{8}(\.rehearsal)?\.log"
 _LOGGED_COMMAND = re.compile(rb"\$ .*cmake.* -S .*/sources/[0-9a-f]{32}")
@@ -55,8 +57,9 @@ class Cleared:
         for lock in (path for path in entries(folder) if re.fullmatch(rf"{own_names}\.lock", path.name)):
             try:
                 with locked(lock, wait=False):
-                    with suppress(FileNotFoundError):
-                        self.bytes += delete_tree(lock.with_suffix(""))
+                    for suffix in ("", UNFINISHED):
+                        with suppress(FileNotFoundError):
+                            self.bytes += delete_tree(lock.with_suffix(suffix))
                     lock.unlink()
             except BusyError:
                 busy += [lock, lock.with_suffix("")]

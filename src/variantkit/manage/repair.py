@@ -12,6 +12,7 @@ from variantkit.install.options import InstallRequest
 from variantkit.install.part_source import InstalledParts, PartSource
 from variantkit.install.resolve import resolve
 from variantkit.model.install.record import InstallRecord
+from variantkit.repo.access import is_repository
 from variantkit.reporter import Reporter
 
 
@@ -57,13 +58,15 @@ def repair(record: InstallRecord, home: Home, reporter: Reporter, *, is_offline:
             return record
     resolved = resolve(replace(InstallRequest.same_as(record), is_offline=is_offline), home, reporter)
     source = resolved.source
+    runtimes = {stored.part.runtime for stored in record.parts if stored.part.runtime}
+    source.measure([part for part in source.candidates if part.runtime in runtimes])
     offered = {part.key for part in source.candidates}
     absent = [stored.part.name for stored in record.parts if stored.part.key not in offered]
     if not absent:
         with home.changing(reporter):
             return _reassemble(record, source)
-    if record.digest:
+    if is_repository(record.origin.reference):
         message = f"{record.origin.reference} no longer holds {', '.join(absent)} of {record.engine.tag}."
         raise IntegrityError(message, f"Mirror them there again, or run: variantkit upgrade {engine}")
-    reporter.warn(f"The recipe or the compiler has changed since {engine} was installed, so it is built again.")
+    reporter.warn(f"The recipe or this machine has changed since {engine} was installed, so it is installed anew.")
     return install_resolved(resolved).record

@@ -14,7 +14,7 @@ from variantkit.model.install.record import InstallRecord
 from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import Part
 from variantkit.model.release.versions import STABLE
-from variantkit.repo.access import SOURCE, canonical_origin, default_reference, open_source
+from variantkit.repo.access import SOURCE, canonical_origin, default_reference, is_repository, open_source
 from variantkit.repo.lookup import default_releases
 from variantkit.reporter import Reporter
 from variantkit.system.machine import own_platform
@@ -42,7 +42,7 @@ def describe(record: InstallRecord, home: Home) -> dict[str, Any]:
         "id": record.id,
         "live": home.live_id(engine.name) == record.id,
         "from": record.origin.reference,
-        "channel": (record.origin.channel or STABLE) if record.digest else None,
+        "channel": (record.origin.channel or STABLE) if is_repository(record.origin.reference) else None,
         "changes": changes.model_dump(mode="json", exclude_defaults=True) if changes else None,
         "digest": record.digest,
         "cpu": record.cpu.name,

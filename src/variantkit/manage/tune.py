@@ -113,6 +113,7 @@ def tune(  # noqa: PLR0913
     untuned = live.request.model_copy(update={"fastest_cpu": None, "fastest_gpu": None})
     request = replace(InstallRequest.same_as(live), preferences=untuned, hosts=(), models=models, is_offline=is_offline)
     with staging(resolve(request, home, reporter)) as stage:
+        stage.selections = stage.resolved.select_measured(every_gpu=True)
         timings = _race(stage, _launches(stage, live, levels), runs)
         if all(timing.failure for timing in timings):
             raise NothingFitsError(f"No candidate passed: {timings[0].failure}.", "Run `variantkit doctor`.")

@@ -18,7 +18,8 @@ from variantkit.install.yanks import YankFinder, yank_warning
 from variantkit.model.install.cost import Cost
 from variantkit.model.install.record import InstallRecord
 from variantkit.model.release.tags import hold_tag, promotion_tag
-from variantkit.model.release.versions import STABLE, is_older_release, is_prerelease
+from variantkit.model.release.versions import STABLE, is_earlier_tag, is_older_release, is_prerelease
+from variantkit.repo.access import UPSTREAM, is_repository
 from variantkit.reporter import SILENT, Reporter
 
 ResultT = TypeVar("ResultT")
@@ -26,7 +27,7 @@ ResultT = TypeVar("ResultT")
 
 def _is_ahead_by_choice(live: InstallRecord, home: Home, reporter: Reporter) -> bool:
     """Whether it is a pre-release or an unpromoted release, which can be had only by name."""
-    if live.digest is None or live.origin.channel:
+    if not is_repository(live.origin.reference) or live.origin.channel:
         return False
     repository = open_origin(live.origin.reference, home, reporter=reporter)
     name, release = live.engine.name, live.engine.release
@@ -49,7 +50,12 @@ def _resolve_newest(live: InstallRecord, home: Home, reporter: Reporter, *, is_y
     request = InstallRequest.like(live)
     if pin := pin_of(live):
         reporter.note(f"{live.engine.name} is locked to {pin.release} by {live.origin.lock}.")
-        return resolve(replace(request, version=pin.release, digest=pin.digest, is_locked=True), home, reporter)
+        locked = replace(request, version=pin.release, digest=pin.digest, pinned_files=pin.files, is_locked=True)
+        return resolve(locked, home, reporter)
+    if live.origin.reference == UPSTREAM:
+        newest = resolve(request, home, reporter, dry=True).source
+        is_no_newer = newest.digest == live.digest or is_earlier_tag(newest.engine.version, live.engine.version)
+        return resolve(replace(request, version=(live if is_no_newer else newest).engine.version), home, reporter)
     if is_yanked or not _is_ahead_by_choice(live, home, reporter):
         return resolve(request, home, reporter)
     # It was asked for, so it stays until the stable channel has passed it.

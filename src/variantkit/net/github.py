@@ -41,6 +41,9 @@ class Asset(Stored):
         found = re.fullmatch(r"sha256:([0-9a-f]{64})", self.digest or "")
         return found[1] if found else None
 
+    def address(self) -> str:
+        return checked_url(self.url, urlsplit(_api()).hostname, "download")
+
 
 class GitHubRelease(Stored):
     tag: str = Field(alias="tag_name", max_length=255)

@@ -137,14 +137,17 @@ def _prefixes(inputs: Sequence[PackInput]) -> Iterator[str]:
 
 
 def _excluded_paths(files: Mapping[str, Path], patterns: Sequence[str]) -> list[str]:
-    for pattern in patterns:
-        if not any(is_excluded(path, pattern) for path in files):
-            hint = "Give a glob for a file's name, its path inside the package, or a folder."
-            raise InputError(f"--exclude {pattern} matches no file.", hint)
     matched = {path for path in files if any(is_excluded(path, pattern) for pattern in patterns)}
     # The links to an excluded file are excluded too.
     targets = {files[path].resolve() for path in matched if not files[path].is_symlink()}
     return [path for path, file in files.items() if path in matched or (targets and file.resolve() in targets)]
+
+
+def require_matches(patterns: Sequence[str], package: Package) -> None:
+    for pattern in patterns:
+        if not any(is_excluded(path, pattern) for path in package.excluded):
+            hint = "Give a glob for a file's name, its path inside the package, or a folder."
+            raise InputError(f"--exclude {pattern} matches no file.", hint)
 
 
 def read_package(

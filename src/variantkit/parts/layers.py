@@ -31,7 +31,7 @@ from variantkit.system.files import file_digest, scratch_directory
 Files = Mapping[str, Path]
 """The location on disk of each file of a part, by its path in an install."""
 
-SMALLEST, QUICKEST = 19, 3
+SMALLEST, BALANCED, QUICKEST = 19, 10, 3
 WINDOW_LOG = 25
 """Each layer being unpacked holds a window of this size in memory."""
 _OWN_LAYER_BYTES = 64 << 20

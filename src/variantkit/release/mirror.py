@@ -19,14 +19,15 @@ from variantkit.oci.graph import is_complete
 from variantkit.oci.referrers import referrers_tag
 from variantkit.oci.repository import Repository, until_written
 from variantkit.oci.spec import INDEX
+from variantkit.release.copy_source import Copying, CopySource
 from variantkit.release.sbom.storage import copy_sbom
-from variantkit.repo.access import open_for_copying, trust_for
+from variantkit.repo.access import trust_for
 from variantkit.repo.artifacts import IndexEntry
 from variantkit.repo.catalog import Catalog, catalogs
 from variantkit.repo.copying import make_copies, needed_copies
 from variantkit.repo.index import Release, find_intact_release, find_release
 from variantkit.repo.leases import claiming_parts, taking_turn
-from variantkit.repo.lookup import ResolvedRelease, default_releases, engine_and_wanted, resolve
+from variantkit.repo.lookup import ResolvedRelease, default_releases, resolve
 from variantkit.repo.signature_policy import SignaturePolicy
 from variantkit.repo.signatures import Attachment, intact_signatures, write_attachment, write_original, write_signatures
 from variantkit.repo.status import read_statuses
@@ -211,15 +212,12 @@ def mirror(
     return release
 
 
-def mirror_releases(options: MirrorOptions, source: str, destination: str, reporter: Reporter) -> list[Release]:
-    project, settings = Project.load(), load_settings()
-    hosts = [read_json(path, Host) for path in options.hosts]
-    preferences = Preferences(gpu=GpuChoice.parse(options.gpu, project.variants))
-    origin, target = open_for_copying(source, destination, settings, options.login, reporter)
+def _mirror_all(copying: Copying, wanted: CopySource, reporter: Reporter, *, allows_new_signer: bool) -> list[Release]:
+    origin, target, named = copying.source, copying.destination, copying.releases
+    project, hosts, settings, preferences = wanted.project, wanted.hosts, load_settings(), Preferences(gpu=wanted.gpu)
     trust = trust_for(origin.reference, settings, project.variants)
     required = trust_for(target.reference, settings, project.variants)
-    policy = SignaturePolicy(target, required, options.allows_new_signer, has_one_publisher=False)
-    named = [engine_and_wanted(text, project) for text in options.engines]
+    policy = SignaturePolicy(target, required, allows_new_signer, has_one_publisher=False)
     has_yanks = _copy_yanks(origin, policy, [name for name, _ in named], reporter)
     named = named or [(release.engine.name, None) for release in default_releases(origin)]
     if not named and not has_yanks:
@@ -234,3 +232,10 @@ def mirror_releases(options: MirrorOptions, source: str, destination: str, repor
             (release, needed_by(hosts, available, project.variants, preferences) if hosts else available.entries)
         )
     return [mirror(release, entries, origin, policy, reporter) for release, entries in copies]
+
+
+def mirror_releases(options: MirrorOptions, source: str, destination: str, reporter: Reporter) -> list[Release]:
+    project, hosts = Project.load(), [read_json(path, Host) for path in options.hosts]
+    wanted = CopySource(source, options.engines, project, hosts, GpuChoice.parse(options.gpu, project.variants))
+    with wanted.copying_to(destination, options.login, reporter) as copying:
+        return _mirror_all(copying, wanted, reporter, allows_new_signer=options.allows_new_signer)

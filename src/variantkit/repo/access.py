@@ -7,7 +7,7 @@ from variantkit.config.settings import read_public_key, settings_file
 from variantkit.errors import InputError
 from variantkit.model.install.settings import Settings, Trust, is_directory
 from variantkit.model.policy.variants import Variants
-from variantkit.oci.connect import open_destination, open_repository, registry_settings, specificity
+from variantkit.oci.connect import open_repository, registry_settings, specificity
 from variantkit.oci.credentials import Credentials
 from variantkit.oci.layout import Layout
 from variantkit.oci.reference import canonical_reference
@@ -16,11 +16,17 @@ from variantkit.reporter import SILENT, Reporter
 
 SOURCE = "source"
 """In place of a REF, it means that the engine is built here from its recipe."""
+UPSTREAM = "upstream"
+"""In place of a REF, it means the binaries that the engine's makers release."""
+
+
+def is_repository(origin: str) -> bool:
+    return origin not in (SOURCE, UPSTREAM)
 
 
 def canonical_origin(origin: str) -> str:
-    """A spelling of `source` or a REF that is the same from any working directory."""
-    return origin if origin == SOURCE else canonical_reference(origin)
+    """A spelling of `source`, `upstream` or a REF that is the same from any working directory."""
+    return canonical_reference(origin) if is_repository(origin) else origin
 
 
 def default_reference(settings: Settings, variants: Variants) -> str:
@@ -39,13 +45,6 @@ def open_source(
     if isinstance(repository, Layout):
         repository.require_existing("Make one with: variantkit build ENGINE --out DIR")
     return repository
-
-
-def open_for_copying(
-    source: str, destination: str, settings: Settings, login: Credentials | None, reporter: Reporter
-) -> tuple[Repository, Repository]:
-    target = open_destination(destination, settings, login, reporter=reporter)
-    return open_source(source, settings, login, beside=target.reference, reporter=reporter), target
 
 
 def open_for_changing(reference: str, settings: Settings, login: Credentials | None, reporter: Reporter) -> Repository:

@@ -66,6 +66,10 @@ class RuntimeRules:
         """What a module for these targets ought to show."""
         return Requirements()
 
+    def at_best(self, devices: Sequence[Device], toolkit: str | None) -> Requirements:
+        """What a module that has not been read yet may show, if it has code for all that its toolkit can target."""
+        return Requirements()
+
     def cmake_targets(self, needs: Requirements) -> list[str]:
         return list(self.code_in(needs))
 

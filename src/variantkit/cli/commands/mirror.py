@@ -10,7 +10,7 @@ from variantkit.model.install.cost import size
 
 
 def command(
-    source: Annotated[str, typer.Argument(metavar="SRC", help="The repository or oci:DIR to copy from.")],
+    source: Annotated[str, typer.Argument(metavar="SRC", help="The repository or oci:DIR to copy from, or upstream.")],
     destination: Annotated[str, typer.Argument(metavar="DST", help="The repository or oci:DIR to copy to.")],
     engines: Annotated[
         list[str] | None,

@@ -15,7 +15,8 @@ def command(
     engine: options.VersionedEngine,
     destination: Annotated[str, typer.Argument(metavar="REF", help="The repository to publish to, or oci:DIR.")],
     reference: Annotated[
-        str, typer.Option("--from", metavar="REF", help="Where the built parts are: oci:DIR, or a repository.")
+        str,
+        typer.Option("--from", metavar="REF", help="Where the built parts are: oci:DIR, a repository, or upstream."),
     ],
     parts_only: Annotated[
         bool, typer.Option("--parts-only", help="Copy the parts but write no release. Each CI job does this.")
@@ -51,29 +52,30 @@ def command(
     The parts are copied first and the tag moves last, so users never see half a release.
     """
     from variantkit.config.project import Project
-    from variantkit.config.settings import load_settings
     from variantkit.release import publish as publishing
-    from variantkit.repo.access import open_for_copying
+    from variantkit.release.copy_source import CopySource
+    from variantkit.repo.access import UPSTREAM
 
     signer = options.signer(sign_key, keyless)
     if parts_only and (signer or no_promote):
         raise InputError("--parts-only writes no release to sign or promote.", "Leave one of the options out.")
     loaded, login, terminal = Project.load(project), options.login(username, password_stdin), Terminal()
-    origin, target = open_for_copying(reference, destination, load_settings(), login, terminal)
-    name, version = loaded.engine_and_version(engine)
-    publication = publishing.PublishOptions(
-        name,
-        toolchain,
-        assemble=assemble,
-        parts_only=parts_only,
-        allow_partial=allow_partial,
-        dry_run=dry_run,
-        signer=signer,
-        version=version,
-        promote=not no_promote,
-        allows_new_signer=new_signer,
-    )
-    done = publishing.publish(publication, loaded, origin, target, terminal)
+    with CopySource(reference, [engine], loaded).copying_to(destination, login, terminal) as copying:
+        target, [(name, version)] = copying.destination, copying.releases
+        publication = publishing.PublishOptions(
+            name,
+            toolchain,
+            assemble=assemble,
+            parts_only=parts_only,
+            allow_partial=allow_partial,
+            dry_run=dry_run,
+            signer=signer,
+            version=version,
+            promote=not no_promote,
+            allows_new_signer=new_signer,
+            is_from_upstream=reference == UPSTREAM,
+        )
+        done = publishing.publish(publication, loaded, copying.source, target, terminal)
     if as_json:
         show_json(asdict(done) | {"dry_run": dry_run})
     elif not done.changed:

@@ -101,6 +101,7 @@ class Pin(StrictModel):
     registry: str
     release: Name
     digest: Digest = Field(description="Of the release's index, which pins every part.")
+    files: dict[str, Digest] | None = Field(default=None, description="From upstream: the digest of every asset.")
 
 
 class LockFile(StrictModel):

@@ -57,6 +57,7 @@ class Runtime(StrictModel):
     toolkits: dict[Name, FurtherToolkit] = Field(default={}, description="More that a release is built with.")
     exclusive_targets: tuple[Name, ...] = Field(default=(), description="Those that share no cubin with another.")
     toolkit_needed: dict[Name, Version] = Field(default={}, description="The oldest whose libraries run on a target.")
+    oldest_targets: dict[Version, Name] = Field(default={}, description="That each major version can compile for.")
     target_spellings: dict[Pattern, str] = Field(default={}, description="How people write a target, and its name.")
     code: dict[Name, Name] = Field(default={})
     generic_targets: dict[Name, tuple[Name, ...]] = Field(default={}, description="Code that serves several targets.")

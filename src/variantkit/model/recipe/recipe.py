@@ -22,6 +22,7 @@ from variantkit.model.base import (
 )
 from variantkit.model.recipe.localai import LocalAI
 from variantkit.model.recipe.models import NamedModel
+from variantkit.model.recipe.releases import Releases
 from variantkit.model.recipe.tables import CompileHint, Library, Page, Server, Threads
 
 SAMPLES = "lib/samples"
@@ -170,6 +171,7 @@ class Recipe(StrictModel):
     compile: tuple[CompileHint, ...] | None = Field(default=None, description="Ways to compile the core sooner.")
     page: Page | None = None
     localai: LocalAI | None = None
+    releases: Releases | None = Field(default=None, description="The binaries that `--from upstream` installs.")
 
     @property
     def commit_options(self) -> Options:

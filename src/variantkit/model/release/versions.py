@@ -41,6 +41,11 @@ def version_of_tag(tag: str) -> str:
     return re.sub(r"^[bv](?=[0-9])", "", tag)
 
 
+def is_earlier_tag(version: str, other: str) -> bool:
+    """A build's number cannot be compared with a dotted version, so neither is then the earlier."""
+    return version.isdecimal() == other.isdecimal() and version_order(version) < version_order(other)
+
+
 def tags_for(version: str) -> tuple[str, ...]:
     """The tags that a user may mean by `ENGINE@VERSION`, the likeliest first."""
     if not version[:1].isdecimal():

@@ -43,6 +43,8 @@ class PublishOptions:
     """Which of the source's releases to publish. By default it is the one under the engine's tag."""
     promote: bool = True
     allows_new_signer: bool = False
+    is_from_upstream: bool = False
+    """The release is then whole with the archives that upstream has, and the matrix does not apply."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,8 @@ class Published:
 
 def _matrix_parts(options: PublishOptions, project: Project) -> list[Part]:
     """Empty for an engine that has no recipe, such as a packed one."""
-    needs_matrix = options.assemble or (not options.parts_only and options.engine in project.engines())
+    is_recipes_release = options.engine in project.engines() and not (options.parts_only or options.is_from_upstream)
+    needs_matrix = options.assemble or is_recipes_release
     return [each.part for each in release_parts(project, options.engine, options.toolchain)] if needs_matrix else []
 
 

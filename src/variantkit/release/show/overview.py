@@ -15,7 +15,7 @@ from variantkit.release.sbom.provenance import CiRun, Details, ci_run_in, origin
 from variantkit.release.sbom.storage import find_sbom, make_sbom
 from variantkit.release.show.comparison import Json, compare, name_and_platform, requirements_of
 from variantkit.release.show.coverage import coverage
-from variantkit.repo.access import SOURCE, canonical_origin, default_reference, open_source, trust_for
+from variantkit.repo.access import canonical_origin, default_reference, is_repository, open_source, trust_for
 from variantkit.repo.artifacts import IndexEntry
 from variantkit.repo.catalog import Catalog
 from variantkit.repo.index import Release
@@ -50,10 +50,10 @@ class _Reader:
         project, settings = options.project, load_settings()
         engine, wanted = engine_and_wanted(options.engine, project)
         reference = canonical_origin(options.source or default_reference(settings, project.variants))
-        if reference == SOURCE:
+        if not is_repository(reference):
             raise InputError(
                 "`show` describes a built release, and needs the repository that holds it.",
-                "Pass --from oci:DIR or --from REPOSITORY. `variantkit select` says what would be built from source.",
+                "Pass --from oci:DIR or --from REPOSITORY. `variantkit select` says what would be installed.",
             )
         repository = open_source(reference, settings, options.login, reporter=reporter)
         trust = options.trust or trust_for(reference, settings, project.variants)

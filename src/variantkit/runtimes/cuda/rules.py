@@ -55,6 +55,12 @@ class CudaRules(RuntimeRules):
             targets = [target for target in toolkit.targets if target != ALL]
         return Requirements(cuda=tuple(_sorted(map(self._code_of, targets))), cuda_toolkit=toolkit.version)
 
+    def at_best(self, devices: Sequence[Device], toolkit: str | None) -> Requirements:
+        oldest = architecture(self.policy.oldest_targets.get(str(major_version(toolkit or "0")), "sm50"))
+        cards = (architecture(device.capability) for device in devices if isinstance(device, CudaDevice))
+        cubins = (f"sm_{card}" for card in (oldest, *cards) if card >= oldest)
+        return Requirements(cuda=tuple(_sorted(cubins)), cuda_toolkit=toolkit)
+
     def cmake_targets(self, needs: Requirements) -> list[str]:
         return [f"{code.partition('_')[2]}-{'virtual' if _is_ptx(code) else 'real'}" for code in needs.cuda]
 

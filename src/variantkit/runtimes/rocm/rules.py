@@ -34,6 +34,9 @@ class RocmRules(RuntimeRules):
     def planned(self, targets: Sequence[str], toolkit: ToolkitOffer) -> Requirements:
         return Requirements(rocm=tuple(targets))
 
+    def at_best(self, devices: Sequence[Device], toolkit: str | None) -> Requirements:
+        return Requirements(rocm=tuple(sorted(set(map(_gfx, devices)))))
+
     def targets_for(self, devices: Sequence[Device], toolkit: ToolkitOffer) -> list[list[str]]:
         return [[gfx] for gfx in sorted(set(map(_gfx, devices)).intersection(toolkit.able or ()))]
 
