@@ -93,7 +93,7 @@ def _peak_megabytes(backend):
 
 
 def bridge():
-    audio, rows = engines.source_tree("whisper") / "samples/jfk.wav", []
+    audio, rows = engines.speech(), []
     with localai.started(_exported("whisper")) as backend:
         path = backend.load(engines.model("whisper")).engine()[1][-1]
         rows += [

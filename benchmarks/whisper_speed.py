@@ -38,7 +38,7 @@ class Transcriber:
 
 
 def _audio():
-    return engines.source_tree("whisper") / "samples/jfk.wav"
+    return engines.speech()
 
 
 def _wheel_seconds(directory):

@@ -64,7 +64,7 @@ def add_model(top, scratch):
 def fill(top, python, scratch):
     source = engines.source_tree("whisper")
     shutil.copytree(source, top / "cache/sources" / source.name, symlinks=True)
-    shutil.copy(source / "samples/jfk.wav", top / prove.AUDIO)
+    shutil.copy(engines.speech(), top / prove.AUDIO)
     shutil.copy(prove.__file__, top)
     commit = run("git", "describe", "--always", "--dirty", "--exclude=*", cwd=REPOSITORY, status=None).stdout.strip()
     made_for = {"python": python, "machine": platform.machine(), "commit": commit or "unknown"}

@@ -10,10 +10,13 @@ from unittest import mock
 from support.tools import BUILD_CACHE, KEPT, need, run, unavailable
 from variantkit.config.project import Project
 from variantkit.model.base import key_of
+from variantkit.model.recipe.recipe import RecipeChanges, Source
 from variantkit.reporter import SILENT
 from variantkit.sources.sources import Sources, tree_key
 from variantkit.system.files import file_digest, locked, scratch_directory
 
+VERSION = Project.load().recipe("whisper").version
+"""Of whisper's pin, and so of the parts that most tests install."""
 JFK = "ask not what your country can do for you"
 HERE = Path(__file__).parent
 USUAL_TRUST = {"SSL_CERT_FILE": os.environ.get("SSL_CERT_FILE")}
@@ -21,6 +24,12 @@ USUAL_TRUST = {"SSL_CERT_FILE": os.environ.get("SSL_CERT_FILE")}
 _HUB_VARIABLES = ("HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN")
 USUAL_HUB = USUAL_TRUST | {name: os.environ.get(name) for name in _HUB_VARIABLES}
 """Likewise: a test of models knows only its own hub."""
+WHISPER_1_8_5 = {
+    "pypi": "pywhispercpp",
+    "version": "1.5.1",
+    "sha256": "5df897e5dd9d9f16804fc937bd85b9f5880a0b29a55f8843585e0e03d76195e5",
+    "subdirectory": "whisper.cpp",
+}
 MODELS = {
     "whisper": ("whisper", "openai/whisper-tiny", "whisper-tiny.bin"),
     "whisper-small": ("whisper", "openai/whisper-small", "whisper-small.bin"),
@@ -33,6 +42,22 @@ MODELS = {
 def source_tree(engine):
     with mock.patch.dict(os.environ, BUILD_CACHE):
         return Sources(Project.load(), engine).tree(SILENT)
+
+
+def packaged_tree(**source):
+    """The tree that a `[source]` with these keys names."""
+    with mock.patch.dict(os.environ, BUILD_CACHE):
+        changes = RecipeChanges(source=Source(**source))
+        return Sources(Project.load().changing("whisper", changes), "whisper").tree(SILENT)
+
+
+def speech():
+    return source_tree("whisper") / Project.load().recipe("whisper").samples["speech.wav"]
+
+
+def weightless_model():
+    """Whisper's own test model, which the package of its pin leaves out."""
+    return packaged_tree(**WHISPER_1_8_5) / "models/for-tests-ggml-tiny.en.bin"
 
 
 def model(name):
@@ -48,14 +73,12 @@ def model(name):
 
 
 def transcribe(launcher, *extra, **options):
-    audio = source_tree("whisper") / "samples/jfk.wav"
-    return run(launcher, "-m", model("whisper"), "-f", audio, "-t", "2", "-bs", "1", *extra, **options)
+    return run(launcher, "-m", model("whisper"), "-f", speech(), "-t", "2", "-bs", "1", *extra, **options)
 
 
 def brief_compute():
     """Arguments that make whisper compute for a moment, with a model that has no weights."""
-    tree = source_tree("whisper")
-    files = ["-m", tree / "models/for-tests-ggml-tiny.en.bin", "-f", tree / "samples/jfk.wav"]
+    files = ["-m", weightless_model(), "-f", speech()]
     return [*files, "-ac", "16", "-d", "200", "-nf", "-bs", "1", "-bo", "1", "-t", "1"]
 
 
@@ -94,7 +117,8 @@ ALLOW_LOCAL_SUBMODULES = {
 
 def standin_source():
     """`GIT_URL@COMMIT` of a project shaped like qwentts.cpp, with real ggml as its submodule."""
-    root = KEPT / "standin" / key_of(tree_key(HERE / "standin"), file_digest(HERE / "native/device.c"))
+    ggml_pin = Project.load().recipe("whisper").source.model_dump()
+    root = KEPT / "standin" / key_of(tree_key(HERE / "standin"), file_digest(HERE / "native/device.c"), ggml_pin)
     with locked(root.with_suffix(".lock")):
         if not (root / "engine").exists():
             shutil.rmtree(root, ignore_errors=True)

@@ -76,7 +76,7 @@ def mixture_of_experts(path):
 
 def of_whisper(install, scratch):
     """With and without flash attention."""
-    audio = engines.source_tree("whisper") / "samples/jfk.wav"
+    audio = engines.speech()
     command = ["whisper-cli", "-m", engines.model("whisper"), "-f", audio, "-ac", "64", "-d", "1000", "-nf", "-t", "1"]
     return recorded(install, scratch, [*command, "-bs", "2"], [*command, "-bs", "1", "--no-flash-attn"])
 

@@ -13,10 +13,9 @@ from variantkit.audit.linker import Linker
 from variantkit.audit.tree import read_files
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError
-from variantkit.model.install.cost import MEGABYTE, Cost
-from variantkit.model.policy.toolchain import Packages
+from variantkit.model.install.cost import Cost
 from variantkit.model.policy.variants import Variants
-from variantkit.model.recipe.tables import PAGE_FOLDER, Page
+from variantkit.model.recipe.tables import PAGE_FOLDER
 from variantkit.parts.checks import PartChecks
 from variantkit.parts.packer import Packer, UnpackedPart
 from variantkit.plan import PlannedPart
@@ -24,18 +23,13 @@ from variantkit.repo.artifacts import Artifact
 from variantkit.sources.sources import Sources
 from variantkit.system.files import scratch_directory
 from variantkit.system.processes import error_excerpt, run
-from variantkit.toolchains.provision import has_base, provision
+from variantkit.toolchains.node import CondaNode
 
 # What npm needs to reach its registry. The page's own build script sees no other variable.
 _INHERITED = re.compile(r"(?i)PATH|HOME|TMPDIR|npm_config_\w+|\w+_proxy|NODE_EXTRA_CA_CERTS|SSL_CERT_\w+")
 _LICENSE_FILE = re.compile(r"(?i)(licen[cs]e|copying|notice)\b.*")
 _ERROR = re.compile(r"(?i)error\b")
-_NODE_BYTES = 40 * MEGABYTE
 _SECONDS = 1800
-
-
-def _node(page: Page) -> Packages:
-    return Packages(conda=(f"nodejs={page.node}",))
 
 
 def third_party_licenses(directory: Path) -> str:
@@ -63,7 +57,7 @@ class PageBuilder:
         page = self.sources.inputs.recipe.page
         if not page or not unbuilt:
             return Cost()
-        downloads = {"the page's npm packages": 0} | ({} if has_base(_node(page)) else {"Node.js": _NODE_BYTES})
+        downloads = {"the page's npm packages": 0, **CondaNode(page.node).cost().downloads}
         return Cost(downloads, (unbuilt[0].part.name,), unbuilt[0].minutes, unbuilt[0].disk, unbuilt[0].memory)
 
     def _npm(self, arguments: Sequence[str], directory: Path, env: dict[str, str]) -> None:
@@ -83,13 +77,13 @@ class PageBuilder:
         for needed in (f"{page.directory}/package-lock.json", *page.licenses):
             if not (source / needed).is_file():
                 raise BuildError(f"The source of {recipe.name} has no {needed}.", "Correct [page] in the recipe.")
-        prefix = provision(_node(page), (), f"Node.js {page.node}", reporter)
+        programs = CondaNode(page.node).programs(reporter)
         with scratch_directory(cache_directory() / "tmp") as scratch:
             # A page may import from beside its own directory, and npm writes into the tree.
             directory = shutil.copytree(source, scratch / "source", symlinks=True) / page.directory
             output = scratch / "page"
             env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)} | {
-                "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+                "PATH": f"{programs}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
                 "SOURCE_DATE_EPOCH": str(EPOCH),
                 "npm_config_cache": str(scratch / "npm"),
                 "npm_config_update_notifier": "false",

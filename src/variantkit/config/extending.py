@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from variantkit.model.base import Options
+from variantkit.model.recipe.recipe import SOURCE_PINS
 
 _GROWING_LISTS = ("programs", "patches", "licenses")
-_SOURCE_KINDS = ("git", "url", "pypi", "path")
 
 
 def merged(base: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def without_options(part_options: Mapping[str, Options], names: Collection[str])
 
 
 def _inherited_source(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    if any(kind in own for kind in _SOURCE_KINDS):
+    if any(kind in own for kind in SOURCE_PINS):
         return {}
     is_repinned = any(pin in own for pin in ("commit", "sha256"))
     return {key: value for key, value in base.items() if not (is_repinned and key in ("upstream_commit", "hold"))}

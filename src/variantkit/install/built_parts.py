@@ -23,6 +23,7 @@ from variantkit.plan import PlannedPart
 from variantkit.repo.artifacts import read_part
 from variantkit.reporter import Reporter
 from variantkit.sources.sources import Sources
+from variantkit.toolchains.node import CondaNode
 from variantkit.toolchains.openssl import TlsSource
 from variantkit.toolchains.toolchain import toolchains_named
 
@@ -31,7 +32,7 @@ def cache_builders(  # noqa: PLR0913
     project: Project, engine: str, toolchain: str, platform: str, reporter: Reporter, *, is_offline: bool = False
 ) -> list[PartBuilder]:
     packer = Packer(Layout(cache_directory() / "parts", reporter), QUICKEST, reporter)
-    sources = Sources(project, engine, is_offline=is_offline)
+    sources = Sources(project, engine, is_offline=is_offline, node=CondaNode())
     return [
         PartBuilder(sources, each, project.variants, packer, is_for_this_machine=True)
         for each in toolchains_named(project, toolchain, platform)

@@ -16,6 +16,7 @@ from variantkit.net.downloads import download
 from variantkit.net.package_index import find_sdist
 from variantkit.plan import Inputs
 from variantkit.reporter import Reporter
+from variantkit.sources import npm
 from variantkit.sources.git import check_out, git_environment, is_local
 from variantkit.sources.native import NATIVE_ADDITIONS, READ_BY_EVERY_PART, sources_for
 from variantkit.system.files import file_digest, locked, scratch_directory, user_path
@@ -47,9 +48,12 @@ def _paths_key(paths: Iterable[Path]) -> str:
 class Sources:
     """One recipe's source and patches."""
 
-    def __init__(self, project: Project, engine: str, *, is_offline: bool = False) -> None:
+    def __init__(
+        self, project: Project, engine: str, *, is_offline: bool = False, node: npm.Node | None = None
+    ) -> None:
+        """`node` is for a machine that has no npm."""
         recipe = project.recipe(engine)
-        self._is_offline = is_offline
+        self._is_offline, self._node = is_offline, node
         beside = project.recipe_path(engine).resolve().parent
         self._source = source = recipe.source
         self._directory = (beside / user_path(source.path)).resolve() if source.path is not None else None
@@ -77,7 +81,8 @@ class Sources:
         address, recipe = self._source.url or self._source.git or "", self.inputs.recipe
         if self._directory or is_local(address) or self._cached.exists():
             return Cost()
-        return Cost({f"{recipe.name}'s source": (recipe.megabytes or 0) * MEGABYTE})
+        client = npm.client_cost(self._node) if self._source.npm else Cost()
+        return Cost({f"{recipe.name}'s source": (recipe.megabytes or 0) * MEGABYTE}) + client
 
     def tree(self, reporter: Reporter) -> Path:
         """A patched copy in the cache. Engines write into their trees, so not even a `path` is used in place."""
@@ -105,7 +110,10 @@ class Sources:
             _copy(scratch / "clone", tree)
             return tree
         archive = scratch / "archive"
-        download(source.url or find_sdist(source.pypi or "", source.version)[1], archive, reporter)
+        if source.npm:
+            npm.download(source.npm, source.version, archive, reporter, self._node)
+        else:
+            download(source.url or find_sdist(source.pypi or "", source.version)[1], archive, reporter)
         if (found := file_digest(archive)) != f"sha256:{source.sha256}":
             raise IntegrityError(
                 f"The source of {self.inputs.recipe.name} has digest {found}, not the pinned sha256:{source.sha256}.",

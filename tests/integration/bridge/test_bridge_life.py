@@ -87,7 +87,7 @@ def test_speech_is_written_as_a_wav_by_a_model_that_stays_loaded(backend, tmp_pa
 
 def test_a_recording_is_the_voice_to_clone(shared_backend, model, tmp_path):
     need("ffmpeg")
-    (model.parent / "me.wav").symlink_to(engines.source_tree("whisper") / "samples/jfk.wav")
+    (model.parent / "me.wav").symlink_to(engines.speech())
     shared_backend.load(model, AudioPath="me.wav")
     shared_backend.call("TTS", text="Hi", dst=str(tmp_path / "out.wav"), params={"ref_text": "ask"})
     expect_in_log(shared_backend, f"speaker=- instruct=- ref={11 * 24000} ref_text=ask")

@@ -36,7 +36,7 @@ def backend(folder):
 
 @pytest.fixture(scope="module")
 def jfk():
-    return engines.source_tree("whisper") / "samples/jfk.wav"
+    return engines.speech()
 
 
 def repeated(source, times, path):
@@ -164,7 +164,7 @@ def test_a_bad_model_and_an_install_that_cannot_run_fail_the_load_in_words(insta
         for size in (300_000, -100):
             (tmp_path / "cut.bin").write_bytes(engines.model("whisper").read_bytes()[:size])
             assert "cut short" in backend.try_to_load(tmp_path / "cut.bin").message
-        backend.load(engines.source_tree("whisper") / "models/for-tests-ggml-tiny.en.bin")  # whole, with no weights
+        backend.load(engines.weightless_model())  # whole, with no weights
         for module in home.glob("engines/whisper/installs/*/lib/libggml-cpu-*"):
             module.unlink()
         said = backend.try_to_load(engines.model("whisper")).message

@@ -25,7 +25,7 @@ def _in_a_users_folder(whisper_parts, whisper_hub, tmp_path, monkeypatch):  # no
     api.install("whisper", source=f"oci:{whisper_parts}")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", WITH_VARIANTKIT["PATH"])
-    speech = engines.source_tree("whisper") / "samples/jfk.wav"
+    speech = engines.speech()
     run("ffmpeg", "-i", speech, "-ar", "44100", "-ac", "2", "-c:a", "aac", "memo.m4a")
 
 

@@ -63,7 +63,7 @@ def test_an_image_transcribes_read_only_as_a_user_who_is_not_root(whisper_parts,
     bundle = unpacked(tmp_path / "out", "whisper", tmp_path / "bundle")
     data = tmp_path / "data"
     data.mkdir()
-    for file in (engines.model("whisper"), engines.source_tree("whisper") / "samples/jfk.wav"):
+    for file in (engines.model("whisper"), engines.speech()):
         shutil.copyfile(file, data / file.name)
         (data / file.name).chmod(0o644)
     data.chmod(0o755)

@@ -39,12 +39,12 @@ def whisper(tmp_path_factory, whisper_parts):
 
 @pytest.fixture(scope="module")
 def jfk():
-    return engines.source_tree("whisper") / "samples/jfk.wav"
+    return engines.speech()
 
 
 @pytest.fixture(scope="module")
 def weightless():
-    return engines.source_tree("whisper") / "models/for-tests-ggml-tiny.en.bin"
+    return engines.weightless_model()
 
 
 def test_a_moved_whisper_folder_transcribes_read_only_and_with_no_python(whisper, jfk):

@@ -41,7 +41,7 @@ def card(release, tmp_path):
 
 @pytest.fixture
 def weightless(tmp_path):
-    return shutil.copy(engines.source_tree("whisper") / "models/for-tests-ggml-tiny.en.bin", tmp_path / "model.bin")
+    return shutil.copy(engines.weightless_model(), tmp_path / "model.bin")
 
 
 def install(release, *extra, **options):

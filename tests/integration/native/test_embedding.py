@@ -41,7 +41,7 @@ def prefix(home):
 
 @pytest.fixture(scope="module")
 def speech(tmp_path_factory):
-    with wave.open(str(engines.source_tree("whisper") / "samples/jfk.wav")) as audio:
+    with wave.open(str(engines.speech())) as audio:
         samples = struct.iter_unpack("<h", audio.readframes(audio.getnframes()))
     path = tmp_path_factory.mktemp("speech") / "speech.f32"
     path.write_bytes(b"".join(struct.pack("<f", sample / 32768) for (sample,) in samples))
@@ -53,7 +53,7 @@ def hearing(speech, *command, **options):
 
 
 def weightless():
-    return engines.source_tree("whisper") / "models/for-tests-ggml-tiny.en.bin"
+    return engines.weightless_model()
 
 
 def reporter(prefix, tmp_path):

@@ -120,7 +120,7 @@ def converting(command, tmp_path_factory):
     noting = f"stat -c %a whisper-server-* >> {tools}/modes"
     (tools / "ffmpeg").write_text(f'#!/bin/sh\n{shutil.which("ffmpeg")} "$@"\nstatus=$?\n{noting}\nexit $status\n')
     (tools / "ffmpeg").chmod(0o755)
-    speech = engines.source_tree("whisper") / "samples/jfk.wav"
+    speech = engines.speech()
     run("ffmpeg", "-i", speech, "-t", "1", directory / "private.mp3")
     env = {"PATH": f"{tools}:{os.environ['PATH']}"}
     with serving(*command, "--convert", env=env, cwd=directory, umask=0o022) as address:

@@ -78,7 +78,7 @@ def test_an_aarch64_level_transcribes(arm_whisper, level, home, tmp_path):
     if not (model := out.with_name("whisper-tiny-q8_0.bin")).exists():
         run(engine / "bin/whisper-quantize", engines.model("whisper"), tmp_path / "model", "q8_0", env=env)
         shutil.move(tmp_path / "model", model)
-    opening = ["-f", engines.source_tree("whisper") / "samples/jfk.wav", "-d", "2200", "-ac", "128"]
+    opening = ["-f", engines.speech(), "-d", "2200", "-ac", "128"]
 
     done = run(engine / "run.sh", "-m", model, *opening, "-nf", "-bs", "1", "-bo", "1", "-t", "1", env=env)
 

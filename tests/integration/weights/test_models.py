@@ -30,7 +30,7 @@ def test_the_command_that_install_prints_works_when_pasted(whisper_parts, whispe
 
 
 def test_names_come_from_the_index_or_else_from_the_recipe(release, hub):
-    hub.files["me/own/weightless.bin"] = engines.source_tree("whisper") / "models/for-tests-ggml-tiny.en.bin"
+    hub.files["me/own/weightless.bin"] = engines.weightless_model()
     hub.files["ggerganov/whisper.cpp/ggml-tiny.bin"] = b"tiny"
     release.publish(models=(ListedModel(name="own", files=("hf:me/own/weightless.bin",)),))
 

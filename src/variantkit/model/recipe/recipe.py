@@ -29,6 +29,15 @@ PLACEHOLDERS = ("model", "model2", "audio", "output")
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
 Line = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
+NpmName = Annotated[str, StringConstraints(pattern=r"^(@[a-z0-9][a-z0-9._-]*/)?[a-z0-9][a-z0-9._-]*$")]
+SOURCE_PINS = {
+    "git": ("commit",),
+    "url": ("sha256",),
+    "pypi": ("version", "sha256"),
+    "npm": ("version", "sha256"),
+    "path": (),
+}
+"""Each kind of source, with the keys that pin it."""
 
 
 def _placeholders_among(known: tuple[str, ...]) -> AfterValidator:
@@ -42,13 +51,14 @@ def _placeholders_among(known: tuple[str, ...]) -> AfterValidator:
 
 
 class Source(StrictModel):
-    """Exactly one of git, url, pypi and path."""
+    """Exactly one of git, url, pypi, npm and path."""
 
     git: Line | None = None
     commit: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}$"), Lowercase] | None = None
     submodules: bool = False
     url: Line | None = None
     pypi: Name | None = Field(default=None, description="The name of a source distribution.")
+    npm: NpmName | None = Field(default=None, description="The name of an npm package.")
     version: Name | None = None
     sha256: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$"), Lowercase] | None = None
     path: Line | None = Field(default=None, description="A directory, relative to the recipe.")
@@ -58,11 +68,10 @@ class Source(StrictModel):
 
     @model_validator(mode="after")
     def _pinned(self) -> Self:
-        pins = {"git": ("commit",), "url": ("sha256",), "pypi": ("version", "sha256"), "path": ()}
-        kinds = [kind for kind in pins if getattr(self, kind) is not None]
+        kinds = [kind for kind in SOURCE_PINS if getattr(self, kind) is not None]
         if len(kinds) != 1:
-            raise ValueError("give exactly one of git, url, pypi and path")
-        if missing := [pin for pin in pins[kinds[0]] if getattr(self, pin) is None]:
+            raise ValueError("give exactly one of git, url, pypi, npm and path")
+        if missing := [pin for pin in SOURCE_PINS[kinds[0]] if getattr(self, pin) is None]:
             raise ValueError(f"a {kinds[0]} source must be pinned: add {' and '.join(missing)}")
         return self
 
