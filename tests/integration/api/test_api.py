@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support import engines
+from support.engines import VERSION
 from support.pages import code_blocks
 from support.registry import wait_for
 from support.tools import run, snapshot, vk
@@ -27,12 +28,12 @@ def test_the_whole_lifecycle_stays_in_the_home_that_is_named(release, tmp_path, 
     api.install("whisper", source=release.ref, home=own, write_lock=lock)
     release.publish(revision=2)
 
-    assert api.check_upgrade("whisper", home=own).offered == "1.8.5-2"
+    assert api.check_upgrade("whisper", home=own).offered == f"{VERSION}-2"
     assert api.upgrade("whisper.cpp", home=own).changed
     listed = api.list_installed(home=own)
-    assert [(each.release, each.is_live) for each in listed] == [("1.8.5-2", True), ("1.8.5-1", False)]
+    assert [(each.release, each.is_live) for each in listed] == [(f"{VERSION}-2", True), (f"{VERSION}-1", False)]
     assert all(program.is_file() for program in listed[0].programs)
-    assert api.rollback("whisper", home=own).release == "1.8.5-1"
+    assert api.rollback("whisper", home=own).release == f"{VERSION}-1"
     assert not api.install("whisper", locked=lock, home=own).changed
 
     (own / "engines/whisper/current/lib/whisper-bench").unlink()
@@ -59,7 +60,7 @@ def test_a_key_is_required_of_the_install_and_of_its_upgrades(release, keys, tmp
 
 @pytest.mark.long
 def test_the_first_example_in_the_docs_runs(whisper_parts, whisper_hub, tmp_path):  # noqa: ARG001
-    shutil.copy(engines.source_tree("whisper") / "samples/jfk.wav", tmp_path / "speech.wav")
+    shutil.copy(engines.speech(), tmp_path / "speech.wav")
     (example,) = code_blocks("how-to/embed.md", "Install and run it from Python")
     done = run(sys.executable, "-c", example, cwd=tmp_path, env={"VARIANTKIT_REGISTRY": f"oci:{whisper_parts}"})
     assert engines.JFK in done.stdout

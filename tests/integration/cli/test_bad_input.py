@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from support import engines
+from support.engines import VERSION
 from support.hosts import SSE42, host_file, profile
 from support.tools import compile_c, run, snapshot, vk, vk_json
 
@@ -89,7 +90,10 @@ def test_a_report_that_cannot_be_written_does_not_deny_the_install(whisper_parts
     assert vk_json("list")["installed"][0]["live"]
 
     (tmp_path / "file").touch()
-    assert "whisper-1.8.5-1 is installed, but" in vk(*install, "--write-lock", tmp_path / "file/lock", status=1).stderr
+    assert (
+        f"whisper-{VERSION}-1 is installed, but"
+        in vk(*install, "--write-lock", tmp_path / "file/lock", status=1).stderr
+    )
 
 
 def test_places_whose_names_are_not_text_work(whisper_parts, tmp_path):

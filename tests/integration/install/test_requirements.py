@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from support import engines
+from support.engines import VERSION
 from support.registry import PASSWORD, USER
 from support.small_releases import Recorder, run_publish
 from support.tools import vk
@@ -52,7 +53,7 @@ def test_a_second_install_keeps_the_registry_and_the_key(signed, small, keys, mo
             attempt("whisper")
 
     vk("install", "whisper", "--reset")
-    assert (live().source, live().release) == (small.ref, "1.8.5-2")
+    assert (live().source, live().release) == (small.ref, f"{VERSION}-2")
 
 
 def test_a_key_outlives_a_rollback_and_a_damaged_record(signed, small, keys, home):
@@ -102,13 +103,13 @@ def test_upgrade_follows_the_lock_file(small, tmp_path):
     assert api.check_upgrade("whisper") is None
     assert not api.upgrade("whisper").changed
     assert not api.install("whisper").changed
-    for name, source in (("whisper@1.8.5-2", None), ("whisper@nightly", None), ("whisper", "source")):
+    for name, source in ((f"whisper@{VERSION}-2", None), ("whisper@nightly", None), ("whisper", "source")):
         with pytest.raises(api.InputError, match=r"engines\.lock pins"):
             api.install(name, source=source)
 
     api.install("whisper", write_lock=lock, home=leader)
     small.publish(revision=3)
-    assert api.upgrade("whisper").install.release == "1.8.5-2"
+    assert api.upgrade("whisper").install.release == f"{VERSION}-2"
     lock.unlink()
     assert not api.upgrade("whisper").changed
     assert api.install("whisper", source=small.ref, reset=True).record.engine.revision == 3
@@ -124,12 +125,12 @@ def test_upgrade_skips_what_was_rolled_back_until_there_is_more(small):
     said = Recorder()
     assert api.check_upgrade("whisper") is None
     assert not api.upgrade("whisper", reporter=said).changed
-    assert "variantkit install whisper@1.8.5-2" in said.messages[-1]
+    assert f"variantkit install whisper@{VERSION}-2" in said.messages[-1]
 
     small.publish(revision=3)
-    assert api.upgrade("whisper").install.release == "1.8.5-3"
+    assert api.upgrade("whisper").install.release == f"{VERSION}-3"
     api.rollback("whisper")
-    assert api.install("whisper@1.8.5-3").changed
+    assert api.install(f"whisper@{VERSION}-3").changed
 
 
 def test_another_build_of_the_same_release_is_skipped_too(release):

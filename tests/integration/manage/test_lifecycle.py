@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from support import engines
+from support.engines import VERSION
 from support.hosts import SSE42, host_file
 from support.registry import free_port, is_listening, wait_for
 from support.tools import REPOSITORY, in_mount, run, vk, vk_json
@@ -29,11 +30,11 @@ def live_release():
 def test_upgrade_keeps_the_options_and_shares_unchanged_files(release, home):
     install(release, "--cpu", "sse42", "--gpu", "none")
     assert "Already installed" in vk("upgrade").stdout
-    release.publish(version="1.9")
+    release.publish(version="99")
 
     done = vk("upgrade", "whisper", "--json")
 
-    assert [(each["version"], each["cpu"]) for each in json.loads(done.stdout)] == [("1.9", "sse42")]
+    assert [(each["version"], each["cpu"]) for each in json.loads(done.stdout)] == [("99", "sse42")]
     assert "Unpacking" not in done.stderr
     old, new = home.glob("engines/whisper/installs/*/lib/whisper-cli")
     assert old.samefile(new)
@@ -45,11 +46,11 @@ def test_rollback_steps_back_and_a_version_can_be_named(release):
     install(release)
 
     vk("rollback", "whisper")
-    assert live_release() == "1.8.5-1"
+    assert live_release() == f"{VERSION}-1"
     assert "no earlier install" in vk("rollback", "whisper", status=1).stderr
-    assert vk_json("install", "whisper@1.8.5", "--from", release.ref)["revision"] == 2
-    assert vk_json("install", "whisper@1.8.5-1", "--from", release.ref)["revision"] == 1
-    assert "1.8.5-1, 1.8.5-2" in vk("install", "whisper@2", "--from", release.ref, status=1).stderr
+    assert vk_json("install", f"whisper@{VERSION}", "--from", release.ref)["revision"] == 2
+    assert vk_json("install", f"whisper@{VERSION}-1", "--from", release.ref)["revision"] == 1
+    assert f"{VERSION}-1, {VERSION}-2" in vk("install", "whisper@2", "--from", release.ref, status=1).stderr
 
 
 def test_a_pre_release_stays_until_a_final_release_passes_it(release):
@@ -77,14 +78,14 @@ def test_a_running_engine_outlives_upgrades_and_gc(release, home):
             for revision in (2, 3, 4):
                 install(release.publish(revision=revision))
             freed = vk_json("gc")
-            assert (freed["installs"], freed["running"]) == (["whisper 2-1.8.5-2"], ["whisper 1-1.8.5-1"])
-            assert (home / "engines/whisper/installs/1-1.8.5-1/lib/whisper-server").exists()
+            assert (freed["installs"], freed["running"]) == ([f"whisper 2-{VERSION}-2"], [f"whisper 1-{VERSION}-1"])
+            assert (home / f"engines/whisper/installs/1-{VERSION}-1/lib/whisper-server").exists()
             assert is_listening(port)
         finally:
             server.kill()
-    assert "Removed whisper 1.8.5-1" in vk("gc").stdout.splitlines()
+    assert f"Removed whisper {VERSION}-1" in vk("gc").stdout.splitlines()
     vk("rollback", "whisper")
-    assert live_release() == "1.8.5-3"
+    assert live_release() == f"{VERSION}-3"
 
 
 @pytest.mark.usefixtures("installed")
@@ -143,8 +144,8 @@ def test_an_interruption_at_any_step_leaves_a_whole_install(release, best_level,
     started = run(sys.executable, REPOSITORY / "tests/support/interrupt.py", how, home, release.ref).stdout.split()
 
     assert started == sorted(started)
-    assert started.count("1.8.5-1") > 20
-    assert started[-1] == "1.8.5-2"
+    assert started.count(f"{VERSION}-1") > 20
+    assert started[-1] == f"{VERSION}-2"
 
 
 def test_two_installs_at_once_both_finish(release):

@@ -6,6 +6,7 @@ import shutil
 import sys
 
 import pytest
+from support.engines import VERSION
 from support.tools import in_mount, run, snapshot, vk, vk_json
 
 from variantkit import api
@@ -32,7 +33,7 @@ def test_links_follow_upgrades_and_rollbacks_and_go_with_remove(release, tmp_pat
     release.publish(revision=2, programs=MORE)
     api.upgrade("whisper")
     assert names_in(usual) == set(MORE)
-    assert (usual / "whisper-cli").resolve().parents[1].name == "2-1.8.5-2"
+    assert (usual / "whisper-cli").resolve().parents[1].name == f"2-{VERSION}-2"
     assert vk_json("gc")["left"] == []
 
     api.rollback("whisper")
@@ -92,12 +93,12 @@ def test_a_dry_run_says_what_is_new_and_changes_nothing(release, repository, hom
     release.artifacts = everything
     release.publish(revision=2, programs=MORE)
     vk("publish", "whisper", repository, "--from", release.ref, "--allow-partial")
-    vk("yank", "whisper@1.8.5-1", repository, "--reason", "it mumbles")
+    vk("yank", f"whisper@{VERSION}-1", repository, "--reason", "it mumbles")
     before = snapshot(home)
 
     said = " ".join(vk("upgrade", "--dry-run").stdout.split())
 
-    assert said.startswith("whisper 1.8.5-1 would become 1.8.5-2 yanked 1.8.5-1: it mumbles")
+    assert said.startswith(f"whisper {VERSION}-1 would become {VERSION}-2 yanked {VERSION}-1: it mumbles")
     assert f"new parts {best_level} new programs whisper-server, whisper-quantize" in said
     assert f"dropped programs whisper-bench download {best_level} (" in said
     (plan,) = vk_json("upgrade", "whisper", "--dry-run")

@@ -6,6 +6,7 @@ import shutil
 import sys
 
 import pytest
+from support.engines import VERSION
 from support.hosts import SSE42, host_file
 from support.tools import compile_c, in_mount, run, vk, vk_json
 from typer.testing import CliRunner
@@ -24,8 +25,8 @@ ENGINE = "engines/whisper"
 def two_installs(release, home):
     for revision in (1, 2):
         vk("install", "whisper", "--from", release.keep("core", "x64").publish(revision=revision).ref)
-    Home(home).remember("somewhere whisper", "1.8.5-2")
-    return home / ENGINE / "installs/1-1.8.5-1", home / ENGINE / "installs/2-1.8.5-2"
+    Home(home).remember("somewhere whisper", f"{VERSION}-2")
+    return home / ENGINE / f"installs/1-{VERSION}-1", home / ENGINE / f"installs/2-{VERSION}-2"
 
 
 def in_process(*arguments):
@@ -53,7 +54,7 @@ def replace_link(path):
 
 def stored_files(home):
     """One of each kind: all but the other programs, libraries and licences."""
-    installs = [f"{ENGINE}/installs/{name}" for name in ("1-1.8.5-1", "2-1.8.5-2")]
+    installs = [f"{ENGINE}/installs/{name}" for name in (f"1-{VERSION}-1", f"2-{VERSION}-2")]
     names = ("install.json", "run.sh", "bin/whisper-cli", "lib/variantkit.conf", "lib/libggml-cpu-x64.so")
     layer = next(home.glob("store/*/lib/whisper-cli")).relative_to(home)
     links = [f"{ENGINE}/{name}" for name in ("current", "run.sh", "bin")]
@@ -81,7 +82,7 @@ def test_every_stored_file_may_be_damaged(release, home, launcher, tmp_path, dam
             assert not error or (name.rpartition("/")[2] in error.message and "variantkit " in error.hint), (name, said)
         assert len(list(home.glob(f"{ENGINE}/installs/*/lib/whisper-cli"))) >= 2, name
         if error:
-            assert name.endswith(("2-1.8.5-2/install.json", "current")), (name, said)
+            assert name.endswith((f"2-{VERSION}-2/install.json", "current")), (name, said)
             assert in_process("rollback", "whisper")[0] is None, name
         assert "usage" in run(launcher, "--help").text, name
 
@@ -102,7 +103,7 @@ def edit_record(install, edit, *, keep_checksum):
 @pytest.mark.parametrize(
     "edit",
     [
-        lambda fields: fields.update(id="7-1.8.5-2"),
+        lambda fields: fields.update(id=f"7-{VERSION}-2"),
         lambda fields: fields["launch"].update(cpus=["0" * 32]),
         lambda fields: fields["launch"].update(cpus=[]),
         lambda fields: fields["engine"].update(name="whispes"),
@@ -122,7 +123,7 @@ def test_a_record_that_still_parses_is_seen_to_be_damaged(two_installs, edit, ke
 
 def test_a_wrong_previous_does_not_cost_the_earlier_install(two_installs):
     earlier, live = two_installs
-    edit_record(live, lambda fields: fields.update(previous="7-1.8.5-1"), keep_checksum=False)
+    edit_record(live, lambda fields: fields.update(previous=f"7-{VERSION}-1"), keep_checksum=False)
     assert vk_json("gc")["installs"] == []
     assert vk_json("rollback", "whisper")["id"] == earlier.name
 
@@ -151,7 +152,7 @@ def test_space_can_be_freed_on_a_disk_with_no_block_and_no_inode_left(release, h
 
     freed = json.loads(in_mount(mount, *VARIANTKIT, *command.split(), "--json", env=env).stdout)
 
-    assert "whisper 1-1.8.5-1" in freed["installs"]
+    assert f"whisper 1-{VERSION}-1" in freed["installs"]
     assert freed["bytes"] > 0
 
 

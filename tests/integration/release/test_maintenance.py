@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from support import small_releases
+from support.engines import VERSION
 from support.registry import Fault
 from support.small_releases import releases_in
 from support.tools import in_mount, vk, vk_json
@@ -86,7 +87,7 @@ def test_a_channel_is_followed_across_upgrades(release, repository, tmp_path):
         vk("promote", f"whisper@{version}", repository, "--channel", "nightly")
         assert version_in(vk_json(*command)) == version
     assert vk_json("list")["installed"][0]["channel"] == "nightly"
-    assert version_in(vk_json("upgrade", env=other)) == "1.8.5"
+    assert version_in(vk_json("upgrade", env=other)) == VERSION
     assert "has no channels" in vk("install", "whisper@nightly", "--from", "source", status=2).stderr
 
 

@@ -8,11 +8,13 @@ import sys
 
 import pytest
 from support import engines, releases, small_releases
+from support.engines import VERSION
 from support.hosts import SSE42, host_file
 from support.registry import PASSWORD, USER, Fault
 from support.small_releases import releases_in
 from support.tools import compile_c, need, run, vk, vk_json
 
+from variantkit.config.project import Project
 from variantkit.model.install.settings import Settings, Trust
 from variantkit.oci.connect import open_repository
 from variantkit.oci.layout import Layout
@@ -43,7 +45,7 @@ def test_build_publish_install_transcribe(release, repository, launcher):
     install(repository)
     assert engines.JFK in engines.transcribe(launcher).stdout
     _, config = read_part(opened(repository), release.artifacts["core"])
-    assert config.provenance["recipe"]["source"]["pypi"] == "pywhispercpp"
+    assert config.provenance["recipe"]["source"]["sha256"] == Project.load().recipe("whisper").source.sha256
     assert config.provenance["toolchain"]
 
 
@@ -80,7 +82,7 @@ def test_publishing_rules(release, repository, tmp_path):
 
     assert "never moves" in publish(release.keep("core", "x64"), repository, status=2).stderr
     publish(release.publish(version="1.0"), repository)
-    assert find_release(opened(repository), "whisper").engine.version == "1.8.5"
+    assert find_release(opened(repository), "whisper").engine.version == VERSION
 
     (tmp_path / "module").touch()
     release.put("sse42", "cpu", {"lib/module": tmp_path / "module"}, family="0" * 32)
@@ -146,7 +148,7 @@ def test_publishing_survives_a_bad_day(release, quay):
     ]
     publish(release, quay.ref)
     assert not any(fault.times for fault in quay.faults)
-    assert vk_json("install", "whisper@1.8.5", "--from", quay.ref, env={"VARIANTKIT_PASSWORD": None})["proven"]
+    assert vk_json("install", f"whisper@{VERSION}", "--from", quay.ref, env={"VARIANTKIT_PASSWORD": None})["proven"]
     assert set(quay.storage_authorizations) == {None}
 
     quay.requests.clear()
@@ -266,15 +268,15 @@ def test_a_signed_index_under_the_wrong_tag_is_refused(release, repository, keys
     install(repository, *key)
 
     opened(repository).write_manifest(old.content, INDEX, "llama")
-    assert "holds whisper-1.8.5-1" in vk("install", "llama", "--from", repository, *key, status=4).stderr
+    assert f"holds whisper-{VERSION}-1" in vk("install", "llama", "--from", repository, *key, status=4).stderr
     opened(repository).write_manifest(old.content, INDEX, "whisper")
     assert (
-        "offered 1.8.5-2 before"
+        f"offered {VERSION}-2 before"
         in install(repository, *key, env={"VARIANTKIT_HOME": tmp_path / "new"}, status=4).stderr
     )
     opened(repository).write_manifest(old.content, INDEX, "whisper.newest")
-    assert "offered 1.8.5-2 before" in vk("upgrade", status=4).stderr
-    vk("install", "whisper@1.8.5-1", "--from", repository, *key)
+    assert f"offered {VERSION}-2 before" in vk("upgrade", status=4).stderr
+    vk("install", f"whisper@{VERSION}-1", "--from", repository, *key)
 
 
 def test_signatures_are_cosigns_own(release, repository, registry, keys, tmp_path):

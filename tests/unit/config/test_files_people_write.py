@@ -1,4 +1,5 @@
 import json
+import re
 import tomllib
 from contextlib import suppress
 
@@ -70,8 +71,8 @@ def test_gpu_spellings(variants, typed, meant):
 
 def test_all_faults_come_together_with_lines_and_suggestions(tmp_path):
     broken = (
-        WHISPER.replace("programs =", "progams =")
-        .replace('version = "1.8.5"', "version = 1.8")
+        re.sub(r"version = .*", "version = 1.8", WHISPER, count=1)
+        .replace("programs =", "progams =")
         .replace("subdirectory", "subdir")
         .replace("{audio}", "{audo}")
     )
