@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import sys
@@ -30,6 +31,14 @@ def measure(*command, env=None, cwd=None):
     child.returncode = os.waitstatus_to_exitcode(status)
     assert child.returncode == 0, command
     return Usage(seconds, usage.ru_utime + usage.ru_stime)
+
+
+def emptied(directory):
+    """Returns the variables for a new home and cache in it."""
+    shutil.rmtree(directory, ignore_errors=True)
+    directory.mkdir()
+    run("sync")
+    return {"VARIANTKIT_HOME": directory / "home", "VARIANTKIT_CACHE": directory / "cache"}
 
 
 def peak_megabytes(*command, env=None):

@@ -16,6 +16,7 @@ import self_test_cost
 import start_up
 import tool_speed
 import transfer
+import upstream_cost
 import whisper_speed
 from harness import WORK
 from support.tools import REPOSITORY
@@ -27,6 +28,7 @@ SECTIONS = {
     "Starting": (start_up.launch, start_up.detect, self_test_cost.self_test),
     "The LocalAI bridge": (bridge_cost.bridge,),
     "Installing and auditing": (transfer.install, transfer.download, tool_speed.audit),
+    "Upstream's binaries": (upstream_cost.from_upstream,),
     "Large inputs": (tool_speed.doctor, limits.limits),
 }
 RESULTS = REPOSITORY / "benchmarks/results.json"

@@ -1,11 +1,10 @@
 """Installing real ROCm parts: time, memory and bytes. They come from `tests/run --gpu-compile`."""
 
-import shutil
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import VARIANTKIT, WORK, interleaved, limit, measure, peak_megabytes, row
+from harness import VARIANTKIT, WORK, emptied, interleaved, limit, measure, peak_megabytes, row
 from support.hosts import host_file, rocm
 from support.registry import docker_registry
 from support.releases import Variation
@@ -29,13 +28,6 @@ def gpu_install():
         yield scratch, arguments, (scratch / "first/engines/whisper/current/lib").resolve()
 
 
-def _emptied(directory):
-    shutil.rmtree(directory, ignore_errors=True)
-    directory.mkdir()
-    run("sync")
-    return {"VARIANTKIT_HOME": directory / "home", "VARIANTKIT_CACHE": directory / "cache"}
-
-
 def _with_copies(file, directory):
     large = Variation(PARTS, directory)
     part = Part(name="copies", kind="runtime", platform="linux/x86_64", key="0" * 32)
@@ -57,12 +49,12 @@ def install():
         peer = ["sh", "-c", 'oras pull "$0" && tar -xzf all.tar.gz', f"{repository}:peer"]
         samples = interleaved(
             {
-                "ours": lambda: measure(VARIANTKIT, *arguments, repository, env=login | _emptied(target)).seconds,
-                "peer": lambda: measure(*peer, env=login | _emptied(target), cwd=target).seconds,
+                "ours": lambda: measure(VARIANTKIT, *arguments, repository, env=login | emptied(target)).seconds,
+                "peer": lambda: measure(*peer, env=login | emptied(target), cwd=target).seconds,
             },
             5,
         )
-        memory = peak_megabytes(VARIANTKIT, *arguments, repository, env=login | _emptied(target))
+        memory = peak_megabytes(VARIANTKIT, *arguments, repository, env=login | emptied(target))
         size = sum(path.stat().st_size for path in library.rglob("*")) / 1e9
 
         # The same real library under more names, to see whether memory grows with size.
@@ -78,7 +70,7 @@ def install():
             scratch / "host.json",
             env=login,
         )
-        large_memory = peak_megabytes(VARIANTKIT, *arguments, f"{repository}-large", env=login | _emptied(target))
+        large_memory = peak_megabytes(VARIANTKIT, *arguments, f"{repository}-large", env=login | emptied(target))
         assert (target / "home/engines/whisper/current/lib/copy8").exists()
     return [
         row(f"installing {size:.1f} GB", "s", samples["ours"], "oras pull, then tar", samples["peer"], "<=0.5"),

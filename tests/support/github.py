@@ -102,7 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
         cut = cuts.pop(0) if cuts else None
         asked = re.fullmatch(r"bytes=([0-9]+)-", self.headers.get("Range", ""))
         if not asked:
-            self.answer(200, data, cut=cut)
+            self.answer(200, data, {"Accept-Ranges": "bytes"}, cut)
         elif (start := int(asked[1])) < len(data):
             self.answer(206, data[start:], {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"}, cut)
         else:

@@ -11,7 +11,7 @@ from variantkit.model.base import key_of
 from variantkit.system.files import locked, scratch_directory
 
 WHISPER, LLAMA = "ggml-org/whisper.cpp", "ggml-org/llama.cpp"
-WHISPER_ARCHIVE = "whisper-bin-ubuntu-x64.tar.gz"
+WHISPER_ARCHIVE, LLAMA_ARCHIVE = "whisper-bin-ubuntu-x64.tar.gz", "llama-b9222-bin-ubuntu-x64.tar.gz"
 LEVELS = ("x64", "haswell")
 """Upstream builds all 14, which would take minutes more."""
 

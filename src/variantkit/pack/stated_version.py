@@ -11,7 +11,8 @@ from variantkit.model.release.versions import version_of_tag
 from variantkit.pack.package import Package
 
 _VERSION = re.compile(r"[0-9][A-Za-z0-9._]{0,39}")
-_IN_FILE_NAME = re.compile(r"[-_]([bv][0-9]+(?:\.[0-9]+)*|[0-9]+(?:\.[0-9]+)+)(?=[-_+]|\.[a-z]|$)")
+# A tag, or a Debian package's version. Any other number in a name may be that of a GPU toolkit.
+_IN_FILE_NAME = re.compile(r"(?<=-)[bv][0-9]+(\.[0-9]+)*(?=-|\.[a-z]|$)|(?<=_)[0-9]+(\.[0-9]+)*(?=.*\.deb$)")
 
 
 def _of_libraries(package: Package, libraries: Collection[str]) -> Iterator[str]:
@@ -35,6 +36,6 @@ def _of_metadata(package: Package) -> Iterator[str]:
 
 def stated_version(package: Package, libraries: Collection[str], file_names: Collection[str]) -> str | None:
     """The engine's own library comes first, because a wheel that wraps it has another version."""
-    in_names = (version_of_tag(found[1]) for found in map(_IN_FILE_NAME.search, file_names) if found)
+    in_names = (version_of_tag(found[0]) for found in map(_IN_FILE_NAME.search, file_names) if found)
     stated = (*sorted(_of_libraries(package, libraries)), *_of_metadata(package), *in_names)
     return next((version for version in stated if _VERSION.fullmatch(version) and version.strip("0.")), None)

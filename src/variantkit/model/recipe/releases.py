@@ -21,20 +21,20 @@ def _known_placeholders(name: str) -> str:
     return name
 
 
-AssetName = Annotated[str, StringConstraints(pattern=r"^[\w.+*{}-]{1,200}$"), AfterValidator(_known_placeholders)]
+AssetName = Annotated[str, StringConstraints(pattern=r"^[\w.+{}-]{1,200}$"), AfterValidator(_known_placeholders)]
 CondaSpec = Annotated[str, StringConstraints(pattern=r"^[\w.+-]+(=[\w.*]+)?$")]
 
 
 def name_pattern(name: str, tag: str, toolkit: str | None = None) -> re.Pattern[str]:
     """Matches the assets that an archive's name stands for. With no `toolkit`, that is a group for any version."""
-    meanings = {"{tag}": re.escape(tag), "{toolkit}": re.escape(toolkit) if toolkit else _TOOLKIT, "*": r"[\w.+-]*"}
-    pieces = re.split(r"(\{\w+\}|\*)", name)
+    meanings = {"{tag}": re.escape(tag), "{toolkit}": re.escape(toolkit) if toolkit else _TOOLKIT}
+    pieces = re.split(r"(\{\w+\})", name)
     return re.compile("".join(meanings.get(piece) or re.escape(piece) for piece in pieces), re.ASCII)
 
 
 class Archive(StrictModel):
     platform: PlatformName
-    name: AssetName = Field(description="{tag} is the release's tag, {toolkit} any version, and * any text.")
+    name: AssetName = Field(description="{tag} is the release's tag, and {toolkit} is any version.")
     gpu: Annotated[Name, Lowercase] | None = Field(default=None, description="The runtime whose module it adds.")
     whole: bool = Field(default=False, description="Its programs link that module, so it cannot be taken apart.")
     vendor: AssetName | None = Field(default=None, description="The archive that has the vendor's libraries.")
