@@ -65,6 +65,6 @@ jobs:
           variantkit recipe "$ENGINE" --json |
             jq -r '.releases.archives[] | select(.whole and .gpu == "sycl" | not) | "\(.platform) \(.gpu // "none")"' | sort -u > expected
           variantkit show "$ENGINE" --from oci:packed --json |
-            jq -r '.parts[] | "\(.platform) \(.runtime // "none")"' | sort -u > found
+            jq -r '.parts[] | "\(.platform) \(if .kind == "gpu" then .name | match("^[a-z]+").string else "none" end)"' | sort -u > found
           comm -23 expected found | tee absent
           test ! -s absent

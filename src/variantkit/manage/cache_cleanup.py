@@ -23,7 +23,7 @@ _LOCKED_ENTRIES = {
 _LOG = r"[a-z0-9_-]+-[\w.+-]+-[0-9a-f]{8}(\.rehearsal)?\.log"
 _LOGGED_COMMAND = re.compile(rb"\$ .*cmake.* -S .*/sources/[0-9a-f]{32}")
 _LOG_START_BYTES = 16 << 10
-_LAYOUT_FILE = r"oci-layout|\.(release\.|writers\.)?lock"
+_LAYOUT_FILE = r"oci-layout|\.(parts\.|release\.|writers\.)?lock"
 
 
 def _named(pattern: str) -> Callable[[Path], bool]:

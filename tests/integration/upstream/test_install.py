@@ -39,7 +39,7 @@ def test_with_no_compiler_it_transcribes_and_loads_only_what_was_chosen(github, 
     installed = vk_json(*INSTALL, env={"PATH": "/nowhere", "GH_TOKEN": "secret"})
 
     assert (installed["version"], installed["from"], installed["proven"]) == ("5130", "upstream", True)
-    assert installed["parts"] == ["core", "x64", "haswell"]
+    assert installed["parts"] == ["core", "haswell", "x64"]
     assert installed["programs"][0] == "whisper-cli"
     assert "main" not in installed["programs"]
     assert (len(github.api_requests), github.downloads) == (1, [WHISPER_ARCHIVE])
