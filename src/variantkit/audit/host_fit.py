@@ -15,7 +15,7 @@ from variantkit.model.policy.variants import Variants
 from variantkit.model.release.part import Requirements
 from variantkit.select import host_refusal
 
-_VERSIONED = ("glibc", "libstdcxx", "macos")
+_VERSIONED = ("glibc", "libstdcxx", "macos", "msvc_runtime")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,8 @@ class HostFit:
         for name in _VERSIONED:
             yield from self._version_faults(name, {each: getattr(required[each], name) for each in binaries})
         for binary in binaries:
-            yield from self.linker.version_faults(binary)
+            yield from self.linker.mismatches(binary)
+            yield from self.linker.missing_runtimes(binary)
 
     def _cpu_fault(self, binary: Binary, required: Requirements) -> Iterator[Fault]:
         if refusal := host_refusal(Requirements(cpu_flags=required.cpu_flags), self.host, binary.path):

@@ -11,10 +11,12 @@ from variantkit.audit.loading import load_order
 from variantkit.audit.tree import Tree, read_binaries
 from variantkit.binaries.binary import Binary
 from variantkit.errors import CorruptError
+from variantkit.model.base import some_of
 from variantkit.model.policy.variants import AuditPolicy, matches_any
 from variantkit.system.machine import find_library
 
 _SYMBOLS_SHOWN = 3
+_MAX_FORWARDS = 16
 
 
 @cache
@@ -46,11 +48,32 @@ class Linker:
         return self._outside[name]
 
     def missing_libraries(self, binary: Binary) -> list[str]:
-        return [
-            name for name in binary.needed if not self._policy.comes_from_host(name) and not self._find(name, [binary])
-        ]
+        """An extension module may count on the interpreter that loads it."""
+        given = () if binary.is_program else self._policy.interpreter_libraries
+        asked = (name for name in binary.needed if not (self._policy.comes_from_host(name) or matches_any(name, given)))
+        return [name for name in asked if not self._find(name, [binary])]
+
+    def _exports(self, library: Binary, symbol: str) -> bool:
+        """Follows forwarded exports, as far as their libraries can be found."""
+        for _ in range(_MAX_FORWARDS):
+            if symbol not in library.forwards:
+                return symbol in library.exports
+            name, symbol = library.forwards[symbol]
+            if not (holder := self._find(name, [library])):
+                return True
+            library = holder
+        return False
+
+    def unexported(self, binary: Binary) -> dict[Binary, list[str]]:
+        """What it imports from a named library that the library does not export."""
+        asked = ((self._find(name, [binary]), symbols) for name, symbols in binary.imports_by_library.items())
+        lacking = {each: sorted(s for s in symbols if not self._exports(each, s)) for each, symbols in asked if each}
+        return {library: symbols for library, symbols in lacking.items() if symbols}
 
     def undefined_symbols(self, binary: Binary) -> list[str]:
+        return [*self._defined_nowhere(binary), *(name for names in self.unexported(binary).values() for name in names)]
+
+    def _defined_nowhere(self, binary: Binary) -> list[str]:
         """The imports that no library defines. Empty if the file loads a library whose symbols are not known."""
         policy = self._policy
         is_judged = binary.libc != "musl" and binary.system.binary_format == "ELF"
@@ -73,8 +96,11 @@ class Linker:
             undefined = undefined - provider.exports
         return sorted(name for name in undefined if not matches_any(name, tuple(patterns)))
 
-    def version_faults(self, binary: Binary) -> Iterator[Fault]:
-        """The loader refuses these on every host."""
+    def mismatches(self, binary: Binary) -> Iterator[Fault]:
+        """The libraries that it finds and cannot use. The loader refuses these on every host."""
+        for exporter, symbols in self.unexported(binary).items():
+            text = f"{binary.path} imports {some_of(symbols)} from {exporter.path}, which has no such export"
+            yield Fault(text, binary.path, f"exports of {exporter.path}")
         for name, asked in binary.versions.items():
             library = self._find(name, [binary])
             defined = library.defined_versions if library else None
@@ -82,13 +108,25 @@ class Linker:
                 text = f"{binary.path} needs {', '.join(lacking)} of {name}, which {library.path} does not have"
                 yield Fault(text, binary.path, f"versions of {name}")
 
+    def _missing(self, binary: Binary, name: str) -> Fault:
+        text = f"{binary.path} links {name}, which it does not come with"
+        if runtime := self._policy.absent_runtime(name):
+            text += f". That is {runtime.title}, which Windows does not have; {runtime.fix}"
+        return Fault(text, binary.path, f"links {name}")
+
+    def missing_runtimes(self, binary: Binary) -> Iterator[Fault]:
+        """The missing libraries that a host cannot be expected to have."""
+        return (
+            self._missing(binary, name) for name in self.missing_libraries(binary) if self._policy.absent_runtime(name)
+        )
+
     def faults(self, binary: Binary, from_host: tuple[str, ...] = ()) -> Iterator[Fault]:
         """`from_host` has patterns for more libraries that every host is said to have."""
         for name in self.missing_libraries(binary):
             if not matches_any(name, from_host):
-                yield Fault(f"{binary.path} links {name}, which it does not come with", binary.path, f"links {name}")
-        yield from self.version_faults(binary)
-        if undefined := self.undefined_symbols(binary):
+                yield self._missing(binary, name)
+        yield from self.mismatches(binary)
+        if undefined := self._defined_nowhere(binary):
             shown = ", ".join(undefined[:_SYMBOLS_SHOWN])
             text = f"{binary.path} has {len(undefined)} undefined symbols, such as {shown}"
             yield Fault(text, binary.path, f"undefined {shown}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from variantkit.audit.tree import Tree
+from variantkit.binaries import msvc_runtime
 from variantkit.binaries.binary import Binary, CpuUse
 from variantkit.binaries.symbol_versions import newest_needs
 from variantkit.model.base import newest
@@ -64,6 +65,7 @@ def requirements(
         "cpu_flags": sorted({flag for binary in sure for flag in counted_uses(binary, variants)}),
         "libc": min(libcs, default=None),
         "macos": newest(binary.macos for binary in binaries),
+        "msvc_runtime": msvc_runtime.needed_from_host(binaries, bundled, variants.audit),
     }
     fields |= {name: need.version for name, need in newest_needs(binaries, bundled, variants.audit).items()}
     for rules in all_rules(variants):

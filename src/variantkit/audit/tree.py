@@ -10,7 +10,7 @@ from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 
 from variantkit.audit.loading import Places, load_order
-from variantkit.binaries import elf, macho
+from variantkit.binaries import elf, macho, pe
 from variantkit.binaries.binary import Binary
 from variantkit.errors import CorruptError, InputError
 from variantkit.reporter import SILENT, Reporter
@@ -18,7 +18,6 @@ from variantkit.runtimes import RUNTIMES, support_for
 from variantkit.runtimes.rules import RuntimeRules
 
 _MAX_UNIVERSAL_SLICES = 20  # Java classes share the magic, with a larger number here
-_DOS_HEADER_BYTES = 64
 # What the parsing libraries raise on bytes that make no sense.
 _PARSE_FAULTS = (
     CorruptError, ELFError, ConstructError, struct.error, ValueError, LookupError, ArithmeticError,
@@ -41,17 +40,11 @@ def read_binaries(location: Path, path: str, *, disassemble: bool = True) -> lis
                 return elf.read(file, path, readers, disassemble=disassemble)
             if start.startswith(macho.THIN_MAGIC) or is_universal:
                 return macho.read(file, location, path, readers)
+            if pe.is_pe(file):
+                return pe.read(file, path, readers, disassemble=disassemble)
         except _PARSE_FAULTS as error:
             raise CorruptError(str(error) or type(error).__name__) from None
     return []
-
-
-def _is_for_windows(location: Path) -> bool:
-    with location.open("rb") as file:
-        header = file.read(_DOS_HEADER_BYTES)
-        # The DOS header ends with the place of the PE signature.
-        file.seek(int.from_bytes(header[-4:], "little"))
-        return header.startswith(b"MZ") and file.read(4) == b"PE\0\0"
 
 
 @dataclass
@@ -120,7 +113,6 @@ def files_under(root: Path) -> Iterator[tuple[Path, str]]:
 def read_files(files: Iterable[tuple[Path, str]], reporter: Reporter = SILENT, *, disassemble: bool = True) -> Tree:
     """`files` pairs where each file is with the path to report it under."""
     tree = Tree()
-    for_windows = []
     same_file: dict[Path, list[str]] = {}
     for location, path in sorted(files, key=lambda pair: pair[0].is_symlink()):
         same_file.setdefault(location.resolve(), []).append(path)
@@ -131,15 +123,8 @@ def read_files(files: Iterable[tuple[Path, str]], reporter: Reporter = SILENT, *
             try:
                 for binary in read_binaries(location, paths[0], disassemble=disassemble):
                     tree.add(binary, paths)
-                if not tree.binaries and _is_for_windows(location):
-                    for_windows.append(paths[0])
             except (CorruptError, OSError) as error:
                 tree.unreadable[paths[0]] = str(error)
-    if for_windows and not tree.binaries and not tree.unreadable:
-        raise InputError(
-            f"It holds Windows binaries, such as {for_windows[0]}, which are not supported.",
-            "Give the package for Linux or macOS. Under WSL2, that is the one for Linux.",
-        )
     return tree
 
 
@@ -154,7 +139,7 @@ def read_tree(path: Path, reporter: Reporter = SILENT, only: Iterable[Path] | No
         for name, reason in tree.unreadable.items():
             raise InputError(f"{name} is damaged or unreadable: {reason}.", "Download or build it again.")
         raise NoBinariesError(
-            f"{path} holds no ELF or Mach-O binary.",
+            f"{path} holds no ELF, Mach-O or PE binary.",
             "Give a program, a library, an image, or a package by its own path.",
         )
     return tree

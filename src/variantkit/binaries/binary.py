@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from variantkit.binaries.library_names import REGISTRY, stem
 from variantkit.binaries.sections import CodeReaders, DeviceCode, Region, Sections
 from variantkit.model.target import TargetSystem, target_system
 
@@ -44,6 +45,7 @@ class CpuUse:
     flag: str
     function: str
     instruction: str
+    address: int = 0
 
 
 @dataclass
@@ -54,6 +56,10 @@ class CpuScan:
     unnamed: list[CpuUse] = field(default_factory=list)
     """Code that may need more than `uses` says."""
     by_full_decoder: bool = True
+    cpuid: list[int] = field(default_factory=list)
+    """The addresses at which x86 code asks the CPU."""
+    undecoded: list[int] = field(default_factory=list)
+    """The addresses of bytes that are not x86 instructions."""
 
 
 @dataclass(eq=False)
@@ -64,7 +70,10 @@ class Binary:
     platform: str
     is_program: bool = False
     soname: str | None = None
+    """The name that it answers to. For a DLL that is its file's name, in lower case like all names of DLLs here."""
     needed: list[str] = field(default_factory=list)
+    delay_loaded: list[str] = field(default_factory=list)
+    """The DLLs that it loads only when it first calls them."""
     search_paths: list[str] = field(default_factory=list)
     shares_search_paths: bool = True
     """Whether they also serve the libraries that it loads, as an RPATH does and a RUNPATH does not."""
@@ -73,16 +82,28 @@ class Binary:
     """Symbol versions, by the library that must provide them."""
     defined_versions: set[str] = field(default_factory=set)
     macos: str | None = None
+    linker_version: str | None = None
+    file_version: str | None = None
     imports: set[str] = field(default_factory=set)
     """The symbols that it needs in order to start, except the versioned ones."""
     versioned_imports: set[str] = field(default_factory=set)
+    imports_by_library: dict[str, set[str]] = field(default_factory=dict)
+    """Only where each import names its library, as in PE."""
     exports: set[str] = field(default_factory=set)
+    forwards: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The exports that another library holds, each with that library and the name there."""
     cpu: CpuScan = field(default_factory=CpuScan)
     code: dict[str, DeviceCode] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
+
+    @property
+    def program_name(self) -> str:
+        """Without a suffix such as `.exe`."""
+        suffix = self.system.program_file("")
+        return self.name[: len(self.name) - len(suffix)] if self.name.lower().endswith(suffix) else self.name
 
     @property
     def system(self) -> TargetSystem:
@@ -95,7 +116,7 @@ class Binary:
 
     @property
     def holds_ggml(self) -> bool:
-        return self.name.startswith("libggml") or any(name.startswith("ggml_") for name in self.exports)
+        return stem(self.name).startswith(REGISTRY) or any(name.startswith("ggml_") for name in self.exports)
 
     @property
     def is_ggml(self) -> bool:

@@ -52,12 +52,12 @@ _SPIRV_HEADER_BYTES = 8
 
 @dataclass(frozen=True)
 class Sections:
-    """An ELF or Mach-O file, as a reader of device code sees it."""
+    """A binary, as a reader of device code sees it."""
 
     file_name: str
     needed: Sequence[str]
     named: Callable[[str], list[Region]]
-    """The sections whose names match a glob pattern."""
+    """The sections whose names match a glob pattern. The names are ELF's where PE has shorter ones."""
 
 
 @dataclass

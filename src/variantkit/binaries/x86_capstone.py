@@ -152,9 +152,11 @@ def _scan_region(region: Region, functions: Functions, found: CpuScan) -> None:
                 (function, function_end), seen = functions.around(address), set()
             if not seen.issuperset(flags):
                 for flag in (flag for flag in flags if flag not in seen):
-                    (found.unnamed if flag == UNNAMED else found.uses).append(CpuUse(flag, function, text))
+                    (found.unnamed if flag == UNNAMED else found.uses).append(CpuUse(flag, function, text, address))
                 seen.update(flags)
-            found.may_dispatch |= text == "cpuid" or not size
+            if text == "cpuid" or not size:
+                found.may_dispatch = True
+                (found.cpuid if size else found.undecoded).append(address)
             # With no size to step over, decoding on would read operands as instructions and invent features.
             position = position + size if size else function_end - region.address
             if position >= window_end:

@@ -63,10 +63,12 @@ def scan(regions: Iterable[Region], functions: Functions) -> CpuScan:
         for instruction in _notable_instructions(region):
             if (flags := table.get(instruction.code)) is None:
                 found.may_dispatch = True
+                (found.cpuid if instruction.code == Code.CPUID else found.undecoded).append(instruction.ip)
                 continue
             if instruction.ip >= function_end:
                 (function, function_end), seen = functions.around(instruction.ip), set()
             if not seen.issuperset(flags):
-                found.uses += [CpuUse(flag, function, format(instruction, "f")) for flag in flags if flag not in seen]
+                text = format(instruction, "f")
+                found.uses += [CpuUse(flag, function, text, instruction.ip) for flag in flags if flag not in seen]
                 seen.update(flags)
     return found

@@ -47,7 +47,7 @@ def _require_intact(package: Package) -> None:
             raise InputError(f"{path} is damaged: {reason}.", "Download it again, or leave it out with --exclude.")
     if not tree.binaries:
         raise InputError(
-            "That holds no ELF or Mach-O binary.",
+            "That holds no ELF, Mach-O or PE binary.",
             "Give a build of the engine, not its source, and a package by its own path.",
         )
 

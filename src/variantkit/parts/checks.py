@@ -9,13 +9,14 @@ from variantkit.audit.needs import counted_uses, requirements
 from variantkit.audit.tree import Tree
 from variantkit.binaries import x86
 from variantkit.binaries.binary import Binary
+from variantkit.binaries.library_names import is_ggml_library
 from variantkit.binaries.symbol_versions import newest_needs
 from variantkit.errors import BuildError
 from variantkit.model.base import is_older
 from variantkit.model.policy.toolchain import Floor
 from variantkit.model.policy.variants import Variants
 from variantkit.model.recipe.localai import WORKER
-from variantkit.model.release.part import OWN_PROGRAMS, Part, Requirements
+from variantkit.model.release.part import LAUNCHER, OWN_PROGRAMS, Part, Requirements
 from variantkit.runtimes import rules_for
 
 PREBUILT = "foreign"
@@ -81,11 +82,13 @@ class PartChecks:
         if self.part.kind == "gpu" or self.part.runtime:
             yield from self._device_faults(found)
         if self.is_own_code or (self.part.kind != "runtime" and self.part.toolchain != PREBUILT):
-            yield from self._own_code_faults()
+            yield from self._own_code_faults(found)
 
-    def _own_code_faults(self) -> Iterator[str]:
+    def _own_code_faults(self, found: Requirements) -> Iterator[str]:
         """The rules for code that a recipe builds. Binaries from elsewhere do not have to follow them."""
         yield from said_once(fault for binary in self.binaries for fault in search_path_faults(binary))
+        if found.msvc_runtime:
+            yield f"it needs the Visual C++ runtime {found.msvc_runtime}, which Windows does not come with"
         for binary in self.binaries:
             for flag, use in counted_uses(binary, self.variants).items():
                 if flag not in self.part.requires.cpu_flags:
@@ -93,8 +96,8 @@ class PartChecks:
             if binary.code and self.part.kind != "gpu":
                 yield f"{binary.path} holds {' and '.join(binary.code)} code, which belongs in a ggml module"
         if self.part.kind == "core":
-            own = (*OWN_PROGRAMS, WORKER)
-            engine = [each for each in self.binaries if not each.name.startswith("libggml") and each.name not in own]
+            own = (*OWN_PROGRAMS, LAUNCHER, WORKER)
+            engine = [each for each in self.binaries if not is_ggml_library(each.name) and each.program_name not in own]
             yield from (f"{each.path} has its own copy of ggml" for each in engine if "ggml_init" in each.exports)
             if not any(each.imports & _ENTRY_POINTS for each in engine):
                 yield "no program calls ggml_backend_load_all, so none would load a module"

@@ -94,6 +94,7 @@ class Driver(StrictModel):
     runtime: Name
     symbols: str
     is_loader: bool = Field(default=False, description="It only finds drivers, so a host with no GPU may have it.")
+    may_be_carried: bool = Field(default=False, description="`pack` keeps a package's own copy.")
 
 
 class Excuse(StrictModel):
@@ -104,13 +105,27 @@ class Excuse(StrictModel):
 
     def covers(self, path: str, symbol: str, flag: str) -> bool:
         """A pattern with a slash is for the end of the path, and any other for the file's name."""
-        names = path.split("/")
+        names = folded(path).split("/")
         is_its_file = any(fnmatchcase("/".join(names[-1 - each.count("/") :]), each) for each in self.files)
         return matches_any(flag, self.flags) and (is_its_file or matches_any(symbol, self.symbols))
 
 
+def folded(name: str) -> str:
+    """The name of a Windows binary in lower case, because Windows ignores case. Any other name is unchanged."""
+    return name.lower() if name.lower().endswith((".dll", ".exe")) else name
+
+
 def matches_any(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    plain = folded(name)
+    return any(fnmatchcase(plain, pattern) for pattern in patterns)
+
+
+class AbsentRuntime(StrictModel):
+    """A compiler's runtime that neither Windows nor the Visual C++ Redistributable has."""
+
+    files: tuple[str, ...]
+    title: str
+    fix: str
 
 
 class AuditPolicy(StrictModel):
@@ -120,6 +135,9 @@ class AuditPolicy(StrictModel):
     alternative_folders: tuple[str, ...] = ()
     underlinked: tuple[str, ...] = ()
     interpreter_symbols: tuple[str, ...] = ()
+    interpreter_libraries: tuple[str, ...] = ()
+    msvc_libraries: dict[str, Version] = Field(default={}, description="Each with the first version that has it.")
+    absent_runtimes: dict[Name, AbsentRuntime] = Field(default={})
     library_symbols: dict[str, tuple[str, ...]] = Field(default={})
     gcc_libraries: tuple[str, ...] = ()
     gcc_releases: dict[Version, dict[str, Version]] = Field(default={})
@@ -131,7 +149,10 @@ class AuditPolicy(StrictModel):
         return any(excuse.covers(path, symbol, flag) for excuse in self.excuses.values())
 
     def comes_from_host(self, library: str) -> bool:
-        return library in self.drivers or matches_any(library, self.system_libraries)
+        return library in self.drivers or library in self.msvc_libraries or matches_any(library, self.system_libraries)
+
+    def absent_runtime(self, library: str) -> AbsentRuntime | None:
+        return next((each for each in self.absent_runtimes.values() if matches_any(library, each.files)), None)
 
 
 class Variants(StrictModel):

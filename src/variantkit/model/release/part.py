@@ -27,6 +27,8 @@ SELFTEST = "variantkit-selftest"
 PROBE = "variantkit-probe"
 OWN_PROGRAMS = (SELFTEST, PROBE)
 """What variantkit adds to each core."""
+LAUNCHER = "variantkit-launcher"
+"""It adds this too on a system whose launcher is a program and not a script."""
 MAX_FILES = 100_000
 _PLATFORM_PATTERN = get_args(PlatformName)[1].pattern
 _EMPTY_VALUES: tuple[object, ...] = (None, "", [], {})
