@@ -1,6 +1,6 @@
 """Which files of a tree stand in for each other, so that a host needs to run only one of them. Pure."""
 
-import re
+import posixpath
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -8,16 +8,15 @@ from fnmatch import fnmatchcase
 from variantkit.audit import needs
 from variantkit.audit.tree import Tree
 from variantkit.binaries.binary import Binary
-from variantkit.model.policy.variants import AuditPolicy, Variants, matches_any
-
-_AUDITWHEEL_HASH = re.compile(r"-[0-9a-f]{8}(?=\.)")
+from variantkit.binaries.library_names import unhashed
+from variantkit.model.policy.variants import AuditPolicy, Variants, folded, matches_any
 
 Option = Sequence[Binary]
 """A file and all that it links."""
 
 
 def _plain(name: str) -> str:
-    return _AUDITWHEEL_HASH.sub("", name.rpartition("/")[2])
+    return unhashed(name.rpartition("/")[2])
 
 
 def unlinked(tree: Tree) -> list[Binary]:
@@ -32,10 +31,10 @@ def unlinked(tree: Tree) -> list[Binary]:
 
 def _family(binary: Binary, policy: AuditPolicy) -> tuple[str, ...]:
     """Its path without the part that names a CPU. `libx.so` is thus in the same family as `libx-avx.so`."""
-    *folders, name = binary.path.split("/")
+    *folders, name = folded(binary.path).split("/")
     pattern = next((each for each in policy.alternatives if fnmatchcase(name, each)), None)
     if pattern and pattern.startswith("*"):
-        name = name.removesuffix(pattern.removeprefix("*")) + (".so" if pattern.endswith(".so") else "")
+        name = name.removesuffix(pattern.removeprefix("*")) + posixpath.splitext(pattern)[1]
     elif pattern:
         name = pattern
     place = ("*" if matches_any(folder, policy.alternative_folders) else folder for folder in folders)

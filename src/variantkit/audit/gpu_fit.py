@@ -9,6 +9,7 @@ from variantkit.audit.faults import Fault, Findings
 from variantkit.audit.linker import Linker
 from variantkit.audit.tree import Tree
 from variantkit.binaries.binary import Binary
+from variantkit.binaries.library_names import CPU, is_ggml_library, is_module_of
 from variantkit.model.host import Device, Host
 from variantkit.model.install.preferences import GpuChoice, Preferences
 from variantkit.model.policy.variants import Variants
@@ -29,7 +30,7 @@ def _hardware(host: Host, runtime: str) -> list[Device]:
 
 
 def _has_cpu_backend(binary: Binary) -> bool:
-    return binary.name.startswith("libggml-cpu") or not binary.exports.isdisjoint(_CPU_BACKEND)
+    return is_module_of(binary.name, CPU) or not binary.exports.isdisjoint(_CPU_BACKEND)
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class GpuFit:
                 if binary.is_program:
                     text = f"{binary.path} cannot start without {name}, which the host lacks"
                     findings.refusals.append(Fault(text, binary.path, name))
-                elif binary not in modules or not binary.name.startswith("libggml"):
+                elif binary not in modules or not is_ggml_library(binary.name):
                     text = f"{binary.path} will not load without {name}, which the host's profile does not show"
                     findings.warnings.append(Fault(text, binary.path, name))
         return findings

@@ -16,6 +16,7 @@ from variantkit.model.release.part import Requirements
 from variantkit.select import host_refusal
 
 _VERSIONED = ("glibc", "libstdcxx", "macos", "msvc_runtime")
+_ILLEGAL_INSTRUCTION = {"PE": "error 0xC000001D"}
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class HostFit:
         if refusal := host_refusal(Requirements(cpu_flags=required.cpu_flags), self.host, binary.path):
             uses = needs.counted_uses(binary, self.variants).values()
             fatal = next(use for use in uses if use.flag not in self.host.cpu.flags)
-            text = f"{refusal.reason}: it dies of SIGILL at `{fatal.instruction}` in {fatal.function}"
+            crash = _ILLEGAL_INSTRUCTION.get(binary.system.binary_format, "SIGILL")
+            text = f"{refusal.reason}: it dies of {crash} at `{fatal.instruction}` in {fatal.function}"
             yield Fault(text, binary.path, "cpu")
 
     def _version_faults(self, name: str, versions: dict[Binary, str | None]) -> Iterator[Fault]:

@@ -66,7 +66,9 @@ class Linker:
 
     def unexported(self, binary: Binary) -> dict[Binary, list[str]]:
         """What it imports from a named library that the library does not export."""
-        asked = ((self._find(name, [binary]), symbols) for name, symbols in binary.imports_by_library.items())
+        # Windows uses its own DLLs, whatever copies a package has.
+        names = (name for name in binary.imports_by_library if not matches_any(name, self._policy.system_libraries))
+        asked = ((self._find(name, [binary]), binary.imports_by_library[name]) for name in names)
         lacking = {each: sorted(s for s in symbols if not self._exports(each, s)) for each, symbols in asked if each}
         return {library: symbols for library, symbols in lacking.items() if symbols}
 

@@ -10,12 +10,19 @@ from variantkit.audit.loading import load_order, searched_paths
 from variantkit.audit.tree import Tree, read_binaries
 from variantkit.binaries.binary import Binary
 from variantkit.errors import CorruptError
-from variantkit.model.policy.variants import Variants
+from variantkit.model.policy.variants import Variants, folded, matches_any
 from variantkit.system.machine import SYSTEM
 
 _MODULE_LOADER = "ggml_backend_load_all"
 # How far below a vendor's library its data may lie.
 _DATA_PLACES = ("*", "*/*", "*/*/*")
+
+
+def _file_in(directory: Path, name: str) -> Path:
+    """A DLL's name may be in another case than the one that it is asked for by."""
+    with suppress(OSError, StopIteration):
+        return next(file for file in directory.iterdir() if folded(file.name) == name)
+    return directory / name
 
 
 class _LibraryFinder:
@@ -36,11 +43,11 @@ class _LibraryFinder:
             # An absolute path counts inside the file's own prefix, as in a build tree.
             if not path.is_absolute() or (prefix.name and Path(os.path.realpath(path)).is_relative_to(prefix)):
                 yield self._home / path
-        if not self._variants.audit.comes_from_host(name):
-            # Where a launcher would point LD_LIBRARY_PATH.
+        if not matches_any(name, self._variants.audit.system_libraries):
+            # Where Windows looks, and where a launcher would point LD_LIBRARY_PATH.
             libraries = (prefix if self._home.name == "bin" else self._home) / "lib"
             asker = self._home / loaders[0].path
-            yield from (directory / Path(name).name for directory in (asker.parent, self._home, libraries))
+            yield from (_file_in(directory, Path(name).name) for directory in (asker.parent, self._home, libraries))
 
     def _add(self, location: Path) -> Binary | None:
         if not os.path.isfile(location) or location.parent.resolve() in self._system:  # noqa: PTH113 - it never raises

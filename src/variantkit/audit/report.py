@@ -1,7 +1,7 @@
 """What a file, tree or wheel requires, and whether a host can run it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from variantkit.audit.host_fit import HostFit
 from variantkit.audit.linker import Linker, search_path_faults
 from variantkit.audit.own_libraries import add_own_libraries
 from variantkit.audit.tree import Tree, read_tree
+from variantkit.binaries import msvc_runtime
 from variantkit.binaries.binary import Binary
 from variantkit.binaries.symbol_versions import newest_by_library
 from variantkit.errors import InputError
@@ -60,6 +61,11 @@ class AuditReport:
     warnings: list[str] = field(default_factory=list)
     """What will not work on the host, though it fits: a GPU that it cannot use, or a driver that may be missing."""
 
+    msvc_runtime: str | None = None
+    """The least version of the Visual C++ runtime that the host must have."""
+    delay_loaded: list[str] = field(default_factory=list)
+    """The DLLs that it does not come with, and loads only when it first calls them."""
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -73,7 +79,9 @@ def expectation(text: str | None, variants: Variants) -> GpuChoice | None:
 
 def _for_one_system(whole: Tree, host: Host | None) -> Tree:
     """Narrows a package to one platform and C library: the host's if it has those, or else the most common."""
-    platforms = Counter(binary.platform for binary in whole.binaries)
+    # Helpers for other systems do not count. Every copy of pip has some for Windows.
+    engine = [binary for binary in whole.binaries if binary.is_ggml]
+    platforms = Counter(binary.platform for binary in engine or whole.binaries)
     platform = host.platform if host and host.platform in platforms else platforms.most_common(1)[0][0]
     libcs = Counter(binary.libc for binary in whole.binaries if binary.platform == platform and binary.is_ggml)
     del libcs[None]
@@ -86,10 +94,23 @@ def _damage(tree: Tree) -> list[Fault]:
     return [Fault(f"{path} is damaged: {reason}", path, "damaged") for path, reason in tree.unreadable.items()]
 
 
+def _old_runtimes(tree: Tree, variants: Variants) -> Findings:
+    """Windows takes the copy beside a program before the host's, however old it is."""
+    findings = Findings()
+    for old in msvc_runtime.old_copies(tree.binaries, tree.find, variants.audit):
+        text = (
+            f"{old.user.path} needs the Visual C++ runtime {old.needed} and comes with {old.library.file_version}, "
+            f"so it {'crashes' if old.is_fatal else 'may crash'}; replace {old.library.path} with a newer one"
+        )
+        (findings.refusals if old.is_fatal else findings.warnings).append(Fault(text, old.user.path, old.library.path))
+    return findings
+
+
 def _problems(tree: Tree, linker: Linker, variants: Variants) -> Iterator[Fault]:
     if (platform := tree.binaries[0].platform) not in variants.platforms:
         yield Fault(f"its code is for {platform}, which the audit cannot read")
     yield from _damage(tree)
+    yield from _old_runtimes(tree, variants).refusals
     for binary in tree.binaries:
         yield from linker.faults(binary)
     for binary in tree.binaries:
@@ -105,19 +126,23 @@ def _judge(
     gpus = GpuFit(tree, linker, variants)
     unused = gpus.unused(fit.host) if fit and not expect else []
     counted = Alternatives.of(tree, variants).essential(fit.runs if fit else None, unused)
-    refusals, warnings = [], []
+    old = _old_runtimes(tree, variants)
+    refusals, warnings = [], old.warnings
     if fit:
         on_gpus = gpus.on_host(fit.host, expect, counted)
-        refusals, warnings = [*_damage(tree), *fit.faults(counted), *on_gpus.refusals], on_gpus.warnings
+        refusals = [*_damage(tree), *fit.faults(counted), *old.refusals, *on_gpus.refusals]
+        warnings += on_gpus.warnings
     elif host:
         refusals = [Fault(f"it is built for {platform}, and the host is {host.platform}")]
     refusals += map(Fault, gpus.lacks(expect) if expect else ())
     return counted, Findings(refusals, warnings)
 
 
-def _host_libraries(tree: Tree, variants: Variants) -> list[str]:
-    linked = {name for binary in tree.binaries for name in binary.needed if not tree.find(name, [binary])}
-    return sorted(name for name in linked if not matches_any(name, variants.audit.system_libraries))
+def _from_host(asked: Mapping[Binary, list[str]], tree: Tree, variants: Variants) -> list[str]:
+    """The libraries that the tree lacks, the C and C++ runtimes aside."""
+    absent = {name for binary, names in asked.items() for name in names if not tree.find(name, [binary])}
+    usual = (*variants.audit.system_libraries, *variants.audit.msvc_libraries)
+    return sorted(name for name in absent if not matches_any(name, usual))
 
 
 def audit(  # noqa: PLR0913
@@ -160,9 +185,11 @@ def audit(  # noqa: PLR0913
         problems=said_once([*refusals, *_problems(tree, linker, variants)]),
         fits=not refusals if has_verdict else None,
         unjudged=unjudged,
-        host_libraries=_host_libraries(tree, variants),
+        host_libraries=_from_host({each: each.needed for each in tree.binaries}, tree, variants),
         symbol_versions=newest_by_library(counted, tree.libraries),
         warnings=said_once(findings.warnings),
+        msvc_runtime=required.msvc_runtime,
+        delay_loaded=_from_host({each: each.delay_loaded for each in tree.binaries}, tree, variants),
     )
 
 

@@ -12,6 +12,7 @@ from elftools.construct import ConstructError
 from variantkit.audit.loading import Places, load_order
 from variantkit.binaries import elf, macho, pe
 from variantkit.binaries.binary import Binary
+from variantkit.binaries.library_names import stem
 from variantkit.errors import CorruptError, InputError
 from variantkit.reporter import SILENT, Reporter
 from variantkit.runtimes import RUNTIMES, support_for
@@ -39,8 +40,8 @@ def read_binaries(location: Path, path: str, *, disassemble: bool = True) -> lis
             if start.startswith(elf.MAGIC):
                 return elf.read(file, path, readers, disassemble=disassemble)
             if start.startswith(macho.THIN_MAGIC) or is_universal:
-                return macho.read(file, location, path, readers)
-            if pe.is_pe(file):
+                return macho.read(file, location, path, readers, disassemble=disassemble)
+            if pe.is_pe(file, path):
                 return pe.read(file, path, readers, disassemble=disassemble)
         except _PARSE_FAULTS as error:
             raise CorruptError(str(error) or type(error).__name__) from None
@@ -86,7 +87,7 @@ class Tree:
 
     def has_code(self, binary: Binary, rules: RuntimeRules) -> bool:
         """Whether the runtime's device code is in the binary, or in a file beside the runtime's module."""
-        is_beside = rules.data_is_code and rules.policy.module in binary.name and bool(self.data_targets(rules))
+        is_beside = rules.data_is_code and rules.policy.module in stem(binary.name) and bool(self.data_targets(rules))
         return is_beside or rules.name in binary.code
 
     def loads(self, binary: Binary) -> dict[str, Binary | None]:

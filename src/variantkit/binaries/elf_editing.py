@@ -53,12 +53,9 @@ def _outranks_launcher(binary: Binary) -> bool:
 
 
 def strays(binary: Binary) -> bool:
-    """A build tree's search path names that tree, and ends in an empty entry, which means the working directory.
-
-    On macOS run.sh's search path comes first, and the system's libraries are named in full.
-    """
+    """A build tree's search path names that tree, and ends in an empty entry, which means the working directory."""
     has_loose_entry = ":".join(_anchored(binary)) != ":".join(binary.search_paths)
-    return binary.system.binary_format == "ELF" and (has_loose_entry or _outranks_launcher(binary))
+    return has_loose_entry or _outranks_launcher(binary)
 
 
 def _entries(file: BinaryIO, tag: str) -> list[tuple[int, int, int]]:

@@ -50,7 +50,7 @@ def _read_header(binary: Binary, kind: int, command: Any, data: bytes) -> None: 
         binary.macos = f"{packed >> 16}.{packed >> 8 & 0xFF}"
 
 
-def _read_slice(file: BinaryIO, path: str, header: Any, readers: CodeReaders) -> Binary:  # noqa: ANN401
+def _read_slice(file: BinaryIO, path: str, header: Any, readers: CodeReaders, *, disassemble: bool) -> Binary:  # noqa: ANN401
     if header.header.cputype not in _MACHINES:
         return Binary(path, "darwin/other")
     platform, scan = _MACHINES[header.header.cputype]
@@ -68,17 +68,19 @@ def _read_slice(file: BinaryIO, path: str, header: Any, readers: CodeReaders) ->
     def region(section: Any) -> Region:  # noqa: ANN401
         return Region(file, header.offset + section.offset, int(section.size), int(section.addr))
 
+    binary.exports = {name for name, kind, _ in symbols if kind & _EXTERNAL and kind & _KIND}
+    binary.imports = {name for name, kind, _ in symbols if kind & _EXTERNAL and not kind & _KIND}
+    if not disassemble:
+        return binary
     binary.read_device_code(
         lambda pattern: [region(each) for each in sections if fnmatchcase(_text(each.sectname), pattern)], readers
     )
     code = [region(section) for section in sections if section.flags & _PURE_INSTRUCTIONS]
-    binary.exports = {name for name, kind, _ in symbols if kind & _EXTERNAL and kind & _KIND}
-    binary.imports = {name for name, kind, _ in symbols if kind & _EXTERNAL and not kind & _KIND}
     binary.cpu = scan(code, Functions(partial(_functions, symbols)))
     binary.cpu.may_dispatch |= "sysctlbyname" in binary.imports
     return binary
 
 
-def read(file: BinaryIO, location: Path, path: str, readers: CodeReaders) -> list[Binary]:
+def read(file: BinaryIO, location: Path, path: str, readers: CodeReaders, *, disassemble: bool = True) -> list[Binary]:
     headers = MachO(str(location), allow_unknown_load_commands=True).headers
-    return [_read_slice(file, path, header, readers) for header in headers]
+    return [_read_slice(file, path, header, readers, disassemble=disassemble) for header in headers]

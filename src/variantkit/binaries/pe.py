@@ -1,7 +1,9 @@
 """Reads PE files: Windows' programs and DLLs."""
 
 import mmap
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import BinaryIO
 
 from variantkit.binaries import pe_code
@@ -17,11 +19,13 @@ _SECTION_NAME_BYTES = 8
 _SECTION_NAMES = {".rodata": ".rdata"}
 
 
-def is_pe(file: BinaryIO) -> bool:
+def is_pe(file: BinaryIO, path: str) -> bool:
     file.seek(0)
     header = file.read(_DOS_HEADER_BYTES)
     if not header.startswith(_DOS_MAGIC):
         return False
+    if path.lower().endswith(".dll"):
+        return True  # even if it is cut short
     # The DOS header ends with the place of the PE signature.
     file.seek(int.from_bytes(header[-4:], "little"))
     return file.read(len(_MAGIC)) == _MAGIC
@@ -72,3 +76,10 @@ def read(file: BinaryIO, path: str, readers: CodeReaders, *, disassemble: bool =
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         image = Image(content)
         return [] if image.is_only_bytecode() else [_read_image(file, image, path, readers, disassemble=disassemble)]
+
+
+def rename_imported(copy: Path, libraries: Mapping[str, str]) -> None:
+    """Changes which DLLs the file imports from. `libraries` has the new name for each old one."""
+    with copy.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
+        for old, new in libraries.items():
+            Image(content).rename_imported(old, new)

@@ -9,7 +9,7 @@ import struct
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import BinaryIO
 
 from variantkit.binaries import x86
@@ -26,11 +26,15 @@ _PADDING = re.compile(rb"\xcc+")
 # mov r32, [base + index*4 + TABLE]. The lookaheads let a match start inside a false one.
 _TABLE_LOAD = re.compile(rb"\x8b(?=[\x84\x8c\x94\x9c\xa4\xac\xb4\xbc][\x80-\xbf](....))", re.DOTALL)
 _TABLE_REACH = 1 << 20
-_BRANCH = re.compile(rb"[\xe8\xe9](?=(...[\x00\xff]))|\x0f[\x80-\x8f](?=(...[\x00\xff]))", re.DOTALL)
+_CALL_OR_JUMP = re.compile(rb"[\xe8\xe9](?=(...[\x00\xff]))", re.DOTALL)
+_CONDITIONAL_JUMP = re.compile(rb"\x0f[\x80-\x8f](?=(...[\x00\xff]))", re.DOTALL)
 _RIP_RELATIVE = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
 # The opcodes that move, combine or compare a variable, each with the size of the constant that follows its address.
 _STORES = {0x89: 0, 0x88: 0, 0x09: 0, 0xC7: 4, 0xC6: 1}
 _LOADS = {0x8B: 0, 0x39: 0, 0x3B: 0, 0x38: 0, 0x85: 0, 0x84: 0, 0xB6: 0, 0x83: 1, 0x80: 1, 0xF6: 1, 0xBA: 1, 0xF7: 4}
+_STORES_AND_POINTERS = _STORES | {0x8D: 0}
+_WIDE_TEXT_FLAGS = ("avx", "avx2")
+_TEMPLATE = "??$"
 # Constants in the two functions of Visual C++'s runtime that ask CPUID: an Atom's model, and the bits for FMA.
 _RUNTIME_MARKS = (struct.pack("<I", 0x000106C0), struct.pack("<I", 0x18001000))
 
@@ -112,29 +116,57 @@ class _Code:
         loads = self._variables(_LOADS, (self._start, self._end)) if stored else ()
         return {self._function(address) for address, variable in loads if variable in stored}
 
-    def _branches(self, span: Span) -> Iterator[tuple[int, int]]:
-        for found in self._matches(_BRANCH, span):
-            group = found.lastindex or 1
-            yield self._address(found.start()), self._address(found.end(group)) + _OFFSET.unpack(found[group])[0]
+    def _branches(self, pattern: re.Pattern[bytes], span: Span, targets: Collection[int]) -> Iterator[tuple[int, int]]:
+        """The source and target of each branch to one of `targets`."""
+        shift, unpack = self._shift, _OFFSET.unpack
+        for found in self._matches(pattern, span):
+            if (target := found.end(1) - shift + unpack(found[1])[0]) in targets:
+                yield found.start() - shift, target
 
-    def _with_private_callees(self, testers: set[Span]) -> set[Span]:
-        """Adds the functions that are called, directly or not, by these alone."""
-        callers: dict[int, set[Span]] = defaultdict(set)
-        private = set(self._starts).difference(self._exports)
-        for source, target in self._branches((self._start, self._end)):
-            if target in private and (caller := self._function(source))[0] != target:
-                callers[target].add(caller)
-        guarded, pending = set(testers), list(testers)
+    def _private_callees(self, callers: set[Span]) -> set[Span]:
+        """What they call, directly or not, that no other file can."""
+        # CMake can export every symbol, but other files have their own copies of templates.
+        public = (start for start, name in self._exports.items() if not name.startswith(_TEMPLATE))
+        private = set(self._starts).difference(public)
+        reached, pending = set(callers), list(callers)
         while pending:
-            for _, target in self._branches(pending.pop()):
-                if (
-                    target in callers
-                    and callers[target] <= guarded
-                    and (callee := self._function(target)) not in guarded
-                ):
-                    guarded.add(callee)
-                    pending.append(callee)
+            caller = pending.pop()
+            branches = (self._branches(each, caller, private) for each in (_CALL_OR_JUMP, _CONDITIONAL_JUMP))
+            callees = {self._function(target) for _, target in chain(*branches)} - reached
+            reached |= callees
+            pending += callees
+        return reached - callers
+
+    def _guarded(self, askers: Collection[Span], users: set[Span]) -> set[Span]:
+        """The functions that test what the CPU has, and those that only they call. It is exact for `users` alone."""
+        testers = self._testers(askers) if users else set()
+        callees = self._private_callees(testers) if users - testers else set()
+        if callees.isdisjoint(users):
+            return testers
+        called: dict[Span, set[Span]] = defaultdict(set)
+        for source, target in self._branches(_CALL_OR_JUMP, (self._start, self._end), dict(callees)):
+            called[self._function(source)].add(self._function(target))
+        guarded = testers | callees
+        pending = list(called.keys() - guarded)
+        while pending:
+            exposed = (called[pending.pop()] & guarded) - testers
+            guarded -= exposed
+            pending += exposed
         return guarded
+
+    def _is_zero_at_first(self, variable: int) -> bool:
+        for section in (each for each in self._image.sections if each.is_writable):
+            if 0 <= (place := variable - section.address) <= section.loaded_size - _OFFSET.size:
+                return place + _OFFSET.size > section.size or not any(self._image.read(variable, _OFFSET.size))
+        return False
+
+    def _switched_off(self, functions: Iterable[Span]) -> set[Span]:
+        """Those that read a variable which nothing sets. The AVX2 in Visual C++'s wmemchr is behind such a one."""
+        tests = ((each, variable) for each in functions for _, variable in self._variables(_LOADS, each))
+        switches = [(function, variable) for function, variable in tests if self._is_zero_at_first(variable)]
+        changes = self._variables(_STORES_AND_POINTERS, (self._start, self._end)) if switches else ()
+        changed = {variable for _, variable in changes}
+        return {function for function, variable in switches if variable not in changed}
 
     def _is_runtime_start_up(self, function: Span) -> bool:
         code = self._image.read(function[0], function[1] - function[0])
@@ -146,10 +178,11 @@ class _Code:
         undecoded = set(map(self._function, found.undecoded))
         data = {span for span in undecoded if span[0] not in self._listed and span[0] not in self._exports}
         askers = set(map(self._function, found.cpuid)) - data
-        testers = self._testers(askers) if found.uses or found.unnamed else set()
-        skipped = data | (self._with_private_callees(testers) if testers else testers)
+        skipped = data | self._guarded(askers, {self._function(use.address) for use in (*found.uses, *found.unnamed)})
+        uses = [(use, function) for use in found.uses if (function := self._function(use.address)) not in skipped]
+        idle = self._switched_off({function for use, function in uses if use.flag == "avx2"})
         return CpuScan(
-            uses=[use for use in found.uses if self._function(use.address) not in skipped],
+            uses=[use for use, function in uses if not (function in idle and use.flag in _WIDE_TEXT_FLAGS)],
             unnamed=[use for use in found.unnamed if self._function(use.address) not in skipped],
             may_dispatch=bool(undecoded - skipped) or not all(map(self._is_runtime_start_up, askers)),
             by_full_decoder=found.by_full_decoder,

@@ -24,6 +24,8 @@ _HINT_BYTES = 2
 _UNWIND_ENTRY, _CHAINED = struct.Struct("<III"), 0x20
 _VERSION_MARK, _VERSION = struct.pack("<I", 0xFEEF04BD), struct.Struct("<8xHH")
 _DOTNET_FLAGS, _ONLY_BYTECODE = struct.Struct("<16xI"), 1
+_WORD, _SIZE_FIELD, _NAME_FIELD = struct.Struct("<I"), 8, 12
+_PAGE = 4096
 _MAX_NAME_BYTES = 1 << 14
 _MAX_LIBRARIES = 4096
 _MAX_SYMBOLS = 1 << 17
@@ -75,6 +77,10 @@ class Image:
                 is_writable=bool(each.Characteristics & _WRITABLE),
             )
             for each in headers.sections
+        ]
+        self._section_headers = [each.get_file_offset() for each in headers.sections]
+        self._capacities = [
+            min(each.SizeOfRawData, _PAGE * -(-each.Misc_VirtualSize // _PAGE)) for each in headers.sections
         ]
         ends = (each.PointerToRawData + each.SizeOfRawData for each in headers.sections)
         if len(self.sections) != file_header.NumberOfSections or max(ends, default=0) > len(content):
@@ -147,6 +153,22 @@ class Image:
                     raise CorruptError("it has too many imports")
                 symbols.add(f"#{thunk & 0xFFFF}" if thunk & _BY_ORDINAL else self._text(thunk + _HINT_BYTES))
         return found
+
+    def rename_imported(self, old: str, new: str) -> None:
+        """The new name may be longer, so it goes into the padding that ends a section of constants."""
+        table, text = self._directory(_IMPORTS)[0], new.encode() + b"\0"
+        names = [self._text(name).lower() for _, name, _ in self._libraries(_IMPORTS, _IMPORT)]
+        if old not in names:
+            return
+        for section, header, capacity in zip(self.sections, self._section_headers, self._capacities, strict=True):
+            if section.name in (".idata", ".rdata", ".xdata") and section.loaded_size + len(text) <= capacity:
+                end = section.offset + section.size
+                self.content[end : end + len(text)] = text
+                _WORD.pack_into(self.content, header + _SIZE_FIELD, section.size + len(text))
+                entry, _ = self._span(table + names.index(old) * _IMPORT.size)
+                _WORD.pack_into(self.content, entry + _NAME_FIELD, section.address + section.size)
+                return
+        raise CorruptError(f"it has no room for the name {new}")
 
     def delay_loaded(self) -> list[str]:
         return [self._text(name) for name, _ in self._libraries(_DELAY_IMPORTS, _DELAY_IMPORT)]

@@ -1,6 +1,6 @@
 """x86-64 features, from the CPUID requirements that iced-x86 gives for each instruction."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 
 from iced_x86 import Code, CpuidFeature, Decoder, Instruction, Mnemonic
@@ -33,42 +33,51 @@ def flags_by_code() -> dict[int, tuple[str, ...]]:
     return table
 
 
+@cache
+def _notable_codes() -> frozenset[int]:
+    return frozenset(flags_by_code()) | {Code.CPUID, Code.INVALID}
+
+
 def decode_first(code: bytes) -> tuple[str, tuple[str, ...]]:
     instruction = Decoder(64, code).decode()
     return format(instruction, "f"), flags_by_code().get(instruction.code, ())
 
 
-def _notable_instructions(region: Region) -> Iterator[Instruction]:
-    """Those beyond the baseline, CPUID, and bytes that do not decode."""
-    notable = frozenset(flags_by_code()) | {Code.CPUID, Code.INVALID}
+def _scan_region(region: Region, functions: Functions, found: CpuScan) -> None:
+    table, notable = flags_by_code(), _notable_codes()
+    function, function_end = "", 0
+    seen: set[str] = set()
+    met: set[int] = set()
     position = 0
     while position < region.size:
         chunk = region.peek(position, CHUNK)
         base = region.address + position
         position += len(chunk)
-        for instruction in (each for each in Decoder(64, chunk, ip=base) if each.code in notable):
-            if instruction.code != Code.INVALID or instruction.ip < base + len(chunk) - _LONGEST_INSTRUCTION:
-                yield instruction
-            elif position < region.size:
-                # The chunk ended inside this instruction: the next one starts with it.
-                position = instruction.ip - region.address
-                break
+        for instruction in Decoder(64, chunk, ip=base):
+            # Nearly all the time goes into this test, which passes each kind of instruction once in a function.
+            if (code := instruction.code) not in notable or (code in met and instruction.ip < function_end):
+                continue
+            address = instruction.ip
+            if code == Code.INVALID and address >= base + len(chunk) - _LONGEST_INSTRUCTION:
+                if position < region.size:
+                    # The chunk ended inside this instruction: the next one starts with it.
+                    position = address - region.address
+                    break
+            elif code not in table:
+                found.may_dispatch = True
+                (found.cpuid if code == Code.CPUID else found.undecoded).append(address)
+            else:
+                if address >= function_end:
+                    (function, function_end), seen, met = functions.around(address), set(), set()
+                met.add(code)
+                if not seen.issuperset(flags := table[code]):
+                    text = format(instruction, "f")
+                    found.uses += [CpuUse(flag, function, text, address) for flag in flags if flag not in seen]
+                    seen.update(flags)
 
 
 def scan(regions: Iterable[Region], functions: Functions) -> CpuScan:
-    found, table = CpuScan(), flags_by_code()
+    found = CpuScan()
     for region in regions:
-        function, function_end = "", 0
-        seen: set[str] = set()
-        for instruction in _notable_instructions(region):
-            if (flags := table.get(instruction.code)) is None:
-                found.may_dispatch = True
-                (found.cpuid if instruction.code == Code.CPUID else found.undecoded).append(instruction.ip)
-                continue
-            if instruction.ip >= function_end:
-                (function, function_end), seen = functions.around(instruction.ip), set()
-            if not seen.issuperset(flags):
-                text = format(instruction, "f")
-                found.uses += [CpuUse(flag, function, text, instruction.ip) for flag in flags if flag not in seen]
-                seen.update(flags)
+        _scan_region(region, functions, found)
     return found

@@ -5,15 +5,16 @@ They come from the wheel, as one more layer of the core, so it does not matter w
 
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from variantkit.archives.extraction import EPOCH
 from variantkit.audit.needs import requirements
 from variantkit.audit.tree import Tree, read_binaries
-from variantkit.binaries import elf_editing
 from variantkit.binaries.binary import Binary
+from variantkit.binaries.editing import Editor, editor_for
 from variantkit.binaries.library_names import REGISTRY, stem
 from variantkit.config.project import Project
 from variantkit.errors import CorruptError, IntegrityError, NothingFitsError
@@ -23,9 +24,16 @@ from variantkit.model.base import digest_of
 from variantkit.model.install.record import StoredPart
 from variantkit.model.policy.variants import FALLBACKS
 from variantkit.model.release.engine import Engine
-from variantkit.model.release.part import SELFTEST, FileRecord, Part, Requirements
-from variantkit.pack.loader import DISPLACED, PrebuiltLoader
+from variantkit.model.release.part import FileRecord, Part, Requirements
+from variantkit.model.target import target_system
+from variantkit.pack.loader import PrebuiltLoader
 from variantkit.system.files import file_digest, flush, scratch_directory
+
+
+@dataclass(frozen=True)
+class _Copy:
+    source: Path
+    edits: tuple[Callable[[Path], None], ...] = ()
 
 
 def _system(platform: str, libc: str | None) -> str:
@@ -66,31 +74,41 @@ class LoaderAdder:
                 found[path] = binary
         return found
 
-    def _loader_files(self, files: Mapping[str, Path], binaries: Mapping[str, Binary]) -> dict[str, Path]:
-        # A self-test among the packed files has a loader of its own, and is replaced.
-        engine = {path: binary for path, binary in binaries.items() if binary.name != SELFTEST}
-        if obstacle := self.loader.obstacle(list(engine.values())):
+    def _require_no_obstacle(self, engine: Sequence[Binary]) -> None:
+        if obstacle := self.loader.obstacle(engine):
+            fault = "kept to the chosen modules" if obstacle.blocks_loader else "tested"
             raise NothingFitsError(
-                f"The binaries of {self.engine.tag} cannot be tested or kept to the chosen modules: {obstacle}.",
+                f"The binaries of {self.engine.tag} cannot be {fault}: {obstacle}.",
                 "Nothing was changed. Pack a newer build with ggml as shared libraries, or build it from a recipe.",
             )
-        names = sorted(path for path, binary in engine.items() if stem(binary.name) == REGISTRY)
-        displaced = f"lib/{self.loader.displaced_name}"
-        added = dict.fromkeys([*names, f"lib/{self.loader.library.name}"], self.loader.library)
-        # What was packed may itself be a copy of such an install.
-        return added | {displaced: files.get(displaced) or files[names[0]], f"lib/{SELFTEST}": self.loader.self_test}
 
-    def _store(self, files: Mapping[str, Path], straying: Mapping[Path, Binary]) -> tuple[str, tuple[FileRecord, ...]]:
+    def _loader_files(
+        self, copies: Mapping[str, _Copy], binaries: Mapping[str, Binary], editor: Editor
+    ) -> dict[str, _Copy]:
+        # A self-test among the packed files has a loader of its own, and is replaced.
+        own_names = {program.name for program in self.loader.programs}
+        engine = {path: binary for path, binary in binaries.items() if binary.name not in own_names}
+        self._require_no_obstacle(list(engine.values()))
+        renamed = self.loader.renamed_base(list(engine.values()))
+        edits = (partial(editor.redirect, libraries=renamed),) if renamed else ()
+        names = sorted(path for path, binary in engine.items() if stem(binary.name) == REGISTRY)
+        added = dict.fromkeys([*names, f"lib/{self.loader.library.name}"], _Copy(self.loader.library, edits))
+        added |= {f"lib/{program.name}": _Copy(program, edits) for program in self.loader.programs}
+        displaced = f"lib/{self.loader.displaced_name}"
+        # What was packed may itself be a copy of such an install.
+        original = copies.get(displaced) or copies[names[0]]
+        return added | {displaced: _Copy(original.source, (*original.edits, editor.forget_name))}
+
+    def _store(self, copies: Mapping[str, _Copy]) -> tuple[str, tuple[FileRecord, ...]]:
         records = []
         with scratch_directory(self.home.temporary) as scratch:
-            for path, source in sorted(files.items()):
-                copy, is_executable = scratch / path, path == f"lib/{SELFTEST}" or os.access(source, os.X_OK)
+            for path, each in sorted(copies.items()):
+                copy = scratch / path
+                is_executable = each.source in self.loader.programs or os.access(each.source, os.X_OK)
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source, copy)
-                if source in straying:
-                    elf_editing.confine(copy, straying[source])
-                if path == f"lib/{DISPLACED}.so":
-                    elf_editing.clear_soname(copy)
+                shutil.copyfile(each.source, copy)
+                for edit in each.edits:
+                    edit(copy)
                 copy.chmod(0o755 if is_executable else 0o644)
                 os.utime(copy, (EPOCH, EPOCH))  # by which `gc` knows the store's files
                 size = copy.stat().st_size
@@ -108,12 +126,13 @@ class LoaderAdder:
         part = stored.part
         files = {file.path: self.locate(layer, file) for layer, file in stored.placed}
         binaries = self._binaries(files, part.platform)
-        straying = {files[path]: binary for path, binary in binaries.items() if elf_editing.strays(binary)}
-        added = {path: location for path, location in files.items() if location in straying}
+        editor = editor_for(target_system(part.platform))
+        straying = (path for path, binary in binaries.items() if editor.strays(binary))
+        added = {path: _Copy(files[path], (partial(editor.confine, binary=binaries[path]),)) for path in straying}
         if part.kind == "core":
-            added |= self._loader_files(files, binaries)
+            added |= self._loader_files({path: _Copy(file) for path, file in files.items()} | added, binaries, editor)
             part = part.model_copy(update={"requires": self.needs_beside(part)})
         if not added:
             return stored
-        layer, records = self._store(added, straying)
+        layer, records = self._store(added)
         return StoredPart(part=part, layers=stored.layers | {layer: records}, added=layer)

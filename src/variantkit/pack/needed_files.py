@@ -1,5 +1,6 @@
 """Chooses the binaries of a package that an install needs: the programs, ggml's modules, and what they load. Pure."""
 
+import glob
 import re
 import shlex
 from collections.abc import Iterable, Mapping
@@ -8,13 +9,23 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from variantkit.audit.tree import Tree
+from variantkit.binaries import msvc_runtime
 from variantkit.binaries.binary import Binary
-from variantkit.binaries.library_names import BASE, CPU, is_ggml_library, is_module, is_module_of, stem, unhashed
+from variantkit.binaries.library_names import (
+    BASE,
+    CPU,
+    is_ggml_library,
+    is_module,
+    is_module_of,
+    module_file,
+    stem,
+    unhashed,
+)
 from variantkit.binaries.symbol_versions import newest_needs
 from variantkit.errors import BuildError, InputError
 from variantkit.model.base import NAME_PATTERN, is_older, newest
 from variantkit.model.policy.variants import HELPER_MODULES, Variants, matches_any
-from variantkit.model.release.part import OWN_PROGRAMS
+from variantkit.model.release.part import LAUNCHER, OWN_PROGRAMS
 from variantkit.model.target import target_system
 from variantkit.pack.package import Package, platform_of_build
 
@@ -65,15 +76,19 @@ class _Chooser:
         self._host_libraries = host_libraries
         self._needed = NeededFiles()
         self._tree = Tree()
-        for binary in (each for each in package.tree.binaries if each.platform == platform):
+        own = package.tree.only(platform)
+        has_old_runtime = any(msvc_runtime.old_copies(own.binaries, own.find, variants.audit))
+        for binary in own.binaries:
             if self._belongs_to_host(binary):
                 self._needed.left_out[binary] = "hosts have their own"
+            elif has_old_runtime and binary.soname in variants.audit.msvc_libraries:
+                self._needed.left_out[binary] = "this Visual C++ runtime is too old, so the host's is used"
             else:
-                self._tree.add(binary, package.tree.paths_of(binary))
+                self._tree.add(binary, own.paths_of(binary))
 
     def _belongs_to_host(self, binary: Binary) -> bool:
         names = filter(None, (binary.name, binary.soname))
-        is_usual = any(map(self._variants.audit.comes_from_host, names))
+        is_usual = any(map(self._variants.audit.is_only_from_host, names))
         return is_usual or matches_any(unhashed(binary.name), self._variants.pack.never_carried)
 
     def _uses_ggml(self, binary: Binary) -> bool:
@@ -109,34 +124,31 @@ class _Chooser:
             self._keep(binary, name)
 
     def _reason_to_leave_out(self, program: Binary) -> str | None:
-        if program.name in OWN_PROGRAMS:
+        if program.program_name in (*OWN_PROGRAMS, LAUNCHER):
             return "variantkit adds its own"
         if program.path in self._package.named:
             return None
         is_others = program.path in self._package.from_systems and not self._uses_ggml(program)
         if is_others or program.path in self._package.from_dependencies:
             return "not the engine's"
-        if not re.fullmatch(NAME_PATTERN, program.name):
+        if not re.fullmatch(NAME_PATTERN, program.program_name):
             return "a launcher cannot have that name"
-        endings = self._variants.pack.program_variants
+        name, endings = program.program_name, self._variants.pack.program_variants
         for rank, ending in enumerate(endings):
-            plainer = (program.name.removesuffix(ending) + other for other in endings[:rank])
-            if program.name.endswith(ending) and any(name in self._tree.libraries for name in plainer):
+            plainer = (self._system.program_file(name.removesuffix(ending) + other) for other in endings[:rank])
+            if name.endswith(ending) and any(file in self._tree.libraries for file in plainer):
                 return "the same program is kept in its build for more CPUs"
         return None
 
     def _keep_programs(self) -> None:
         for program in (binary for binary in self._tree.binaries if binary.is_program):
+            name = self._system.program_file(program.program_name)
             if reason := self._reason_to_leave_out(program):
                 self._needed.left_out[program] = reason
             elif self._uses_ggml(program) or program.path in self._package.named:
-                self._keep(program, program.name)
+                self._keep(program, name)
             else:
-                self._keep_if_it_loads(program, program.name)
-
-    def _module_name(self, module: Binary) -> str:
-        """The name that ggml's loader looks for."""
-        return self._system.module_file(stem(module.name).removeprefix("lib"))
+                self._keep_if_it_loads(program, name)
 
     def _keep_one_of_each(self, libraries: Iterable[Binary]) -> None:
         """The libraries that load the most come first. What they link decides which copy of the others is kept."""
@@ -152,9 +164,9 @@ class _Chooser:
             elif not is_module(library.name):
                 self._keep(library, library.soname or library.name)
             elif any(is_module_of(library.name, module) for module in (CPU, *gpu_modules)):
-                self._keep(library, self._module_name(library))
+                self._keep(library, module_file(library.name, self._system))
             elif stem(library.name) in HELPER_MODULES:
-                self._keep_if_it_loads(library, self._module_name(library))
+                self._keep_if_it_loads(library, module_file(library.name, self._system))
             else:
                 self._needed.left_out[library] = "variantkit cannot choose or test that kind of device"
 
@@ -181,6 +193,7 @@ class _Chooser:
         return (
             *(f"{name}*" for runtime in runtimes for name in runtime.dlopened),
             *(name for each in listed for name in each),
+            *(glob.escape(unhashed(name)) for name in binary.delay_loaded),
         )
 
     def _keep_opened(self) -> None:

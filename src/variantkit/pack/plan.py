@@ -234,10 +234,10 @@ def _used_by(part: PartPlan, parts: Sequence[PartPlan]) -> tuple[str, ...]:
 
 
 def _with_programs_of(tree: Tree, engine: Engine) -> Engine:
-    found = [binary for binary in tree.binaries if binary.is_program and binary.name not in OWN_PROGRAMS]
+    found = [binary for binary in tree.binaries if binary.is_program and binary.program_name not in OWN_PROGRAMS]
     # The launcher starts the first program, so programs that use ggml come before helpers.
-    found.sort(key=lambda program: (not any(each.is_ggml for each in tree.closure(program)), program.name))
-    present = [program.name for program in found]
+    found.sort(key=lambda program: (not any(each.is_ggml for each in tree.closure(program)), program.program_name))
+    present = [program.program_name for program in found]
     programs = tuple(dict.fromkeys([*(name for name in engine.programs if name in present), *present]))
     update = {
         "programs": programs,

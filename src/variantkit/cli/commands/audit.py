@@ -32,13 +32,19 @@ def _show_report(report: "AuditReport", has_host: bool) -> None:
         for each in report.unjudged
     ]
     rows += [("", x86.FULL_DECODER_HINT)] if report.unjudged else []
-    libraries = {"glibc": report.glibc, "libstdc++": report.libstdcxx, "macOS": report.macos}
+    libraries = {
+        "glibc": report.glibc,
+        "libstdc++": report.libstdcxx,
+        "macOS": report.macos,
+        "Visual C++": report.msvc_runtime,
+    }
     rows += [("libc", "musl")] if report.libc == "musl" else []
     rows += [(name, version) for name, version in libraries.items() if version]
     asked = {version for versions in report.symbol_versions.values() for version in versions}
     versions = sorted(version for version in asked if not version.startswith("GLIBC_2"))
     rows += [("symbols", " ".join(versions))] if versions else []
     rows += [("from the host", " ".join(report.host_libraries))] if report.host_libraries else []
+    rows += [("when called", " ".join(report.delay_loaded))] if report.delay_loaded else []
     for runtime, found in report.device_code.items():
         rows += [(runtime, f"{' '.join(found['targets'])} ({found['units']} units)")] if found["units"] else []
         rows += [(f"{runtime} data", " ".join(found["data"]))] if found["data"] else []

@@ -151,6 +151,11 @@ class AuditPolicy(StrictModel):
     def comes_from_host(self, library: str) -> bool:
         return library in self.drivers or library in self.msvc_libraries or matches_any(library, self.system_libraries)
 
+    def is_only_from_host(self, library: str) -> bool:
+        """Whether a package's own copy is left out."""
+        driver = self.drivers.get(library)
+        return not driver.may_be_carried if driver else matches_any(library, self.system_libraries)
+
     def absent_runtime(self, library: str) -> AbsentRuntime | None:
         return next((each for each in self.absent_runtimes.values() if matches_any(library, each.files)), None)
 
