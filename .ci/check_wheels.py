@@ -8,7 +8,13 @@ from itertools import product
 from pathlib import Path
 
 # uv evaluates markers for the platform that it is given; pip's --platform does not.
-PLATFORMS = ("x86_64-manylinux_2_28", "aarch64-manylinux_2_28", "aarch64-apple-darwin", "x86_64-unknown-linux-musl")
+PLATFORMS = (
+    "x86_64-manylinux_2_28",
+    "aarch64-manylinux_2_28",
+    "aarch64-apple-darwin",
+    "x86_64-unknown-linux-musl",
+    "x86_64-pc-windows-msvc",
+)
 PYTHONS = ("3.11", "3.14")
 OLDEST_MACOS = "13.0"
 

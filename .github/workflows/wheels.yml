@@ -19,7 +19,12 @@ jobs:
           - { runner: ubuntu-24.04, archs: x86_64 }
           - { runner: ubuntu-24.04-arm, archs: aarch64 }
           - { runner: macos-15, archs: x86_64 arm64 }
+          - { runner: windows-2025, archs: AMD64 }
     steps:
+      # The wheel's recipes and native sources are reached through links, and parts' keys depend on their exact bytes.
+      - name: Check files out as they are
+        shell: bash
+        run: git config --global core.symlinks true && git config --global core.autocrlf false
       - uses: actions/checkout@v5
         with:
           persist-credentials: false

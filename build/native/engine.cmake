@@ -18,6 +18,7 @@ function(variantkit_relocate directory)
         INSTALL_RPATH_USE_LINK_PATH OFF
         INSTALL_RPATH "${variantkit_os_origin}")
     endif()
+    variantkit_os_finish_target(${target})
   endforeach()
   get_property(children DIRECTORY "${directory}" PROPERTY SUBDIRECTORIES)
   foreach(child IN LISTS children)

@@ -4,11 +4,11 @@
 
 #pragma GCC visibility push(hidden)
 
-static long least(long a, long b) { return a < b ? a : b; }
+static long long least(long long a, long long b) { return a < b ? a : b; }
 
 // The linker sends calls of std::thread::hardware_concurrency() here. These are its names in libstdc++ and in libc++.
 unsigned __wrap__ZNSt6thread20hardware_concurrencyEv(void) {
-    return (unsigned)least(os_online_cpus(), os_cpu_limit() * CPUS_PER_THREAD);
+    return (unsigned)least(os_online_cpus(), (long long)os_cpu_limit() * CPUS_PER_THREAD);
 }
 
 unsigned __wrap__ZNSt3__16thread20hardware_concurrencyEv(void) { return __wrap__ZNSt6thread20hardware_concurrencyEv(); }

@@ -7,8 +7,21 @@
 #   variantkit_os_baseline_flags    keep the wheel's programs to what the oldest CPU has
 #   variantkit_os_limits_cpus       is true if os_cpu_limit() can find a limit; the linker must then have --wrap
 #   variantkit_os_huge_pages        is the source that wraps posix_memalign
-# It also defines the three functions below.
+#   variantkit_os_launcher          is the script that defines variantkit-launcher, where run.sh cannot serve
+# It also defines the functions that Linux's block has, and may replace these three.
 set(variantkit_os_directory "${CMAKE_CURRENT_LIST_DIR}")
+
+# Gives a target the flags and the name that it needs on this system. It is called last, for every target.
+function(variantkit_os_finish_target target)
+endfunction()
+
+# Lets these binaries open a file by any path that the system can hold.
+function(variantkit_os_accept_any_path)
+endfunction()
+
+# Puts what a program needs to link these libraries, besides their own files, into the folder.
+function(variantkit_os_offer_libraries folder)
+endfunction()
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   set(variantkit_os_sources posix.c posix_programs.c posix_sockets.c linux.c linux_cpu_limit.c)
@@ -79,8 +92,11 @@ elseif(CMAKE_SYSTEM_NAME STREQUAL "Darwin")
     set_target_properties(${loader} PROPERTIES SUFFIX .0.dylib)
   endfunction()
 
+elseif(CMAKE_SYSTEM_NAME STREQUAL "Windows")
+  include("${variantkit_os_directory}/windows.cmake")
+
 else()
-  message(FATAL_ERROR "variantkit cannot build for ${CMAKE_SYSTEM_NAME}. It supports Linux and macOS.")
+  message(FATAL_ERROR "variantkit cannot build for ${CMAKE_SYSTEM_NAME}. It supports Linux, macOS and Windows.")
 endif()
 
 # Lets the targets call os.h. The library is static, so a binary gets only the files that it uses.

@@ -4,10 +4,12 @@
 // Paths are UTF-8 and use '/'. Each binary that calls these functions has a hidden copy of them.
 #pragma once
 
-#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#ifndef _WIN32
+#include <pthread.h>
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -15,6 +17,10 @@ extern "C" {
 #pragma GCC visibility push(hidden)
 
 enum { OS_MAX_PATH = 4096 };
+
+// For a program of the install, and never for one that embeds an engine. From now on a fault opens no dialog,
+// and no library is looked for in the working directory or on PATH.
+void os_prepare_program(void);
 
 // ---- Environment variables. getenv reads them.
 
@@ -34,7 +40,7 @@ char *os_read_and_lock(const char *path);
 // Makes an empty file that only its owner can read. False if the file exists or cannot be made.
 bool os_create_private_file(const char *path);
 
-// A pattern is a shell's, with *, ? and [...].
+// A pattern is a shell's, with *, ? and [...]. In a path, only the last part may have them.
 bool os_any_file_matches(const char *pattern);
 bool os_text_matches(const char *pattern, const char *text);
 
@@ -45,13 +51,16 @@ enum os_binding {
     OS_BIND_LAZILY,  // a missing function may go unnoticed until it is called
 };
 
-// `name` is a path, or a file name that the system searches for. On failure it returns NULL.
+// `name` is a path, or a file name that the system searches for: on Windows, only in System32.
+// NULL stands for the program and all that it links. On failure it returns NULL.
 void *os_open_library(const char *name, enum os_binding binding);
 // `file` is relative to the folder of the binary that the caller is linked into.
 void *os_open_library_beside(const char *file);
 bool os_is_library_open(const char *name);
 // The file of a library that is open already, with links resolved. False if it is not open, or the system cannot say.
 bool os_file_of_open_library(const char *name, char path[OS_MAX_PATH]);
+// What other code should pass to the system to get a library that os_open_library() has opened by this path.
+const char *os_name_of_open_library(const char *path);
 void *os_find_symbol(void *library, const char *name);
 
 // Why the last of those calls failed, or NULL. Asking clears it.
@@ -74,7 +83,8 @@ void os_describe_runtime(void (*report)(const char *name, const char *value));
 struct os_child { intptr_t process, output; };
 enum { OS_TIMED_OUT = -1 };
 
-// `words` ends with NULL, and its first is searched for on PATH. The child's stdout and stderr go to one pipe.
+// `words` ends with NULL, and its first is searched for on PATH. It needs no ".exe".
+// The child's stdout and stderr go to one pipe.
 bool os_start_child(char *const *words, struct os_child *child);
 // Returns how many bytes it read, 0 at the end of the output, or OS_TIMED_OUT.
 long os_read_child(const struct os_child *child, char *bytes, size_t size, int milliseconds);
@@ -84,8 +94,13 @@ void os_kill_child(const struct os_child *child);
 
 // ---- Threads and time
 
+#ifdef _WIN32
+typedef void *os_once;
+#define OS_ONCE_INIT NULL
+#else
 typedef pthread_once_t os_once;
 #define OS_ONCE_INIT PTHREAD_ONCE_INIT
+#endif
 // Only the first caller runs `function`. The others wait until it has finished.
 void os_run_once(os_once *once, void (*function)(void));
 
@@ -115,7 +130,8 @@ bool os_is_ipv4_loopback(const char *text);
 // Calls `visit` with each root certificate, in DER, if the system keeps them in a store and not in files.
 void os_visit_root_certificates(void (*visit)(const unsigned char *der, long size, void *data), void *data);
 
-// Unix sockets. A function that makes one returns OS_NO_SOCKET on failure, and sets errno.
+// Unix sockets, for LocalAI's worker, which Windows does not get.
+// A function that makes one returns OS_NO_SOCKET on failure, and sets errno.
 typedef intptr_t os_socket;
 enum { OS_NO_SOCKET = -1 };
 

@@ -13,6 +13,8 @@
 
 #include "os.h"
 
+void os_prepare_program(void) {}
+
 void os_set_variable(const char *name, const char *value, bool overwrite) { setenv(name, value, overwrite); }
 
 void os_unset_variable(const char *name) { unsetenv(name); }

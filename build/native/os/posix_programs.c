@@ -44,6 +44,8 @@ void *os_open_library_beside(const char *file) {
 
 bool os_is_library_open(const char *name) { return dlopen(name, RTLD_LAZY | RTLD_NOLOAD); }
 
+const char *os_name_of_open_library(const char *path) { return path; }
+
 void *os_find_symbol(void *library, const char *name) { return dlsym(library, name); }
 
 const char *os_library_error(void) { return dlerror(); }

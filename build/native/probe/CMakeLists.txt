@@ -1,4 +1,4 @@
-# The wheel's native files: the probe, and the loader and self-test for binaries that were built elsewhere.
+# The wheel's native files: the probe, and the loader, self-test and launcher for binaries that were built elsewhere.
 cmake_minimum_required(VERSION 3.24)
 project(variantkit-native LANGUAGES C)
 include(../os/os.cmake)
@@ -37,4 +37,14 @@ foreach(target ggml variantkit-selftest)
   target_compile_features(${target} PRIVATE c_std_11)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH "${variantkit_os_origin}" BUILD_WITH_INSTALL_RPATH ON)
 endforeach()
-install(TARGETS ggml variantkit-packed-ggml variantkit-selftest DESTINATION variantkit/bin/packed)
+set(packed ggml variantkit-packed-ggml variantkit-selftest)
+foreach(target variantkit-probe variantkit-os ${packed})
+  variantkit_os_finish_target(${target})
+endforeach()
+if(variantkit_os_launcher)
+  include("${variantkit_os_launcher}")
+  variantkit_os_finish_target(variantkit-launcher)
+  list(APPEND packed variantkit-launcher)
+endif()
+install(TARGETS ${packed} RUNTIME DESTINATION variantkit/bin/packed LIBRARY DESTINATION variantkit/bin/packed
+  ARCHIVE COMPONENT import-libraries EXCLUDE_FROM_ALL)

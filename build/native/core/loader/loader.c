@@ -71,7 +71,7 @@ static ggml_backend_reg_t load_module(char *words, const char *backend, void (*b
         snprintf(reason, MAX_REASON, "%s", fault);
         return NULL;
     }
-    return ggml_backend_load(path);
+    return ggml_backend_load(os_name_of_open_library(path));
 }
 
 // ---- The GPU
@@ -229,7 +229,7 @@ static void load_helpers(void) {
         os_library_path(own_directory(), setting->value, path, sizeof path);
         if (os_is_library_open(path)) continue;  // it is linked in
         if (os_open_library(path, OS_BIND_NOW)) {
-            ggml_backend_load(path);
+            ggml_backend_load(os_name_of_open_library(path));
         } else {
             say("running without %s: %s.", setting->value, os_library_error());
         }

@@ -25,7 +25,7 @@ static void split_into_settings(char *text) {
     if (!next) return;
     settings = next;
     const char *section = NULL;
-    for (char *line; (line = next_field(&text, "\n"));) {
+    for (char *line; (line = next_field(&text, "\r\n"));) {
         const char *key = next_field(&line, " ");
         if (!line) continue;
         if (strcmp(key, "section") == 0) section = line;
@@ -42,6 +42,7 @@ __attribute__((constructor)) static void read_settings(void) {
         *strrchr(path, '/') = '\0';
         is_program_here = strcmp(path, directory) == 0;
     }
+    if (is_program_here) os_prepare_program();
     snprintf(path, sizeof path, "%s/variantkit.conf", directory);
     char *text = os_read_and_lock(path);  // the lock tells `variantkit gc` that this install is running
     if (text) split_into_settings(text);
