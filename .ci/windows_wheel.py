@@ -8,7 +8,7 @@ from pathlib import Path
 from variantkit.archives.extraction import EPOCH
 from variantkit.config.project import Project
 from variantkit.model.policy.toolchain import PORTABLE_TOOLCHAIN
-from variantkit.reporter import Reporter
+from variantkit.reporter import SILENT
 from variantkit.toolchains.toolchain import Toolchain
 
 REPOSITORY = Path(__file__).resolve().parents[1]
@@ -16,13 +16,14 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 
 def main() -> int:
     toolchain = Toolchain(Project.load(), PORTABLE_TOOLCHAIN, "windows/x86_64")
-    toolchain.provision(None, Reporter())
-    defined = {"SYSTEM_NAME": "Windows", "SYSTEM_PROCESSOR": "x86_64", "C_COMPILER": toolchain.compilers(None).cc}
-    settings = [f"--config-settings=cmake.define.CMAKE_{name}={value}" for name, value in defined.items()]
-    # The first names the wheel's platform. With the second, `strip` writes no time of its own into the binaries.
-    env = os.environ | {"_PYTHON_HOST_PLATFORM": "win-amd64", "SOURCE_DATE_EPOCH": str(EPOCH)}
-    pip = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", sys.argv[1], *settings, str(REPOSITORY)]
-    return subprocess.run(pip, env=env, check=False).returncode
+    toolchain.provision(None, SILENT)
+    env = {
+        "VARIANTKIT_CROSS_WHEEL": "win_amd64",  # see pyproject.toml
+        "CC": str(toolchain.compilers(None).cc),
+        "SOURCE_DATE_EPOCH": str(EPOCH),  # or `strip` would write the time into each binary
+    }
+    pip = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", sys.argv[1], str(REPOSITORY)]
+    return subprocess.run(pip, env=os.environ | env, check=False).returncode
 
 
 if __name__ == "__main__":

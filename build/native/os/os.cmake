@@ -7,8 +7,9 @@
 #   variantkit_os_baseline_flags    keep the wheel's programs to what the oldest CPU has
 #   variantkit_os_limits_cpus       is true if os_cpu_limit() can find a limit; the linker must then have --wrap
 #   variantkit_os_huge_pages        is the source that wraps posix_memalign
+#   variantkit_os_import_suffix     ends the name of an import library, if shared libraries are linked through those
 #   variantkit_os_launcher          is the script that defines variantkit-launcher, where run.sh cannot serve
-# It also defines the functions that Linux's block has, and may replace these three.
+# It also defines the functions that Linux's block has, and may replace these two.
 set(variantkit_os_directory "${CMAKE_CURRENT_LIST_DIR}")
 
 # Gives a target the flags and the name that it needs on this system. It is called last, for every target.
@@ -17,10 +18,6 @@ endfunction()
 
 # Lets these binaries open a file by any path that the system can hold.
 function(variantkit_os_accept_any_path)
-endfunction()
-
-# Puts what a program needs to link these libraries, besides their own files, into the folder.
-function(variantkit_os_offer_libraries folder)
 endfunction()
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")

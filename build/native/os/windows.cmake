@@ -7,6 +7,7 @@ set(variantkit_os_sources
 set(variantkit_os_libraries ws2_32)
 set(variantkit_os_baseline_flags -march=x86-64)
 set(variantkit_os_limits_cpus TRUE)
+set(variantkit_os_import_suffix .lib)  # MinGW and MSVC both look for it
 set(variantkit_os_launcher "${variantkit_os_directory}/../launcher/launcher.cmake")
 
 # A DLL always does.
@@ -71,18 +72,6 @@ function(variantkit_os_accept_any_path)
   variantkit_link_os(${ARGN})
   # The C++ library is linked last, when it would be too late to ask for that file.
   set_property(TARGET ${ARGN} APPEND PROPERTY LINK_OPTIONS ${names} "LINKER:--undefined=__wrap_fopen")
-endfunction()
-
-# A program links a DLL through its import library. MinGW and MSVC both find NAME.lib.
-function(variantkit_os_offer_libraries folder)
-  foreach(target IN LISTS ARGN)
-    set(copy "${folder}/${target}.lib")
-    add_custom_command(OUTPUT "${copy}" DEPENDS ${target}
-      COMMAND "${CMAKE_COMMAND}" -E copy "$<TARGET_LINKER_FILE:${target}>" "${copy}")
-    list(APPEND copies "${copy}")
-  endforeach()
-  add_custom_target(variantkit-import-libraries DEPENDS ${copies})
-  add_dependencies(variantkit-selftest variantkit-import-libraries)
 endfunction()
 
 # An import names its DLL, so the loader forwards all that any ggml.dll exports, and takes the rest from ggml-base.dll.

@@ -12,7 +12,7 @@ from variantkit.errors import BuildError, InputError, MissingToolchainError, Var
 from variantkit.host.detect import detect
 from variantkit.model.base import suggest
 from variantkit.model.install.preferences import GpuChoice
-from variantkit.model.policy.toolchain import HOST_TOOLCHAIN, ToolkitOffer
+from variantkit.model.policy.toolchain import AUTO_TOOLCHAIN, ToolkitOffer
 from variantkit.model.policy.variants import Variants
 from variantkit.model.release.engine import Engine
 from variantkit.oci.layout import Layout
@@ -24,7 +24,8 @@ from variantkit.reporter import Reporter
 from variantkit.sources.overrides import recipe_changes
 from variantkit.sources.sources import Sources
 from variantkit.system.machine import own_platform
-from variantkit.toolchains.toolchain import Toolchain
+from variantkit.toolchains.compilers import require_build_machine
+from variantkit.toolchains.toolchain import Toolchain, toolchains_named
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class BuildOptions:
     gpu: Sequence[str] = ()
     parts: Sequence[str] = ()
     """If given, exactly these are built, as in a matrix job."""
-    toolchain: str = HOST_TOOLCHAIN
+    toolchain: str = AUTO_TOOLCHAIN
     source: str | None = None
     quick: bool = False
     defines: Sequence[str] = ()
@@ -46,7 +47,8 @@ class BuildOptions:
 
 
 def _toolchain(project: Project, name: str, platform: str | None) -> Toolchain:
-    return Toolchain(project, name, project.variants.platform_named(platform) if platform else own_platform())
+    require_build_machine()
+    return toolchains_named(project, name, project.variants.platform_named(platform) if platform else own_platform())[0]
 
 
 def _gpu_choices(options: BuildOptions, project: Project) -> list[GpuChoice]:

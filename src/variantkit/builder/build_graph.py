@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import ninja
-
 from variantkit.errors import BuildError
 from variantkit.system.processes import run
 
@@ -32,8 +30,14 @@ class Unit:
         return str(_OWNER.findall(self.output)[0])
 
 
+def ninja_program() -> Path:
+    import ninja  # noqa: PLC0415 - it is not installed where nothing is compiled
+
+    return Path(ninja.BIN_DIR, "ninja")
+
+
 def _ask(root: Path, tool: str, arguments: Sequence[str] = ()) -> str:
-    outcome = run([Path(ninja.BIN_DIR, "ninja"), "-C", root, "-t", tool, *arguments])
+    outcome = run([ninja_program(), "-C", root, "-t", tool, *arguments])
     if not outcome.ok:
         raise BuildError(f"ninja -t {tool} {outcome}.", f"Remove {root}, and build again.")
     return outcome.stdout
@@ -64,7 +68,7 @@ def units_of(root: Path, targets: Sequence[str]) -> list[Unit]:
     return [
         Unit(root / step["file"], step["output"], step["command"])
         for step in steps
-        if step["output"].endswith(".o") and _OWNER.search(step["output"])
+        if step["output"].endswith((".o", ".obj")) and _OWNER.search(step["output"])
     ]
 
 

@@ -9,17 +9,14 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-import cmake
-import ninja
-
 from variantkit.archives.extraction import EPOCH
-from variantkit.builder.build_graph import keeping_dependencies
+from variantkit.builder.build_graph import keeping_dependencies, ninja_program
 from variantkit.builder.resources import job_count
 from variantkit.errors import BuildError
 from variantkit.model.base import Options, as_cmake, nearest, suggest
 from variantkit.model.recipe.localai import WORKER
 from variantkit.model.recipe.recipe import Recipe
-from variantkit.model.release.part import OWN_PROGRAMS
+from variantkit.model.release.part import LAUNCHER, OWN_PROGRAMS
 from variantkit.model.target import TargetSystem, architecture_of, is_cross_build, target_system
 from variantkit.plan import PlannedPart
 from variantkit.reporter import Progress
@@ -43,7 +40,7 @@ def _executables(build_root: Path) -> list[str]:
     replies = (build_root / _FILE_API / "reply").glob("target-*.json")
     targets = (json.loads(reply.read_text(errors="replace")) for reply in replies)
     names = {target["name"] for target in targets if target["type"] == "EXECUTABLE" and not target.get("imported")}
-    return sorted(names - {*OWN_PROGRAMS, WORKER})
+    return sorted(names - {*OWN_PROGRAMS, LAUNCHER, WORKER})
 
 
 def check_programs(recipe: Recipe, build_root: Path) -> None:
@@ -66,13 +63,19 @@ _STEP = re.compile(r"\[([0-9]+)/([0-9]+)\]")
 # A compiler's own error says more than CMake's account of it.
 _ERRORS = (re.compile(r"\berror ?[:#]|undefined reference"), re.compile("CMake Error"))
 _MISSING_HEADER = re.compile(r"fatal error: '?([^\s':]+)(?:: No such file|' file not found)")
-_CMAKE = Path(cmake.CMAKE_BIN_DIR, "cmake")
+
+
+def _cmake() -> Path:
+    import cmake  # noqa: PLC0415 - it is not installed where nothing is compiled
+
+    return Path(cmake.CMAKE_BIN_DIR, "cmake")
 
 
 def targets_of(planned: PlannedPart, recipe: Recipe) -> list[str]:
     if planned.module_target:
         return [planned.module_target]
-    return [*recipe.programs, *OWN_PROGRAMS, *([WORKER] if planned.has_worker else [])]
+    optional = {LAUNCHER: planned.has_launcher, WORKER: planned.has_worker}
+    return [*recipe.programs, *OWN_PROGRAMS, *(name for name, is_built in optional.items() if is_built)]
 
 
 def undeclared_options(cache: str, planned: Options, recipe: Recipe) -> dict[str, str]:
@@ -115,8 +118,9 @@ class BuildTree:
 
     def environment(self) -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+        folders = (ninja_program().parent, self.compilers.cc.parent, os.environ.get("PATH", os.defpath))
         fixed = {
-            "PATH": os.pathsep.join((ninja.BIN_DIR, str(self.compilers.cc.parent), os.environ.get("PATH", os.defpath))),
+            "PATH": os.pathsep.join(map(str, folders)),
             "LC_ALL": "C",
             "SOURCE_DATE_EPOCH": str(EPOCH),
             "ZERO_AR_DATE": "1",
@@ -130,7 +134,7 @@ class BuildTree:
 
     def _without_compiler_rpath(self) -> list[str]:
         """conda-forge's GCC writes its own directory into every RPATH, by way of its specs file."""
-        specs = Path(run([self.compilers.cc, "-print-file-name=specs"]).stdout.strip())
+        specs = self.compilers.file_named("specs")
         if not specs.is_absolute() or "-rpath" not in (text := specs.read_text()):
             return []
         (self.root / "specs").write_text(re.sub(r"%\{!static:-rpath [^}]*\}", "", text))
@@ -149,7 +153,7 @@ class BuildTree:
             ldflags.append("-Wl,-Bsymbolic")
         options: Options = {
             "CMAKE_BUILD_TYPE": "Release",
-            "CMAKE_MAKE_PROGRAM": str(Path(ninja.BIN_DIR, "ninja")),
+            "CMAKE_MAKE_PROGRAM": str(ninja_program()),
             "CMAKE_PROJECT_INCLUDE": str(NATIVE_SOURCES / "engine.cmake"),
             "CMAKE_C_COMPILER": str(self.compilers.cc),
             "CMAKE_CXX_COMPILER": str(self.compilers.cxx),
@@ -186,7 +190,7 @@ class BuildTree:
             # A recipe's flags come first, so that the baseline flags after them take precedence.
             options[name] = f"{value} {options[name]}" if name.endswith("_FLAGS") and name in options else value
         definitions = [f"-D{name}={as_cmake(value)}" for name, value in options.items()]
-        configure: Command = [_CMAKE, "-G", "Ninja", "-S", self.source, "-B", self.root, *definitions]
+        configure: Command = [_cmake(), "-G", "Ninja", "-S", self.source, "-B", self.root, *definitions]
         ask_for_targets(self.root)
         # Clear the previous part's options. `cmake --fresh` would also delete the top directory's objects.
         (self.root / "CMakeCache.txt").unlink(missing_ok=True)
@@ -204,7 +208,7 @@ class BuildTree:
 
     def build(self, planned: PlannedPart, targets: list[str], log: Path, progress: Progress | None = None) -> None:
         jobs = str(job_count(planned.memory))
-        build: Command = [_CMAKE, "--build", self.root, "--parallel", jobs, "--target", *targets]
+        build: Command = [_cmake(), "--build", self.root, "--parallel", jobs, "--target", *targets]
         self.run_logged(build, f"{planned.part.name} did not compile", log, progress)
 
     def run_logged(self, command: Command, failure: str, log: Path, progress: Progress | None = None) -> None:
@@ -236,7 +240,8 @@ class BuildTree:
     def strip(self, file: Path) -> None:
         cache = (self.root / "CMakeCache.txt").read_text(errors="replace")
         found = re.search(r"(?m)^CMAKE_STRIP:\w+=(/.+)$", cache)
-        if found and not (outcome := run([found[1], *self.system.strip_flags, file])).ok:
+        # Without SOURCE_DATE_EPOCH in its environment, it would write the time into a PE file.
+        if found and not (outcome := run([found[1], *self.system.strip_flags, file], env=self.environment())).ok:
             raise BuildError(f"strip {outcome}.", "Check the toolchain's binutils.")
 
 

@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from variantkit.errors import BuildError
 from variantkit.runtimes.support import Toolkit
 from variantkit.system.processes import run
+from variantkit.toolchains.compilers import Compilers
 from variantkit.toolchains.wheels import WHEEL_RECORDS
 
 _LICENSE_PATH = re.compile(r"/share/licenses/|/(LICEN[CS]E|COPYING|EULA)[^/]*$")
@@ -61,6 +63,18 @@ def licenses_of(library: Path, toolkit: Toolkit) -> list[Path]:
         if files := {file for file in source if os.access(file, os.R_OK) and file.is_file()}:
             return sorted(files)
     return []
+
+
+def linked_in_licenses(compilers: Compilers) -> dict[str, Path]:
+    """Those of the compiler's static libraries, by their paths in a core."""
+    files = {}
+    for name in compilers.linked_in:
+        licenses = licenses_of(compilers.file_named(name), Toolkit(root=compilers.prefix))
+        if not licenses:
+            message = f"No licence was found for {name}, and it cannot be shipped without one."
+            raise BuildError(message, "Run `variantkit gc --cache`, and build again. Or correct `linked_in`.")
+        files |= {f"licenses/{name}/{file.name}": file for file in licenses}
+    return files
 
 
 # Literals are matched too, so that a "/*" inside one starts no comment.

@@ -12,7 +12,7 @@ from variantkit.builder import cmake, vendor
 from variantkit.builder.build_graph import files_read
 from variantkit.builder.cmake import BuildTree, targets_of
 from variantkit.builder.compiling import compile_part
-from variantkit.builder.licenses import license_comments_of
+from variantkit.builder.licenses import license_comments_of, linked_in_licenses
 from variantkit.builder.page import PageBuilder
 from variantkit.builder.servers import check_servers
 from variantkit.config.settings import cache_directory
@@ -168,7 +168,7 @@ class PartBuilder:
                 files |= check_servers(recipe, checks.binaries, built, scratch, self.reporter)
             if part.kind == "core":
                 files |= {f"licenses/{recipe.name}/{name}": tree.source / name for name in recipe.licenses}
-                files |= cmake.package_files(tree)
+                files |= cmake.package_files(tree) | linked_in_licenses(tree.compilers)
                 samples = {f"{SAMPLES}/{word}": tree.source / path for word, path in (recipe.samples or {}).items()}
                 files |= {path: file for path, file in samples.items() if file.is_file()}  # a fork may lack one
             if comments := license_comments_of(files_read(tree.root, targets, tree.source), tree.source):
@@ -199,7 +199,7 @@ class PartBuilder:
         """Exactly the libraries that other parts will put beside a module."""
         if part.kind == "core":
             return []
-        libraries = {file.name: file for file in tree.output.glob("libggml-base*")}
+        libraries = {file.name: file for file in tree.output.glob("*ggml-base*")}
         if part.runtime:
             runtime = self.variants.runtimes[part.runtime]
             libraries |= vendor.vendor_libraries(runtime, tree.compilers.toolkit, self.variants.audit)

@@ -13,6 +13,7 @@ from variantkit.model.policy.variants import Variants
 from variantkit.model.recipe.recipe import Recipe
 from variantkit.model.recipe.tables import CHECK_OPTION, HINTS_OPTION
 from variantkit.model.release.part import Part
+from variantkit.model.target import target_system
 from variantkit.runtimes import all_rules
 
 
@@ -25,7 +26,7 @@ class Inputs:
     patches: tuple[str, ...] = ()
     engine_cmake: str = ""
     additions: Mapping[str, str] = field(default_factory=dict)
-    """Of variantkit's own native sources, by `core`, `cpu`, `tls` or runtime."""
+    """Of variantkit's own native sources, by `core`, `cpu`, `tls`, `launcher` or runtime."""
     worker: str | None = None
 
 
@@ -53,8 +54,17 @@ class PlannedPart:
         return self.part.kind == "cpu" or HINTS_OPTION in self.options
 
     @property
+    def has_launcher(self) -> bool:
+        """Whether it holds the program that an install's launchers are copies of."""
+        return self.part.kind == "core" and not is_started_by_script(self.part.platform)
+
+    @property
     def checks_origins(self) -> bool:
         return self.part.kind == "core" and is_on(self.options.get(CHECK_OPTION, True))
+
+
+def is_started_by_script(platform: str) -> bool:
+    return target_system(platform).launcher.endswith(".sh")
 
 
 def is_on(option: object) -> bool:

@@ -18,7 +18,15 @@ from variantkit.model.recipe.recipe import SAMPLES
 from variantkit.model.recipe.tables import PAGE, PAGE_FOLDER, PAGE_TOOLCHAIN, hint_options
 from variantkit.model.release.part import Kind, Part, Requirements, gpu_part_name
 from variantkit.model.target import target_system
-from variantkit.plan.planned import Inputs, PlannedPart, flattened, is_on, published_toolkits, toolkits_for
+from variantkit.plan.planned import (
+    Inputs,
+    PlannedPart,
+    flattened,
+    is_on,
+    is_started_by_script,
+    published_toolkits,
+    toolkits_for,
+)
 from variantkit.runtimes import rules_for
 
 BUILDER_REVISION = 2
@@ -74,14 +82,16 @@ class Planner:
     def core(self) -> PlannedPart:
         recipe, switch = self.inputs.recipe, self.inputs.recipe.tls_option
         hooks = (recipe.library.options if recipe.library else {}) | (recipe.threads.options if recipe.threads else {})
-        hooks |= {WORKER_OPTION: True} if recipe.localai and recipe.localai.worker else {}
+        # LocalAI starts a backend by its run.sh.
+        if recipe.localai and recipe.localai.worker and is_started_by_script(self.platform):
+            hooks[WORKER_OPTION] = True
         hooks |= recipe.server.options if recipe.server else {}
         hooks |= hint_options(recipe.compile or ())
         options = self._options("core", hooks | recipe.commit_options | ({switch: True} if switch else {}))
         if switch is None:
             return self._core(options, None)
         plain = self._core(options | {switch: False}, None)
-        if not is_on(options[switch]):
+        if not is_on(options[switch]) or self.platform not in self.variants.tls.packages:
             return plain
         return replace(self._core(options, self.variants.tls.package_for(self.platform)), without_tls=plain)
 
@@ -92,7 +102,8 @@ class Planner:
         samples = [SAMPLES, recipe.samples] if recipe.samples else []
         has_worker = is_on(options.get(WORKER_OPTION, False))
         worker = [self.inputs.worker] if has_worker else []
-        part = self._part("core", "core", self.compilers, (*inputs, *tls_inputs, *samples, *worker))
+        launcher = [] if is_started_by_script(self.platform) else [self.inputs.additions.get("launcher")]
+        part = self._part("core", "core", self.compilers, (*inputs, *tls_inputs, *samples, *worker, *launcher))
         options = self._other_runtimes_off(options)
         return PlannedPart(part, options, minutes=recipe.minutes, disk=_CORE_DISK, tls=tls, has_worker=has_worker)
 

@@ -8,7 +8,7 @@ from variantkit.config import BUILT_IN
 
 NATIVE_SOURCES = (BUILT_IN / "build" / "native").resolve()
 RUNTIME_SOURCES = Path(runtimes.__file__).resolve().parent
-NATIVE_ADDITIONS = ("core", "probe", "cpu", "tls")
+NATIVE_ADDITIONS = ("core", "probe", "cpu", "tls", "launcher")
 
 READ_BY_EVERY_PART = (NATIVE_SOURCES / "engine.cmake", NATIVE_SOURCES / "os" / "os.cmake")
 _SHARED_SOURCES = (NATIVE_SOURCES / "hooks.cmake", NATIVE_SOURCES / "os")
@@ -16,7 +16,7 @@ _USE_OF_SHARED_SOURCES = re.compile(rb"hooks\.cmake|variantkit_link_os")
 
 
 def additions_for(kind: str) -> Path:
-    """What is compiled into a `core` (with its `probe` and `tls`), a `cpu` part or a runtime's module, if anything."""
+    """What is compiled into a `core` (with `probe`, `tls` and `launcher`), a `cpu` part or a runtime's module."""
     return NATIVE_SOURCES / kind if kind in NATIVE_ADDITIONS else RUNTIME_SOURCES / kind / "native"
 
 

@@ -4,15 +4,17 @@ import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from variantkit.errors import InputError, MissingToolchainError
 from variantkit.model.policy.toolchain import Floor
-from variantkit.model.target import architecture_of, is_cross_build, target_system
+from variantkit.model.target import WINDOWS, architecture_of, is_cross_build, target_system
 from variantkit.runtimes.support import Toolkit
 from variantkit.system.machine import own_platform
-from variantkit.system.processes import run
+from variantkit.system.processes import Command, run
 
 _TRIAL_PROGRAM = "#include <string_view>\nint main() { return std::string_view{}.size(); }\n"
+_SYSTEMS_THAT_CANNOT_BUILD = (WINDOWS,)
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Compilers:
     env: dict[str, str]
     ldflags: tuple[str, ...]
     floor: Floor
+    prefix: Path | None = None
+    """Where a definition's packages are installed."""
+    linked_in: tuple[str, ...] = ()
 
     @property
     def versions(self) -> list[str]:
@@ -35,14 +40,31 @@ class Compilers:
         command = [str(self.cc), *cflags, "-x", "c", "-c", "-", "-o", os.devnull]
         return run(command, stdin="int probe;", env=os.environ | self.env).ok
 
+    def file_named(self, name: str) -> Path:
+        """One of the compiler's own files. The path is relative if it has no such file."""
+        return Path(run([self.cc, f"-print-file-name={name}"], env=os.environ | self.env).stdout.strip())
+
     def fault(self) -> str | None:
         """Compiles a small program, and returns why that failed. Headers may be missing, or a toolkit may refuse."""
-        command = self.toolkit.trial(self.cxx) or [self.cxx, "-std=c++17", "-x", "c++", "-", "-o", os.devnull]
-        outcome = run(command, stdin=_TRIAL_PROGRAM, env=os.environ | self.env | self.toolkit.env)
+        with TemporaryDirectory() as scratch:  # MinGW would add ".exe" to the name of the null device
+            plain: Command = [self.cxx, "-std=c++17", "-x", "c++", "-", "-o", Path(scratch, "trial")]
+            command = self.toolkit.trial(self.cxx) or plain
+            outcome = run(command, stdin=_TRIAL_PROGRAM, env=os.environ | self.env | self.toolkit.env)
         if outcome.ok:
             return None
         said = next((line.strip()[:300] for line in outcome.stderr.splitlines() if "error" in line), str(outcome))
         return f"{command[0]} cannot compile a trial program: {said}"
+
+
+def require_build_machine() -> None:
+    system = target_system(own_platform())
+    if system in _SYSTEMS_THAT_CANNOT_BUILD:
+        raise MissingToolchainError(
+            f"variantkit does not compile engines on {system.title}.",
+            "Install with --from upstream, or from a registry. Or cross-compile on Linux or in WSL, with "
+            f"`variantkit build ENGINE --platform {own_platform()} --cpu all --out DIR`, "
+            "and install with --from oci:DIR.",
+        )
 
 
 def version_of(compiler: Path, env: dict[str, str]) -> str:

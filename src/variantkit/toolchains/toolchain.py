@@ -24,8 +24,14 @@ from variantkit.runtimes import rules_for, support_for
 from variantkit.runtimes.support import Toolkit, ToolkitAbsentError
 from variantkit.system.files import file_digest
 from variantkit.system.machine import own_libc, own_platform
-from variantkit.toolchains.compilers import Compilers, find_compiler, host_compilers, version_of
+from variantkit.toolchains.compilers import Compilers, find_compiler, host_compilers, require_build_machine, version_of
 from variantkit.toolchains.provision import fetch_cost, has_base, missing_targets, prefix_for, provision
+
+
+def cross_machine(project: Project, platform: str) -> str | None:
+    """The platform on which the portable toolchain builds for `platform`, if that is another one."""
+    portable = project.toolchain(PORTABLE_TOOLCHAIN)
+    return portable.platforms[platform].built_on if portable and platform in portable.platforms else None
 
 
 class Toolchain:
@@ -34,6 +40,7 @@ class Toolchain:
         self.platform = platform
         self._variants = project.variants
         self._definition = project.toolchain(name)
+        self._cross_machine = cross_machine(project, platform)
         self._found: dict[str | None, Compilers] = {}
         if self._definition and platform not in self._definition.platforms:
             hint = suggest(platform, self._definition.platforms)
@@ -99,6 +106,7 @@ class Toolchain:
 
     def check(self, toolkit: ToolkitOffer | None) -> None:
         """Raises MissingToolchainError unless it works here, or can be fetched."""
+        require_build_machine()
         if toolkit:
             self._refuse_cross_compiling(toolkit)
         if not self.is_provisioned(toolkit):
@@ -108,6 +116,7 @@ class Toolchain:
 
     def provision(self, toolkit: ToolkitOffer | None, reporter: Reporter, targets: Sequence[str] = ()) -> Path | None:
         """Installs a definition's packages, if they are not in the cache."""
+        require_build_machine()
         packages = self._packages(toolkit)
         if not self.is_provisioned(toolkit, targets):
             self._found.clear()  # a toolkit can build for more once a target's packages are in
@@ -120,6 +129,7 @@ class Toolchain:
         return self._found[name]
 
     def _find_compilers(self, toolkit: ToolkitOffer | None) -> Compilers:
+        require_build_machine()
         packages = self._packages(toolkit)
         prefix = prefix_for(packages) if packages else None
         if prefix and not has_base(packages):
@@ -145,15 +155,21 @@ class Toolchain:
             env=env,
             ldflags=tools.ldflags if tools else (),
             floor=tools.floor if tools else Floor(),
+            prefix=prefix,
+            linked_in=tools.linked_in if tools else (),
         )
 
     def _container(self, offer: ToolkitOffer) -> str | None:
         return self._definition.runtimes[offer.name].container if self._definition else None
 
     def _refuse_cross_compiling(self, offer: ToolkitOffer) -> None:
-        if is_cross_build(self.platform, own_platform()):
+        machine = self._definition.build_platform(self.platform) if self._definition else self.platform
+        if is_cross_build(machine, own_platform()):
             title = self._variants.runtimes[offer.runtime].title
-            raise MissingToolchainError(f"{title} parts cannot be cross-compiled.", f"Build on {self.platform}.")
+            if self._cross_machine and self._definition is None:
+                message = f"The {self.name} toolchain cannot cross-compile {title} parts."
+                raise MissingToolchainError(message, f"Use --toolchain portable, on {self._cross_machine}.")
+            raise MissingToolchainError(f"{title} parts cannot be cross-compiled.", f"Build on {machine}.")
 
     def _is_as_defined(self, offer: ToolkitOffer, found: Toolkit) -> bool:
         """If the definition names no version, any is accepted that agrees with the version in the parts' names."""
@@ -188,9 +204,11 @@ class Toolchain:
 
 
 def toolchains_named(project: Project, name: str, platform: str) -> list[Toolchain]:
-    """The toolchains that an install may use, the preferred one first."""
+    """The toolchains that may be used, the preferred one first."""
     if name != AUTO_TOOLCHAIN:
         return [Toolchain(project, name, platform)]
+    if cross_machine(project, platform):
+        return [Toolchain(project, PORTABLE_TOOLCHAIN, platform)]
     portable = project.toolchain(PORTABLE_TOOLCHAIN)
     tools = portable.platforms.get(platform) if portable else None
     # Its packages run only on their own platform, and only with glibc.

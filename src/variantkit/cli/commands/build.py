@@ -29,7 +29,7 @@ def command(
         list[str] | None, typer.Option(metavar="NAME,NAME", help="Build exactly these parts, as `matrix` names them.")
     ] = None,
     platform: options.Platform = None,
-    toolchain: options.ToolchainName = "host",
+    toolchain: options.ToolchainName = "auto",
     engine_source: options.EngineSource = None,
     defines: options.Defines = None,
     no_page: options.NoPage = False,

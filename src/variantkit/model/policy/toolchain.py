@@ -10,7 +10,7 @@ from variantkit.model.base import Format, Name, PlatformName, StrictModel, Varia
 HOST_TOOLCHAIN = "host"
 PORTABLE_TOOLCHAIN = "portable"
 AUTO_TOOLCHAIN = "auto"
-"""For an install: the host's where it can do the job, and else the portable one."""
+"""The host's where it can do the job, and else the portable one."""
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 
@@ -34,6 +34,7 @@ class CompilerTools(StrictModel):
     cc: str
     cxx: str
     ldflags: tuple[str, ...] = ()
+    linked_in: tuple[str, ...] = Field(default=(), description="Its static libraries whose licences a core must carry.")
     env: dict[Variable, str] = Field(default={})
     floor: Floor = Field(default_factory=Floor)
     megabytes: Megabytes = Field(default_factory=Megabytes)
@@ -41,6 +42,7 @@ class CompilerTools(StrictModel):
 
 class PlatformTools(CompilerTools):
     runner: Name = Field(description="The GitHub Actions runner.")
+    built_on: PlatformName | None = Field(default=None, description="Where cross compilers run, such as linux/x86_64.")
 
 
 class RuntimeTools(StrictModel):
@@ -82,6 +84,10 @@ class ToolchainDefinition(StrictModel):
     def compilers(self, platform: str, toolkit: str | None) -> CompilerTools:
         return (self.runtimes[toolkit].compilers if toolkit else None) or self.platforms[platform]
 
+    def build_platform(self, platform: str) -> str:
+        """The platform of the machines that run its compilers for `platform`."""
+        return self.platforms[platform].built_on or platform
+
     def packages(self, platform: str, toolkit: str | None) -> Packages:
         tools = self.runtimes[toolkit] if toolkit else RuntimeTools()
         conda = (
@@ -94,7 +100,7 @@ class ToolchainDefinition(StrictModel):
     def identity(self, platform: str, toolkit: str | None) -> str:
         """Stands for the compilers in a part's key, so that planning needs none of them."""
         compilers = self.compilers(platform, toolkit).model_dump(
-            mode="json", exclude={"runner", "megabytes"}, exclude_defaults=True
+            mode="json", exclude={"runner", "built_on", "megabytes"}, exclude_defaults=True
         )
         if toolkit is None:
             return key_of(compilers, None, None)

@@ -13,3 +13,20 @@ endfunction()
 
 variantkit_required_change("its choice of Vulkan devices" variantkit_add_device_finder
   "Use a version of the engine whose ggml reads that variable, or build without Vulkan.")
+
+# The toolkit has only the build machine's loader. An import library for vulkan-1.dll comes from a stub of that name.
+function(variantkit_link_vulkan_stub)
+  file(STRINGS "${Vulkan_INCLUDE_DIR}/vulkan/vulkan_core.h" functions REGEX "^VKAPI_ATTR .* VKAPI_CALL vk")
+  list(TRANSFORM functions REPLACE ".* (vk[A-Za-z0-9]+)\\(.*" "void \\1(void) {}\n")
+  list(JOIN functions "" functions)
+  file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/vulkan-1.c" CONTENT "${functions}")
+  add_library(vulkan-1 SHARED "${CMAKE_BINARY_DIR}/vulkan-1.c")
+  target_include_directories(vulkan-1 SYSTEM INTERFACE "${Vulkan_INCLUDE_DIR}")
+  get_target_property(libraries ${VARIANTKIT_MODULE} LINK_LIBRARIES)
+  list(TRANSFORM libraries REPLACE "^Vulkan::Vulkan$" vulkan-1)
+  set_property(TARGET ${VARIANTKIT_MODULE} PROPERTY LINK_LIBRARIES ${libraries})
+endfunction()
+
+if(variantkit_os_import_suffix)
+  variantkit_link_vulkan_stub()
+endif()
