@@ -1,12 +1,14 @@
 """The host profile: all that the selector knows about a machine."""
 
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from variantkit.model.base import Capability, Flag, Format, Gfx, Lowercase, PlatformWord, StrictModel, Variable, Version
 from variantkit.model.spelling import names_wsl
+from variantkit.model.target import PLATFORMS
 
+SystemName = Literal["linux", "darwin", "windows"]
 Text = Annotated[str, StringConstraints(max_length=4096, pattern=r"^[^\x00]*$")]
 
 
@@ -80,11 +82,14 @@ _OTHER_SPELLINGS = {"hip": "rocm"}
 
 class Host(StrictModel):
     format: Format = 1
-    os: Annotated[Literal["linux", "darwin", "windows"], PlatformWord]
+    os: Annotated[SystemName, PlatformWord]
     arch: Annotated[Literal["x86_64", "aarch64"], PlatformWord]
     os_version: Version | None = None
     rosetta: bool | None = Field(
         default=None, description="Python ran under Rosetta; the profile describes the real CPU."
+    )
+    emulated: bool | None = Field(
+        default=None, description="Windows on an Arm CPU. The profile describes the x86-64 CPU that it emulates."
     )
     wsl: bool | None = Field(default=None, description="Linux under WSL2, where GPUs are reached through Windows.")
     libc: Libc | None = None
@@ -109,6 +114,15 @@ class Host(StrictModel):
         if len(respelled) < len(fields):
             raise ValueError("one key is listed twice, under two spellings")
         return respelled
+
+    @model_validator(mode="after")
+    def _check_platform(self) -> Self:
+        if self.platform not in PLATFORMS:
+            raise ValueError(
+                f"there are no parts for {self.platform}. Windows on Arm runs the x86-64 ones, "
+                "so run `variantkit detect` there with an x86-64 Python"
+            )
+        return self
 
     @property
     def platform(self) -> str:

@@ -27,7 +27,10 @@ _FLAGS = {flag.replace("_", ""): flag for flag in KNOWN_FLAGS} | {
     "dotprod": "asimddp",
     "lse": "atomics",
 }
-_PLATFORM_WORDS = {"amd64": "x86_64", "x86-64": "x86_64", "x64": "x86_64", "arm64": "aarch64", "macos": "darwin"}
+_PLATFORM_WORDS = {
+    "amd64": "x86_64", "x86-64": "x86_64", "x64": "x86_64", "arm64": "aarch64",
+    "macos": "darwin", "win": "windows", "win32": "windows", "win64": "windows", "windows_nt": "windows",
+}  # fmt: skip
 
 
 def cpu_flag(text: str) -> str:

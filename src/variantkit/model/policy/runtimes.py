@@ -17,7 +17,7 @@ from variantkit.model.base import (
     Version,
     is_older,
 )
-from variantkit.model.host import Host
+from variantkit.model.host import Host, SystemName
 from variantkit.model.release.part import ModuleLaunch
 
 
@@ -33,6 +33,16 @@ class InContainer(StrictModel):
     base_libraries: dict[Name, str] = Field(
         default={}, description="Those that nothing mounts from the host, each with what to install in the base."
     )
+
+
+class OnSystem(StrictModel):
+    """Each key that is given replaces the runtime's own key on one operating system."""
+
+    visible: tuple[Variable, ...] = ()
+    visible_by: Literal["id", "index"] = "id"
+    device_files: tuple[str, ...] = ()
+    has_overrides: bool = True
+    get_driver: str = ""
 
 
 class Runtime(StrictModel):
@@ -76,6 +86,10 @@ class Runtime(StrictModel):
     software: tuple[str, ...] = Field(default=(), description="Names of devices that are not GPUs.")
     driver_order: tuple[str, ...] = Field(default=(), description="For one card behind two drivers, best first.")
     min_api: Version | None = None
+    has_overrides: bool = Field(default=True, description="Whether a GPU can be made to run another's code.")
+    systems: dict[SystemName, OnSystem] = Field(
+        default={}, description="What differs on a system. Its devices are detected there even if it has no targets."
+    )
     container: InContainer = InContainer()
     get_toolkit: str
     get_driver: str
@@ -96,8 +110,16 @@ class Runtime(StrictModel):
         tables = (self.targets, *(toolkit.targets for toolkit in self.toolkits.values()))
         return sorted({target for table in tables for targets in table.values() for target in targets})
 
+    def on(self, platform: str) -> Self:
+        """This runtime as it is on a platform, such as `windows/x86_64`."""
+        changes = next((each for name, each in self.systems.items() if platform.startswith(f"{name}/")), None)
+        return self.model_copy(update=changes.model_dump(exclude_unset=True)) if changes else self
+
+    def is_known_on(self, host: Host) -> bool:
+        return host.platform in self.targets or host.os in self.systems
+
     def driver_advice(self, host: Host) -> str:
-        return self.get_driver_wsl if host.is_wsl and self.get_driver_wsl else self.get_driver
+        return self.get_driver_wsl if host.is_wsl and self.get_driver_wsl else self.on(host.platform).get_driver
 
     def spelled_target(self, word: str) -> str | None:
         for pattern, name in self.target_spellings.items():
@@ -146,6 +168,7 @@ class BadDriver(KnownFault):
     driver: str | None = Field(default=None, description="Left out, it means every driver.")
     devices: tuple[str, ...] = Field(default=(), description="Glob patterns for a device's name. Empty means all.")
     engines: tuple[Name, ...] = Field(default=(), description="Empty means every engine.")
+    systems: tuple[SystemName, ...] = Field(default=(), description="Empty means every operating system.")
     spares_first_device: bool = Field(
         default=False, description="Only copies between devices fail, so the runtime's first device is still used."
     )
