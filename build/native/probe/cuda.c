@@ -1,4 +1,4 @@
-// Asks libcuda, which obeys CUDA_VISIBLE_DEVICES and is what an engine will use.
+// Asks NVIDIA's driver, which obeys CUDA_VISIBLE_DEVICES and is what an engine will use.
 #include <string.h>
 
 #include "probe.h"
@@ -9,7 +9,7 @@ enum { INTEGRATED = 18, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
 void probe_cuda(void) {
     // No directory is named. WSL2 and Jetson register theirs with the dynamic linker,
     // and an engine could not use a copy that the linker does not find.
-    void *cuda = open_driver((const char *[]){"libcuda.so.1", NULL});
+    void *cuda = open_driver((const char *[]){CUDA_DRIVER, NULL});
     if (!cuda) return;
     IMPORT(cuda, int, cuInit, (unsigned));
     IMPORT(cuda, int, cuDriverGetVersion, (int *));

@@ -8,6 +8,19 @@
 
 #include "../os/os.h"
 
+// The libraries that GPU drivers install.
+#ifdef _WIN32
+#define CUDA_DRIVER "nvcuda.dll"
+#define DRIVER_BRINGS_HIP true
+#define LEVEL_ZERO_LOADER "ze_loader.dll"
+#define VULKAN_LOADER "vulkan-1.dll"
+#else
+#define CUDA_DRIVER "libcuda.so.1"
+#define DRIVER_BRINGS_HIP false
+#define LEVEL_ZERO_LOADER "libze_loader.so.1"
+#define VULKAN_LOADER "libvulkan.so.1"
+#endif
+
 extern bool answers_in_lines;
 
 void answer_absent(void);
@@ -29,6 +42,9 @@ void print_string(const char *text);
 
 // Opens the first library that exists. If none opens, it gives the probe's answer and returns NULL.
 void *open_driver(const char *const *names);
+
+// Answers for ROCm where the driver brings HIP. Elsewhere HIP comes with the engine, and the kernel lists the GPUs.
+void probe_hip(void);
 
 // Declares a pointer to a driver function, or ends the probe if the driver lacks it.
 #define IMPORT(library, result, name, parameters)                                    \

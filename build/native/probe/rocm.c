@@ -58,6 +58,10 @@ static bool has_own_id(const struct gpu *gpu, size_t count) {
 }
 
 void probe_rocm(void) {
+    if (DRIVER_BRINGS_HIP) {
+        probe_hip();
+        return;
+    }
     if (!os_any_file_matches(NODES)) {
         answer_absent();
         return;

@@ -16,7 +16,7 @@ struct properties {
 };
 
 void probe_sycl(void) {
-    void *loader = open_driver((const char *[]){"libze_loader.so.1", NULL});
+    void *loader = open_driver((const char *[]){LEVEL_ZERO_LOADER, NULL});
     if (!loader) return;
     IMPORT(loader, int, zeInit, (uint32_t));
     IMPORT(loader, int, zeDriverGet, (uint32_t *, void **));
