@@ -25,5 +25,5 @@ def _captured(root: Path, variants: facts.Fields) -> dict[str, Any]:
 
 
 def detect(root: Path | None = None, variants: Variants | None = None) -> Host:
-    fields = (variants or Project.load().variants).model_dump(include={"platforms", "runtimes"})
+    fields = (variants or Project.load().variants).model_dump(include={"platforms", "runtimes"}, exclude_unset=True)
     return facts.checked(_captured(root, fields) if root else facts.of_this_machine(fields))

@@ -20,6 +20,7 @@ from variantkit.runtimes import RUNTIMES, detector_for
 from variantkit.runtimes.detection import DevicePolicy, Findings, Machine
 from variantkit.system.machine import kernel_release, own_platform
 from variantkit.system.processes import run
+from variantkit.system.windows_machine import describe_machine
 
 Fields = Mapping[str, Any]
 """The contents of variants.toml, as plain values."""
@@ -45,16 +46,18 @@ def runtimes(system: str, variants: Fields, root: Path | None) -> dict[str, Find
     """Probes the GPU runtimes in parallel, because a driver may take seconds to start."""
 
     def findings(name: str) -> Findings:
-        machine = (
-            Machine(root, {}, lambda: None) if root else Machine(Path("/"), os.environ, partial(probe.probe, name))
-        )
-        table = tables[name]
+        live = Machine(system, Path("/"), os.environ, partial(probe.probe, name))
+        machine = Machine(system, root, {}, lambda: None) if root else live
+        table = tables[name] | tables[name].get("systems", {}).get(system, {})
         policy = DevicePolicy(table.get("visible", ()), [gfx_name(gfx) for gfx in table.get("integrated", ())])
         return detectors[name](machine, policy)
 
+    def is_on_system(table: Fields) -> bool:
+        return bool(table["targets"].keys() & platforms) or system in table.get("systems", {})
+
     tables = variants["runtimes"]
-    on_system = [name for name in variants["platforms"] if name.startswith(f"{system}/")]
-    names = [name for name in tables if name in RUNTIMES and tables[name]["targets"].keys() & on_system]
+    platforms = [name for name in variants["platforms"] if name.startswith(f"{system}/")]
+    names = [name for name in tables if name in RUNTIMES and is_on_system(tables[name])]
     detectors = {name: detector_for(name) for name in names}
     return dict(zip(names, in_parallel(findings, names, workers=len(names) or 1), strict=True))
 
@@ -94,7 +97,19 @@ def _darwin(native: dict[str, Any], variants: Fields) -> dict[str, Any]:
     return fields
 
 
-_READERS = {"linux": _linux, "darwin": _darwin}
+def _windows(native: dict[str, Any], _variants: Fields) -> dict[str, Any]:
+    machine = describe_machine()
+    return {
+        "os": "windows",
+        "arch": architecture_of(own_platform()),
+        "os_version": machine.version,
+        "emulated": machine.is_arm or None,
+        "msvc_runtime": native.get("msvc_runtime"),
+        "cpu": cpu.CpuFacts(model=machine.cpu_model, flags=native["flags"]),
+    }
+
+
+_READERS = {"linux": _linux, "darwin": _darwin, "windows": _windows}
 
 
 def of_this_machine(variants: Fields) -> dict[str, Any]:

@@ -7,6 +7,8 @@ from typing import Any
 
 from variantkit.config.native_programs import runner, timeout_seconds
 from variantkit.errors import VariantkitError
+from variantkit.model.target import target_system
+from variantkit.system.machine import own_platform
 from variantkit.system.processes import run
 
 _DEFAULT_TIMEOUT = 20.0
@@ -25,7 +27,8 @@ def native_file(name: str) -> Path:
 
 
 def probe(subject: str) -> Answer:
-    outcome = run([*runner(), native_file("variantkit-probe"), subject], timeout=timeout_seconds(_DEFAULT_TIMEOUT))
+    program = native_file(target_system(own_platform()).program_file("variantkit-probe"))
+    outcome = run([*runner(), program, subject], timeout=timeout_seconds(_DEFAULT_TIMEOUT))
     try:
         # Drivers print on stdout too; the answer is the last line.
         answer: Answer = json.loads(outcome.stdout.strip().rpartition("\n")[2])

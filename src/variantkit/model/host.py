@@ -4,7 +4,18 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from variantkit.model.base import Capability, Flag, Format, Gfx, Lowercase, PlatformWord, StrictModel, Variable, Version
+from variantkit.model.base import (
+    Capability,
+    Flag,
+    Format,
+    Gfx,
+    Lowercase,
+    PlatformWord,
+    StrictModel,
+    Variable,
+    Version,
+    version_key,
+)
 from variantkit.model.spelling import names_wsl
 from variantkit.model.target import PLATFORMS
 
@@ -132,6 +143,21 @@ class Host(StrictModel):
     def is_wsl(self) -> bool:
         """A profile written by hand may have the kernel's whole release instead."""
         return bool(self.wsl) or names_wsl(self.os_version or "")
+
+    @property
+    def has_msvc_runtime(self) -> bool:
+        return bool(version_key(self.msvc_runtime or ""))
+
+    @property
+    def description(self) -> str:
+        """The system and its C and C++ libraries, in one line."""
+        listed = [f"{self.platform} {self.os_version or ''}".strip()]
+        listed += ["emulated on Arm"] if self.emulated else []
+        listed += [f"{self.libc.family} {self.libc.version or ''}".strip()] if self.libc else []
+        listed += [f"libstdc++ {self.libstdcxx}"] if self.libstdcxx else []
+        if self.msvc_runtime:
+            listed += [f"Visual C++ runtime {self.msvc_runtime}" if self.has_msvc_runtime else "no Visual C++ runtime"]
+        return ", ".join(listed)
 
     def runtime(self, name: str) -> HostRuntime[Device] | None:
         found = getattr(self, name, None)

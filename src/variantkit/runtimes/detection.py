@@ -11,6 +11,7 @@ Findings = dict[str, Any] | None
 class Machine(NamedTuple):
     """A live or captured machine, as detection sees it."""
 
+    system: str
     root: Path
     env: Mapping[str, str]
     ask_probe: Callable[[], Findings]

@@ -1,8 +1,9 @@
 """The questions that are asked of every runtime. Pure."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar, Self
 
 from variantkit.model.base import version_key
 from variantkit.model.host import Device, Host, HostRuntime
@@ -53,12 +54,17 @@ class RuntimeRules:
 
     name: str
     variants: Variants
+    platform: str = ""
+    """Where the devices are. Without it, nothing that is particular to one system applies."""
     data_is_code: ClassVar[bool] = False
     """Whether its data files hold the module's own device code, and not a vendor library's."""
 
-    @property
+    @cached_property
     def policy(self) -> Runtime:
-        return self.variants.runtimes[self.name]
+        return self.variants.runtimes[self.name].on(self.platform)
+
+    def on(self, platform: str) -> Self:
+        return replace(self, platform=platform)
 
     # Planning
 
@@ -132,13 +138,17 @@ class RuntimeRules:
         preferred, driver = self.policy.driver_order, self.driver_of(device, found)[0]
         return preferred.index(driver) if driver in preferred else len(preferred)
 
+    def _bad_drivers(self) -> list[BadDriver]:
+        own = (bad for bad in self.variants.bad_drivers.values() if bad.runtime == self.name)
+        return [bad for bad in own if not bad.systems or self.platform.partition("/")[0] in bad.systems]
+
     def driver_faults(self, engine: str, device: Device, found: HostRuntime[Device]) -> list[BadDriver]:
         """The known faults of its driver with this engine. Some of them apply only to certain devices."""
         driver, version = self.driver_of(device, found)
         return [
             bad
-            for bad in self.variants.bad_drivers.values()
-            if bad.runtime == self.name and bad.driver in (None, driver) and bad.covers(version)
+            for bad in self._bad_drivers()
+            if bad.driver in (None, driver) and bad.covers(version)
             if not bad.engines or engine in bad.engines
         ]
 
@@ -151,7 +161,7 @@ class RuntimeRules:
 
     def launch_of(self, part: Part) -> ModuleLaunch:
         """A stored part may not record its launch settings. It then gets those of variants.toml."""
-        return part.launch or self.policy.launch(has_vendor_libraries=bool(part.uses))
+        return part.launch or self.policy.on(part.platform).launch(has_vendor_libraries=bool(part.uses))
 
     def kept_variables(self, found: HostRuntime[Device]) -> dict[str, str]:
         """The user's variables that shaped the choice, and so must hold at every launch."""
@@ -172,8 +182,7 @@ class RuntimeRules:
         return [Question("integrated", {"true": {"integrated": True}})]
 
     def bad_driver_bounds(self) -> list[str | None]:
-        own = (bad for bad in self.variants.bad_drivers.values() if bad.runtime == self.name)
-        return [bound for bad in own for bound in (bad.since, bad.before)]
+        return [bound for bad in self._bad_drivers() for bound in (bad.since, bad.before)]
 
     def filters(self) -> Sequence[str]:
         """The variables that hide devices from an engine, but not from the probe, in the order that they apply."""

@@ -2,7 +2,7 @@
 
 from variantkit.select.gpus import GpuSelector
 from variantkit.select.host_fit import host_refusal
-from variantkit.select.selection import GpuOption, Rejection, Selection, UnfitError, closest_reasons
+from variantkit.select.selection import GpuOption, Rejection, Selection, UnfitError, closest_reasons, least_level
 from variantkit.select.selector import Selector
 
 __all__ = [
@@ -14,4 +14,5 @@ __all__ = [
     "UnfitError",
     "closest_reasons",
     "host_refusal",
+    "least_level",
 ]

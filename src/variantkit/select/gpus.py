@@ -16,6 +16,7 @@ from variantkit.select.host_fit import HostCheck
 from variantkit.select.selection import DEVICE_KINDS, GpuOption, Preference, Rejection, closest_reasons
 
 Verdicts = list[tuple[Device, Fit | Refusal]]
+_LACKS_A_PART = (Cause.NO_CODE, Cause.TOOLCHAIN)
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,24 @@ class DeviceCheck:
     def verdicts(self, needs: Requirements) -> Verdicts:
         return [(device, self._verdict(device, needs)) for device in self.found.numbered()]
 
+    def has_useful_device(self) -> bool:
+        """Whether a part with the right code would have a device to run on."""
+        return any(
+            not (self.rules.unusable(device, self.host, self.request) or self._passed_over(device))
+            for device in self.found.numbered()
+        )
+
+    def _passed_over(self, device: Device) -> Refusal | None:
+        return None if self.request.gpu.is_named else self._drawback(device)
+
+    def _drawback(self, device: Device) -> Refusal | None:
+        return self._bad_driver(device) or self._too_small(device)
+
     def _verdict(self, device: Device, needs: Requirements) -> Fit | Refusal:
         if fault := self.rules.unusable(device, self.host, self.request):
             return Refusal(Cause.UNUSABLE_DEVICE, f"{device.name} {fault}")
         fit = self.rules.fit(device, needs, self.found.driver)
-        drawback = self._bad_driver(device) or self._too_small(device)
+        drawback = self._drawback(device)
         if isinstance(fit, Refusal) or drawback is None:
             return fit
         if self.request.gpu.is_named:
@@ -70,6 +84,8 @@ class GpuSelector:
     request: Preferences
     unavailable: Mapping[str, Refusal] = field(default_factory=dict)
     """Runtimes whose parts cannot be had, though they may fit."""
+    elsewhere: Mapping[str, str] = field(default_factory=dict)
+    """Runtimes that another source of parts offers, each with the option that names it, such as `--from upstream`."""
 
     @cached_property
     def _host_check(self) -> HostCheck:
@@ -78,7 +94,7 @@ class GpuSelector:
     def _device_check(self, runtime: str) -> DeviceCheck | Refusal:
         if runtime not in RUNTIMES:
             return Refusal(Cause.PLATFORM, f"this variantkit does not know the runtime {runtime}; upgrade it")
-        rules, found = rules_for(runtime, self.variants), self.host.runtime(runtime)
+        rules, found = rules_for(runtime, self.variants).on(self.host.platform), self.host.runtime(runtime)
         title = rules.policy.title
         if found and found.error:
             return Refusal(Cause.PROBE_FAILED, f"{title} could not be probed: {found.error}")
@@ -132,6 +148,16 @@ class GpuSelector:
             best.setdefault((option.part.runtime, option.part.generation), option)
         return list(best.values()), rejected
 
+    def _from_elsewhere(self, runtime: str) -> str:
+        return f"For a {self.variants.runtimes[runtime].title} build, use {self.elsewhere[runtime]}"
+
+    def _other_source(self, runtime: str, cause: Cause) -> str | None:
+        """Says where else to get the runtime, if the lack of a part is all that stands in the way."""
+        if runtime not in self.elsewhere or cause not in _LACKS_A_PART:
+            return None
+        check = self._device_check(runtime)
+        return self._from_elsewhere(runtime) if isinstance(check, DeviceCheck) and check.has_useful_device() else None
+
     def _unused_runtimes(self, options: list[GpuOption], parts: list[Part], rejected: list[Rejection]) -> Iterator[str]:
         """Under `auto`, says why a runtime that this host has is not used, if it might have won."""
         if self.request.gpu.runtime != "auto" or self.request.fastest_gpu:
@@ -146,7 +172,9 @@ class GpuSelector:
                 continue
             names = {part.name for part in parts if part.runtime == rules.name}
             own = [rejection for rejection in rejected if rejection.part in names]
-            yield f"Not using {rules.policy.title}: {closest_reasons(own).reason if own else 'there is no part for it'}"
+            refusal = closest_reasons(own) if own else Refusal(Cause.NO_CODE, "there is no part for it")
+            sentences = (refusal.reason, self._other_source(rules.name, refusal.cause))
+            yield f"Not using {rules.policy.title}: {'. '.join(filter(None, sentences))}"
 
 
 def _each_card_once(fits: list[Fit], check: DeviceCheck) -> list[Fit]:

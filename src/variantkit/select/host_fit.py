@@ -9,6 +9,7 @@ from variantkit.model.release.part import Part, Requirements
 from variantkit.model.spelling import KNOWN_FLAGS
 from variantkit.model.verdict import Cause, Refusal
 
+GET_MSVC_RUNTIME = "Install Microsoft's Visual C++ Redistributable from https://aka.ms/vc14/vc_redist.x64.exe"
 _SUBJECTS_SHOWN = 3
 
 
@@ -35,6 +36,10 @@ def host_refusal(needs: Requirements, host: Host, subject: str = "it", place: st
     ):
         if is_older(found, needed):
             return Refusal(Cause.LIBRARIES, f"{subject} needs {name} {needed}, and {place} has {found}")
+    if is_older(host.msvc_runtime, needs.msvc_runtime):
+        found = host.msvc_runtime if host.has_msvc_runtime else "none"
+        fault = f"{subject} needs the Visual C++ runtime {needs.msvc_runtime}, and {place} has {found}"
+        return Refusal(Cause.LIBRARIES, f"{fault}. {GET_MSVC_RUNTIME}")
     return None
 
 

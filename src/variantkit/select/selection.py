@@ -80,7 +80,7 @@ class Selection:
     @property
     def baseline(self) -> Part:
         """The level that asks least of a CPU. It is not the last of `cpus` when it was asked for by name."""
-        return min(reversed(self.cpus), key=lambda level: len(level.requires.cpu_flags))
+        return least_level(reversed(self.cpus))
 
     def to_json(self) -> dict[str, Any]:
         gpu = self.gpus[0] if self.gpus else None
@@ -93,6 +93,11 @@ class Selection:
             "warnings": [*self.warnings, *(gpu.warnings if gpu else ())],
             "rejected": [rejection.to_json() for rejection in self.rejected],
         }
+
+
+def least_level(levels: Iterable[Part]) -> Part:
+    """The CPU level that needs the fewest features. Of several such levels, the first."""
+    return min(levels, key=lambda level: len(level.requires.cpu_flags))
 
 
 def closest_reasons(rejections: Iterable[Rejection]) -> Refusal:

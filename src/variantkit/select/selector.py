@@ -1,11 +1,16 @@
 """Chooses a core, CPU levels and GPU parts."""
 
-from variantkit.model.release.part import Part
+from collections.abc import Iterator, Sequence
+
+from variantkit.model.release.part import Part, with_runtimes
 from variantkit.model.verdict import Cause, Refusal
 from variantkit.select.gpus import GpuSelector
 from variantkit.select.selection import Rejection, Selection, UnfitError, closest_reasons
 
 _BUILD_HERE = "Build it here with --from source."
+_OTHER_BUILDS = {"windows": "Take another build, with --from upstream or --from REGISTRY."}
+"""For the systems that cannot compile."""
+_EMULATED = "This machine has an Arm CPU, and runs x86-64 code under emulation, which is several times slower"
 _ASK_DOCTOR = "`variantkit doctor` shows what this host has. With --gpu auto, the best device that works is used."
 
 
@@ -23,8 +28,29 @@ class Selector(GpuSelector):
             raise UnfitError(f"This {self.engine} cannot start without {linked.name}", refusal, _ASK_DOCTOR)
         if self.request.gpu.is_named and not gpus:
             raise self._no_gpu(rejected_gpus, gpu_parts)
-        warnings = self._unused_runtimes(gpus, gpu_parts, rejected_gpus)
-        return Selection(core, tuple(cpus), tuple(gpus), (*rejected_cpus, *rejected_gpus), tuple(warnings))
+        warnings = (*self._cpu_warnings(core, cpus), *self._unused_runtimes(gpus, gpu_parts, rejected_gpus))
+        return Selection(core, tuple(cpus), tuple(gpus), (*rejected_cpus, *rejected_gpus), warnings)
+
+    @property
+    def _get_other_build(self) -> str:
+        return _OTHER_BUILDS.get(self.host.os, _BUILD_HERE)
+
+    def _cpu_warnings(self, core: Part, cpus: Sequence[Part]) -> Iterator[str]:
+        if self.host.emulated:
+            yield _EMULATED
+        if self.request.cpu or self.request.fastest_cpu:
+            return
+        platform, variants = self.host.platform, self.variants
+        best = variants.fitting_levels(platform, self.host.cpu.flags)[-1]
+        unused = set(variants.level_flags(platform, best)) - set(variants.platforms[platform].baseline)
+        # In a packed build, the CPU code may be in the core.
+        for part in with_runtimes([core, *cpus], self.candidates):
+            unused -= set(part.requires.cpu_flags)
+        if feature := next((name for flag, name in variants.essential_cpu_flags.items() if flag in unused), None):
+            yield (
+                f"This {self.engine} has no {feature} code for this CPU, so it is several times slower on the CPU "
+                f"than a build for {best}. {self._get_other_build.removesuffix('.')}"
+            )
 
     def _core(self) -> Part:
         cores = [part for part in self.candidates if part.kind == "core"]
@@ -33,9 +59,9 @@ class Selector(GpuSelector):
         if core is None:
             others = ", ".join(sorted(part.platform for part in cores)) or "no platform"
             refusal = Refusal(Cause.PLATFORM, f"it is built for {others}, not {self.host.platform}")
-            raise UnfitError(subject, refusal, _BUILD_HERE)
+            raise UnfitError(subject, refusal, self._get_other_build)
         if unmet := self._host_check.refusal(core, "its core"):
-            raise UnfitError(subject, unmet, _BUILD_HERE)
+            raise UnfitError(subject, unmet, self._get_other_build)
         return core
 
     def level_order(self, part: Part) -> tuple[bool, int, int]:
@@ -56,9 +82,8 @@ class Selector(GpuSelector):
         if not fitting or named not in (None, fitting[0].name):
             relevant = [each for each in rejected if named in (None, each.part)]
             refusal = closest_reasons(relevant) if relevant else Refusal(Cause.NO_CODE, "this release does not have it")
-            raise UnfitError(
-                f"Cannot use {named or 'any CPU level'}", refusal, "Leave --cpu out." if named else _BUILD_HERE
-            )
+            hint = "Leave --cpu out." if named else self._get_other_build
+            raise UnfitError(f"Cannot use {named or 'any CPU level'}", refusal, hint)
         reason = f"{fitting[0].name} {'was asked for' if named else 'is faster'}"
         return fitting, rejected + [Rejection(part.name, Cause.OUTRANKED, reason) for part in fitting[1:]]
 
@@ -66,6 +91,11 @@ class Selector(GpuSelector):
         choice = self.request.gpu
         subject = f"Cannot use --gpu {choice}"
         if relevant := [each for each in rejected if each.cause != Cause.NOT_REQUESTED]:
-            return UnfitError(subject, closest_reasons(relevant), _ASK_DOCTOR)
+            refusal = closest_reasons(relevant)
+            other_source = self._other_source(choice.runtime, refusal.cause)
+            return UnfitError(subject, refusal, f"{other_source}." if other_source else _ASK_DOCTOR)
         refusal = Refusal(Cause.NO_CODE, f"there is no {choice} part of {self.engine} for {self.host.platform}")
-        return UnfitError(subject, refusal, f"Its GPU parts are: {', '.join(part.name for part in parts) or 'none'}.")
+        hint = f"Its GPU parts are: {', '.join(part.name for part in parts) or 'none'}."
+        if choice.runtime in self.elsewhere:
+            hint = f"{self._from_elsewhere(choice.runtime)}."
+        return UnfitError(subject, refusal, hint)

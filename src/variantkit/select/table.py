@@ -132,6 +132,7 @@ def runtime_tables(
     engine: str, parts: Sequence[Part], variants: Variants, *, allow_software: bool, is_required: bool
 ) -> tuple[RuntimeTable, ...]:
     """For the GPU parts among `parts`, the better runtime first."""
-    held = {part.runtime for part in parts if part.kind == "gpu"}
-    runtimes = sorted((rules for rules in all_rules(variants) if rules.name in held), key=lambda each: each.policy.rank)
+    platforms = {part.runtime: part.platform for part in parts if part.kind == "gpu"}
+    runtimes = [rules.on(platforms[rules.name]) for rules in all_rules(variants) if rules.name in platforms]
+    runtimes.sort(key=lambda rules: rules.policy.rank)
     return tuple(_TableBuilder(engine, parts, rules, allow_software, is_required).table() for rules in runtimes)

@@ -30,9 +30,8 @@ def command(
     if as_json or not sys.stdout.isatty():
         show_json(host.to_json())
         return
-    libc = f", {host.libc.family} {host.libc.version or ''}" if host.libc else ""
     rows = [
-        ("system", f"{host.platform} {host.os_version or ''}{libc}"),
+        ("system", host.description),
         ("cpu", host.cpu.model),
         ("flags", " ".join(host.cpu.flags)),
     ]

@@ -1,10 +1,10 @@
-"""NVIDIA's GPUs, as libcuda lists them."""
+"""NVIDIA's GPUs, as its driver lists them."""
 
 from variantkit.runtimes.detection import DevicePolicy, Findings, Machine
 
 _MEANINGS = {
-    803: "libcuda and the kernel driver are different versions; reboot after a driver update",
-    804: "libcuda is a forward-compatibility copy that this GPU does not support",
+    803: "the driver's library and its kernel module are different versions; reboot after a driver update",
+    804: "the driver's library is a forward-compatibility copy that this GPU does not support",
 }
 
 

@@ -1,4 +1,4 @@
-"""AMD GPUs, from the kernel's KFD topology."""
+"""AMD GPUs, from the kernel's KFD topology on Linux, and from HIP on Windows."""
 
 import errno
 import os
@@ -11,7 +11,8 @@ from typing import NamedTuple
 from variantkit.runtimes.detection import DevicePolicy, Findings, Machine
 
 OVERRIDE_VARIABLE = "HSA_OVERRIDE_GFX_VERSION"
-
+CUDA_VARIABLE = "CUDA_VISIBLE_DEVICES"
+"""HIP obeys it, unless its own variable is set."""
 
 _TOPOLOGIES = ("sys/devices/virtual/kfd/kfd/topology/nodes", "sys/class/kfd/kfd/topology/nodes")
 
@@ -24,6 +25,7 @@ class _Device(NamedTuple):
     id: str | None
     integrated: bool
     accessible: bool
+    memory_mib: int | None = None
 
 
 def _properties(node: Path) -> dict[str, int]:
@@ -103,11 +105,15 @@ def _entry(device: _Device) -> dict[str, object]:
     return fields
 
 
-def detect(machine: Machine, policy: DevicePolicy) -> Findings:
+def _hip_variable(env: Mapping[str, str]) -> str:
+    return "HIP_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in env else CUDA_VARIABLE
+
+
+def _from_kernel(machine: Machine, policy: DevicePolicy) -> Findings:
     topology = next((machine.root / path for path in _TOPOLOGIES if (machine.root / path).is_dir()), None)
     if topology is None:
         return None
-    second_layer = "HIP_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in machine.env else "CUDA_VISIBLE_DEVICES"
+    second_layer = _hip_variable(machine.env)
     obeyed = re.compile(rf"ROCR_VISIBLE_DEVICES|{second_layer}|{OVERRIDE_VARIABLE}(_[0-9]+)?")
     env = {name: value for name, value in machine.env.items() if obeyed.fullmatch(name)}
     try:
@@ -120,3 +126,34 @@ def detect(machine: Machine, policy: DevicePolicy) -> Findings:
     if usable := [device for device in devices if device.accessible]:
         devices = _visible(_visible(usable, env.get("ROCR_VISIBLE_DEVICES")), env.get(second_layer))
     return {"devices": list(map(_entry, devices)), "env": env}
+
+
+def _from_hip(machine: Machine, policy: DevicePolicy) -> Findings:
+    """The probe lists every GPU, whatever the user has hidden, so each keeps the index that HIP's variable takes."""
+    answer = machine.ask_probe()
+    if answer is None or "error" in answer:
+        return answer and {"error": answer["error"]}
+    devices = [
+        _Device(
+            name=raw["name"],
+            gfx=raw["gfx"],
+            place=raw["index"],
+            id=None,
+            integrated=raw["integrated"] or raw["gfx"] in policy.integrated,
+            accessible=True,
+            memory_mib=raw["memory_mib"],
+        )
+        for raw in answer["devices"]
+    ]
+    variable = _hip_variable(machine.env)
+    setting = machine.env.get(variable) or None  # HIP takes an empty one for unset
+    env = {variable: setting} if setting else {}
+    return {"driver": answer.get("driver"), "devices": list(map(_entry, _visible(devices, setting))), "env": env}
+
+
+_READERS = {"linux": _from_kernel, "windows": _from_hip}
+
+
+def detect(machine: Machine, policy: DevicePolicy) -> Findings:
+    reader = _READERS.get(machine.system)
+    return reader(machine, policy) if reader else None

@@ -8,7 +8,7 @@ from variantkit.model.install.preferences import Preferences
 from variantkit.model.policy.toolchain import ToolkitOffer
 from variantkit.model.release.part import Requirements
 from variantkit.model.verdict import Cause, Fit, Refusal
-from variantkit.runtimes.rocm.devices import OVERRIDE_VARIABLE
+from variantkit.runtimes.rocm.devices import CUDA_VARIABLE, OVERRIDE_VARIABLE
 from variantkit.runtimes.rules import Measured, Question, RuntimeRules
 
 ROCBLAS_INDEX = re.compile(r"TensileLibrary_(?:lazy_)?(gfx[0-9a-f]+)\.dat(?:\.zlib)?")
@@ -78,13 +78,14 @@ class RocmRules(RuntimeRules):
     def unusable(self, device: Device, host: Host, request: Preferences) -> str | None:
         if not isinstance(device, RocmDevice) or device.accessible:
             return None
-        return f"cannot be opened. {self.policy.driver_advice(host)}" if host.is_wsl else _NO_ACCESS
+        has_own_advice = host.is_wsl or host.os in self.policy.systems
+        return f"cannot be opened. {self.policy.driver_advice(host)}" if has_own_advice else _NO_ACCESS
 
     def fit(self, device: Device, needs: Requirements, driver: str | None) -> Fit | Refusal:
         gfx = _gfx(device)
         if self.has_target(needs.rocm, gfx):
             return Fit(device)
-        for override in self.variants.overrides.values():
+        for override in self.variants.overrides.values() if self.policy.has_overrides else ():
             if gfx in override.gpus and self.has_target(needs.rocm, override.runs):
                 version = _as_version(override.runs)
                 if override.safe:
@@ -94,7 +95,8 @@ class RocmRules(RuntimeRules):
         return Refusal(Cause.NO_CODE, f"{device.name} is {gfx}, and the code is for {', '.join(needs.rocm)}")
 
     def kept_variables(self, found: HostRuntime[Device]) -> dict[str, str]:
-        return {name: value for name, value in found.env.items() if name.startswith(OVERRIDE_VARIABLE)}
+        overrides = {name: value for name, value in found.env.items() if name.startswith(OVERRIDE_VARIABLE)}
+        return overrides if self.policy.has_overrides else {}
 
     def questions(self, platform: str, held: Sequence[Requirements]) -> list[Question]:
         known = map(_gfx, self.typical_devices(platform, held))
@@ -105,7 +107,7 @@ class RocmRules(RuntimeRules):
 
     def filters(self) -> Sequence[str]:
         """Not CUDA_VISIBLE_DEVICES, which HIP obeys too: on a mixed machine it is meant for other cards."""
-        return self.policy.visible[:2]
+        return [name for name in self.policy.visible if name != CUDA_VARIABLE]
 
     def typical_devices(self, platform: str, held: Sequence[Requirements]) -> list[Device]:
         names = {*self.targets_on(platform), *self.policy.integrated, *(gfx for needs in held for gfx in needs.rocm)}

@@ -24,9 +24,9 @@ class VulkanRules(RuntimeRules):
         return None if device.storage_16bit else "lacks 16-bit storage buffers, which ggml needs"
 
     def lasting_names(self, devices: Sequence[Device]) -> list[str]:
-        """As native/find_devices.c reads them."""
+        """As native/find_devices.c reads them. It cannot find Dozen's devices, which may have another driver's id."""
         numbers: dict[str | None, int] = {name: number for number, name in DRIVERS.items()}
-        known = [device for device in devices if isinstance(device, VulkanDevice) and device.id]
+        known = [each for each in devices if isinstance(each, VulkanDevice) and each.id and each.driver != "dozen"]
         return [f"{each.id}@{numbers.get(each.driver, 0)}" for each in known] if len(known) == len(devices) else []
 
     def questions(self, platform: str, held: Sequence[Requirements]) -> list[Question]:
