@@ -26,6 +26,7 @@ from variantkit.model.verdict import Cause, Refusal
 from variantkit.repo.access import SOURCE, default_reference
 from variantkit.reporter import SILENT, Reporter
 from variantkit.select import GpuSelector, closest_reasons
+from variantkit.select.host_fit import GET_MSVC_RUNTIME
 
 _VIRTUAL_CPU = re.compile(r"(?i)qemu|kvm|virtual")
 _ENGINE = "llama"
@@ -39,9 +40,16 @@ def cpu_description() -> str:
     return f"{info.get('brand_raw', 'unknown CPU')}, {info.get('count', '?')} threads"
 
 
+def _system(host: Host) -> Check:
+    lacks_runtime = host.msvc_runtime and not host.has_msvc_runtime
+    fix = f"Builds --from upstream need that runtime. {GET_MSVC_RUNTIME}." if lacks_runtime else ""
+    return Check("System", ok=True, detail=host.description, fix=fix)
+
+
 def _cpu(host: Host, variants: Variants, description: str) -> Check:
     detail = f"{description}; best level {variants.fitting_levels(host.platform, host.cpu.flags)[-1]}"
-    if host.arch == "x86_64" and "avx2" not in host.cpu.flags and _VIRTUAL_CPU.search(host.cpu.model):
+    is_virtual = _VIRTUAL_CPU.search(host.cpu.model) and not host.emulated
+    if host.arch == "x86_64" and "avx2" not in host.cpu.flags and is_virtual:
         fix = (
             "This VM hides its CPU's features, which makes engines up to ten times slower. Set its CPU type to 'host'."
         )
@@ -62,15 +70,18 @@ def _device(device: Device, host: Host, runtime: str, planner: SourcePlanner, *,
     subject = f"{variants.runtimes[runtime].title} {device.index}"
     if options:
         return Check(subject, ok=True, detail=f"{device.name} ({device.kind}) is usable with {options[0].part.name}")
+    if not modules and host.os in variants.runtimes[runtime].systems:
+        detail = f"{device.name} ({device.kind}) is there; its builds come from the engine's makers"
+        return Check(
+            subject, ok=True, detail=detail, fix=f"variantkit select {_ENGINE} --from upstream --gpu {runtime}"
+        )
     refusal = closest_reasons(rejected) if rejected else Refusal(Cause.NO_CODE, f"no part serves {device.name}")
     return Check(subject, ok=device.kind == "software" or refusal.cause == Cause.TOO_SLOW, detail=refusal.reason)
 
 
 def host_checks(host: Host, project: Project, description: str, *, builds_here: bool) -> Iterator[Check]:
     variants = project.variants
-    libraries = [f"{host.libc.family} {host.libc.version or ''}".strip()] if host.libc else []
-    libraries += [f"libstdc++ {host.libstdcxx}"] if host.libstdcxx else []
-    yield Check("System", ok=True, detail=", ".join([f"{host.platform} {host.os_version or ''}".strip(), *libraries]))
+    yield _system(host)
     yield _cpu(host, variants, description)
     planner = SourcePlanner(
         cache_builders(project, _ENGINE, AUTO_TOOLCHAIN, host.platform, SILENT), [host], Preferences()
@@ -83,7 +94,7 @@ def host_checks(host: Host, project: Project, description: str, *, builds_here: 
             )
         elif found and found.devices:
             yield from (_device(device, host, name, planner, builds_here=builds_here) for device in found.numbered())
-        elif host.platform in runtime.targets:
+        elif runtime.is_known_on(host):
             hiding = ", ".join(found.env) if found else ""
             fix = f"Check {hiding}." if hiding else f"If there is such a GPU: {runtime.driver_advice(host)}."
             yield Check(runtime.title, ok=True, detail="no device", fix=fix)

@@ -38,14 +38,14 @@ def for_system(sentences: Iterable[Sentence], system: str, values: dict[str, str
     return list(filter(None, texts))
 
 
-def _settings(engine: str | None, timeline: Timeline, values: dict[str, str]) -> dict[str, str]:
+def _settings(engine: str | None, system: str, timeline: Timeline, values: dict[str, str]) -> dict[str, str]:
     """How each setting is changed in the program that wrote the log."""
     program = next(
         each
         for each in programs()
         if (not each.fact or timeline.within(each.fact)) and (not each.engines or (engine or "unknown") in each.engines)
     )
-    return {name: text for name, how in program.settings.items() for text in for_system([how], "", values)}
+    return {name: text for name, how in program.settings.items() for text in for_system([how], system, values)}
 
 
 def _fits(case: Case, values: dict[str, str], problem: Problem, timeline: Timeline) -> bool:
@@ -56,16 +56,17 @@ def _fits(case: Case, values: dict[str, str], problem: Problem, timeline: Timeli
 
 def wording_for(problem: Problem, hardware: Hardware, timeline: Timeline) -> Wording:
     rule, engine = problem.rule, engine_at(problem, timeline)
-    values = _settings(engine, timeline, problem.values) | problem.values
+    values = _settings(engine, hardware.system, timeline, problem.values) | problem.values
     surroundings = {
         "engine": engine or "",
+        "system": hardware.system,
         "runtime": hardware.runtime or "",
         "gpus": hardware.gpus_in_use,
         "gpu": " ".join(each.description for each in hardware.suspects),
     }
     cases = case_lists()[rule.cases] if rule.cases else ()
     case = next((each for each in cases if _fits(each, values | surroundings, problem, timeline)), Case())
-    on_windows = (rule.windows,) if hardware.system == "windows" and rule.windows and rule.advice else ()
+    on_windows = (rule.windows,) if hardware.system == "windows" and rule.windows else ()
     return Wording(
         details=for_system(rule.details, hardware.system, values),
         case=" ".join(for_system(case.details, hardware.system, values)),

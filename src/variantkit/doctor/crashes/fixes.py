@@ -26,7 +26,8 @@ _WHAT_STAYS = {
     "python_binding": "The fix installs an engine of its own, and the Python package stays as it is.",
 }
 _OR_RUN = "Or, for a build that is chosen for this machine and tested on it, run:"
-_ON_WINDOWS = "Take the program's newest Windows build for this hardware."
+_NO_WINDOWS_BUILD = "Take the program's newest Windows build for this hardware."
+_USE_THE_CPU = "Take the program's Windows build for the CPU."
 
 
 @dataclass(frozen=True)
@@ -108,36 +109,48 @@ def _export(problem: Problem, hardware: Hardware, timeline: Timeline) -> Fix:
     return Fix(command, (reason,), container_note(folder), folder)
 
 
-def _windows_build(gpu: str | None) -> str:
-    policy = project().variants.runtimes.get(gpu or "")
-    return f"Take the program's Windows build for {policy.title if policy else 'the CPU'}."
+def _model(problem: Problem, timeline: Timeline) -> str | None:
+    found = timeline.nearest("model", problem.first, problem.attempt) if problem.rule.with_model else None
+    return found.values["model"] if found else None
+
+
+def _upstream_gpu(wanted: str, engine: str, hardware: Hardware) -> tuple[str | None, str]:
+    """Which GPUs upstream's builds serve is known only once they are fetched, so `auto` stands in for `same`."""
+    fallback = facts().fallback_runtime
+    if wanted in ("auto", "same"):
+        return None, ""
+    if wanted == "none" or hardware.runtime is None:
+        return "none", ""
+    if hardware.runtime != fallback and fallback in facts().windows_builds[engine]:
+        return fallback, f"The fix uses {project().variants.runtimes[fallback].title}."
+    return "none", "The fix uses the CPU."
 
 
 def _install(problem: Problem, hardware: Hardware, timeline: Timeline) -> Fix:
-    rule, named = problem.rule, engine_at(problem, timeline)
+    rule, named, model = problem.rule, engine_at(problem, timeline), _model(problem, timeline)
     engine = named or facts().usual_engine
     note = "" if named else _ENGINE_ASSUMED.format(engine=engine)
-    model = timeline.nearest("model", problem.first, problem.attempt) if rule.with_model else None
-    gpu, reason = (None, "") if model else _gpu(rule.gpu, engine, hardware)
-    words = ["variantkit", "install", engine, *_cpu_options(problem, engine, hardware)]
-    if hardware.system == "windows":
-        words += ["--gpu", gpu] if gpu and gpu in facts().wsl_runtimes else []
-        native = _windows_build(gpu) if reason and gpu != hardware.runtime else rule.windows or _ON_WINDOWS
-        return Fix(f"{native} variantkit has no Windows builds; under WSL2, run: {join(words)}", (), note, named or "")
+    words, choose_gpu = ["variantkit", "install", engine], _gpu
+    if hardware.system == "windows":  # nothing is compiled there
+        if hardware.host.emulated or engine not in facts().windows_builds:
+            return Fix(_NO_WINDOWS_BUILD if rule.gpu in ("auto", "same") else _USE_THE_CPU, subject=named or "")
+        words, choose_gpu = [*words, "--from", "upstream"], _upstream_gpu
+    gpu, reason = (None, "") if model else choose_gpu(rule.gpu, engine, hardware)
+    words += _cpu_options(problem, engine, hardware)
     words += ["--gpu", gpu] if gpu else []
-    words += ["--model", model.values["model"]] if model else []
+    words += ["--model", model] if model else []
     remarks = (remark for fact, remark in _WHAT_STAYS.items() if timeline.within(fact))
     return Fix(join(words), (reason, next(remarks, "")), note, named or "")
 
 
 def fix_for(problem: Problem, wording: Wording, hardware: Hardware, timeline: Timeline) -> Fix:
     unserved = timeline.nearest("unserved", problem.first, timeline.session(problem.first.at))
-    is_windows = hardware.system == "windows"
-    if wording.advice and (unserved or is_windows or not wording.offers_build):
+    if wording.advice and (unserved or not wording.offers_build):
         return Fix(wording.advice)
     if unserved:
         return Fix(_UNSUPPORTED.format_map(unserved.values))
-    build = (_export if timeline.within("localai") and not is_windows else _install)(problem, hardware, timeline)
+    is_localai = timeline.within("localai") and hardware.system != "windows"  # its backends are for Linux and macOS
+    build = (_export if is_localai else _install)(problem, hardware, timeline)
     if not wording.advice:
         return build
     is_command = build.text.startswith("variantkit ")

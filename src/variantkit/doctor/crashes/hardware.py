@@ -17,6 +17,7 @@ from variantkit.model.spelling import KNOWN_FLAGS, platform_name
 _LISTING_GAP = 12
 """Devices more lines apart than this belong to two different lists."""
 _ANY_HOST = {"os": "linux", "arch": "x86_64", "cpu": {"flags": ()}}
+_HOST_SYSTEMS = {"macos": "darwin", "windows": "windows"}
 _DEVICE_FIELDS = ("name", "capability", "gfx", "type", "driver")
 
 
@@ -143,9 +144,11 @@ def _suspects(runtime: str, listed: list[LoggedDevice], problem: Problem, timeli
 
 
 def _host(problem: Problem, timeline: Timeline, variants: Variants) -> Host:
-    system = "darwin" if system_at(problem.first, timeline) == "macos" else "linux"
+    system = _HOST_SYSTEMS.get(system_at(problem.first, timeline), "linux")
     arch = problem.values.get("arch") or timeline.value("arch", problem.first)
     arch = platform_name(arch or ("aarch64" if system == "darwin" else "x86_64"))
+    is_emulated = f"{system}/{arch}" not in variants.platforms  # Windows on Arm runs the x86-64 parts
+    arch = "x86_64" if is_emulated else arch
     platform = f"{system}/{arch}"
     listed_flags = KNOWN_FLAGS.intersection((timeline.value("flags", problem.first) or "").split())
     flags = {*variants.platforms[platform].baseline, *listed_flags}
@@ -153,7 +156,7 @@ def _host(problem: Problem, timeline: Timeline, variants: Variants) -> Host:
     level = problem.values.get("level") or timeline.value("level", problem.first)
     if level in variants.levels(platform):
         flags.update(variants.level_flags(platform, level))
-    return Host.model_validate({"os": system, "arch": arch, "cpu": {"flags": sorted(flags)}})
+    return Host.model_validate({"os": system, "arch": arch, "emulated": is_emulated, "cpu": {"flags": sorted(flags)}})
 
 
 def hardware_at(problem: Problem, timeline: Timeline, variants: Variants) -> Hardware:

@@ -21,12 +21,16 @@ Patterns = tuple[str | ValuedPattern, ...]
 Sentence = str | dict[str, str]
 """A text, or one for each system: linux, macos, windows, android, and `other` for the rest."""
 _Data = TypeVar("_Data", bound=StrictModel)
+_WINDOWS_STATUS = re.compile(r"<status ([0-9a-f]{8})>")
+"""In a pattern, `<status c0000135>` stands for that exit status of Windows, however a program prints it."""
 
 
 class Case(StrictModel):
     """Circumstances in which more can be said about a cause."""
 
-    when: dict[str, str] = Field(default={}, description="Patterns for the values engine, runtime, gpu and gpus.")
+    when: dict[str, str] = Field(
+        default={}, description="Patterns for the values engine, system, runtime, gpu and gpus."
+    )
     facts: tuple[str, ...] = Field(default=(), description="Facts that must all be in the session.")
     details: tuple[Sentence, ...] = ()
     advice: tuple[Sentence, ...] = Field(default=(), description="It replaces the rule's.")
@@ -60,7 +64,7 @@ class CauseRule(StrictModel):
     gpu: Literal["auto", "same", "other", "none"] = Field(default="auto", description="The runtime of the new build.")
     cpu: str | None = Field(default=None, description="The level of the new build.")
     with_model: bool = Field(default=False, description="The install tries the log's model, and so finds the device.")
-    windows: str | None = Field(default=None, description="What helps on Windows itself.")
+    windows: str | None = Field(default=None, description="On Windows, it replaces the advice.")
 
     # Rules may share an id, where one cause shows in two ways.
     @property
@@ -82,7 +86,7 @@ class Causes(StrictModel):
 class Program(StrictModel):
     fact: str | None = Field(default=None, description="It must be in the log.")
     engines: tuple[str, ...] = Field(default=(), description="The log's engine must be one of these.")
-    settings: dict[str, str]
+    settings: dict[str, Sentence]
 
 
 class Programs(StrictModel):
@@ -130,18 +134,21 @@ class Facts(StrictModel):
     format: Format
     quoted: str = Field(description="Matches the start of a line whose rest is a user's or a model's words.")
     fallback_runtime: str = Field(description="The runtime that drives any maker's GPU.")
-    wsl_runtimes: tuple[str, ...]
+    windows_builds: dict[str, tuple[str, ...]] = Field(description="By engine, the runtimes that upstream builds.")
     usual_engine: str
     facts: dict[str, Patterns]
     cards: dict[str, dict[str, str]] = Field(description="What old logs omit of a device, by a pattern for its name.")
     next_steps: tuple[NextStep, ...]
 
 
+def _spellings(status: re.Match[str]) -> str:
+    number = int(status[1], 16)
+    return rf"(?:(?:0x|0xffffffff)?{status[1]}|(?<![0-9]){number}|{number - (1 << 32)})\b"
+
+
 def _compiled(name: str, patterns: Patterns) -> list[Pattern]:
-    return [
-        Pattern(name, each) if isinstance(each, str) else Pattern(name, each.pattern, tuple(each.values.items()))
-        for each in patterns
-    ]
+    valued = (ValuedPattern(pattern=each, values={}) if isinstance(each, str) else each for each in patterns)
+    return [Pattern(name, _WINDOWS_STATUS.sub(_spellings, each.pattern), tuple(each.values.items())) for each in valued]
 
 
 def _read(name: Path | str, model: type[_Data]) -> _Data:

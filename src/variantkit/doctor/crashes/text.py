@@ -1,10 +1,11 @@
 """Turns a log, however it was saved, compressed or wrapped, into pieces of plain UTF-8."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 
 import webencodings
 
@@ -37,6 +38,10 @@ _WRAPPER = re.compile(rb'\{"log": ?"|\\(?:r\\)?n", ?"stream"[^\n]{0,300}')
 _ESCAPED_LETTER = re.compile(rb"\\u(?!d[89a-f]|00[01])([0-9a-f]{4})")
 # As JSON, Go and syslog write them inside a string.
 _ESCAPES = {rb"\u001b": b"\x1b", rb"\x1b": b"\x1b", rb"\/": b"/", rb"\\\"": b'"', rb"\"": b'"'}
+_WINDOWS_PATH = re.compile(rb""":[\\/][^\0\n'"<>|:]{1,260}""")
+# Windows PowerShell marks a program's stderr so. It breaks long lines between words, and leaves a space at each break.
+_POWERSHELL_STDERR = b"NativeCommandError"
+_NARROWEST_CONSOLE = 79
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,13 @@ class Piece:
     text: bytes
     offset: int
     first_line: int
+
+
+def _with_marked_paths(chunk: bytes) -> bytes:
+    """A path's letters in a Windows code page may be the cause, so each leaves a mark when it is dropped."""
+    return (
+        chunk if chunk.isascii() else _WINDOWS_PATH.sub(lambda path: path[0].decode(errors="replace").encode(), chunk)
+    )
 
 
 def _chunks(stream: Readable) -> Iterator[bytes]:
@@ -55,7 +67,9 @@ def _chunks(stream: Readable) -> Iterator[bytes]:
         for magic, (kind, hint) in _NOT_LOGS.items():
             if first.startswith(magic):
                 raise InputError(f"This is {kind}, not a log.", hint)
-        texts, _ = webencodings.iter_decode(chain([first], chunks), "utf-8", errors="ignore")
+        whole = chain([first], chunks)
+        marked = whole if first.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else map(_with_marked_paths, whole)
+        texts, _ = webencodings.iter_decode(marked, "utf-8", errors="ignore")
         yield from map(str.encode, texts)
     except (OSError, ArchiveError) as error:
         hint = "If it is compressed and cut short, pipe in what its decompressor can still print."
@@ -83,15 +97,28 @@ def _plain(text: bytes) -> bytes:
     return _COLOUR.sub(b"", text) if b"\x1b" in text else text
 
 
+def _unwrapped(text: bytes) -> bytes:
+    """Joins the lines that PowerShell broke. Empty lines take their place, so that line numbers stay right."""
+    lines = text.split(b"\n")
+    start = 0
+    for number, (previous, line) in enumerate(pairwise(lines.copy()), 1):
+        if previous.endswith(b" ") and line.strip() and len(previous + line.split()[0]) >= _NARROWEST_CONSOLE:
+            lines[start], lines[number] = lines[start] + line, b""
+        else:
+            start = number
+    return b"\n".join(lines)
+
+
 def pieces(stream: Readable) -> Iterator[Piece]:
     """Each piece ends at the end of a line. A very long line is cut into pieces that overlap."""
-    offset, line, rest = 0, 1, b""
+    offset, line, rest, is_wrapped = 0, 1, b"", False
     for chunk in _chunks(stream):
         raw = rest + chunk
         end = raw.rfind(b"\n") + 1
         is_endless = len(raw) - end > _LONGEST_LINE
         text, rest = (_plain(raw), raw[-_OVERLAP:]) if is_endless else (_plain(raw[:end]), raw[end:])
-        yield Piece(text, offset, line)
+        is_wrapped = is_wrapped or _POWERSHELL_STDERR in text
+        yield Piece(_unwrapped(text) if is_wrapped else text, offset, line)
         offset, line = offset + len(text), line + text.count(b"\n")
     if rest:
         yield Piece(_plain(rest), offset, line)
