@@ -102,5 +102,5 @@ def backend_checks(
     auditor = _Auditor(host, host_file, variants, reporter)
     found = (auditor.check(*backend) for backend in _backends_in(Path(os.path.abspath(directory))))  # noqa: PTH100 - it keeps links
     if not (checks := list(filter(None, found))):
-        raise InputError(f"{directory} holds no backends with ELF or Mach-O binaries.", "Check the path.")
+        raise InputError(f"{directory} holds no backends with ELF, Mach-O or PE binaries.", "Check the path.")
     return checks

@@ -23,10 +23,12 @@ from variantkit.model.install.preferences import GpuChoice, Preferences
 from variantkit.model.policy.toolchain import AUTO_TOOLCHAIN
 from variantkit.model.policy.variants import Variants
 from variantkit.model.verdict import Cause, Refusal
+from variantkit.plan import Planner
 from variantkit.repo.access import SOURCE, default_reference
 from variantkit.reporter import SILENT, Reporter
 from variantkit.select import GpuSelector, closest_reasons
 from variantkit.select.host_fit import GET_MSVC_RUNTIME
+from variantkit.sources.sources import Sources
 
 _VIRTUAL_CPU = re.compile(r"(?i)qemu|kvm|virtual")
 _ENGINE = "llama"
@@ -57,13 +59,22 @@ def _cpu(host: Host, variants: Variants, description: str) -> Check:
     return Check("CPU", ok=True, detail=detail)
 
 
-def _device(device: Device, host: Host, runtime: str, planner: SourcePlanner, *, builds_here: bool) -> Check:
+def _plan(host: Host, runtime: str, project: Project, *, builds_here: bool) -> SourcePlan:
+    """The parts that could serve the host. Only a machine that builds for itself has its toolchains looked at."""
+    choice = GpuChoice(runtime=runtime)
+    if builds_here:
+        builders = cache_builders(project, _ENGINE, AUTO_TOOLCHAIN, host.platform, SILENT)
+        return SourcePlanner(builders, [host], Preferences(gpu=choice)).gpu_parts()
+    planner = Planner.for_any_machine(Sources(project, _ENGINE).inputs, project.variants, host.platform)
+    return SourcePlan(planner.candidates([host], choice))
+
+
+def _device(device: Device, host: Host, runtime: str, project: Project, *, builds_here: bool) -> Check:
     """What the selector says of a host that has this device alone."""
     found = host.runtime(runtime)
     alone = host.model_copy(update={runtime: found and found.model_copy(update={"devices": (device,)})})
-    planner = replace(planner, hosts=[alone], request=Preferences(gpu=GpuChoice(runtime=runtime)))
-    plan = planner.gpu_parts() if builds_here else planner.for_any_machine()
-    candidates, variants = [each.part for each in plan.parts], planner.builders[0].variants
+    plan = _plan(alone, runtime, project, builds_here=builds_here)
+    candidates, variants = [each.part for each in plan.parts], project.variants
     selector = GpuSelector(_ENGINE, alone, candidates, variants, Preferences(), plan.unavailable)
     modules = [part for part in candidates if (part.kind, part.runtime) == ("gpu", runtime)]
     options, rejected = selector.rank_gpus(modules)
@@ -71,7 +82,7 @@ def _device(device: Device, host: Host, runtime: str, planner: SourcePlanner, *,
     if options:
         return Check(subject, ok=True, detail=f"{device.name} ({device.kind}) is usable with {options[0].part.name}")
     if not modules and host.os in variants.runtimes[runtime].systems:
-        detail = f"{device.name} ({device.kind}) is there; its builds come from the engine's makers"
+        detail = f"{device.name} ({device.kind}) can be used only by upstream's builds"
         return Check(
             subject, ok=True, detail=detail, fix=f"variantkit select {_ENGINE} --from upstream --gpu {runtime}"
         )
@@ -83,9 +94,6 @@ def host_checks(host: Host, project: Project, description: str, *, builds_here: 
     variants = project.variants
     yield _system(host)
     yield _cpu(host, variants, description)
-    planner = SourcePlanner(
-        cache_builders(project, _ENGINE, AUTO_TOOLCHAIN, host.platform, SILENT), [host], Preferences()
-    )
     for name, runtime in variants.runtimes.items():
         found = host.runtime(name)
         if found and found.error:
@@ -93,7 +101,7 @@ def host_checks(host: Host, project: Project, description: str, *, builds_here: 
                 runtime.title, ok=False, detail=f"could not tell: {found.error}", fix=f"{runtime.driver_advice(host)}."
             )
         elif found and found.devices:
-            yield from (_device(device, host, name, planner, builds_here=builds_here) for device in found.numbered())
+            yield from (_device(device, host, name, project, builds_here=builds_here) for device in found.numbered())
         elif runtime.is_known_on(host):
             hiding = ", ".join(found.env) if found else ""
             fix = f"Check {hiding}." if hiding else f"If there is such a GPU: {runtime.driver_advice(host)}."

@@ -27,6 +27,10 @@ def host_refusal(needs: Requirements, host: Host, subject: str = "it", place: st
         return _upgrade(Cause.CPU_FLAGS, subject, undetectable)
     if unlisted:
         return Refusal(Cause.CPU_FLAGS, f"{subject} needs {', '.join(unlisted)}, which this CPU lacks")
+    return _library_refusal(needs, host, subject, place)
+
+
+def _library_refusal(needs: Requirements, host: Host, subject: str, place: str) -> Refusal | None:
     if needs.libc and host.libc and needs.libc != host.libc.family:
         return Refusal(Cause.LIBRARIES, f"{subject} is built for {needs.libc}, and {place} has {host.libc.family}")
     for name, needed, found in (

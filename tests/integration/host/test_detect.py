@@ -79,8 +79,7 @@ def test_the_shared_cases():
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     printed = run(sys.executable, shared("cases/check"), env={"PATH": path}, status=None).stdout
     right, total = map(int, re.search(r"(\d+) of (\d+) cases right", printed).groups())
-    # A Windows host is refused by name, since there are no parts for one.
-    assert right == total - printed.count("should be 'linux' or 'darwin', not 'windows'") > 0, printed
+    assert right == total > 0, printed
 
 
 def test_doctor_gives_fixes_and_no_private_details(driver, tmp_path):

@@ -93,7 +93,7 @@ def test_python_and_the_native_code_know_the_same_flags():
 
 def detect_rocm(root, env):
     policy = DevicePolicy(integrated=Project.load().variants.runtimes["rocm"].integrated)
-    found = detector_for("rocm")(Machine(root, env, lambda: None), policy)
+    found = detector_for("rocm")(Machine("linux", root, env, lambda: None), policy)
     return found and HostRuntime[RocmDevice](**found)
 
 

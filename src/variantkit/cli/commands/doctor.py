@@ -11,6 +11,8 @@ from variantkit.cli import options
 from variantkit.cli.output import Terminal, show, show_json, show_table
 from variantkit.errors import InputError, NothingFitsError
 
+_SECONDS_FOR_A_PIPE = 2
+
 
 def _diagnose(log: Path, as_json: bool) -> None:
     from variantkit.doctor.logs import diagnose, diagnose_file
@@ -26,19 +28,6 @@ def _diagnose(log: Path, as_json: bool) -> None:
     if not diagnosis.findings:
         show("This log shows no known cause.")
         show_table([("next", step) for step in diagnosis.next_steps])
-
-
-def _piped_log() -> bool:
-    """Only a pipe or file with something in it: scripts and CI leave stdin open and empty."""
-    import io
-    import select as readiness
-
-    stdin = sys.stdin.buffer if sys.stdin else None
-    return (
-        isinstance(stdin, io.BufferedReader)
-        and not stdin.isatty()
-        and bool(readiness.select([stdin], [], [], 2)[0] and stdin.peek(1))
-    )
 
 
 def command(
@@ -61,10 +50,11 @@ def command(
     """
     from variantkit.doctor.checkup import examine
     from variantkit.home.home import Home
+    from variantkit.system.piped_input import has_piped_input
 
     if log and (backends or host):
         raise InputError("A log is read by itself.", "Leave out --backends and --host.")
-    if log or (not backends and not host and _piped_log()):
+    if log or (not backends and not host and has_piped_input(_SECONDS_FOR_A_PIPE)):
         _diagnose(log or Path("-"), as_json)
         return
     checks = examine(host, backends, Home.default(), Terminal())

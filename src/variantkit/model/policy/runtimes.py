@@ -111,7 +111,7 @@ class Runtime(StrictModel):
         return sorted({target for table in tables for targets in table.values() for target in targets})
 
     def on(self, platform: str) -> Self:
-        """This runtime as it is on a platform, such as `windows/x86_64`."""
+        """Applies what differs on a platform, such as `windows/x86_64`."""
         changes = next((each for name, each in self.systems.items() if platform.startswith(f"{name}/")), None)
         return self.model_copy(update=changes.model_dump(exclude_unset=True)) if changes else self
 
