@@ -9,6 +9,7 @@ from variantkit.model.release.part import Part, Requirements
 from variantkit.model.spelling import KNOWN_FLAGS
 from variantkit.model.verdict import Cause, Refusal
 
+GET_MSVC_RUNTIME = "Install Microsoft's Visual C++ Redistributable from https://aka.ms/vc14/vc_redist.x64.exe"
 _SUBJECTS_SHOWN = 3
 
 
@@ -26,6 +27,10 @@ def host_refusal(needs: Requirements, host: Host, subject: str = "it", place: st
         return _upgrade(Cause.CPU_FLAGS, subject, undetectable)
     if unlisted:
         return Refusal(Cause.CPU_FLAGS, f"{subject} needs {', '.join(unlisted)}, which this CPU lacks")
+    return _library_refusal(needs, host, subject, place)
+
+
+def _library_refusal(needs: Requirements, host: Host, subject: str, place: str) -> Refusal | None:
     if needs.libc and host.libc and needs.libc != host.libc.family:
         return Refusal(Cause.LIBRARIES, f"{subject} is built for {needs.libc}, and {place} has {host.libc.family}")
     for name, needed, found in (
@@ -35,6 +40,10 @@ def host_refusal(needs: Requirements, host: Host, subject: str = "it", place: st
     ):
         if is_older(found, needed):
             return Refusal(Cause.LIBRARIES, f"{subject} needs {name} {needed}, and {place} has {found}")
+    if is_older(host.msvc_runtime, needs.msvc_runtime):
+        found = host.msvc_runtime if host.has_msvc_runtime else "none"
+        fault = f"{subject} needs the Visual C++ runtime {needs.msvc_runtime}, and {place} has {found}"
+        return Refusal(Cause.LIBRARIES, f"{fault}. {GET_MSVC_RUNTIME}")
     return None
 
 
