@@ -152,7 +152,7 @@ class GpuFit:
                 refusals += own
                 continue
             others = filter(None, (faults[device.index] for device in _hardware(host, rules.name)))
-            warnings = [Fault(fault.text + _how_to_hide(best, rules)) for fault in others]
+            warnings = [Fault(fault.text + _how_to_hide(best, rules.on(host.platform))) for fault in others]
             cautions = (verdict.warning for _, verdict in verdicts if isinstance(verdict, Fit))
             return Findings(warnings=[*warnings, *map(Fault, filter(None, cautions))])
         return Findings(refusals)

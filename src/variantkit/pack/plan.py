@@ -181,7 +181,8 @@ class _Planner:
         module = next((each for each in parts if each.is_in_core and part.kind == "core"), part)
         if module.runtime is None:
             return None
-        return self.variants.runtimes[module.runtime].launch(has_vendor_libraries=bool(_used_by(module, parts)))
+        policy = self.variants.runtimes[module.runtime].on(self.tree.binaries[0].platform)
+        return policy.launch(has_vendor_libraries=bool(_used_by(module, parts)))
 
     def _install_paths(self, binary: Binary) -> list[str]:
         fallbacks = (f"{FALLBACKS}/{name}/{name}" for name, each in self.needed.fallbacks.items() if each is binary)

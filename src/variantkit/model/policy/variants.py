@@ -172,6 +172,9 @@ class Variants(StrictModel):
     platforms: dict[PlatformName, Platform]
     cpu_switches: dict[Variable, CpuSwitch]
     cpu: dict[Name, Annotated[dict[Name, Level], Field(max_length=MAX_LEVELS)]]
+    essential_cpu_flags: dict[Flag, str] = Field(
+        default={}, description="Code without one of these is several times slower. Each has its usual name."
+    )
     runtimes: dict[Name, Runtime]
     overrides: dict[Name, Override]
     bad_drivers: dict[Name, BadDriver]
