@@ -9,7 +9,7 @@ from variantkit.audit.faults import Fault, Findings
 from variantkit.audit.linker import Linker
 from variantkit.audit.tree import Tree
 from variantkit.binaries.binary import Binary
-from variantkit.binaries.library_names import CPU, is_ggml_library, is_module_of
+from variantkit.binaries.library_names import CPU, is_ggml_library, is_module_of, stem
 from variantkit.model.host import Device, Host
 from variantkit.model.install.preferences import GpuChoice, Preferences
 from variantkit.model.policy.variants import Variants
@@ -163,7 +163,7 @@ class GpuFit:
         if self.linker.undefined_symbols(module):
             return Fault(f"{module.path} has undefined symbols, so it will not load", module.path, "will not load")
         # Only the libraries that the tree brings look for their data in it.
-        bundled = [binary.soname or binary.name for binary in self.tree.closure(module)]
+        bundled = [stem(binary.soname or binary.name) for binary in self.tree.closure(module)]
         if fault := rules.data_fault(verdict, Measured(libraries=bundled, data=self.tree.data_targets(rules))):
             return Fault(fault)
         if settings := " ".join(f"{name}={value}" for name, value in verdict.env.items()):

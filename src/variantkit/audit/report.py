@@ -49,7 +49,7 @@ class AuditReport:
     metal: bool
     problems: list[str]
     fits: bool | None
-    """None if no host or runtime was given, or if the answer turns on the code under `unjudged`."""
+    """None if no host or runtime was given, or if the answer turns on code that could not be read."""
     device_code: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each runtime that it has code or data for: `units`, their `targets`, and the targets of its `data`."""
     unjudged: list[dict[str, str]] = field(default_factory=list)
@@ -164,7 +164,8 @@ def audit(  # noqa: PLR0913
     required = needs.requirements(counted, tree, variants, cautious=False)
     device_code = _device_code(tree, required, variants)
     unjudged = _unjudged(counted, variants)
-    has_verdict = bool(refusals) or (not unjudged if host else expect is not None)
+    is_all_read = not unjudged and tree.binaries[0].platform in variants.platforms
+    has_verdict = bool(refusals) or (is_all_read if host else expect is not None)
     return AuditReport(
         platform=tree.binaries[0].platform,
         files=len(tree.binaries),

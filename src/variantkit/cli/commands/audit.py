@@ -14,10 +14,12 @@ if TYPE_CHECKING:
 
 def _show_report(report: "AuditReport", has_host: bool) -> None:
     from variantkit.binaries import x86
+    from variantkit.model.target import PLATFORMS
 
+    least = "the baseline" if report.platform in PLATFORMS else "not read"
     rows = [
         ("platform", f"{report.platform} ({report.files} {'binary' if report.files == 1 else 'binaries'})"),
-        ("cpu", ("at least " if report.unjudged else "") + (" ".join(report.cpu_flags) or "the baseline")),
+        ("cpu", ("at least " if report.unjudged else "") + (" ".join(report.cpu_flags) or least)),
     ]
     rows += [
         ("", f"{each['flag']}: `{each['instruction']}` in {each['function'][:60]}, {each['file']}")
