@@ -15,7 +15,7 @@ from variantkit.home.home import Home
 from variantkit.host.detect import detect
 from variantkit.install.built_parts import cache_builders
 from variantkit.install.prove import failure_in, prove
-from variantkit.install.source_plan import SourcePlanner
+from variantkit.install.source_plan import SourcePlan, SourcePlanner
 from variantkit.install.yanks import YankFinder
 from variantkit.manage.repair import damaged_paths
 from variantkit.model.host import Device, Host
