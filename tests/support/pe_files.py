@@ -68,7 +68,9 @@ def hip_module(path, *targets, imports=None):
     need("clang-19")
     unit = path.parent / "objects" / "kernel.obj"
     unit.parent.mkdir(parents=True, exist_ok=True)
+    source = unit.with_suffix(".hip")
+    source.write_text(_HIP)
     options = ["-x", "hip", "-nogpuinc", "-nogpulib", "-fhip-new-launch-api", "-fno-stack-protector", "-O2", "-c"]
-    run("clang-19", _TARGET, *options, *(f"--offload-arch={each}" for each in targets), "-", "-o", unit, input=_HIP)
+    run("clang-19", _TARGET, *options, *(f"--offload-arch={each}" for each in targets), source, "-o", unit)
     driver = _import_library(unit.parent, "amdhip64_7.dll", [*_HIP_CALLS, "__hipUnregisterFatBinary"])
     return pe_file(path, imports=imports, objects=[unit, driver])

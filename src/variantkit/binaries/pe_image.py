@@ -39,6 +39,9 @@ class Section:
     size: int
     """In the file. When it is loaded, zeros may follow."""
     loaded_size: int
+    capacity: int
+    """How large it could grow with nothing moved."""
+    header: int
     is_code: bool
     is_writable: bool
 
@@ -73,14 +76,12 @@ class Image:
                 offset=each.PointerToRawData,
                 size=min(each.SizeOfRawData, each.Misc_VirtualSize or each.SizeOfRawData),
                 loaded_size=each.Misc_VirtualSize or each.SizeOfRawData,
+                capacity=min(each.SizeOfRawData, each.Misc_VirtualSize + -each.Misc_VirtualSize % _PAGE),
+                header=each.get_file_offset(),
                 is_code=bool(each.Characteristics & _EXECUTABLE),
                 is_writable=bool(each.Characteristics & _WRITABLE),
             )
             for each in headers.sections
-        ]
-        self._section_headers = [each.get_file_offset() for each in headers.sections]
-        self._capacities = [
-            min(each.SizeOfRawData, _PAGE * -(-each.Misc_VirtualSize // _PAGE)) for each in headers.sections
         ]
         ends = (each.PointerToRawData + each.SizeOfRawData for each in headers.sections)
         if len(self.sections) != file_header.NumberOfSections or max(ends, default=0) > len(content):
@@ -160,11 +161,11 @@ class Image:
         names = [self._text(name).lower() for _, name, _ in self._libraries(_IMPORTS, _IMPORT)]
         if old not in names:
             return
-        for section, header, capacity in zip(self.sections, self._section_headers, self._capacities, strict=True):
-            if section.name in (".idata", ".rdata", ".xdata") and section.loaded_size + len(text) <= capacity:
+        for section in sorted(self.sections, key=lambda each: each.name != ".idata"):
+            if section.name in (".idata", ".rdata", ".xdata") and section.loaded_size + len(text) <= section.capacity:
                 end = section.offset + section.size
                 self.content[end : end + len(text)] = text
-                _WORD.pack_into(self.content, header + _SIZE_FIELD, section.size + len(text))
+                _WORD.pack_into(self.content, section.header + _SIZE_FIELD, section.size + len(text))
                 entry, _ = self._span(table + names.index(old) * _IMPORT.size)
                 _WORD.pack_into(self.content, entry + _NAME_FIELD, section.address + section.size)
                 return

@@ -206,7 +206,7 @@ def test_hip_code_and_rocblas_data(tmp_path):
 
 
 def test_a_large_file_is_not_read_into_memory(tmp_path):
-    shaders = ".section .rdata,\"dr\"\n.long 0x07230203, 0x00010500\n.fill 0x3000000\n.long 0x07230203, 0x00010500"
+    shaders = '.section .rdata,"dr"\n.long 0x07230203, 0x00010500\n.fill 0x3000000\n.long 0x07230203, 0x00010500'
     module = pe_file(tmp_path / "ggml-vulkan.dll", objects=[assembled(tmp_path / "shaders.obj", shaders)])
     read_binaries(pe_file(tmp_path / "warm.dll"), "warm.dll")
 
@@ -280,7 +280,9 @@ def sound(tmp_path_factory):
 def test_a_corrupt_file_is_read_or_refused_cleanly(sound, data):
     path, content = sound[0], bytearray(sound[1])
     places = st.sampled_from([place for place in range(2, len(content)) if any(content[place - 2 : place + 1])])
-    for place, value in data.draw(st.dictionaries(places, st.sampled_from([0, 1, 0x7F, 0x80, 0xFF]), max_size=8)).items():
+    for place, value in data.draw(
+        st.dictionaries(places, st.sampled_from([0, 1, 0x7F, 0x80, 0xFF]), max_size=8)
+    ).items():
         content[place] = value
     path.write_bytes(content)
     with suppress(api.InputError):
