@@ -15,6 +15,8 @@ from variantkit.install.options import given_trust
 from variantkit.model.host import Host
 from variantkit.model.install.settings import Trust
 from variantkit.reporter import SILENT, Progress, Reporter
+from variantkit.system.files import TREE_ROOM
+from variantkit.system.machine import SYSTEM
 from variantkit.system.stopping import Stopped, check_stopped, stopped_by
 
 PathName = str | PathLike[str]
@@ -63,7 +65,7 @@ def host(value: object) -> Host:
 
 
 def home(name: object) -> Home:
-    return Home(path("home", name).absolute()) if name else Home.default()
+    return Home(SYSTEM.long_path(path("home", name).absolute(), TREE_ROOM)) if name else Home.default()
 
 
 def engine_in(engine: str, home_name: object) -> tuple[str, Home]:

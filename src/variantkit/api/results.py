@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from variantkit.system.machine import SYSTEM
+
 
 @dataclass(frozen=True)
 class InstallInfo:
@@ -31,9 +33,9 @@ class InstallInfo:
     size: int
     """The size of its files, in bytes."""
     launcher: Path
-    """The script that starts the default program of the engine's live install."""
+    """The launcher that starts the default program of the engine's live install."""
     programs: tuple[Path, ...]
-    """The script that starts each program of the engine's live install."""
+    """The launcher that starts each program of the engine's live install."""
     yanked: str | None = None
     """Why its release was withdrawn, if it was. Only `list_installed` finds this out."""
 
@@ -53,7 +55,7 @@ def install_info(facts: Mapping[str, Any]) -> InstallInfo:
         devices=tuple(facts["devices"]),
         size=facts["bytes"],
         launcher=launcher,
-        programs=tuple(launcher.parent / "bin" / name for name in facts["programs"]),
+        programs=tuple(launcher.parent / "bin" / SYSTEM.target.program_file(name) for name in facts["programs"]),
         yanked=facts.get("yanked"),
     )
 

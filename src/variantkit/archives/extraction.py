@@ -2,18 +2,21 @@
 
 import errno
 import os
+import posixpath
 import shutil
 import stat
 import sys
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal, Protocol, cast
 
 from variantkit.errors import InputError
+from variantkit.model.file_names import FileNames
 from variantkit.system.files import CHUNK
+from variantkit.system.machine import SYSTEM
 from variantkit.system.stopping import check_stopped
 
 if sys.version_info >= (3, 14):
@@ -25,6 +28,8 @@ MAX_BYTES = 64 << 30
 MAX_ENTRIES = 500_000
 # Any fixed time in the past: one in the future would make ninja regenerate for ever.
 EPOCH = 1_000_000_000
+_LONGEST_NAME = 4096
+_MOST_LINKS = 40
 _CONFLICTS = (errno.EEXIST, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP)
 
 
@@ -87,11 +92,13 @@ def tar_entries(stream: Readable) -> Iterator[Entry]:
         raise ArchiveError(f"it is not a valid tar file ({error})") from None
 
 
-def _path_in(root: Path, name: str) -> Path:
+def _path_in(root: Path, name: str, names: FileNames) -> Path:
     """No link exists while files are written, so the name alone tells where a file lands."""
     path = Path(name)
     if path.anchor or ".." in path.parts or "\0" in name:
         raise ArchiveError(f"the path '{name}' leads outside it")
+    if fault := names.fault(name):
+        raise ArchiveError(fault)
     return root / path
 
 
@@ -121,6 +128,46 @@ def _make_symlink(entry: Entry, root: Path) -> None:
     (root / entry.name).symlink_to(target)
 
 
+def _end_of_link(name: str, targets: Mapping[str, str]) -> str | None:
+    """The path that a link leads to, through any other links. None if they go round in a circle."""
+    reached: list[str] = []
+    ahead, followed = name.split("/"), 0
+    while ahead:
+        step = ahead.pop(0)
+        if step == ".." and reached:
+            reached.pop()
+        elif step not in ("", "."):
+            target = targets.get("/".join([*reached, step]))
+            if step == ".." or Path(target or "").anchor:
+                raise ArchiveError(f"the link '{name}' leads outside it")
+            if target is None:
+                reached.append(step)
+            elif (followed := followed + 1) > _MOST_LINKS:
+                return None
+            else:
+                ahead[:0] = target.split("/")
+    return "/".join(reached)
+
+
+def _make_links(links: Sequence[Entry], root: Path, max_bytes: int) -> None:
+    """Where there are no symbolic links, a link to a file becomes a copy of it. Other links are left out."""
+    if SYSTEM.has_symbolic_links:
+        for entry in links:
+            _make_symlink(entry, root)
+        return
+    targets = {posixpath.normpath(entry.name): entry.target for entry in links}
+    for name in targets:
+        end = _end_of_link(name, targets)
+        original = _path_in(root, end or ".", SYSTEM.target.file_names())
+        if os.path.lexists(root / name):
+            raise ArchiveError("two of its entries conflict")
+        if original.is_file():
+            if (max_bytes := max_bytes - original.stat().st_size) < 0:
+                raise ArchiveError("it holds more bytes than it may")
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(original, root / name)
+
+
 def extract(
     entries: Iterable[Entry],
     root: Path,
@@ -130,15 +177,17 @@ def extract(
     links: bool = False,
 ) -> None:
     """Unpack into the empty directory `root`, which the caller discards if this raises."""
-    symlinks = []
+    symlinks, names, root = [], SYSTEM.target.file_names(), SYSTEM.long_path(root, _LONGEST_NAME)
     try:
         for count, entry in enumerate(entries, 1):
             check_stopped()
-            path = _path_in(root, entry.name)
+            path = _path_in(root, entry.name, names)
             is_copy = entry.kind == "hardlink" and links
-            max_bytes -= _path_in(root, entry.target).stat().st_size if is_copy else entry.size
+            max_bytes -= _path_in(root, entry.target, names).stat().st_size if is_copy else entry.size
             if count > max_entries or max_bytes < 0 or entry.size < 0:
                 raise ArchiveError(f"it holds more {'entries' if count > max_entries else 'bytes'} than it may")
+            if (entry.content or is_copy) and path.is_dir():  # not every system reports this as a conflict
+                raise ArchiveError("two of its entries conflict")
             if entry.content:
                 _write(entry, entry.content, path)
             elif entry.kind == "directory":
@@ -150,8 +199,7 @@ def extract(
             else:
                 raise ArchiveError(f"'{entry.name}' is a link or a device")
         # Links come last, so that no file is ever written through one.
-        for entry in symlinks:
-            _make_symlink(entry, root)
+        _make_links(symlinks, root, max_bytes)
     except OSError as error:
         if error.errno in _CONFLICTS or isinstance(error, shutil.SameFileError):
             raise ArchiveError("two of its entries conflict") from None

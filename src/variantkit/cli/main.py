@@ -21,7 +21,8 @@ def _print_profile() -> None:
 def _parse_and_run() -> None:
     from variantkit.cli.app import app
 
-    app(prog_name="variantkit")
+    # On Windows, the parser would expand `*`, `~` and `%NAME%` even in an engine's arguments.
+    app(prog_name="variantkit", windows_expand_args=False)
 
 
 def run_reporting_errors(command: Callable[[], None]) -> None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Literal, TextIO
 
 from variantkit.errors import VariantkitError
 from variantkit.reporter import Progress, Reporter
+from variantkit.system.machine import SYSTEM
 
 if TYPE_CHECKING:
     import rich.progress
@@ -40,7 +41,7 @@ def open_closed_streams() -> None:
     """In this order, so that no file that is opened later gets a standard stream's number."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
-            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
+            setattr(sys, name, Path(os.devnull).open(mode, encoding="utf-8"))  # noqa: SIM115
 
 
 def flush_or_abandon(stream: TextIO) -> None:
@@ -68,7 +69,7 @@ def show(text: str = "") -> None:
 
 def show_paths(paths: Iterable[Path]) -> None:
     """For a script to read, so byte for byte unless a terminal would act on them."""
-    if not sys.stdout.isatty() and isinstance(sys.stdout, io.TextIOWrapper):
+    if not SYSTEM.is_terminal(sys.stdout) and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding=sys.getfilesystemencoding(), errors="surrogateescape")
         _write_result("".join(f"{path}\n" for path in paths))
     else:
@@ -108,7 +109,7 @@ def wrapped(text: str, columns: int, hanging: str = "", start: str = "") -> str:
 
 def _columns(stream: TextIO) -> int:
     """0 for a log or a pipe, whose lines stay whole."""
-    return (os.get_terminal_size(stream.fileno()).columns or _USUAL_COLUMNS) if stream.isatty() else 0
+    return (os.get_terminal_size(stream.fileno()).columns or _USUAL_COLUMNS) if SYSTEM.is_terminal(stream) else 0
 
 
 def show_text(text: str, hanging: str = "") -> None:
@@ -126,7 +127,7 @@ def show_table(rows: Iterable[Sequence[str]], indent: str = "") -> None:
 
 def say(text: str, label: str = "", colour: int = 0) -> None:
     shown = wrapped(plain(text), _columns(sys.stderr), "  ", f"{label} " if label else "")
-    if label and sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
+    if label and SYSTEM.is_terminal(sys.stderr) and not os.environ.get("NO_COLOR"):
         shown = f"\x1b[1;{colour}m{label}\x1b[0m{shown.removeprefix(label)}"
     with suppress(OSError):  # a message that cannot be shown is no reason to stop
         sys.stderr.write(f"{shown}\n")
@@ -150,7 +151,7 @@ class Terminal(Reporter):
     def confirm(self, question: str) -> bool:
         import typer
 
-        if not (self._asks and sys.stdin.isatty() and sys.stderr.isatty()):
+        if not (self._asks and SYSTEM.is_terminal(sys.stdin) and SYSTEM.is_terminal(sys.stderr)):
             return True
         return typer.confirm(plain(question), default=True, err=True)
 
@@ -169,7 +170,7 @@ class Terminal(Reporter):
     def task(self, label: str, unit: Literal["steps", "bytes"] = "steps") -> Iterator[Progress]:
         from variantkit.model.install.cost import size
 
-        if self._bars is None and not sys.stderr.isatty():
+        if self._bars is None and not SYSTEM.is_terminal(sys.stderr):
             if label != self._last_label:
                 self._last_label = label
                 say(label)

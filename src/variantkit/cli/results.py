@@ -1,7 +1,6 @@
 """Prints the results that several commands share."""
 
 import os
-import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from variantkit.cli.output import show, show_json, show_table
 from variantkit.model.install.cost import size
+from variantkit.system.machine import SYSTEM, pasteable
 
 if TYPE_CHECKING:
     from variantkit.install.activate import Installed
@@ -29,13 +29,15 @@ def _own_command() -> str:
     """Starts this variantkit on this home, in a shell that may have neither in its variables."""
     from variantkit.config.settings import home_directory
 
-    script, on_path = Path(sys.argv[0]).absolute(), shutil.which("variantkit")
-    if script.name != "variantkit":
+    # On Windows, pip's launcher takes `.exe` off the name.
+    script = Path(sys.argv[0]).absolute()
+    script, on_path = script.with_name(SYSTEM.target.program_file(script.stem)), shutil.which("variantkit")
+    if script.stem != "variantkit":
         words = [sys.executable, "-m", "variantkit"]
     else:
         words = ["variantkit"] if on_path and script.samefile(on_path) else [str(script)]
-    home = f"VARIANTKIT_HOME={shlex.quote(str(home_directory()))} " if os.environ.get("VARIANTKIT_HOME") else ""
-    return home + shlex.join(words)
+    variables = {"VARIANTKIT_HOME": str(home_directory())} if os.environ.get("VARIANTKIT_HOME") else {}
+    return SYSTEM.target.shell.command(words, variables)
 
 
 def show_outcome(installed: "Installed") -> None:
@@ -127,4 +129,4 @@ def show_parts(
     show_table([("PART", "SIZE", "PACKED", "BUILT IN"), *rows])
     if any(part.kind == "core" for part, _ in parts):
         wanted = f"{engine}@{version}" if is_prerelease(version) else engine
-        show(f"Install it: variantkit install {wanted} --from {shlex.quote(f'oci:{out}')}")
+        show(f"Install it: variantkit install {wanted} --from {pasteable(f'oci:{out}')}")

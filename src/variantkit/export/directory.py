@@ -13,17 +13,22 @@ from variantkit.home.ownership import entries, remove_if_empty
 from variantkit.model.base import EngineName, Format, RelativePath, Stored, key_of
 from variantkit.model.install.cost import size
 from variantkit.model.release.engine import Engine
+from variantkit.model.target import TARGET_SYSTEMS
 from variantkit.reporter import Reporter
 from variantkit.system.files import (
+    delete_file,
     is_temporary,
     locked,
+    move,
     remove_temporaries,
     scratch_directory,
     tree_size,
     write_atomically,
 )
+from variantkit.system.machine import SYSTEM
 
 LISTING = "export.json"
+_LAUNCHERS = {system.launcher for system in TARGET_SYSTEMS.values()}
 _ELSEWHERE = "Give --out a new or empty directory."
 
 
@@ -45,7 +50,7 @@ def earlier_export(out: Path, engine: str) -> Listing | None:
     blocker = next(path for path in (out, *out.parents) if os.path.lexists(path))
     if not blocker.is_dir():
         raise InputError(f"{blocker} is not a directory.", _ELSEWHERE)
-    if not os.access(blocker, os.W_OK):
+    if not SYSTEM.can_write(blocker):
         raise InputError(f"{blocker} cannot be written.", "Give --out a place that this user can write to.")
     if all(map(is_temporary, entries(out))):
         return None
@@ -55,6 +60,8 @@ def earlier_export(out: Path, engine: str) -> Listing | None:
         raise ForeignDirectoryError(
             f"{out} is not empty, and is no export that this variantkit knows.", _ELSEWHERE
         ) from None
+    if fault := next(filter(None, map(SYSTEM.target.file_names().fault, listing.files)), None):
+        raise ForeignDirectoryError(f"{out / LISTING} is damaged: {fault}.", _ELSEWHERE)
     if listing.engine != engine:
         raise ForeignDirectoryError(f"{out} holds an export of {listing.engine}.", _ELSEWHERE)
     return listing
@@ -78,7 +85,7 @@ def _require_space(out: Path, needed: int) -> None:
 
 
 def _is_launcher(path: str) -> bool:
-    return path == "run.sh" or path.startswith("bin/")
+    return path in _LAUNCHERS or path.startswith("bin/")
 
 
 def _swap(copy: Path, out: Path, listing: Listing, old: Collection[str]) -> None:
@@ -86,11 +93,11 @@ def _swap(copy: Path, out: Path, listing: Listing, old: Collection[str]) -> None
     both = listing.model_copy(update={"files": tuple(sorted({*old, *listing.files}))})
     write_atomically(out / LISTING, both.model_dump_json(indent=1).encode())
     for path in sorted(old, key=_is_launcher, reverse=True):
-        (out / path).unlink(missing_ok=True)
+        delete_file(out / path, trash=out)
         remove_if_empty(*(out / folder for folder in Path(path).parents[:-1]))
     for path in sorted(listing.files, key=_is_launcher):
         (out / path).parent.mkdir(parents=True, exist_ok=True)
-        (copy / path).replace(out / path)
+        move(copy / path, out / path)
     write_atomically(out / LISTING, listing.model_dump_json(indent=1).encode())
 
 

@@ -13,17 +13,16 @@ from variantkit.export.staging import staged
 from variantkit.home.home import Home
 from variantkit.install.options import InstallRequest
 from variantkit.model.install.preferences import GpuChoice
-from variantkit.model.target import target_system
 from variantkit.reporter import Reporter
-from variantkit.system.files import user_path
-from variantkit.system.machine import own_platform
+from variantkit.system.files import TREE_ROOM, user_path
+from variantkit.system.machine import SYSTEM, own_platform
 
 
 def export_directory(request: ExportRequest, reporter: Reporter) -> Exported:
     if image_reference(request.out):
         hint = "Use --format image, or start a directory's name with ./"
         raise InputError(f"--format dir writes a directory, and {request.out} names a place for images.", hint)
-    out = user_path(request.out).absolute()
+    out = user_path(request.out, TREE_ROOM).absolute()
     earlier = earlier_export(out, request.install.engine)
     if earlier and METADATA in earlier.files:
         raise InputError(
@@ -31,9 +30,8 @@ def export_directory(request: ExportRequest, reporter: Reporter) -> Exported:
         )
     with staged(request, reporter) as stage:
         write_directory(stage.root, out, stage.plan.engine, reporter)
-    return replace(
-        Exported.of(stage.plan, request, str(out)), launcher=out / target_system(stage.plan.cpu.platform).launcher
-    )
+    launcher = SYSTEM.plain_path(out / stage.plan.system.launcher)
+    return replace(Exported.of(stage.plan, request, str(SYSTEM.plain_path(out))), launcher=launcher)
 
 
 _WRITERS: dict[str, Callable[[ExportRequest, Reporter], Exported]] = {

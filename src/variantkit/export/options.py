@@ -121,7 +121,7 @@ class Exported:
     size: int
     """The size of its files, in bytes."""
     launcher: Path | None = None
-    """The script that starts it, if it is a directory."""
+    """The launcher that starts it, if it is a directory."""
     digest: str | None = None
     """The digest of its manifest, if it is an image."""
     kept: Path | None = None

@@ -9,16 +9,18 @@ from pydantic import ValidationError
 from variantkit.errors import IntegrityError
 from variantkit.model.base import Stored, canonical_json, digest_of
 from variantkit.system.files import flush, replacing
+from variantkit.system.machine import SYSTEM
 
 StoredT = TypeVar("StoredT", bound=Stored)
 _CHECKSUM = "checksum"
 
 
-def write_checksummed(path: Path, value: Stored, mode: int = 0o666) -> None:
+def write_checksummed(path: Path, value: Stored, *, is_private: bool = False) -> None:
     fields = value.model_dump(mode="json", exclude_none=True)
     fields[_CHECKSUM] = digest_of(canonical_json(fields))
     with replacing(path) as temporary:
-        temporary.touch(mode)
+        if is_private:
+            SYSTEM.create_private_file(temporary)
         temporary.write_bytes(json.dumps(fields, indent=1).encode())
         flush(temporary)
 

@@ -1,4 +1,4 @@
-"""$VARIANTKIT_HOME. One symbolic link says which install is live, so a switch is all or nothing."""
+"""$VARIANTKIT_HOME. One link says which install is live, so a switch is all or nothing."""
 
 import os
 import re
@@ -20,7 +20,8 @@ from variantkit.launcher.script import CONF
 from variantkit.model.base import Format, Stored, nearest
 from variantkit.model.install.record import InstallRecord, Origin
 from variantkit.reporter import Reporter
-from variantkit.system.files import flush, locked, remove_temporaries
+from variantkit.system.files import delete_file, flush, locked, move_directory, remove_temporaries, through_link
+from variantkit.system.machine import SYSTEM
 
 _RELEASE = r"[0-9][A-Za-z0-9._]*-[0-9]+"
 _INSTALL_NAME = re.compile(rf"([0-9]+)-{_RELEASE}")
@@ -69,7 +70,7 @@ class Home:
         return self.root / "engines" / engine
 
     def launcher(self, engine: str) -> Path:
-        return self.engine_directory(engine) / "run.sh"
+        return SYSTEM.plain_path(self.engine_directory(engine) / SYSTEM.target.launcher)
 
     def directory(self, engine: str, install: str) -> Path:
         return self.engine_directory(engine) / "installs" / install
@@ -84,7 +85,7 @@ class Home:
         return sorted(found, key=lambda path: _number(path.name))
 
     def _is_installed(self, engine: str) -> bool:
-        """True even if `current`, `run.sh` or `bin` is lost. The engine is then damaged, and `gc` must keep it."""
+        """True even if `current` or a launcher is lost. The engine is then damaged, and `gc` must keep it."""
         directory = self.engine_directory(engine)
         if current.is_own(directory / current.CURRENT):
             return True
@@ -109,7 +110,7 @@ class Home:
     def live_id(self, engine: str) -> str | None:
         """None if `current` leads to no install."""
         pointer = self.engine_directory(engine) / current.CURRENT
-        name = Path(os.path.realpath(pointer)).name
+        name = Path(os.path.realpath(through_link(pointer))).name
         if name == current.CURRENT:  # a copy of the home that followed links
             with suppress(IntegrityError):
                 name = read_checksummed(pointer / RECORD, InstallRecord, "").id
@@ -173,21 +174,23 @@ class Home:
         for directory in (self.root, self.temporary):
             remove_temporaries(directory)
         for engine in self.folders():
-            for directory in (self.engine_directory(engine), *self.installs(engine)):
+            current.remove_leftovers(self.engine_directory(engine))
+            for directory in self.installs(engine):
                 remove_temporaries(directory)
             self._finish_or_delete_pending(engine)
 
     def _finish_or_delete_pending(self, engine: str) -> None:
         for directory in (path for path in self.installs(engine) if (path / PENDING).exists()):
             if directory.name == self.live_id(engine):
-                (directory / PENDING).unlink()
+                delete_file(directory / PENDING)
                 continue
             if not self._is_installed(engine):
                 current.remove(self.engine_directory(engine), None)
             self.delete(directory)
 
     def switch(self, engine: str, install: str, reporter: Reporter) -> None:
-        current.point_to(self.engine_directory(engine), install, self.find_live(engine), reporter)
+        directory = self.directory(engine, install)
+        current.point_to(directory, self.find(directory), self.find_live(engine), reporter)
         if live := self.find_live(engine):
             links.follow(self.engine_directory(engine), live.programs, reporter)
 
@@ -198,10 +201,10 @@ class Home:
             flush(path)
         final = self.directory(record.engine.name, record.id)
         final.parent.mkdir(parents=True, exist_ok=True)
-        staged.rename(final)
+        move_directory(staged, final, first=(PENDING, RECORD))
         flush(final.parent)
         self.switch(record.engine.name, record.id, reporter)
-        (final / PENDING).unlink()
+        delete_file(final / PENDING)
 
     def amend(self, record: InstallRecord, origin: Origin) -> InstallRecord:
         """Changes the requirements that later installs inherit, and no other file. The home must be locked."""
@@ -212,7 +215,7 @@ class Home:
 
     def delete(self, install: Path) -> int:
         """Returns the bytes freed. A user's files in it stay."""
-        freed = delete_files(install, files_of_install(install, self.find(install)))
+        freed = delete_files(install, files_of_install(install, self.find(install)), self.temporary)
         remove_if_empty(install.parent, install.parents[1])
         return freed
 

@@ -7,10 +7,18 @@ from pathlib import Path
 
 from variantkit.errors import IntegrityError
 from variantkit.home.checksummed import read_checksummed, write_checksummed
+from variantkit.home.current import CURRENT
+from variantkit.home.ownership import trash_of
 from variantkit.model.base import Format, Name, Stored
 from variantkit.reporter import Reporter
+from variantkit.system.files import delete_file, through_link
+from variantkit.system.machine import SYSTEM
 
 LINKED = "linked.json"
+
+
+def is_same_place(first: str | Path, second: str | Path) -> bool:
+    return SYSTEM.plain_path(Path(os.path.realpath(first))) == SYSTEM.plain_path(Path(os.path.realpath(second)))
 
 
 class LinkedDirectory(Stored):
@@ -20,21 +28,35 @@ class LinkedDirectory(Stored):
     programs: tuple[Name, ...]
     """Every program that `link` tried. A link that the user deleted, or whose name was taken, is not tried again."""
 
+    def link(self, program: str) -> Path:
+        return Path(self.directory, SYSTEM.target.program_file(program))
+
+    def _target(self, program: str) -> Path:
+        return Path(self.launchers, SYSTEM.target.program_file(program))
+
+    @property
+    def _engine_directory(self) -> Path:
+        return Path(self.launchers).parent
+
     def is_own(self, program: str) -> bool:
-        link = Path(self.directory, program)
-        return link.is_symlink() and link.readlink() == Path(self.launchers, program)
+        target = SYSTEM.read_link(self.link(program))
+        return target is not None and Path(target) == self._target(program)
+
+    def leads_nowhere(self, program: str) -> bool:
+        return not self._target(program).exists()
 
     def belongs_to(self, engine_directory: Path) -> bool:
-        return os.path.realpath(Path(self.launchers).parent) == os.path.realpath(engine_directory)
+        return is_same_place(self._engine_directory, engine_directory)
 
     @contextmanager
     def adding(self, programs: Sequence[str]) -> Iterator[list[str]]:
         """Makes the links, and yields the names that are taken. If the block fails to record them, they are removed."""
         new, taken = [program for program in programs if not self.is_own(program)], []
+        launcher = through_link(self._engine_directory / CURRENT) / SYSTEM.target.launcher
         try:
             for program in new:
                 try:
-                    Path(self.directory, program).symlink_to(Path(self.launchers, program))
+                    SYSTEM.make_link(self.link(program), str(self._target(program)), launcher)
                 except FileExistsError:
                     taken.append(program)
             yield taken
@@ -44,9 +66,9 @@ class LinkedDirectory(Stored):
             raise
 
     def remove(self, programs: Sequence[str]) -> list[Path]:
-        own = [Path(self.directory, program) for program in programs if self.is_own(program)]
+        own = [self.link(program) for program in programs if self.is_own(program)]
         for link in own:
-            link.unlink()
+            delete_file(link, trash_of(self._engine_directory))
         return own
 
 
@@ -68,12 +90,13 @@ def write(engine_directory: Path, directories: Sequence[LinkedDirectory]) -> Non
     if directories:
         write_checksummed(engine_directory / LINKED, _Linked(directories=tuple(directories)))
     else:
-        (engine_directory / LINKED).unlink(missing_ok=True)
+        delete_file(engine_directory / LINKED)
 
 
 def warn_of_taken(directory: str, programs: Sequence[str], reporter: Reporter) -> None:
     for program in programs:
-        reporter.warn(f"{Path(directory, program)} is something else, so it stays. Use: variantkit run {program}")
+        taken = Path(directory, SYSTEM.target.program_file(program))
+        reporter.warn(f"{taken} is something else, so it stays. Use: variantkit run {program}")
 
 
 def follow(engine_directory: Path, programs: Sequence[str], reporter: Reporter) -> None:

@@ -54,7 +54,7 @@ def remember_login(home: Home, reference: str, login: Credentials) -> None:
     if server := _server(reference):
         known = _known(home)
         if (updated := known | {server: _fingerprint(server, login)}) != known:
-            write_checksummed(_path(home), _Logins(fingerprints=updated), mode=0o600)
+            write_checksummed(_path(home), _Logins(fingerprints=updated), is_private=True)
 
 
 def open_origin(

@@ -3,19 +3,20 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from variantkit.archives.extraction import EPOCH
+from variantkit.launcher.files import LAUNCHER_SETTINGS, SETTINGS_FILES
 from variantkit.launcher.script import CONF, MARK
 from variantkit.model.install.record import InstallRecord
-from variantkit.system.files import is_locked
+from variantkit.system.files import delete_file, is_locked
 from variantkit.system.machine import SYSTEM
 
 RECORD = "install.json"
 PENDING = "pending"
 """Marks an install that has not yet been live."""
 _OWN_FOLDERS = ("bin", "include", "lib", "licenses", "share")
+_SCRIPT_START_BYTES, _LARGEST_LAUNCHER = 200, 1 << 20
 
 
 def entries(directory: Path) -> list[Path]:
@@ -38,14 +39,17 @@ def is_launcher(path: Path) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
     with path.open("rb") as file:
-        return MARK.encode() in file.read(200)
+        start = file.read(_SCRIPT_START_BYTES)
+        if start.startswith(b"MZ"):  # a program for Windows
+            return LAUNCHER_SETTINGS.encode("utf-16-le") in file.read(_LARGEST_LAUNCHER)
+        return MARK.encode() in start
 
 
 def _is_own_launcher(path: Path, install: Path) -> bool:
     """A user's copy of one has the mark too, but is not named for the program that it starts."""
     if path.parent == install / "bin" and is_launcher(path):
         return bool(re.search(rb"lib/%b['\" ]" % re.escape(os.fsencode(path.name)), path.read_bytes()))
-    return path == install / "run.sh" and is_launcher(path)
+    return path == install / SYSTEM.target.launcher and is_launcher(path)
 
 
 def files_of_layer(directory: Path, listed: Collection[str] | None) -> list[Path]:
@@ -59,7 +63,7 @@ def files_of_layer(directory: Path, listed: Collection[str] | None) -> list[Path
 def files_of_install(directory: Path, record: InstallRecord | None) -> list[Path]:
     """In the order in which to delete them: what identifies the install goes last."""
     files = list(_regular_files(directory))
-    markers = [directory / name for name in (CONF, RECORD, PENDING)]
+    markers = [directory / name for name in (*SETTINGS_FILES, RECORD, PENDING)]
     if record:
         listed = {directory / file.path for file in record.files}
         own = [path for path in files if path in listed]
@@ -70,16 +74,20 @@ def files_of_install(directory: Path, record: InstallRecord | None) -> list[Path
 
 def remove_if_empty(*directories: Path) -> None:
     for directory in directories:
-        with suppress(OSError):
-            directory.rmdir()
+        SYSTEM.delete_if_empty(directory)
 
 
-def delete_files(root: Path, files: Iterable[Path]) -> int:
+def trash_of(engine_directory: Path) -> Path:
+    """The home's directory for temporary files, where a file waits that is deleted while a program runs from it."""
+    return engine_directory.parents[1] / "tmp"
+
+
+def delete_files(root: Path, files: Iterable[Path], trash: Path) -> int:
     """Returns the bytes freed. It creates nothing, so it works on a full disk."""
     freed = 0
     for path in files:
         status = path.stat()
-        path.unlink()
+        delete_file(path, trash)
         freed += status.st_size if status.st_nlink == 1 else 0
     for folder in (root / name for name in _OWN_FOLDERS if not (root / name).is_symlink()):
         remove_if_empty(*(Path(directory) for directory, _, _ in os.walk(folder, topdown=False)))

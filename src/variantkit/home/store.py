@@ -1,7 +1,7 @@
 """Unpacked layers, shared by all engines and versions. Installs hard-link their files from here."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -12,13 +12,14 @@ from variantkit.errors import IntegrityError, VariantkitError
 from variantkit.home.home import Home
 from variantkit.model.install.record import StoredPart
 from variantkit.model.release.part import FileRecord
+from variantkit.model.target import TARGET_SYSTEMS, TargetSystem
 from variantkit.net.parallel import in_parallel
 from variantkit.oci.blobs import cached_path, drain, use_blob
 from variantkit.oci.repository import Repository
 from variantkit.oci.spec import Descriptor, Manifest
 from variantkit.repo.artifacts import PartConfig
 from variantkit.reporter import Reporter
-from variantkit.system.files import file_digest, flush, scratch_directory
+from variantkit.system.files import file_digest, flush, move, scratch_directory
 from variantkit.system.machine import SYSTEM
 
 PartContents = tuple[Manifest, PartConfig]
@@ -33,10 +34,15 @@ def layer_directory(home: Home, digest: str) -> Path:
 def damaged(root: Path, files: Sequence[FileRecord]) -> list[str]:
     def is_sound(file: FileRecord) -> bool:
         path = root / file.path
-        runs = path.is_file() and (not file.executable or bool(path.stat().st_mode & 0o100))
+        runs = path.is_file() and (not file.executable or SYSTEM.is_executable(path))
         return runs and path.stat().st_size == file.size and file_digest(path) == file.digest
 
     return [file.path for file, sound in zip(files, in_parallel(is_sound, files), strict=True) if not sound]
+
+
+def require_possible(paths: Iterable[str], system: TargetSystem) -> None:
+    if fault := next(filter(None, map(system.file_names().fault, paths)), None):
+        raise IntegrityError(f"A part was refused: {fault}.", "Tell whoever published it.")
 
 
 def _existing_parent(path: Path) -> Path:
@@ -92,10 +98,10 @@ def _fetch_layer(home: Home, source: Repository, layer: Descriptor, stored: Stor
     def unpack(chunks: Iterator[bytes]) -> None:
         with scratch_directory(home.temporary) as scratch:
             _unpack(chunks, stored.layers[layer.digest], scratch)
-            # File by file is safe: a layer is checked against its digests before each use.
-            for file in stored.layers[layer.digest]:
-                (final / file.path).parent.mkdir(parents=True, exist_ok=True)
-                (scratch / file.path).replace(final / file.path)
+            # File by file is safe: a layer is checked against its digests before each use. A sound file may be running.
+            for path in damaged(final, stored.layers[layer.digest]):
+                (final / path).parent.mkdir(parents=True, exist_ok=True)
+                move(scratch / path, final / path)
 
     verb = "Unpacking" if _is_at_hand(source, layer) else "Fetching"
     with reporter.task(f"{verb} {stored.part.name}", "bytes") as progress:
@@ -118,6 +124,8 @@ def fetch(home: Home, source: Repository, contents: Sequence[PartContents], repo
     for manifest, config in contents:
         stored = StoredPart(part=config.part, layers=config.files)
         parts.append(stored)
+        for system in (SYSTEM.target, TARGET_SYSTEMS.get(stored.part.platform.partition("/")[0], SYSTEM.target)):
+            require_possible((file.path for file in stored.files), system)
         for layer in manifest.layers:
             if damaged(layer_directory(home, layer.digest), stored.layers[layer.digest]):
                 missing[layer.digest] = (layer, stored)

@@ -21,7 +21,7 @@ class Installed:
     record: InstallRecord
     """The contents of the live install's install.json."""
     launcher: Path
-    """The script that starts the engine's default program. Its path stays the same across upgrades."""
+    """The launcher that starts the engine's default program. Its path stays the same across upgrades."""
     changed: bool
     """False if the same install was live already."""
     failures: Sequence[Rejection] = ()

@@ -8,13 +8,14 @@ from pathlib import Path, PurePosixPath
 
 from variantkit.errors import IntegrityError
 from variantkit.home.ownership import remove_if_empty
+from variantkit.home.store import require_possible
 from variantkit.install.part_source import PartSource
-from variantkit.launcher.script import CONF, generated_files
+from variantkit.launcher.files import SETTINGS_FILES, generated_files, launcher_copies
 from variantkit.model.base import digest_of
 from variantkit.model.install.record import InstallPlan, Launch
 from variantkit.model.release.part import FileRecord, Part, with_runtimes
 from variantkit.runtimes import RUNTIMES, support_for
-from variantkit.system.files import scratch_directory
+from variantkit.system.files import delete_file, scratch_directory
 
 _HEADERS = "lib/include/"
 _VERSIONED = re.compile(r"lib/lib(?P<name>[^/.]+)(?:\.so(?:\.[0-9]+)+|(?:\.[0-9]+)+(?P<dylib>\.dylib))")
@@ -56,13 +57,19 @@ def aliases(plan: InstallPlan) -> dict[str, FileRecord]:
     return {path: file for path, file in named.items() if path not in taken}
 
 
+def _other_names(plan: InstallPlan) -> dict[str, FileRecord]:
+    return aliases(plan) | launcher_copies(plan)
+
+
+def _record_of(path: str, text: str) -> FileRecord:
+    content = text.encode()
+    return FileRecord(path=path, size=len(content), digest=digest_of(content), executable=path not in SETTINGS_FILES)
+
+
 def generated_records(plan: InstallPlan, name: str) -> tuple[FileRecord, ...]:
     """The files of an assembled directory that belong to no part."""
-    written = (
-        FileRecord(path=path, size=len(text.encode()), digest=digest_of(text.encode()), executable=path != CONF)
-        for path, text in generated_files(plan, name).items()
-    )
-    return (*written, *(file.model_copy(update={"path": path}) for path, file in aliases(plan).items()))
+    written = (_record_of(path, text) for path, text in generated_files(plan, name).items())
+    return (*written, *(file.model_copy(update={"path": path}) for path, file in _other_names(plan).items()))
 
 
 class Assembly:
@@ -81,7 +88,7 @@ class Assembly:
     def update(self, plan: InstallPlan) -> None:
         wanted = self._contents_of(plan)
         for path in [path for path, content in self._contents.items() if wanted.get(path) != content]:
-            (self.root / path).unlink()
+            delete_file(self.root / path, self.source.home.temporary)
             remove_if_empty(*(self.root / folder for folder in Path(path).parents[:-1]))
             del self._contents[path]
         for path, content in wanted.items():
@@ -93,13 +100,15 @@ class Assembly:
         files: dict[str, Path] = {}
         for layer, file in (pair for stored in plan.parts for pair in stored.placed):
             # Only variantkit writes the launchers, the settings and the record.
-            if not file.path.startswith(_FOLDERS_OF_PARTS) or file.path == CONF:
+            if not file.path.startswith(_FOLDERS_OF_PARTS) or file.path in SETTINGS_FILES:
                 raise IntegrityError(f"A part may not hold {file.path}.", "Tell whoever published it.")
             if file.path in files:
                 raise _clash(file.path)
             files[file.path] = self.source.locate(layer, file)
-        other_names = {path: self.root / file.path for path, file in aliases(plan).items()}
-        return {**files, **other_names, **generated_files(plan, self.root.name)}
+        other_names = {path: self.root / file.path for path, file in _other_names(plan).items()}
+        contents: dict[str, Path | str] = {**files, **other_names, **generated_files(plan, self.root.name)}
+        require_possible(contents, plan.system)
+        return contents
 
     def _add(self, path: str, content: Path | str) -> None:
         target = self.root / path
@@ -108,7 +117,7 @@ class Assembly:
         target.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, str):
             target.write_bytes(content.encode())
-            target.chmod(0o644 if path == CONF else 0o755)
+            target.chmod(0o644 if path in SETTINGS_FILES else 0o755)
         else:
             _link_or_copy(content, target)
         self._contents[path] = content

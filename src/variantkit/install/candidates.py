@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from variantkit.errors import BuildError, NothingFitsError
+from variantkit.errors import BuildError, InputError, NothingFitsError
 from variantkit.install.assemble import Assembly, obtain_plan
 from variantkit.install.launch import gpu_launch, on_one_card, with_choice_at_launch
 from variantkit.install.prove import driver_marks, failure_in, prove, rule_out_bad_model, times_slower_than_cpu
@@ -17,12 +17,14 @@ from variantkit.model.host import Host
 from variantkit.model.install.preferences import GpuChoice, Preferences
 from variantkit.model.install.record import GpuLaunch, InstallPlan, Launch
 from variantkit.model.release.part import Part, with_runtimes
+from variantkit.model.target import target_system
 from variantkit.model.verdict import Cause, Refusal
 from variantkit.select import GpuOption, Rejection, Selection, Selector, UnfitError
 from variantkit.select.fleet import common_gpu
 from variantkit.selftest.answers import Answer
 from variantkit.selftest.inference import ModelProof
 from variantkit.selftest.operators import Proof
+from variantkit.system.machine import SYSTEM
 
 
 class BuiltUnfitError(NothingFitsError):
@@ -100,6 +102,7 @@ class Stage:
 def assemble_best(stage: Stage) -> None:
     """Steps three and four. Raises NothingFitsError if no candidate will do."""
     resolved = stage.resolved
+    _require_usable_home(resolved)
     plan = _best_for_other_hosts(stage) if resolved.request.hosts else _best_for_this_machine(stage)
     if resolved.installed:
         # The table would go on offering a part or a card that failed here, so it is kept only if none did.
@@ -109,6 +112,16 @@ def assemble_best(stage: Stage) -> None:
     elif resolved.request.preferences.all_levels or len(resolved.hosts) > 1:
         plan = with_choice_at_launch(plan, resolved, keeps_gpu=stage.is_on_one_card)
     stage.directory.update(plan)
+
+
+def _require_usable_home(resolved: Resolved) -> None:
+    """A home's links are made in this system's way, which another system may not follow."""
+    system = target_system(resolved.hosts[0].platform)
+    if system.launcher != SYSTEM.target.launcher and not resolved.request.is_export:
+        raise InputError(
+            f"An install for {system.title} cannot be made on {SYSTEM.target.title}.",
+            "`variantkit export --format dir` with the same --host makes a folder to copy there.",
+        )
 
 
 def _measured_refusal(plan: InstallPlan, host: Host, resolved: Resolved) -> Refusal | None:

@@ -13,7 +13,7 @@ from variantkit.model.install.record import InstallPlan, Launch
 from variantkit.model.release.part import SELFTEST, Part
 from variantkit.selftest.answers import Answer
 from variantkit.selftest.inference import ModelProof, bad_model, infer
-from variantkit.selftest.operators import Proof, self_test, time_products
+from variantkit.selftest.operators import Proof, launcher_in, self_test, time_products
 from variantkit.system.processes import run
 
 _TIMING_ROUNDS = 2
@@ -80,7 +80,7 @@ def driver_marks(directory: Path, gpu: Part) -> dict[str, str]:
     sources = tomllib.loads(files("variantkit.launcher").joinpath("drivers.toml").read_text(encoding="utf-8"))
     env = os.environ | {"VARIANTKIT_SHOW_DRIVERS": " ".join(sources.get(gpu.runtime or "", ()))}
     # No backend has this name, so the program only loads its modules.
-    outcome = run([directory / "bin" / SELFTEST, "none"], env=env, timeout=timeout_seconds(_LOADING_SECONDS))
+    outcome = run([launcher_in(directory, SELFTEST), "none"], env=env, timeout=timeout_seconds(_LOADING_SECONDS))
     return dict(_DRIVER_MARK.findall(outcome.stderr))
 
 

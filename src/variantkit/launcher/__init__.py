@@ -1,9 +1,11 @@
-"""run.sh and the loader's settings, and the search for the launcher that a word of `variantkit run` means.
+"""Launchers and the loader's settings, and the search for the launcher that a word of `variantkit run` means.
 
 That search is here, with paths as text, because `run` starts faster when it imports no other module and no pathlib.
 """
 
 import os
+
+from variantkit.system.quick_start import LAUNCHER, PROGRAM_ENDING, read_link
 
 
 def _names_in(directory: str) -> list[str]:
@@ -11,26 +13,25 @@ def _names_in(directory: str) -> list[str]:
 
 
 def _is_intact(engine_directory: str) -> bool:
-    current = f"{engine_directory}/current"
-    if not os.path.islink(current):
-        return False
-    folder, _, install = os.readlink(current).partition("/")
+    folder, _, install = (read_link(os.path.join(engine_directory, "current")) or "").partition("/")
     return folder == "installs" and install not in ("", ".") and "/" not in install
 
 
 def intact_engines(home: str) -> list[str] | None:
     """The installed engines, or None if some folder looks unusual. Only `Home.engines` can judge such a folder."""
-    folders = [name for name in _names_in(f"{home}/engines") if os.path.isdir(f"{home}/engines/{name}")]
-    return folders if all(_is_intact(f"{home}/engines/{name}") for name in folders) else None
+    engines = os.path.join(home, "engines")
+    folders = [name for name in _names_in(engines) if os.path.isdir(os.path.join(engines, name))]
+    return folders if all(_is_intact(os.path.join(engines, name)) for name in folders) else None
 
 
 def program_names(home: str, engine: str) -> list[str]:
-    return _names_in(os.path.join(home, "engines", engine, "bin"))
+    files = _names_in(os.path.join(home, "engines", engine, "bin"))
+    return [name.removesuffix(PROGRAM_ENDING) for name in files if name.endswith(PROGRAM_ENDING)]
 
 
 def launchers_named(text: str, home: str, engines: list[str]) -> dict[str, str]:
     """The launcher of the engine with this name, or else of each program with this name. The keys are engines."""
     if text in engines:
-        return {text: os.path.join(home, "engines", text, "run.sh")}
+        return {text: os.path.join(home, "engines", text, LAUNCHER)}
     owners = [engine for engine in engines if text in program_names(home, engine)]
-    return {engine: os.path.join(home, "engines", engine, "bin", text) for engine in owners}
+    return {engine: os.path.join(home, "engines", engine, "bin", text + PROGRAM_ENDING) for engine in owners}

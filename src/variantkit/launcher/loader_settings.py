@@ -8,7 +8,7 @@ from variantkit.model.policy.variants import HELPER_MODULES
 from variantkit.model.release.part import Part, with_runtimes
 
 _MAX_LINE = 4000
-_LIBRARY = re.compile(r"lib/[^/\s]+\.so[^/\s]*")
+_LIBRARY = re.compile(r"lib/[^/\s]+(\.so[^/\s]*|\.dll)")
 
 
 def _module(part: Part, plan: InstallPlan) -> str:
@@ -25,7 +25,7 @@ def _vendor_libraries(gpu: Part, plan: InstallPlan) -> list[str]:
 def _gpu_lines(gpu: GpuLaunch, plan: InstallPlan) -> Iterator[str]:
     part = plan.part(gpu.part)
     yield f"gpu {part.name} {gpu.backend} {_module(part, plan)}"
-    # The loader sets these itself when run.sh has not, as in a program that embeds the engine.
+    # The loader sets these itself when the launcher has not, as in a program that embeds the engine.
     yield from (f"env {name} {value}" for name, value in sorted(gpu.env.items()))
     yield from (f"path {name} {path}" for name, path in sorted(gpu.path_env.items()))
     yield from (f"visible {name}" for name in gpu.visible)
@@ -78,7 +78,8 @@ def conf(plan: InstallPlan) -> str:
     if launch.spare and (spare := plan.part(launch.spare)) not in plan.levels:
         lines.append(f"spare {spare.name} {_module(spare, plan)}")
     if plan.engine.foreign:
-        lines += [f"helper {name}.so" for name in HELPER_MODULES if plan.holds(f"lib/{name}.so")]
+        helpers = (plan.system.module_file(name.removeprefix("lib")) for name in HELPER_MODULES)
+        lines += [f"helper {file}" for file in helpers if plan.holds(f"lib/{file}")]
     if launch.table:
         lines += _table_lines(launch.table, plan)
     elif launch.gpu:

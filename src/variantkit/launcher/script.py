@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator
 from shlex import join, quote
 
-from variantkit.launcher.loader_settings import conf
-from variantkit.model.install.record import GpuLaunch, InstallPlan
+from variantkit.launcher.environment import Setting, environment, launched_programs, needs_check_first
+from variantkit.model.install.record import InstallPlan
 from variantkit.model.policy.variants import FALLBACKS
-from variantkit.model.recipe.localai import WORKER
 from variantkit.model.release.part import SELFTEST
-from variantkit.model.target import architecture_of, target_system
+from variantkit.model.target import architecture_of
 
 CONF = "lib/variantkit.conf"
 MARK = "# Written by variantkit"
@@ -74,22 +73,18 @@ def needs_search_path(plan: InstallPlan) -> bool:
     return plan.engine.foreign or any(gpu.uses for gpu in plan.gpus)
 
 
-def _gpu_environment(gpu: GpuLaunch) -> Iterator[str]:
-    for name, value in sorted(gpu.env.items()):
-        # What the user sets wins, and only one of the variables that hide devices may be set.
-        rivals = "".join(f"${{{rival}+x}}" for rival in (gpu.visible if name in gpu.visible else [name]))
-        settings = f"{name}={quote(value)}"
-        if name in gpu.visible and gpu.lasting_names:
-            settings += f" VARIANTKIT_DEVICES={quote(','.join(gpu.lasting_names))}"
-        yield f'[ -n "{rivals}" ] || export {settings}'
-    for name, path in sorted(gpu.path_env.items()):
-        yield f'export {name}="$vk_root"/{quote(path)}'
+def _export(setting: Setting) -> str:
+    values = [f"{name}={quote(value)}" for name, value in setting.values.items()]
+    paths = [f'{name}="$vk_root"/{quote(path)}' for name, path in setting.paths.items()]
+    command = " ".join(["export", *values, *paths, *(f"{name}=" for name in setting.no_devices)])
+    already_set = "".join(f"${{{name}+x}}" for name in setting.unless)
+    return f'[ -n "{already_set}" ] || {command}' if already_set else command
 
 
 def _fallbacks(plan: InstallPlan, program: str) -> Iterator[str]:
     paths = [file.path for file in plan.files]
     names = [path.rpartition("/")[2] for path in paths if path.startswith(f"{FALLBACKS}/")]
-    loader = target_system(plan.cpu.platform).glibc_loaders.get(architecture_of(plan.cpu.platform))
+    loader = plan.system.glibc_loaders.get(architecture_of(plan.cpu.platform))
     if names and loader:
         yield _FALLBACKS.format(
             programs=join(each for each in dict.fromkeys([program, SELFTEST]) if f"lib/{each}" in paths),
@@ -102,34 +97,17 @@ def _fallbacks(plan: InstallPlan, program: str) -> Iterator[str]:
         )
 
 
-def _idle_gpu(plan: InstallPlan) -> Iterator[str]:
-    """A core that links a GPU module would use the device, though this install is for the CPU."""
-    launches = (stored.part.launch for stored in plan.parts if stored.part.kind == "core")
-    for launch in filter(None, launches):
-        yield from (f'[ -n "${{{name}+x}}" ] || export {name}=' for name in launch.visible[:1])
-
-
-def _links_modules(plan: InstallPlan) -> bool:
-    return any(part.module is None for part in (*plan.levels, *plan.gpus))
-
-
 def script(plan: InstallPlan, name: str, program: str | None, *, in_bin: bool) -> str:
     place = {"own_path": "/bin/*", "up": "/.."} if in_bin else {"own_path": "/*", "up": ""}
     lines = [_FIND_ROOT.format(mark=MARK, name=quote(name), conf=CONF, unavailable=EXIT_UNAVAILABLE, **place)]
     if needs_search_path(plan):
-        lines.append(_SEARCH_PATH.format(variable=target_system(plan.cpu.platform).search_path_variable))
-    if plan.launch.gpu and not plan.launch.table:
-        lines += _gpu_environment(plan.launch.gpu)
-    if not plan.gpus:
-        lines += _idle_gpu(plan)
-    for stored in plan.parts:
-        paths = sorted((stored.part.path_env or {}).items())
-        lines += [f'[ -n "${{{name}+x}}" ] || export {name}="$vk_root"/{quote(path)}' for name, path in paths]
+        lines.append(_SEARCH_PATH.format(variable=plan.system.search_path_variable))
+    lines += map(_export, environment(plan))
     if program is None:
         lines += ['echo "variantkit: this engine has no programs, only the libraries in $vk_root/lib" >&2', "exit 1"]
         return "\n".join([*lines, ""])
     lines += _fallbacks(plan, program)
-    if _links_modules(plan) and program != SELFTEST and plan.has_self_test:
+    if needs_check_first(plan) and program != SELFTEST:
         lines += [
             "# A module that is linked in starts before the loader does, so the checks also run beforehand.",
             _SPLIT_ON_PURPOSE,
@@ -142,8 +120,6 @@ def script(plan: InstallPlan, name: str, program: str | None, *, in_bin: bool) -
     return "\n".join([*lines, ""])
 
 
-def generated_files(plan: InstallPlan, name: str) -> dict[str, str]:
-    programs = plan.engine.programs
-    files = {CONF: conf(plan), "run.sh": script(plan, name, programs[0] if programs else None, in_bin=False)}
-    launched = [program for program in (*programs, SELFTEST, WORKER) if plan.holds(f"lib/{program}")]
-    return files | {f"bin/{program}": script(plan, name, program, in_bin=True) for program in launched}
+def scripts(plan: InstallPlan, name: str) -> dict[str, str]:
+    files = {plan.system.launcher: script(plan, name, next(iter(plan.engine.programs), None), in_bin=False)}
+    return files | {f"bin/{program}": script(plan, name, program, in_bin=True) for program in launched_programs(plan)}

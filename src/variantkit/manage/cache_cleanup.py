@@ -54,10 +54,8 @@ class Cleared:
         busy = []
         for lock in (path for path in entries(folder) if re.fullmatch(rf"{own_names}\.lock", path.name)):
             try:
-                with locked(lock, wait=False):
-                    with suppress(FileNotFoundError):
-                        self.bytes += delete_tree(lock.with_suffix(""))
-                    lock.unlink()
+                with locked(lock, wait=False, delete=True), suppress(FileNotFoundError):
+                    self.bytes += delete_tree(lock.with_suffix(""))
             except BusyError:
                 busy += [lock, lock.with_suffix("")]
         if not busy:

@@ -72,7 +72,7 @@ def _delete(home: Home, installs: Sequence[Path]) -> Freed:
             freed.bytes += home.delete(directory)
             freed.installs.append(directory)
     for layer in set(_stored_layers(home)) - _layers_in_use(home).keys():
-        freed.bytes += delete_files(layer, files_of_layer(layer, listed.get(layer)))
+        freed.bytes += delete_files(layer, files_of_layer(layer, listed.get(layer)), home.temporary)
     return freed
 
 

@@ -1,6 +1,5 @@
 """The command that `install` prints for the user to paste."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,8 @@ from pathlib import Path
 from variantkit.model.install.record import InstallRecord
 from variantkit.model.recipe.recipe import SAMPLES
 from variantkit.model.release.engine import Engine
+from variantkit.system.files import through_link
+from variantkit.system.machine import SYSTEM
 
 
 @dataclass(frozen=True)
@@ -37,19 +38,15 @@ def example_command(record: InstallRecord, engine: Engine, launcher: Path, varia
     is_by_name = bool(engine.models and engine.flags_for(None) and (example or not engine.foreign))
     as_written = example.args if example else ["--help"]
     words = others if is_by_name else as_written
-    samples = {
-        word: launcher.parent / "current" / SAMPLES / word for word in words if record.holds(f"{SAMPLES}/{word}")
-    }
+    shell, folder = SYSTEM.target.shell, through_link(launcher.parent / "current") / SAMPLES
+    samples = {word: SYSTEM.plain_path(folder / word) for word in words if record.holds(f"{SAMPLES}/{word}")}
     rest = [str(samples.get(word, word)) for word in words]
     if engine.models and is_by_name:
         start = ["run", engine.name, "--model", engine.models[0].name]
-        text = f"{variantkit} {shlex.join([*start, '--', *rest] if rest else start)}"
+        text = f"{variantkit} {shell.words([*start, '--', *rest] if rest else start)}"
     else:
-        text = shlex.join([str(launcher), *rest])
+        text = shell.command([str(launcher), *rest])
     if example and example.stdin:
-        # Some shells' echo reads backslashes, and most read a leading dash.
-        is_plain = "\\" not in example.stdin and not example.stdin.startswith("-")
-        printing = ["echo"] if is_plain else ["printf", "%s\\n"]
-        text = f"{shlex.join([*printing, example.stdin])} | {text}"
+        text = f"{shell.printing(example.stdin)} | {text}"
     missing = [word for word in words if word in (engine.samples or ()) and word not in samples]
     return ExampleCommand(text, missing if is_by_name else [*model_files, *missing])

@@ -1,7 +1,6 @@
 """`variantkit link` and `unlink`."""
 
 import os
-import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,9 +10,10 @@ from pathlib import Path
 from variantkit.errors import InputError, VariantkitError, recordable
 from variantkit.home import links
 from variantkit.home.home import Home
-from variantkit.home.links import LinkedDirectory
+from variantkit.home.links import LinkedDirectory, is_same_place
 from variantkit.reporter import Reporter
-from variantkit.system.files import directory_if_used, user_path
+from variantkit.system.files import TREE_ROOM, directory_if_used, user_path
+from variantkit.system.machine import SYSTEM
 
 _USUAL_DIRECTORY = "~/.local/bin"
 
@@ -26,14 +26,11 @@ class Linked:
     """Not linked, since the directory has something else by that name."""
 
 
-def _is_same(first: str | Path, second: str | Path) -> bool:
-    return os.path.realpath(first) == os.path.realpath(second)
-
-
 def _checked(directory: Path | None, home: Home) -> Path:
-    chosen = user_path(directory or _USUAL_DIRECTORY).absolute()
+    chosen = user_path(directory or _USUAL_DIRECTORY, TREE_ROOM // 2).absolute()
     recordable(f"{chosen} {home.root}")
-    if Path(os.path.realpath(chosen)).is_relative_to(os.path.realpath(home.root / "engines")):
+    real = Path(os.path.realpath(chosen))
+    if any(is_same_place(folder, home.root / "engines") for folder in (real, *real.parents)):
         raise InputError(f"{chosen} is among the installs themselves.", "Give --dir a directory on your PATH.")
     if os.path.lexists(chosen) and not chosen.is_dir():
         raise InputError(f"{chosen} is not a directory.", "Give --dir a directory on your PATH.")
@@ -41,13 +38,13 @@ def _checked(directory: Path | None, home: Home) -> Path:
 
 
 def _note_what_a_shell_finds(linked: Linked, reporter: Reporter) -> None:
-    if not any(_is_same(entry, linked.directory) for entry in os.get_exec_path() if entry):
-        line = f'export PATH={shlex.quote(str(linked.directory))}:"$PATH"'
-        reporter.note(f"{linked.directory} is not on your PATH. Add this to your shell's profile:\n  {line}")
+    if not any(is_same_place(entry, linked.directory) for entry in os.get_exec_path() if entry):
+        advice = SYSTEM.target.shell.how_to_add_to_path(str(linked.directory))
+        reporter.note(f"{linked.directory} is not on your PATH. {advice}")
         return
     for program in linked.programs:
         found = shutil.which(program)
-        if found and not _is_same(found, linked.directory / program):
+        if found and not is_same_place(found, linked.directory / SYSTEM.target.program_file(program)):
             reporter.warn(f"{found} comes earlier on your PATH, so `{program}` starts that one.")
 
 
@@ -60,7 +57,7 @@ def _adding_links(wanted: LinkedDirectory, earlier: Sequence[LinkedDirectory]) -
             undo.enter_context(directory_if_used(directory))
             for old in earlier:
                 # Its own links, to programs that have gone or to where the home used to be.
-                old.remove([program for program in old.programs if not Path(old.directory, program).exists()])
+                old.remove(list(filter(old.leads_nowhere, old.programs)))
             taken = undo.enter_context(wanted.adding(wanted.programs))
         except OSError as error:
             message = f"Cannot make links in {directory}: {error.strerror}."
@@ -76,7 +73,7 @@ def link(engine: str, directory: Path | None, home: Home, reporter: Reporter) ->
         if not programs:
             raise InputError(f"{engine} has no programs, only libraries.", "There is nothing to put on PATH.")
         known = links.read(engine_directory, reporter)
-        earlier = [each for each in known if _is_same(each.directory, chosen)]
+        earlier = [each for each in known if is_same_place(each.directory, chosen)]
         others = [each for each in known if each not in earlier]
         # The same home may be reached by another path, and its links keep the first.
         own = (each.launchers for each in earlier if each.belongs_to(engine_directory))
@@ -89,7 +86,7 @@ def link(engine: str, directory: Path | None, home: Home, reporter: Reporter) ->
         message = f"Nothing was linked: {chosen} has other programs named {', '.join(taken)}."
         raise VariantkitError(message, "Give --dir another directory, or use `variantkit run PROGRAM`.")
     links.warn_of_taken(str(chosen), taken, reporter)
-    linked = Linked(chosen, [program for program in programs if program not in taken], taken)
+    linked = Linked(SYSTEM.plain_path(chosen), [program for program in programs if program not in taken], taken)
     _note_what_a_shell_finds(linked, reporter)
     return linked
 

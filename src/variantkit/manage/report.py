@@ -24,10 +24,11 @@ from variantkit.repo.artifacts import find_part, read_part
 from variantkit.runtimes import all_rules
 from variantkit.selftest.operators import OperatorResult, Proof
 from variantkit.system.files import file_digest
-from variantkit.system.machine import host_name
+from variantkit.system.machine import SYSTEM, host_name
 
 # The system's own paths stay, since advice names them.
 _DIRECTORIES = re.compile(r"(?:<dir>|(?<![\w/.>])(?!/(?:dev|usr)/))(?:/[^\s/'\"]+)+(?=/)")
+_WINDOWS_DIRECTORIES = re.compile(r"(?:<dir>|(?<!\w)[A-Za-z]:|\\)(?:[\\/][^\s\\/'\"]+)+(?=[\\/])")
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class PrivateNames:
         """Of a private path, only the last name stays."""
         for directory in sorted(self.directories - {"/"}, key=len, reverse=True):
             text = re.sub(rf"{re.escape(directory)}(?![\w-])", "<dir>", text)
-        text = _DIRECTORIES.sub("<dir>", text)
+        text = _DIRECTORIES.sub("<dir>", _WINDOWS_DIRECTORIES.sub("<dir>", text))
         for word in sorted(self.words - {""}, key=len, reverse=True):
             text = re.sub(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", "<name>", text)
         return text
@@ -94,7 +95,8 @@ class Report(BaseModel):
 def private_names(directories: Sequence[Path] = ()) -> PrivateNames:
     user_home = os.path.expanduser("~")  # noqa: PTH111 - no home is no fault
     own = (Path(user_home), Path(tempfile.gettempdir()), home_directory(), cache_directory())
-    spellings = {str(spelling) for path in (*own, *directories) for spelling in (path.absolute(), path.resolve())}
+    paths = {SYSTEM.plain_path(each) for path in (*own, *directories) for each in (path.absolute(), path.resolve())}
+    spellings = {spelling for path in paths for spelling in (str(path), path.as_posix())}
     words = {host_name(), host_name().partition(".")[0]}
     with suppress(KeyError, OSError):  # a container's user may have no name
         words.add(getpass.getuser())

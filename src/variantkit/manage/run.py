@@ -12,6 +12,7 @@ from variantkit.model.base import nearest
 from variantkit.model.recipe.localai import WORKER
 from variantkit.model.release.part import SELFTEST
 from variantkit.reporter import Reporter
+from variantkit.system.machine import SYSTEM
 
 _NOT_FOR_USERS = (SELFTEST, WORKER)
 
@@ -72,4 +73,5 @@ def model_arguments(
         raise InputError(message, "Pass the file after `--`, or add `model_flags` to the recipe.")
     files = pull(engine, models, reporter, count=len(flags), is_offline=is_offline)
     # Absolute, so that no name is taken for an option.
-    return [word for flag, file in zip(flags, files, strict=True) for word in (flag, str(file.absolute())) if word]
+    files = [SYSTEM.plain_path(file.absolute()) for file in files]
+    return [word for flag, file in zip(flags, files, strict=True) for word in (flag, str(file)) if word]

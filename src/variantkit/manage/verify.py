@@ -1,6 +1,5 @@
 """`variantkit verify`: files against their digests, then the devices."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,7 @@ from variantkit.model.install.record import InstallPlan, InstallRecord
 from variantkit.reporter import Reporter
 from variantkit.selftest.inference import bad_model
 from variantkit.selftest.operators import Proof
-from variantkit.system.machine import own_platform
+from variantkit.system.machine import SYSTEM, own_platform
 from variantkit.weights.models import Model, pull_for_test
 
 _DAMAGE_SHOWN = 5
@@ -64,7 +63,7 @@ def _rule_out_bad_model(
 ) -> None:
     if proof.refused_model and not record.gpu:
         raise bad_model(record.engine, models, proof)
-    if proof.failure and os.access(home.root, os.W_OK):
+    if proof.failure and SYSTEM.can_write(home.root):
         # The second run needs other settings, so it cannot use the live directory.
         with home.changing(reporter), assembling(InstalledParts(home, record, reporter), record.id) as copy:
             rule_out_bad_model(proof, record, copy, models)
@@ -74,7 +73,7 @@ def _test(
     record: InstallRecord, tested: InstallPlan, home: Home, models: Sequence[Path], reporter: Reporter
 ) -> list[Proof]:
     directory = home.directory(record.engine.name, record.id)
-    if models and tested.gpu and os.access(home.root, os.W_OK):
+    if models and tested.gpu and SYSTEM.can_write(home.root):
         with home.changing(reporter), assembling(InstalledParts(home, record, reporter), record.id) as copy:
             on_cpu = run_on_cpu(record, copy, models)
         if on_cpu.failure:
@@ -127,7 +126,7 @@ def verify(  # noqa: PLR0913
         record = repairing.repair(record, home, reporter, is_offline=is_offline)
     else:
         _require_whole(record, home, damaged)
-    is_writable = os.access(home.root, os.W_OK)
+    is_writable = SYSTEM.can_write(home.root)
     can_choose_again = is_writable and record.cpu.platform == own_platform()
     before = record.id
     tested: InstallPlan = record

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from variantkit.model.file_names import FileNames, WindowsFileNames
+from variantkit.model.shell import Shell, WindowsShell
+
 
 @dataclass(frozen=True)
 class TargetSystem:
@@ -16,6 +19,10 @@ class TargetSystem:
     """For a ggml module, which CMake may name differently from a library that is linked."""
     program_pattern: str
     launcher: str
+    launcher_program: str | None
+    """The file of a core that each launcher is a copy of. None if launchers are scripts."""
+    file_names: type[FileNames]
+    shell: Shell
 
     # Loading
     search_path_variable: str
@@ -55,6 +62,9 @@ LINUX = TargetSystem(
     module_pattern="lib{}.so",
     program_pattern="{}",
     launcher="run.sh",
+    launcher_program=None,
+    file_names=FileNames,
+    shell=Shell(),
     search_path_variable="LD_LIBRARY_PATH",
     search_path_separator=":",
     origin_tokens=("$ORIGIN", "${ORIGIN}"),
@@ -75,6 +85,9 @@ MACOS = TargetSystem(
     module_pattern="lib{}.so",
     program_pattern="{}",
     launcher="run.sh",
+    launcher_program=None,
+    file_names=FileNames,
+    shell=Shell(),
     search_path_variable="DYLD_LIBRARY_PATH",
     search_path_separator=":",
     origin_tokens=("@loader_path", "@executable_path"),
@@ -94,6 +107,9 @@ WINDOWS = TargetSystem(
     module_pattern="{}.dll",
     program_pattern="{}.exe",
     launcher="run.exe",
+    launcher_program="lib/variantkit-launcher.exe",
+    file_names=WindowsFileNames,
+    shell=WindowsShell(),
     search_path_variable="PATH",
     search_path_separator=";",
     origin_tokens=(),

@@ -1,6 +1,7 @@
 """Reads and copies blobs. Downloads go through the cache, so that an interrupted one resumes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from variantkit.net.downloads import cached_file
 from variantkit.oci.repository import Repository, verified
 from variantkit.oci.spec import Descriptor
 from variantkit.reporter import Progress, Reporter
-from variantkit.system.files import CHUNK, locked
+from variantkit.system.files import CHUNK, delete_file, locked
 from variantkit.system.stopping import check_stopped
 
 
@@ -17,7 +18,7 @@ def cached_path(blob: Descriptor) -> Path:
     return cached_file(blob.digest.removeprefix("sha256:"))
 
 
-def _through_cache(source: Repository, blob: Descriptor) -> Iterator[bytes]:
+def _through_cache(source: Repository, blob: Descriptor) -> Generator[bytes, None, None]:
     """Yields the bytes that an earlier attempt saved, and then downloads and saves the rest."""
     path = cached_path(blob)
     with path.open("a+b") as file:
@@ -51,9 +52,10 @@ def use_blob(source: Repository, blob: Descriptor, progress: Progress, use: Call
     with locked(path.with_suffix(".lock")):
         for is_last_try in (False, True):
             try:
-                use(verified_with_progress(_through_cache(source, blob), blob, progress))
+                with closing(_through_cache(source, blob)) as chunks:  # an open file cannot be deleted everywhere
+                    use(verified_with_progress(chunks, blob, progress))
             except IntegrityError:
-                path.unlink(missing_ok=True)
+                delete_file(path)
                 if is_last_try:
                     raise
             else:

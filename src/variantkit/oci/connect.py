@@ -29,7 +29,7 @@ def _patterns(text: str) -> list[str]:
     if not is_directory(text):
         return [registry_pattern(text)]
     written = text.removeprefix(DIRECTORY)
-    names = {written, re.sub(r":[^/]*$|/\*+$", "", written)}
+    names = {written, re.sub(r":[^/\\]*$|[/\\]\*+$", "", written)}
     places = (start / user_path(name) for start in (Path(), settings_file().parent) for name in names)
     return [DIRECTORY + os.path.realpath(place) for place in places]
 

@@ -12,7 +12,9 @@ from variantkit.oci.spec import MAX_DOCUMENT_BYTES, Descriptor, too_large
 from variantkit.reporter import SILENT, Progress, Reporter
 from variantkit.system.files import (
     CHUNK,
+    TREE_ROOM,
     SharedLock,
+    delete_file,
     file_digest,
     flush,
     is_temporary,
@@ -21,6 +23,7 @@ from variantkit.system.files import (
     user_path,
     write_atomically,
 )
+from variantkit.system.machine import SYSTEM
 from variantkit.system.stopping import check_stopped
 
 _MARKER = "oci-layout"
@@ -45,8 +48,8 @@ class Layout(Repository):
     is_local = True
 
     def __init__(self, root: Path, reporter: Reporter = SILENT) -> None:
-        self.root = user_path(root).absolute()
-        self.reference = f"oci:{self.root}"
+        self.root = user_path(root, TREE_ROOM).absolute()
+        self.reference = f"oci:{SYSTEM.plain_path(self.root)}"
         self._reporter = reporter
         self._index_path = self.root / _INDEX_FILE
         self._last_index: tuple[_Stamp, bytes, LayoutIndex] | None = None
@@ -92,7 +95,7 @@ class Layout(Repository):
             for pattern in _OWN_TEMPORARIES:
                 for path in filter(is_temporary, list(self.root.glob(pattern))):
                     if path.is_file():
-                        path.unlink(missing_ok=True)
+                        delete_file(path)
 
     @contextmanager
     def locking_tags(self) -> Iterator[None]:
@@ -184,7 +187,7 @@ class Layout(Repository):
 
     def delete_blobs(self, digests: Iterable[str]) -> None:
         for digest in digests:
-            self._path(digest).unlink(missing_ok=True)
+            delete_file(self._path(digest))
 
     def untagged_manifests(self) -> list[str]:
         return self._index().untagged

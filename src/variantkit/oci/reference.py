@@ -7,6 +7,7 @@ from pathlib import Path
 
 from variantkit.errors import InputError
 from variantkit.system.files import user_path
+from variantkit.system.machine import SYSTEM
 
 _COMPONENT = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
 _REGISTRY = re.compile(
@@ -46,7 +47,8 @@ class RegistryName:
 def canonical_reference(reference: str) -> str:
     """A spelling of the REF that is the same from any working directory."""
     if reference.startswith("oci:") and reference != "oci:":
-        return f"oci:{os.path.realpath(user_path(reference.removeprefix('oci:')))}"
+        real = Path(os.path.realpath(user_path(reference.removeprefix("oci:"))))
+        return f"oci:{SYSTEM.plain_path(real)}"
     return str(RegistryName.parse(reference))
 
 

@@ -16,7 +16,8 @@ from variantkit.launcher.script import EXIT_UNAVAILABLE
 from variantkit.model.recipe.recipe import PLACEHOLDER, SAMPLES, AnswerCheck, Inference
 from variantkit.model.release.engine import Engine
 from variantkit.selftest.answers import Answer, compare, nonsense_in
-from variantkit.selftest.operators import Proof
+from variantkit.selftest.operators import Proof, launcher_in
+from variantkit.system.machine import SYSTEM
 from variantkit.system.processes import Outcome, run
 
 _INFERENCE_SECONDS = 900.0
@@ -52,7 +53,7 @@ def _is_silent(path: Path) -> bool:
 
 
 def _run_program(root: Path, table: Inference | AnswerCheck, models: Sequence[Path]) -> tuple[Outcome, Answer]:
-    with tempfile.TemporaryDirectory(prefix="variantkit-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="variantkit-", ignore_cleanup_errors=True) as scratch:
         files = {"audio": Path(scratch, "tone.wav"), "output": Path(scratch, "output.wav")}
         files |= {name: model.absolute() for name, model in zip(("model", "model2"), models, strict=False)}
         if isinstance(table, Inference):
@@ -61,10 +62,11 @@ def _run_program(root: Path, table: Inference | AnswerCheck, models: Sequence[Pa
             files["input"] = root.absolute() / SAMPLES / table.sample
         else:
             files["input"] = Path(scratch, "input.txt")
-            files["input"].write_text(table.text or "", encoding="utf-8")
-        arguments = [PLACEHOLDER.sub(lambda found: str(files.get(found[1], "")), word) for word in table.args]
+            files["input"].write_text(table.text or "", encoding="utf-8", newline="\n")
+        paths = {name: str(SYSTEM.plain_path(file)) for name, file in files.items()}
+        arguments = [PLACEHOLDER.sub(lambda found: paths.get(found[1], ""), word) for word in table.args]
         outcome = run(
-            [root / "bin" / table.program, *arguments],
+            [launcher_in(root, table.program), *arguments],
             cwd=Path(scratch),
             stdin=table.stdin if isinstance(table, Inference) else "",
             timeout=timeout_seconds(_INFERENCE_SECONDS),
@@ -78,8 +80,8 @@ def _read_run(outcome: Outcome, inference: Inference, gpu_devices: Sequence[str]
     buffers = list(dict.fromkeys(found[found.lastindex or 0] for found in re.finditer(inference.weights, log)))
     proof = ModelProof(buffers=buffers, output=outcome.stdout)
     if not outcome.ok:
-        status = outcome.status or 0
-        proof.refused_model, proof.crashed_on_model = status > 0 and status != EXIT_UNAVAILABLE, status < 0
+        proof.crashed_on_model = outcome.has_crashed
+        proof.refused_model = outcome.status not in (None, EXIT_UNAVAILABLE) and not outcome.has_crashed
         telling = re.search(r"(?im)^.*(unsupported op|not implemented|GGML_ASSERT|\berror\b|failed).*$", log)
         proof.failure = (
             f"{inference.program} {outcome.ending} ({telling[0].strip()[:400] if telling else outcome.last_error_line})"
@@ -112,7 +114,7 @@ def _perplexity_in(outcome: Outcome, check: AnswerCheck) -> float | None:
 
 def _lacking_for(check: AnswerCheck, root: Path) -> str | None:
     """A fork, or packed binaries, may lack the program or the sample."""
-    if not (root / "bin" / check.program).exists():
+    if not launcher_in(root, check.program).exists():
         return check.program
     return check.sample if check.sample and not (root / SAMPLES / check.sample).exists() else None
 

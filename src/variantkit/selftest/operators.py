@@ -149,6 +149,10 @@ def read_proof(outcome: Outcome, backend: str) -> Proof:
     return proof
 
 
+def launcher_in(root: Path, program: str) -> Path:
+    return root / "bin" / SYSTEM.target.program_file(program)
+
+
 def self_test(root: Path, backend: str) -> Proof:
     """A driver may need longer than the time limit to compile every shader.
 
@@ -156,7 +160,7 @@ def self_test(root: Path, backend: str) -> Proof:
     """
     passed_before = 0
     for _ in range(_MOST_RUNS):
-        outcome = run([root / "bin" / SELFTEST, backend], timeout=timeout_seconds(_SELFTEST_SECONDS))
+        outcome = run([launcher_in(root, SELFTEST), backend], timeout=timeout_seconds(_SELFTEST_SECONDS))
         proof = read_proof(outcome, backend)
         has_fault = any(result.outcome in ("wrong", "missing") for result in proof.results)
         if outcome.status is not None or has_fault or proof.operators <= passed_before:
@@ -167,5 +171,5 @@ def self_test(root: Path, backend: str) -> Proof:
 
 def time_products(root: Path, backend: str) -> Proof:
     """With as many threads as the engines use unasked."""
-    command = [str(root / "bin" / SELFTEST), backend, str(min(_TIMED_THREADS, SYSTEM.cpu_count()))]
+    command = [str(launcher_in(root, SELFTEST)), backend, str(min(_TIMED_THREADS, SYSTEM.cpu_count()))]
     return read_proof(run(command, timeout=timeout_seconds(_SELFTEST_SECONDS)), backend)

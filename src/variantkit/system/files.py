@@ -6,8 +6,8 @@ import os
 import re
 import shutil
 import weakref
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 
@@ -17,18 +17,23 @@ from variantkit.system.machine import SYSTEM
 from variantkit.system.stopping import POLL_SECONDS, check_stopped, sleep
 
 CHUNK = 1 << 20
+TREE_ROOM = 180
+"""How many characters variantkit may add to the path of a directory that it fills."""
 # A leftover on disk may lack `.variantkit` in its name. It then counts only under a name that variantkit writes.
 _UNMARKED = r"scratch|deleted|[0-9a-f]{64}|oci-layout|(?:index|export|seen|linked)\.json|run\.sh|bin|current"
 _TEMPORARY_NAME = re.compile(rf"\.(?:.+\.variantkit|{_UNMARKED})\.[0-9a-f]{{12}}\.tmp")
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
 
 
-def user_path(name: str | Path) -> Path:
-    """A path as people write it in a variable or a file, where no shell has expanded `~`."""
+def user_path(name: str | Path, room: int = 0) -> Path:
+    """A path as people write it in a variable or a file, where no shell has expanded `~`.
+
+    `room` is how many characters may be added to it.
+    """
     if "\0" in str(name):
         raise InputError(f"The path '{name}' has a NUL character in it.", "Correct the path.")
     try:
-        return Path(name).expanduser()
+        return SYSTEM.long_path(Path(name).expanduser(), room)
     except RuntimeError:
         raise InputError(f"{name} starts in a home directory that is not known.", "Write the whole path.") from None
 
@@ -52,30 +57,18 @@ def is_temporary(path: Path) -> bool:
     return bool(_TEMPORARY_NAME.fullmatch(path.name))
 
 
-@contextmanager
-def _locking_existing(path: Path, *, shared: bool) -> Iterator[bool]:
-    """Yields whether another holder's lock is in the way. If the path cannot be locked at all, none is."""
-    with ExitStack() as stack:
-        is_busy = False
-        with suppress(OSError):
-            descriptor = SYSTEM.open_to_lock(path)
-            stack.callback(os.close, descriptor)
-            is_busy = not SYSTEM.try_lock(descriptor, shared=shared)
-        yield is_busy
-
-
 def is_locked(path: Path) -> bool:
     """Whether a process holds a lock on a file or a directory."""
-    with _locking_existing(path, shared=False) as is_busy:
+    with SYSTEM.locking_existing(path, shared=False) as is_busy:
         return is_busy
 
 
 def remove_temporaries(directory: Path) -> None:
     """Deletes what a killed command left. A scratch directory that another command is using is locked, and stays."""
     for path in filter(is_temporary, list(directory.glob(".*"))):
-        with _locking_existing(path, shared=False) as is_busy:
+        with SYSTEM.locking_existing(path, shared=False) as is_busy:
             if not is_busy:
-                delete_tree(path)
+                SYSTEM.delete_if_possible(path)
 
 
 @contextmanager
@@ -87,8 +80,7 @@ def directory_if_used(directory: Path) -> Iterator[None]:
         yield
     finally:
         for path in missing:
-            with suppress(OSError):
-                path.rmdir()
+            SYSTEM.delete_if_empty(path)
 
 
 @contextmanager
@@ -100,13 +92,53 @@ def replacing(path: Path) -> Iterator[Path]:
         yield temporary
         SYSTEM.replace(temporary, path)
     finally:
-        temporary.unlink(missing_ok=True)
+        SYSTEM.delete_if_possible(temporary)
 
 
-def switch_link(link: Path, target: str) -> None:
+def move(source: Path, target: Path) -> None:
+    """Renames in one step, over a file if one is there."""
+    SYSTEM.replace(source, target)
+
+
+def move_directory(source: Path, target: Path, first: Sequence[str]) -> None:
+    """Where a directory cannot be renamed while a file in it is open, its files are moved one by one.
+
+    `target` then appears with the files named in `first`, which should mark it as unfinished.
+    """
+    with suppress(PermissionError):
+        move(source, target)
+        return
+    start = _temporary_beside(source)
+    start.mkdir()
+    for name in first:
+        move(source / name, start / name)
+    move(start, target)
+    for path in sorted(source.rglob("*")):
+        if path.is_dir():
+            (target / path.relative_to(source)).mkdir()
+        else:
+            move(path, target / path.relative_to(source))
+
+
+def delete_file(path: Path, trash: Path | None = None) -> None:
+    """The file may be missing. If a program may be running from it, give a `trash` directory on the same disk.
+
+    On a system that cannot delete such a file, it waits there for `remove_temporaries`.
+    """
+    with suppress(FileNotFoundError):
+        SYSTEM.delete(path, trash and _temporary_beside(trash / "deleted"))
+
+
+def through_link(path: Path) -> Path:
+    """A path by which the files are reached that a link to a directory leads to."""
+    target = None if SYSTEM.has_symbolic_links else SYSTEM.read_link(path)
+    return path.parent / target if target else path
+
+
+def switch_link(link: Path, target: str, launcher: Path | None = None) -> None:
     """Points a link at `target` in one step, so that it leads to the old target or the new one at every moment."""
     with replacing(link) as temporary:
-        SYSTEM.make_link(temporary, target)
+        SYSTEM.make_link(temporary, target, launcher)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -131,11 +163,11 @@ def scratch_directory(parent: Path) -> Iterator[Path]:
     directory = _temporary_beside(parent / "scratch")
     directory.mkdir(parents=True)
     directory.chmod(0o755)
-    with _locking_existing(directory, shared=True):
-        try:
+    try:
+        with SYSTEM.locking_existing(directory, shared=True):
             yield directory
-        finally:
-            shutil.rmtree(directory, ignore_errors=True)
+    finally:
+        SYSTEM.delete_if_possible(directory)
 
 
 class SharedLock:
@@ -170,13 +202,13 @@ class BusyError(VariantkitError):
 
 
 @contextmanager
-def locked(path: Path, reporter: Reporter = SILENT, *, wait: bool = True) -> Iterator[None]:
-    """Hold a lock that the OS releases even if this process is killed."""
+def locked(path: Path, reporter: Reporter = SILENT, *, wait: bool = True, delete: bool = False) -> Iterator[None]:
+    """Holds a lock that the OS releases even if this process is killed. `delete` removes its file afterwards."""
     from filelock import FileLock, Timeout  # noqa: PLC0415 - it imports asyncio, which `detect` cannot afford
 
     path.parent.mkdir(parents=True, exist_ok=True)
     # A soft lock is a file that outlives a killed command, and the next one would wait for it.
-    lock = FileLock(path, fallback_to_soft=False)
+    lock = FileLock(path, fallback_to_soft=False, preserve_lock_file=True)
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -196,8 +228,16 @@ def locked(path: Path, reporter: Reporter = SILENT, *, wait: bool = True) -> Ite
         ) from None
     try:
         yield
+        # It must not be deleted under another holder. So it goes while it is held or, where an open file cannot be
+        # deleted, once no one has it open.
+        with suppress(PermissionError):
+            if delete:
+                path.unlink()
+                delete = False
     finally:
         lock.release()
+    if delete:
+        SYSTEM.delete_if_possible(path)
 
 
 def tree_size(root: Path) -> int:
@@ -208,11 +248,11 @@ def delete_tree(path: Path) -> int:
     """Deletes a file or a directory, and returns its size."""
     if path.is_symlink() or not path.is_dir():
         size = path.lstat().st_size
-        path.unlink()
+        delete_file(path)
         return size
     size = tree_size(path)
     # Renamed first where the disk has room for that, so that nothing half deleted keeps its name.
     with suppress(OSError):
         path = path.rename(_temporary_beside(path.with_name("deleted")))
-    shutil.rmtree(path, ignore_errors=True)
+    SYSTEM.delete_if_possible(path)
     return size

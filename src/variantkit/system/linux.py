@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from variantkit.model.target import LINUX
 from variantkit.system.posix import Posix
 
 # Where a container sees its own limit, under cgroup v2 and v1.
@@ -13,6 +14,8 @@ _MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory
 
 
 class Linux(Posix):
+    target = LINUX
+
     def is_running_from(self, directory: Path) -> bool:
         # Not /proc/PID/exe: under an emulator or in an embedding program, that names another file.
         prefix = b" %s/" % os.fsencode(directory.resolve()).replace(b"\n", rb"\012")

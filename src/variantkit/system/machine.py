@@ -18,6 +18,10 @@ def _running_system() -> System:
         from variantkit.system.linux import Linux  # noqa: PLC0415
 
         return Linux()
+    if sys.platform == "win32":
+        from variantkit.system.windows import Windows  # noqa: PLC0415
+
+        return Windows()
     from variantkit.system.posix import Posix  # noqa: PLC0415
 
     return Posix()
@@ -27,9 +31,10 @@ SYSTEM = _running_system()
 
 
 def own_platform() -> str:
-    name = platform_name(f"{platform.system()}/{platform.machine()}")
+    name = platform_name(SYSTEM.platform())
     if name not in PLATFORMS:
-        raise NothingFitsError(f"{name} is not supported.", "variantkit runs on Linux and macOS, x86-64 and aarch64.")
+        hint = "variantkit runs on Linux and macOS, x86-64 and aarch64, and on Windows with a Python for x86-64."
+        raise NothingFitsError(f"{name} is not supported.", hint)
     return name
 
 
@@ -39,18 +44,25 @@ def own_libc() -> tuple[str, str]:
 
 
 def host_name() -> str:
-    return platform.node()
+    import socket  # noqa: PLC0415 - `detect` does not need it
+
+    return socket.gethostname()
 
 
 def kernel_release() -> str:
-    return platform.release()
+    return SYSTEM.kernel_release()
 
 
 def default_directory(kind: Literal["data", "cache", "config"]) -> Path:
     import platformdirs  # noqa: PLC0415 - `detect` does not need it
 
-    folders = platformdirs.PlatformDirs("variantkit")
+    folders = platformdirs.PlatformDirs("variantkit", appauthor=False)
     return {"data": folders.user_data_path, "cache": folders.user_cache_path, "config": folders.user_config_path}[kind]
+
+
+def pasteable(*words: object) -> str:
+    """Arguments for a command that is shown to the user, quoted for this machine's shells."""
+    return SYSTEM.target.shell.words(str(SYSTEM.plain_path(word) if isinstance(word, Path) else word) for word in words)
 
 
 def find_library(name: str, directories: Sequence[Path]) -> Path | None:

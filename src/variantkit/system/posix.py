@@ -2,13 +2,18 @@
 
 import fcntl
 import os
+import platform
+import shutil
 import signal
+import stat
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from subprocess import Popen
-from typing import Any
+from typing import IO, Any
 
+from variantkit.model.target import MACOS
 from variantkit.system.interface import System
 
 # macOS answers PermissionError for a group that has only zombies.
@@ -16,6 +21,9 @@ _ALREADY_ENDED = (ProcessLookupError, PermissionError)
 
 
 class Posix(System):
+    target = MACOS
+    has_symbolic_links = True
+
     def flush(self, path: Path) -> None:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -26,7 +34,21 @@ class Posix(System):
     def replace(self, source: Path, target: Path) -> None:
         source.replace(target)
 
-    def make_link(self, link: Path, target: str) -> None:
+    def delete(self, path: Path, aside: Path | None) -> None:  # noqa: ARG002
+        path.unlink()
+
+    def delete_if_empty(self, directory: Path) -> None:
+        with suppress(OSError):
+            directory.rmdir()
+
+    def delete_if_possible(self, path: Path) -> None:
+        with suppress(OSError):
+            if path.is_symlink() or not path.is_dir():
+                path.unlink()
+            else:
+                shutil.rmtree(path, ignore_errors=True)
+
+    def make_link(self, link: Path, target: str, launcher: Path | None = None) -> None:  # noqa: ARG002
         link.symlink_to(target)
 
     def read_link(self, path: Path) -> str | None:
@@ -35,11 +57,33 @@ class Posix(System):
     def allows_executing(self, directory: Path) -> bool:
         return not os.statvfs(directory).f_flag & getattr(os, "ST_NOEXEC", 0)
 
+    def is_executable(self, path: Path) -> bool:
+        return bool(path.stat().st_mode & stat.S_IXUSR)
+
+    def can_write(self, directory: Path) -> bool:
+        return os.access(directory, os.W_OK)
+
+    def create_private_file(self, path: Path) -> None:
+        path.touch(0o600, exist_ok=False)
+
+    def long_path(self, path: Path, room: int = 0) -> Path:  # noqa: ARG002
+        return path
+
+    def plain_path(self, path: Path) -> Path:
+        return path
+
     def open_lock_file(self, path: Path) -> int:
         return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
 
-    def open_to_lock(self, path: Path) -> int:
-        return os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # opening a named pipe would otherwise wait
+    @contextmanager
+    def locking_existing(self, path: Path, *, shared: bool) -> Iterator[bool]:
+        with ExitStack() as stack:
+            is_busy = False
+            with suppress(OSError):
+                descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # opening a named pipe would otherwise wait
+                stack.callback(os.close, descriptor)
+                is_busy = not self.try_lock(descriptor, shared=shared)
+            yield is_busy
 
     def try_lock(self, descriptor: int, *, shared: bool) -> bool:
         # The loader inside an engine uses flock too. filelock's shared locks are in SQLite, and would not see it.
@@ -75,6 +119,15 @@ class Posix(System):
 
     def is_running_from(self, directory: Path) -> bool:  # noqa: ARG002
         return False
+
+    def is_terminal(self, stream: IO[str]) -> bool:
+        return stream.isatty()
+
+    def platform(self) -> str:
+        return f"{platform.system()}/{platform.machine()}"
+
+    def kernel_release(self) -> str:
+        return platform.release()
 
     def cpu_count(self) -> int:
         return os.cpu_count() or 1

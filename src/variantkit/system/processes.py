@@ -21,13 +21,17 @@ _EXCERPT_LINES, _EXCERPT_COLUMNS = 15, 300
 @dataclass(frozen=True)
 class Outcome:
     status: int | None
-    """None if it ran out of time; negative for a signal."""
+    """None if it ran out of time. `has_crashed` says whether it stands for a signal or an exception."""
     stdout: str
     stderr: str
 
     @property
     def ok(self) -> bool:
         return self.status == 0
+
+    @property
+    def has_crashed(self) -> bool:
+        return self.status is not None and SYSTEM.crash_name(self.status) is not None
 
     @property
     def ending(self) -> str:
@@ -50,6 +54,10 @@ def _without_password(env: Mapping[str, str] | None) -> dict[str, str]:
     """No child needs the registry's password, and a child may be a program from another registry."""
     given = os.environ if env is None else env
     return {name: value for name, value in given.items() if name != "VARIANTKIT_PASSWORD"}
+
+
+def _text(output: bytes) -> str:
+    return output.decode(errors="replace").replace(os.linesep, "\n")
 
 
 def _end_tree(child: subprocess.Popen[Any]) -> None:
@@ -120,7 +128,7 @@ def run(
         if not isinstance(stop, subprocess.TimeoutExpired):
             raise
         status = None
-    return Outcome(status, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+    return Outcome(status, _text(stdout), _text(stderr))
 
 
 def error_excerpt(lines: Sequence[str], errors: Sequence[re.Pattern[str]]) -> str:

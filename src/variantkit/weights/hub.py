@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from variantkit.errors import IntegrityError, VariantkitError
+from variantkit.errors import InputError, IntegrityError, VariantkitError
 from variantkit.model.recipe.models import HubBlob, HubFile
 from variantkit.reporter import Reporter
-from variantkit.system.files import flush
+from variantkit.system.files import delete_file, flush, move
+from variantkit.system.machine import SYSTEM
 from variantkit.weights.hub_cache import HubCache, has_digest
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ def is_cached(file: HubFile) -> bool:
 
 def fetch(file: HubFile, reporter: Reporter, *, is_offline: bool) -> Path:
     """The hub is not asked about a cached file, so that an engine starts without waiting for the network."""
+    if fault := SYSTEM.target.file_names().fault(f"{file.revision}/{file.path}"):
+        raise InputError(f"Cannot store {file}: {fault}.", "Download it yourself under another name, and give that.")
     cache, offline_by = HubCache(file.repository), "--offline" if is_offline else _offline_variable()
     found = cache.find(file)
     damaged = found and _first_damaged(cache, found, reporter)
@@ -34,7 +37,7 @@ def fetch(file: HubFile, reporter: Reporter, *, is_offline: bool) -> Path:
         if damaged:
             reporter.note(f"{cache.path(damaged)} is damaged, so it is downloaded again.")
         found = _download(cache, file, reporter)
-    return cache.path(found.shards()[0])
+    return SYSTEM.plain_path(cache.path(found.shards()[0]))
 
 
 def _offline_variable() -> str | None:
@@ -127,9 +130,9 @@ def _transfer(client: "HubClient", blob: HubBlob, target: Path, reporter: Report
                 progress(stream.tell(), blob.size)
         if has_digest(partial, blob.digest, blob.file.name, reporter):
             flush(partial)
-            partial.replace(target)
+            move(partial, target)
             return
-        partial.unlink()
+        delete_file(partial)
         if not start:
             message = f"What {client.name} sent for {blob.file} does not have the digest that it gives."
             raise IntegrityError(message, "Try again. If it goes on, check HF_ENDPOINT and any proxy.")

@@ -16,8 +16,12 @@ from huggingface_hub import constants
 from variantkit.errors import VariantkitError
 from variantkit.model.recipe.models import COMMIT, HUB_DIGEST, HubBlob, HubFile
 from variantkit.reporter import Reporter
-from variantkit.system.files import CHUNK, locked, replacing, write_atomically
+from variantkit.system.files import CHUNK, locked, move, replacing, write_atomically
+from variantkit.system.machine import SYSTEM
 from variantkit.system.stopping import check_stopped
+
+_LONGEST_NAME = 1000
+"""More than any path inside the cache."""
 
 
 def has_digest(path: Path, digest: str, name: str, reporter: Reporter) -> bool:
@@ -36,7 +40,7 @@ def has_digest(path: Path, digest: str, name: str, reporter: Reporter) -> bool:
 
 def _read(path: Path) -> str:
     with suppress(OSError):
-        return path.read_text(errors="replace").strip()
+        return path.read_text("utf-8", errors="replace").strip()
     return ""
 
 
@@ -52,7 +56,7 @@ class HubCache:
 
     def __init__(self, repository: str) -> None:
         self.root = Path(constants.HF_HUB_CACHE).absolute()
-        self._folder = self.root / f"models--{repository.replace('/', '--')}"
+        self._folder = SYSTEM.long_path(self.root, _LONGEST_NAME) / f"models--{repository.replace('/', '--')}"
 
     def path(self, file: HubFile) -> Path:
         return self._folder / "snapshots" / file.revision / file.path
@@ -117,9 +121,10 @@ class HubCache:
     @contextmanager
     def writing(self, blob: HubBlob, reporter: Reporter) -> Iterator[None]:
         """Holds huggingface_hub's own lock, which only avoids a second download. A disk with no locks does without."""
+        lock = self._folder.parent / ".locks" / self._folder.name / f"{blob.digest}.lock"
         with ExitStack() as held:
             with suppress(VariantkitError):
-                held.enter_context(locked(self.root / ".locks" / self._folder.name / f"{blob.digest}.lock", reporter))
+                held.enter_context(locked(lock, reporter))
             yield
 
     def link(self, blob: HubBlob, *, is_new: bool) -> None:
@@ -129,7 +134,8 @@ class HubCache:
         """
         path, target = self.path(blob.file), self.blob_path(blob)
         with replacing(path) as temporary:
-            try:
-                temporary.symlink_to(os.path.relpath(target, path.parent))
-            except OSError:
-                (shutil.move if is_new else shutil.copyfile)(target, temporary)
+            if SYSTEM.has_symbolic_links:
+                with suppress(OSError):
+                    temporary.symlink_to(os.path.relpath(target, path.parent))
+                    return
+            (move if is_new else shutil.copyfile)(target, temporary)

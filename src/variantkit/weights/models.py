@@ -11,6 +11,7 @@ from variantkit.model.base import nearest
 from variantkit.model.recipe.models import HUB_PREFIX, HubFile
 from variantkit.model.release.engine import Engine
 from variantkit.reporter import Reporter
+from variantkit.system.machine import SYSTEM
 
 Model = str | Path
 """A path is always a file. Text is one too, if there is such a file."""
@@ -60,14 +61,14 @@ def _unknown(engine: Engine, model: Model) -> InputError:
 
 def is_file(model: Model) -> bool:
     try:
-        return Path(model).is_file()
-    except OSError:  # a name that is too long
+        return SYSTEM.long_path(Path(model)).is_file()
+    except (OSError, ValueError):  # a name that is too long
         return False
 
 
 def _files_of(engine: Engine, model: Model) -> Sequence[Path | HubFile]:
     if is_file(model):
-        return [Path(model)]
+        return [SYSTEM.long_path(Path(model))]
     if isinstance(model, str) and model.startswith(HUB_PREFIX):
         return [_hub_file(model)]
     for listed in engine.models or ():

@@ -1,6 +1,5 @@
 """`variantkit publish`."""
 
-import shlex
 from dataclasses import asdict
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 from variantkit.cli import options
 from variantkit.cli.output import Terminal, show, show_json
 from variantkit.errors import InputError
+from variantkit.system.machine import pasteable
 
 
 def command(
@@ -91,4 +91,4 @@ def command(
             signing = ["--sign-key", sign_key] if sign_key else ["--keyless"] * keyless
             signing += ["--new-signer"] * new_signer
             words = ["variantkit", "promote", f"{name}@{done.release}", target.reference, *signing]
-            show(f"When it is verified: {shlex.join(words)}")
+            show(f"When it is verified: {pasteable(*words)}")

@@ -40,7 +40,7 @@ def command(
 ) -> None:
     """Start an installed engine, or any of its programs.
 
-    This is the same as starting its run.sh, except that --model can download a model first.
+    This is the same as starting its launcher (run.sh, or run.exe), except that --model can download a model first.
     """
     from variantkit.home.home import Home
     from variantkit.manage import run

@@ -27,7 +27,7 @@ from variantkit.oci.image.writing import Base, files_under
 from variantkit.repo.access import SOURCE
 from variantkit.repo.images import ImageDestination
 from variantkit.reporter import Reporter
-from variantkit.system.machine import own_platform
+from variantkit.system.machine import SYSTEM, own_platform
 
 _NEW_START = "2.34"
 """A program that is linked against this glibc or a later one cannot start on an earlier one."""
@@ -38,6 +38,9 @@ def _platform(request: ExportRequest) -> str:
     platform = hosts[0].platform if hosts else own_platform()
     if target_system(platform) is not LINUX:
         raise InputError(f"A container runs Linux, not {platform}.", "Describe a Linux machine with --host FILE.")
+    if SYSTEM.target.launcher != LINUX.launcher:
+        message = f"An image cannot be made on {SYSTEM.target.title}, whose files do not say which are programs."
+        raise InputError(message, "Run this command on Linux, such as in WSL.")
     return platform
 
 

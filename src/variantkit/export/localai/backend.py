@@ -24,6 +24,7 @@ from variantkit.model.policy.toolchain import Floor
 from variantkit.model.recipe.localai import LocalAI
 from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import Part
+from variantkit.model.target import target_system
 from variantkit.oci.image.name import ImageName
 from variantkit.oci.image.writing import Layer, files_under
 from variantkit.oci.layout import Layout
@@ -34,6 +35,7 @@ from variantkit.repo.images import ImageDestination, standard_labels
 from variantkit.reporter import Reporter
 from variantkit.select.host_fit import host_refusal
 from variantkit.system.files import user_path
+from variantkit.system.machine import SYSTEM
 
 
 @dataclass(frozen=True)
@@ -161,7 +163,16 @@ def _to_image(request: ExportRequest, reference: str, project: Project, reporter
     return replace(exported, gallery_entry=entry, notes=(advice,) if advice else ())
 
 
+def _require_scripts(request: ExportRequest) -> None:
+    hosts = request.install.hosts
+    for system in (SYSTEM.target, *(target_system(host.platform) for host in hosts)):
+        if system.launcher != RUN:
+            message = f"A LocalAI backend starts from a {RUN}, so none can be made on or for {system.title}."
+            raise InputError(message, "Use --format dir, or export a backend on the Linux machine that runs LocalAI.")
+
+
 def export_localai(request: ExportRequest, reporter: Reporter) -> Exported:
+    _require_scripts(request)
     directory = request.install.origin.project
     project = Project.load(Path(directory) if directory else None)
     if reference := image_reference(request.out):

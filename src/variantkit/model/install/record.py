@@ -10,6 +10,7 @@ from variantkit.model.policy.toolchain import HOST_TOOLCHAIN
 from variantkit.model.recipe.recipe import RecipeChanges
 from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import PROBE, SELFTEST, FileRecord, Part
+from variantkit.model.target import TargetSystem, target_system
 
 _REQUIREMENTS = ("is_default", "trust", "configured_trust", "lock", "rolled_back", "models")
 
@@ -144,14 +145,21 @@ class InstallPlan(Stored):
         return any(file.path == path for file in self.files)
 
     @property
+    def system(self) -> TargetSystem:
+        return target_system(self.cpu.platform)
+
+    def holds_program(self, name: str) -> bool:
+        return self.holds(f"lib/{self.system.program_file(name)}")
+
+    @property
     def programs(self) -> tuple[str, ...]:
-        return tuple(name for name in self.engine.programs if name != SELFTEST and self.holds(f"lib/{name}"))
+        return tuple(name for name in self.engine.programs if name != SELFTEST and self.holds_program(name))
 
     # What a core can do is read from its files here, so no other code asks which release made it.
 
     @property
     def has_self_test(self) -> bool:
-        return self.holds(f"lib/{SELFTEST}")
+        return self.holds_program(SELFTEST)
 
     @property
     def has_loader(self) -> bool:
@@ -161,7 +169,7 @@ class InstallPlan(Stored):
     @property
     def can_choose_gpu(self) -> bool:
         """Whether its loader can choose among GPU parts at launch, which takes the probe."""
-        return self.holds(f"lib/{PROBE}") and not self.engine.foreign
+        return self.holds_program(PROBE) and not self.engine.foreign
 
     @property
     def gpus(self) -> list[Part]:

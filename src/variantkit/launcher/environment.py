@@ -1,0 +1,54 @@
+"""The variables that a launcher sets, and what else every kind of launcher must know of a plan. Pure."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from variantkit.model.install.record import GpuLaunch, InstallPlan
+from variantkit.model.recipe.localai import WORKER
+from variantkit.model.release.part import SELFTEST
+
+
+@dataclass(frozen=True)
+class Setting:
+    unless: Sequence[str] = ()
+    """If the user has set one of these variables, the launcher sets nothing."""
+    values: Mapping[str, str] = field(default_factory=dict)
+    paths: Mapping[str, str] = field(default_factory=dict)
+    """Relative to the install."""
+    no_devices: Sequence[str] = ()
+    """Variables that list devices, and are to list none."""
+
+
+def _for_gpu(gpu: GpuLaunch) -> Iterator[Setting]:
+    for name, value in sorted(gpu.env.items()):
+        if name in gpu.visible:  # only one of the variables that hide devices may be set
+            names = {"VARIANTKIT_DEVICES": ",".join(gpu.lasting_names)} if gpu.lasting_names else {}
+            yield Setting(gpu.visible, {name: value} | names)
+        else:
+            yield Setting([name], {name: value})
+    yield from (Setting(paths={name: path}) for name, path in sorted(gpu.path_env.items()))
+
+
+def _for_idle_gpu(plan: InstallPlan) -> Iterator[Setting]:
+    """A core that links a GPU module would use the device, though this install is for the CPU."""
+    for launch in filter(None, (core.launch for core in plan.parts_of_kind("core"))):
+        yield from (Setting([name], no_devices=[name]) for name in launch.visible[:1])
+
+
+def environment(plan: InstallPlan) -> Iterator[Setting]:
+    if plan.launch.gpu and not plan.launch.table:
+        yield from _for_gpu(plan.launch.gpu)
+    if not plan.gpus:
+        yield from _for_idle_gpu(plan)
+    for stored in plan.parts:
+        yield from (Setting([name], paths={name: path}) for name, path in sorted((stored.part.path_env or {}).items()))
+
+
+def needs_check_first(plan: InstallPlan) -> bool:
+    """A module that is linked in starts before the loader does, so the loader's checks must also run beforehand."""
+    return plan.has_self_test and any(part.module is None for part in (*plan.levels, *plan.gpus))
+
+
+def launched_programs(plan: InstallPlan) -> list[str]:
+    """Those that get a launcher in bin/."""
+    return list(filter(plan.holds_program, (*plan.engine.programs, SELFTEST, WORKER)))
