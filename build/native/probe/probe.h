@@ -6,20 +6,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "../os/gpu_drivers.h"
 #include "../os/os.h"
-
-// The libraries that GPU drivers install.
-#ifdef _WIN32
-#define CUDA_DRIVER "nvcuda.dll"
-#define DRIVER_BRINGS_HIP true
-#define LEVEL_ZERO_LOADER "ze_loader.dll"
-#define VULKAN_LOADER "vulkan-1.dll"
-#else
-#define CUDA_DRIVER "libcuda.so.1"
-#define DRIVER_BRINGS_HIP false
-#define LEVEL_ZERO_LOADER "libze_loader.so.1"
-#define VULKAN_LOADER "libvulkan.so.1"
-#endif
 
 extern bool answers_in_lines;
 

@@ -158,6 +158,13 @@ class GpuSelector:
         check = self._device_check(runtime)
         return self._from_elsewhere(runtime) if isinstance(check, DeviceCheck) and check.has_useful_device() else None
 
+    def _without_parts(self, runtime: str) -> Refusal | None:
+        """None if a part would be of no use to this host."""
+        check = self._device_check(runtime)
+        if isinstance(check, Refusal):
+            return check
+        return Refusal(Cause.NO_CODE, "there is no part for it") if check.has_useful_device() else None
+
     def _unused_runtimes(self, options: list[GpuOption], parts: list[Part], rejected: list[Rejection]) -> Iterator[str]:
         """Under `auto`, says why a runtime that this host has is not used, if it might have won."""
         if self.request.gpu.runtime != "auto" or self.request.fastest_gpu:
@@ -172,9 +179,9 @@ class GpuSelector:
                 continue
             names = {part.name for part in parts if part.runtime == rules.name}
             own = [rejection for rejection in rejected if rejection.part in names]
-            refusal = closest_reasons(own) if own else Refusal(Cause.NO_CODE, "there is no part for it")
-            sentences = (refusal.reason, self._other_source(rules.name, refusal.cause))
-            yield f"Not using {rules.policy.title}: {'. '.join(filter(None, sentences))}"
+            if refusal := closest_reasons(own) if own else self._without_parts(rules.name):
+                sentences = (refusal.reason, self._other_source(rules.name, refusal.cause))
+                yield f"Not using {rules.policy.title}: {'. '.join(filter(None, sentences))}"
 
 
 def _each_card_once(fits: list[Fit], check: DeviceCheck) -> list[Fit]:

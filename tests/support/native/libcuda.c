@@ -9,7 +9,7 @@ static int capability(int device) { return atoi(cards() + 3 * device); }
 
 int cuInit(unsigned flags) {
     if (strcmp(cards(), "crash") == 0) abort();
-    if (strcmp(cards(), "hang") == 0) pause();
+    while (strcmp(cards(), "hang") == 0) sleep(60);
     return strncmp(cards(), "error", 5) == 0 ? atoi(cards() + 5) : 0;
 }
 int cuDriverGetVersion(int *version) { return *version = 13000, 0; }
@@ -19,7 +19,7 @@ int cuDeviceGetName(char *name, int size, int device) { return snprintf(name, si
 // With STANDIN_MIG, all are slices of one card.
 int cuDeviceGetUuid(char *uuid, int device) { return memset(uuid, getenv("STANDIN_MIG") ? 0xAA : 0x11 * (device + 1), 16), 0; }
 int cuDeviceGetUuid_v2(char *uuid, int device) { return memset(uuid, 0x11 * (device + 1), 16), 0; }
-int cuDeviceTotalMem_v2(size_t *bytes, int device) { return *bytes = 8ul << 30, 0; }
+int cuDeviceTotalMem_v2(size_t *bytes, int device) { return *bytes = 8ull << 30, 0; }
 int cuDeviceGetAttribute(int *value, int which, int device) {
     return *value = which == 75 ? capability(device) / 10 : which == 76 ? capability(device) % 10 : which == 18 && getenv("STANDIN_INTEGRATED"), 0;
 }

@@ -89,7 +89,7 @@ def test_every_command_of_every_case_parses():
     assert {options(fix).get("engine") for fix in commands} == {"llama", "whisper", "qwentts", None}
 
 
-LINUX_WORDS = r"Linux|/dev/|sudo|systemd|dmesg|ulimit|\bLD_|libgomp|Mesa|nvidia_uvm|iommu|--gpus|cgroup"
+LINUX_WORDS = r"Linux|/dev/|sudo|systemd|dmesg|ulimit|\bLD_|libgomp|Mesa|nvidia_uvm|iommu|--gpus|cgroup|HSA_"
 ON_LINUX_ALONE = {"stub-driver", "amx-refused", "radv-heap-corruption", "static-tls"}
 NEVER_ON_MACOS = {"driver-mismatch", "driver-not-started", "gpu-gone", "no-gpu-device", "gpu-access", "no-sycl-device"}
 NEVER_ON_MACOS |= {"container-runtime"}
