@@ -12,6 +12,7 @@ from variantkit.runtimes.rules import RUNTIME_DRIVER, Measured, Question, Runtim
 
 PTX, ALL = "ptx", "all"
 """The two targets that are not one architecture."""
+_TOOLKIT_LIBRARY = re.compile(r"(?:libcudart\S*\.so\.|cudart64_|cublas64_)([1-9][0-9]?)")
 
 
 def architecture(code: str) -> int:
@@ -76,7 +77,7 @@ class CudaRules(RuntimeRules):
 
     def required(self, measured: Measured) -> dict[str, object]:
         """The toolkit is exact where there is PTX; otherwise its major version is all that a driver must match."""
-        runtimes = filter(None, (re.fullmatch(r"libcudart\S*\.so\.([0-9]+)\S*", name) for name in measured.libraries))
+        runtimes = filter(None, (_TOOLKIT_LIBRARY.match(name) for name in measured.libraries))
         toolkits = [*(f"{found[1]}.0" for found in runtimes), *map(self._toolkit_of_ptx, measured.code_versions)]
         return {"cuda": _sorted(measured.code), "cuda_toolkit": newest(toolkits)}
 
