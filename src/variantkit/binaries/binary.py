@@ -114,7 +114,7 @@ class Binary:
         first, _, rest = entry.partition("/")
         return f"./{rest}" if first in self.system.origin_tokens else None
 
-    @property
+    @cached_property
     def holds_ggml(self) -> bool:
         return stem(self.name).startswith(REGISTRY) or any(name.startswith("ggml_") for name in self.exports)
 

@@ -40,11 +40,11 @@ def _read_links(binary: Binary, image: Image, exports: list[Export]) -> None:
     for library, symbols in image.imports().items():
         binary.imports_by_library.setdefault(_file_name(library), set()).update(symbols)
         binary.imports |= symbols
+    binary.exports = {each.name for each in exports if each.name} | {f"#{each.ordinal}" for each in exports}
     for export in exports:
-        names = (f"#{export.ordinal}", *([export.name] if export.name else []))
-        binary.exports.update(names)
         if export.forward:
             library, _, symbol = export.forward.rpartition(".")
+            names = filter(None, (export.name, f"#{export.ordinal}"))
             binary.forwards |= dict.fromkeys(names, (_file_name(library), symbol))
     binary.needed = list(dict.fromkeys([*binary.imports_by_library, *(name for name, _ in binary.forwards.values())]))
     binary.delay_loaded = list(map(_file_name, image.delay_loaded()))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 from mmap import mmap
+from typing import NamedTuple
 
 import pefile
 
@@ -46,8 +47,7 @@ class Section:
     is_writable: bool
 
 
-@dataclass(frozen=True)
-class Export:
+class Export(NamedTuple):
     ordinal: int
     address: int
     name: str | None
@@ -83,15 +83,18 @@ class Image:
             )
             for each in headers.sections
         ]
+        # Tables are seldom among the code.
+        by_use = sorted(self.sections, key=lambda each: each.is_code)
+        self._spans = [(each.address, each.address + each.size, each.offset - each.address) for each in by_use]
         ends = (each.PointerToRawData + each.SizeOfRawData for each in headers.sections)
         if len(self.sections) != file_header.NumberOfSections or max(ends, default=0) > len(content):
             raise CorruptError("the file is cut short")
 
     def _span(self, address: int) -> tuple[int, int]:
         """Where in the file an address lies, and where its section ends."""
-        for section in self.sections:
-            if 0 <= address - section.address < section.size:
-                return section.offset + address - section.address, section.offset + section.size
+        for start, end, shift in self._spans:
+            if start <= address < end:
+                return address + shift, end + shift
         raise CorruptError("a table lies outside every section")
 
     def read(self, address: int, size: int) -> bytes:
@@ -110,7 +113,7 @@ class Image:
 
     def _text(self, address: int) -> str:
         start, end = self._span(address)
-        if (stop := self.content.find(b"\0", start, min(end, start + _MAX_NAME_BYTES))) < 0:
+        if not 0 <= (stop := self.content.find(b"\0", start, end)) <= start + _MAX_NAME_BYTES:
             raise CorruptError("a name has no end")
         return self.content[start:stop].decode(errors="replace")
 

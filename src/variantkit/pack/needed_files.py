@@ -77,7 +77,9 @@ class _Chooser:
         self._needed = NeededFiles()
         self._tree = Tree()
         own = package.tree.only(platform)
-        has_old_runtime = any(msvc_runtime.old_copies(own.binaries, own.find, variants.audit))
+        old = {each.library.soname for each in msvc_runtime.old_copies(own.binaries, own.find, variants.audit)}
+        # The host cannot replace a copy that a wheel has renamed.
+        has_old_runtime = not old.isdisjoint(variants.audit.msvc_libraries)
         for binary in own.binaries:
             if self._belongs_to_host(binary):
                 self._needed.left_out[binary] = "hosts have their own"
