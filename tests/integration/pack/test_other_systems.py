@@ -1,4 +1,4 @@
-"""`pack` on builds for Windows and macOS, in the shapes of upstream's archives, and the layer that an install adds."""
+"""`pack` on builds for Windows, macOS and SYCL, in the shapes of upstream's archives, and the layer that an install adds."""
 
 import shutil
 import zipfile
@@ -50,7 +50,7 @@ def ggml_calls(loader):
 def loader(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     with zipfile.ZipFile(windows_wheel(folder)) as wheel:
-        wheel.extractall(folder)  # noqa: S202 - our own
+        wheel.extractall(folder)
     return PrebuiltLoader.in_folder(folder / "variantkit/bin/packed")
 
 
@@ -202,6 +202,27 @@ def test_a_build_for_macos_that_links_its_backends_in(tmp_path):
     assert (parts.keys(), result.left_out) == ({"core", "apple_m1", "metal"}, {})
     assert set(parts["core"].uses) == {parts["apple_m1"].key, parts["metal"].key}
     assert (parts["metal"].module, parts["core"].requires.macos) == (None, "14.0")
+    assert own.obstacle(read_files(files_under(folder)).binaries) is None
+
+
+def test_a_sycl_build_that_links_its_backends_in_and_leaves_oneapi_to_the_host(tmp_path):
+    folder, own = tmp_path / "build", PrebuiltLoader.of_wheel()
+
+    def library(path, source, *linked):
+        return compile_c(path, source, "-shared", "-fPIC", f"-Wl,--no-as-needed,-soname,{path.name}", *linked)
+
+    base = library(folder / "libggml-base.so.0", defining(set(ggml_calls(own)) - DLL_EXPORTS))
+    section = '__attribute__((section("__CLANG_OFFLOAD_BUNDLE__sycl-spir64")))'
+    kernels = f"{section} const unsigned kernels[] = {{0x07230203, 0x00010500}};"
+    sycl = library(folder / "libggml-sycl.so.0", kernels, base, library(tmp_path / "libsycl.so.8", "int sycl;"))
+    library(
+        folder / "libggml.so.0", defining(DLL_EXPORTS), sycl, library(folder / "libggml-cpu.so.0", "int cpu;", base)
+    )
+
+    parts = parts_of(packed(tmp_path, folder, host_libraries=("libsycl.so*",)))
+
+    assert (parts.keys(), parts["sycl"].module) == ({"core", "x64", "sycl"}, None)
+    assert set(parts["core"].uses) == {parts["x64"].key, parts["sycl"].key}
     assert own.obstacle(read_files(files_under(folder)).binaries) is None
 
 
