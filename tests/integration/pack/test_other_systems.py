@@ -1,4 +1,4 @@
-"""`pack` on builds for Windows, macOS and SYCL, in the shapes of upstream's archives, and the layer that an install adds."""
+"""`pack` on builds in the shapes of upstream's archives for Windows, macOS and SYCL, and what an install adds."""
 
 import shutil
 import zipfile
