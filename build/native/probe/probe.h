@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "../os/gpu_drivers.h"
 #include "../os/os.h"
 
 extern bool answers_in_lines;
@@ -29,6 +30,9 @@ void print_string(const char *text);
 
 // Opens the first library that exists. If none opens, it gives the probe's answer and returns NULL.
 void *open_driver(const char *const *names);
+
+// Answers for ROCm where the driver brings HIP. Elsewhere HIP comes with the engine, and the kernel lists the GPUs.
+void probe_hip(void);
 
 // Declares a pointer to a driver function, or ends the probe if the driver lacks it.
 #define IMPORT(library, result, name, parameters)                                    \

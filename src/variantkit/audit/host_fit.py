@@ -15,7 +15,8 @@ from variantkit.model.policy.variants import Variants
 from variantkit.model.release.part import Requirements
 from variantkit.select import host_refusal
 
-_VERSIONED = ("glibc", "libstdcxx", "macos")
+_VERSIONED = ("glibc", "libstdcxx", "macos", "msvc_runtime")
+_ILLEGAL_INSTRUCTION = {"PE": "error 0xC000001D"}
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,15 @@ class HostFit:
         for name in _VERSIONED:
             yield from self._version_faults(name, {each: getattr(required[each], name) for each in binaries})
         for binary in binaries:
-            yield from self.linker.version_faults(binary)
+            yield from self.linker.mismatches(binary)
+            yield from self.linker.missing_runtimes(binary)
 
     def _cpu_fault(self, binary: Binary, required: Requirements) -> Iterator[Fault]:
         if refusal := host_refusal(Requirements(cpu_flags=required.cpu_flags), self.host, binary.path):
             uses = needs.counted_uses(binary, self.variants).values()
             fatal = next(use for use in uses if use.flag not in self.host.cpu.flags)
-            text = f"{refusal.reason}: it dies of SIGILL at `{fatal.instruction}` in {fatal.function}"
+            crash = _ILLEGAL_INSTRUCTION.get(binary.system.binary_format, "SIGILL")
+            text = f"{refusal.reason}: it dies of {crash} at `{fatal.instruction}` in {fatal.function}"
             yield Fault(text, binary.path, "cpu")
 
     def _version_faults(self, name: str, versions: dict[Binary, str | None]) -> Iterator[Fault]:

@@ -15,7 +15,7 @@ from variantkit.home.home import Home
 from variantkit.host.detect import detect
 from variantkit.install.built_parts import cache_builders
 from variantkit.install.prove import failure_in, prove
-from variantkit.install.source_plan import SourcePlanner
+from variantkit.install.source_plan import SourcePlan, SourcePlanner
 from variantkit.install.yanks import YankFinder
 from variantkit.manage.repair import damaged_paths
 from variantkit.model.host import Device, Host
@@ -23,9 +23,12 @@ from variantkit.model.install.preferences import GpuChoice, Preferences
 from variantkit.model.policy.toolchain import AUTO_TOOLCHAIN
 from variantkit.model.policy.variants import Variants
 from variantkit.model.verdict import Cause, Refusal
+from variantkit.plan import Planner
 from variantkit.repo.access import SOURCE, default_reference
 from variantkit.reporter import SILENT, Reporter
 from variantkit.select import GpuSelector, closest_reasons
+from variantkit.select.host_fit import GET_MSVC_RUNTIME
+from variantkit.sources.sources import Sources
 
 _VIRTUAL_CPU = re.compile(r"(?i)qemu|kvm|virtual")
 _ENGINE = "llama"
@@ -39,9 +42,16 @@ def cpu_description() -> str:
     return f"{info.get('brand_raw', 'unknown CPU')}, {info.get('count', '?')} threads"
 
 
+def _system(host: Host) -> Check:
+    lacks_runtime = host.msvc_runtime and not host.has_msvc_runtime
+    fix = f"Builds --from upstream need that runtime. {GET_MSVC_RUNTIME}." if lacks_runtime else ""
+    return Check("System", ok=True, detail=host.description, fix=fix)
+
+
 def _cpu(host: Host, variants: Variants, description: str) -> Check:
     detail = f"{description}; best level {variants.fitting_levels(host.platform, host.cpu.flags)[-1]}"
-    if host.arch == "x86_64" and "avx2" not in host.cpu.flags and _VIRTUAL_CPU.search(host.cpu.model):
+    is_virtual = _VIRTUAL_CPU.search(host.cpu.model) and not host.emulated
+    if host.arch == "x86_64" and "avx2" not in host.cpu.flags and is_virtual:
         fix = (
             "This VM hides its CPU's features, which makes engines up to ten times slower. Set its CPU type to 'host'."
         )
@@ -49,32 +59,41 @@ def _cpu(host: Host, variants: Variants, description: str) -> Check:
     return Check("CPU", ok=True, detail=detail)
 
 
-def _device(device: Device, host: Host, runtime: str, planner: SourcePlanner, *, builds_here: bool) -> Check:
+def _plan(host: Host, runtime: str, project: Project, *, builds_here: bool) -> SourcePlan:
+    """The parts that could serve the host. Only a machine that builds for itself has its toolchains looked at."""
+    choice = GpuChoice(runtime=runtime)
+    if builds_here:
+        builders = cache_builders(project, _ENGINE, AUTO_TOOLCHAIN, host.platform, SILENT)
+        return SourcePlanner(builders, [host], Preferences(gpu=choice)).gpu_parts()
+    planner = Planner.for_any_machine(Sources(project, _ENGINE).inputs, project.variants, host.platform)
+    return SourcePlan(planner.candidates([host], choice))
+
+
+def _device(device: Device, host: Host, runtime: str, project: Project, *, builds_here: bool) -> Check:
     """What the selector says of a host that has this device alone."""
     found = host.runtime(runtime)
     alone = host.model_copy(update={runtime: found and found.model_copy(update={"devices": (device,)})})
-    planner = replace(planner, hosts=[alone], request=Preferences(gpu=GpuChoice(runtime=runtime)))
-    plan = planner.gpu_parts() if builds_here else planner.for_any_machine()
-    candidates, variants = [each.part for each in plan.parts], planner.builders[0].variants
+    plan = _plan(alone, runtime, project, builds_here=builds_here)
+    candidates, variants = [each.part for each in plan.parts], project.variants
     selector = GpuSelector(_ENGINE, alone, candidates, variants, Preferences(), plan.unavailable)
     modules = [part for part in candidates if (part.kind, part.runtime) == ("gpu", runtime)]
     options, rejected = selector.rank_gpus(modules)
     subject = f"{variants.runtimes[runtime].title} {device.index}"
     if options:
         return Check(subject, ok=True, detail=f"{device.name} ({device.kind}) is usable with {options[0].part.name}")
+    if not modules and host.os in variants.runtimes[runtime].systems:
+        detail = f"{device.name} ({device.kind}) can be used only by upstream's builds"
+        return Check(
+            subject, ok=True, detail=detail, fix=f"variantkit select {_ENGINE} --from upstream --gpu {runtime}"
+        )
     refusal = closest_reasons(rejected) if rejected else Refusal(Cause.NO_CODE, f"no part serves {device.name}")
     return Check(subject, ok=device.kind == "software" or refusal.cause == Cause.TOO_SLOW, detail=refusal.reason)
 
 
 def host_checks(host: Host, project: Project, description: str, *, builds_here: bool) -> Iterator[Check]:
     variants = project.variants
-    libraries = [f"{host.libc.family} {host.libc.version or ''}".strip()] if host.libc else []
-    libraries += [f"libstdc++ {host.libstdcxx}"] if host.libstdcxx else []
-    yield Check("System", ok=True, detail=", ".join([f"{host.platform} {host.os_version or ''}".strip(), *libraries]))
+    yield _system(host)
     yield _cpu(host, variants, description)
-    planner = SourcePlanner(
-        cache_builders(project, _ENGINE, AUTO_TOOLCHAIN, host.platform, SILENT), [host], Preferences()
-    )
     for name, runtime in variants.runtimes.items():
         found = host.runtime(name)
         if found and found.error:
@@ -82,8 +101,8 @@ def host_checks(host: Host, project: Project, description: str, *, builds_here: 
                 runtime.title, ok=False, detail=f"could not tell: {found.error}", fix=f"{runtime.driver_advice(host)}."
             )
         elif found and found.devices:
-            yield from (_device(device, host, name, planner, builds_here=builds_here) for device in found.numbered())
-        elif host.platform in runtime.targets:
+            yield from (_device(device, host, name, project, builds_here=builds_here) for device in found.numbered())
+        elif runtime.is_known_on(host):
             hiding = ", ".join(found.env) if found else ""
             fix = f"Check {hiding}." if hiding else f"If there is such a GPU: {runtime.driver_advice(host)}."
             yield Check(runtime.title, ok=True, detail="no device", fix=fix)

@@ -56,11 +56,10 @@ class Cleared:
         busy = []
         for lock in (path for path in entries(folder) if re.fullmatch(rf"{own_names}\.lock", path.name)):
             try:
-                with locked(lock, wait=False):
+                with locked(lock, wait=False, delete=True):
                     for suffix in ("", UNFINISHED):
                         with suppress(FileNotFoundError):
                             self.bytes += delete_tree(lock.with_suffix(suffix))
-                    lock.unlink()
             except BusyError:
                 busy += [lock, lock.with_suffix("")]
         if not busy:

@@ -1,12 +1,25 @@
 """The host profile: all that the selector knows about a machine."""
 
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from variantkit.model.base import Capability, Flag, Format, Gfx, Lowercase, PlatformWord, StrictModel, Variable, Version
+from variantkit.model.base import (
+    Capability,
+    Flag,
+    Format,
+    Gfx,
+    Lowercase,
+    PlatformWord,
+    StrictModel,
+    Variable,
+    Version,
+    version_key,
+)
 from variantkit.model.spelling import names_wsl
+from variantkit.model.target import PLATFORMS
 
+SystemName = Literal["linux", "darwin", "windows"]
 Text = Annotated[str, StringConstraints(max_length=4096, pattern=r"^[^\x00]*$")]
 
 
@@ -80,11 +93,14 @@ _OTHER_SPELLINGS = {"hip": "rocm"}
 
 class Host(StrictModel):
     format: Format = 1
-    os: Annotated[Literal["linux", "darwin", "windows"], PlatformWord]
+    os: Annotated[SystemName, PlatformWord]
     arch: Annotated[Literal["x86_64", "aarch64"], PlatformWord]
     os_version: Version | None = None
     rosetta: bool | None = Field(
         default=None, description="Python ran under Rosetta; the profile describes the real CPU."
+    )
+    emulated: bool | None = Field(
+        default=None, description="Windows on an Arm CPU. The profile describes the x86-64 CPU that it emulates."
     )
     wsl: bool | None = Field(default=None, description="Linux under WSL2, where GPUs are reached through Windows.")
     libc: Libc | None = None
@@ -110,6 +126,15 @@ class Host(StrictModel):
             raise ValueError("one key is listed twice, under two spellings")
         return respelled
 
+    @model_validator(mode="after")
+    def _check_platform(self) -> Self:
+        if self.platform not in PLATFORMS:
+            raise ValueError(
+                f"there are no parts for {self.platform}. Windows on Arm runs the x86-64 ones, "
+                "so run `variantkit detect` there with an x86-64 Python"
+            )
+        return self
+
     @property
     def platform(self) -> str:
         return f"{self.os}/{self.arch}"
@@ -118,6 +143,21 @@ class Host(StrictModel):
     def is_wsl(self) -> bool:
         """A profile written by hand may have the kernel's whole release instead."""
         return bool(self.wsl) or names_wsl(self.os_version or "")
+
+    @property
+    def has_msvc_runtime(self) -> bool:
+        return bool(version_key(self.msvc_runtime or ""))
+
+    @property
+    def description(self) -> str:
+        """The system and its C and C++ libraries, in one line."""
+        listed = [f"{self.platform} {self.os_version or ''}".strip()]
+        listed += ["emulated on Arm"] if self.emulated else []
+        listed += [f"{self.libc.family} {self.libc.version or ''}".strip()] if self.libc else []
+        listed += [f"libstdc++ {self.libstdcxx}"] if self.libstdcxx else []
+        if self.msvc_runtime:
+            listed += [f"Visual C++ runtime {self.msvc_runtime}" if self.has_msvc_runtime else "no Visual C++ runtime"]
+        return ", ".join(listed)
 
     def runtime(self, name: str) -> HostRuntime[Device] | None:
         found = getattr(self, name, None)
