@@ -64,8 +64,11 @@ class Resolved:
         if preferences.cpu:
             level = self.variants.level_named(self.hosts[0].platform, preferences.cpu)
             preferences = preferences.model_copy(update={"cpu": level})
+        archives = self.releases.archives if self.releases else ()
+        runtimes = (each.gpu for each in archives if each.platform == self.hosts[0].platform)
+        elsewhere = dict.fromkeys(filter(None, runtimes), f"--from {UPSTREAM}")
         return [
-            Selector(request.engine, host, source.candidates, self.variants, preferences, source.unavailable)
+            Selector(request.engine, host, source.candidates, self.variants, preferences, source.unavailable, elsewhere)
             for host in self.hosts
         ]
 

@@ -65,7 +65,8 @@ class ArchivePacker:
         return self.packer.reporter
 
     def _packages(self, download: Download) -> tuple[str, ...]:
-        return tuple(self.missing.get(download.platform, ())) if download.has_core else ()
+        """Only the core carries them, but a GPU module is measured beside them too."""
+        return tuple(self.missing.get(download.platform, ()))
 
     def _key(self, download: Download, packages: Sequence[str]) -> str:
         digests, table = [asset.sha256 for asset in download.assets], self.found.table
@@ -98,7 +99,7 @@ class ArchivePacker:
             part = plan.part(planned, key)
             changes: dict[str, object] = {"family": part.family and self.found.family}
             if vendor and part.runtime:
-                launch = self.variants.runtimes[part.runtime].launch(has_vendor_libraries=True)
+                launch = self.variants.runtimes[part.runtime].on(part.platform).launch(has_vendor_libraries=True)
                 changes |= {"uses": (*part.uses, vendor.key), "launch": launch}
             parts[planned.name] = part.model_copy(update=changes)
         if plan.platform != download.platform:

@@ -4,9 +4,9 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
-from support import releases, upstream
+from support import engines, releases, upstream
 from support.hosts import cuda, host, host_file, rocm
-from support.tools import compile_c, run, vk, vk_json
+from support.tools import compile_c, emulated, run, vk, vk_json
 from support.upstream import LLAMA
 
 from variantkit import api
@@ -97,6 +97,20 @@ def test_rocms_libraries_are_named_before_any_download(github, monkeypatch):
     with pytest.raises(NothingFitsError, match=r"comes without libhipblas\.so, .* Install ROCm"):
         api.select("llama", gpu="rocm", source="upstream")
     assert not github.downloads
+
+
+def test_an_archive_that_links_its_backend_is_installed_whole(github, assets, home, tmp_path):
+    """As upstream's for macOS: libggml registers a backend that it links, and there are no modules to choose among."""
+    tree, ggml = tmp_path / "tree", engines.source_tree("whisper") / "ggml"
+    shutil.copytree(assets.core, tree, symlinks=True, ignore=shutil.ignore_patterns("libggml.*", "libggml-cpu-*"))
+    shutil.copy(assets.core / "libggml-cpu-haswell.so", tree / "libggml-cpu.so")
+    sources = [ggml / "src/ggml-backend-reg.cpp", ggml / "src/ggml-backend-dl.cpp", f"-I{ggml / 'include'}"]
+    links = [*LINKED, f"-L{tree}", "-lggml-base", "-lggml-cpu", "-Wl,-soname,libggml.so.0"]
+    run("c++", "-std=c++17", "-DGGML_USE_CPU", "-shared", "-fPIC", *sources, *links, "-o", tree / "libggml.so.0")
+    github.publish(LLAMA, "b9222", {CPU: upstream.archived(tmp_path / CPU, tree)})
+
+    assert "link haswell, so it is installed whole. The self-test passed" in " ".join(vk(*INSTALL).stdout.split())
+    assert "avx" in run(home / "engines/llama/run.sh", "--help", env=emulated("Denverton"), status=69).stderr
 
 
 def test_an_export_takes_every_archive_of_a_named_runtime(card, tmp_path):

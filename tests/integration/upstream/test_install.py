@@ -6,8 +6,10 @@ import shutil
 import tomllib
 
 import pytest
+import requests
 from support import engines, upstream
 from support.hosts import SSE42, host_file
+from support.servers import FOREIGN, serving
 from support.tools import compile_c, emulated, in_mount, run, snapshot, vk, vk_json
 from support.upstream import WHISPER, WHISPER_ARCHIVE
 
@@ -162,3 +164,19 @@ def test_what_is_made_for_other_machines_carries_libgomp(github, archive, tmp_pa
     (copied,) = vk_json("mirror", "upstream", mirrored, "--engine", "whisper", "--host", atom)
     assert sorted(copied["parts"]) == ["core", "x64"]
     assert github.downloads == [WHISPER_ARCHIVE]
+
+
+@pytest.mark.builds
+def test_llama_answers_and_its_server_keeps_to_local_origins(github, home, tmp_path):
+    archive = upstream.archived(tmp_path / upstream.LLAMA_ARCHIVE, upstream.release_build("llama"))
+    github.publish(upstream.LLAMA, "b9222", {archive.name: archive})
+
+    model = engines.model("llama")
+    installed = vk_json("install", "llama", "--from", "upstream", "--model", model, env={"PATH": "/nowhere"})
+    assert {"llama", "llama-cli"} < set(installed["programs"])
+
+    with serving(home / "engines/llama/run.sh", "-m", model, "-c", "256") as address:
+        asked = {"prompt": "The capital of France is", "n_predict": 4, "temperature": 0}
+        answer = requests.post(f"{address}/completion", json=asked, headers=FOREIGN, timeout=120)
+    assert "Paris" in answer.json()["content"]
+    assert not answer.headers.get("Access-Control-Allow-Origin")
