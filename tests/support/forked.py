@@ -17,14 +17,20 @@ _NOT_PRELOADED = ("variantkit.__main__", "variantkit.bridge", "variantkit.weight
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ")
 _STREAMS = ("stdin", "stdout", "stderr")
 
-_server = multiprocessing.get_context("forkserver")
-_modules = (module.name for module in pkgutil.walk_packages(variantkit.__path__, "variantkit."))
-_server.set_forkserver_preload(["pytest", __name__, *(m for m in _modules if not m.startswith(_NOT_PRELOADED))])
+_HAS_FORK = "forkserver" in multiprocessing.get_all_start_methods()
+
+if _HAS_FORK:
+    _server = multiprocessing.get_context("forkserver")
+    _modules = (module.name for module in pkgutil.walk_packages(variantkit.__path__, "variantkit."))
+    _server.set_forkserver_preload(["pytest", __name__, *(m for m in _modules if not m.startswith(_NOT_PRELOADED))])
 
 
 def can_fork(options):
     changed = options.get("env") or {}
-    return options.keys() <= {"env", "cwd", "input"} and not any(name.startswith(_READ_AT_START) for name in changed)
+    is_usual = options.keys() <= {"env", "cwd", "input"} and not any(
+        name.startswith(_READ_AT_START) for name in changed
+    )
+    return _HAS_FORK and is_usual
 
 
 def _command(arguments, env, cwd, folder):

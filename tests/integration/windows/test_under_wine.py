@@ -1,0 +1,100 @@
+"""Installs the Windows wheel with pip under Wine, and runs the unit tests and on_windows/ with it."""
+
+import re
+import shutil
+
+import pytest
+from support import wine as wine_support
+from support.engines import JFK
+from support.tools import REPOSITORY, run, vk, vk_json
+from support.windows_wheel import windows_wheel
+
+pytestmark = pytest.mark.long
+HOST = REPOSITORY / "tests/cases/hosts/windows-ivy-bridge.json"
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("w")
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module")
+def wine(scratch):
+    with wine_support.running_wine(scratch) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def files(scratch):
+    return wine_support.write_test_files(scratch / "files")
+
+
+@pytest.fixture(scope="module")
+def python(wine, scratch):
+    """That of a new virtual environment, after the first of a user's three commands."""
+    wheels = shutil.copytree(wine_support.dependency_wheels(), scratch / "wheels")
+    wine.run(wine.python, "-m", "venv", "--without-pip", scratch / "venv")
+    python = scratch / "venv/Scripts/python.exe"
+    pip = [wine.python, "-m", "pip", "--isolated", "--python", python, "install", "--no-compile", "--no-index"]
+    wine.run(*pip, "--find-links", wheels, windows_wheel(scratch / "dist"), *wine_support.TEST_PACKAGES)
+    return python
+
+
+@pytest.fixture(scope="module")
+def checkout(scratch):
+    """A copy that Wine can see. Its src/ is there to be read, and is not imported."""
+    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=REPOSITORY).stdout
+    for name in (name for name in listed.split("\0") if (REPOSITORY / name).is_file()):
+        (scratch / "checkout" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(REPOSITORY / name, scratch / "checkout" / name)
+    return scratch / "checkout"
+
+
+@pytest.fixture
+def pytest_under_wine(wine, python, checkout, tmp_path):
+    def passing(path, **env):
+        env["VARIANTKIT_TEST_WITHOUT_SHARED"] = "1"
+        command = [python, "-m", "pytest", "-q", "--tb=short", "--basetemp", wine.scratch / "t", path]
+        done = wine.run(*command, cwd=checkout, env=env, status=None)
+        (tmp_path / "output").write_text(done.text)
+        assert done.returncode == 0, done.text[-20_000:]
+        return {outcome: int(count) for count, outcome in re.findall(r"(\d+) (\w+)", done.stdout.splitlines()[-1])}
+
+    return passing
+
+
+def test_the_unit_tests_pass(pytest_under_wine):
+    counts = pytest_under_wine("tests/unit")
+    assert counts["passed"] > 20 * counts["skipped"]
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in REPOSITORY.glob("tests/*/windows/on_windows/test_*.py")))
+def test_on_windows(pytest_under_wine, files, name):
+    counts = pytest_under_wine(f"tests/integration/windows/on_windows/{name}", VARIANTKIT_TEST_WINDOWS_FILES=files)
+    assert "skipped" not in counts
+
+
+def test_linux_exports_a_folder_that_runs_on_windows(wine, files, tmp_path):
+    out = tmp_path / "Ünï 日本"
+    exported = vk_json(
+        "export", "whisper", "--format", "dir", "--out", out, "--from", f"oci:{files}/layout", "--host", HOST
+    )
+    assert exported["launcher"] == str(out / "run.exe")
+    assert not [path for path in out.rglob("*") if path.is_symlink() or path.name == "run.sh"]
+    done = wine.run(out / "run.exe", "-m", files / "model.bin", "-f", files / "speech.wav", "-t", "2", "-bs", "1")
+    assert JFK in done.stdout
+    assert "variantkit:" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        (["install", "whisper"], "export --format dir"),
+        (["export", "whisper", "--format", "localai", "--out", "backend"], "on or for Windows"),
+        (["export", "whisper", "--format", "image", "--out", "oci:image", "--base", "oci:base"], "runs Linux"),
+    ],
+)
+def test_what_cannot_run_on_windows_is_refused(files, tmp_path, command, said):
+    assert said in vk(*command, "--from", f"oci:{files}/layout", "--host", HOST, cwd=tmp_path, status=2).stderr
