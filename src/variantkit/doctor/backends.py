@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from shlex import quote
 
 from variantkit.audit.report import AuditReport, audit
 from variantkit.audit.tree import NoBinariesError
@@ -21,6 +20,7 @@ from variantkit.model.install.preferences import GpuChoice
 from variantkit.model.policy.variants import Variants
 from variantkit.model.target import target_system
 from variantkit.reporter import Reporter
+from variantkit.system.machine import pasteable
 
 _UNCERTAIN_SHOWN = 3
 # In a folder's name these more often mean the CPU, as in amd64.
@@ -75,7 +75,7 @@ class _Auditor:
             detail = f"cannot tell whether this CPU runs {report.unjudged[0]['file']}, as {x86.NO_FULL_DECODER}"
             return Check(name, ok=True, detail=detail, fix=x86.FULL_DECODER_HINT)
         if not report.fits:
-            fix = self._fix(path, report, f"For the rest: variantkit audit {quote(str(path))} --host HOST.json")
+            fix = self._fix(path, report, f"For the rest: variantkit audit {pasteable(path)} --host HOST.json")
             return Check(name, ok=False, detail=report.problems[0], fix=fix)
         uncertain = ", ".join(each["file"] for each in report.uncertain[:_UNCERTAIN_SHOWN])
         remarks = [f"cannot tell for {uncertain}"] if uncertain else []

@@ -20,7 +20,7 @@ from variantkit.runtimes import RUNTIMES, detector_for
 from variantkit.runtimes.detection import DevicePolicy, Findings, Machine
 from variantkit.system.machine import kernel_release, own_platform
 from variantkit.system.processes import run
-from variantkit.system.windows_machine import describe_machine
+from variantkit.system.windows_cpu import describe_cpu
 
 Fields = Mapping[str, Any]
 """The contents of variants.toml, as plain values."""
@@ -98,14 +98,14 @@ def _darwin(native: dict[str, Any], variants: Fields) -> dict[str, Any]:
 
 
 def _windows(native: dict[str, Any], _variants: Fields) -> dict[str, Any]:
-    machine = describe_machine()
+    real_cpu = describe_cpu()
     return {
         "os": "windows",
         "arch": architecture_of(own_platform()),
-        "os_version": machine.version,
-        "emulated": machine.is_arm or None,
+        "os_version": kernel_release(),
+        "emulated": real_cpu.is_arm or None,
         "msvc_runtime": native.get("msvc_runtime"),
-        "cpu": cpu.CpuFacts(model=machine.cpu_model, flags=native["flags"]),
+        "cpu": cpu.CpuFacts(model=real_cpu.model, flags=native["flags"]),
     }
 
 

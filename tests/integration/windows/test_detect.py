@@ -70,7 +70,12 @@ def built(tmp_path_factory):
         flags += ["-shared", f"-I{folder / 'include'}", "-Wl,--export-all-symbols"]
         compile_c(folder / f"drivers/{name}.dll", (NATIVE / source).read_text(), *flags, compiler=compiler)
     loader = compile_c(folder / "load.o", LOADS_STAND_INS, "-c", compiler=compiler)
-    settings = {"SYSTEM_NAME": "Windows", "SYSTEM_PROCESSOR": "x86_64", "C_COMPILER": compiler, "EXE_LINKER_FLAGS": loader}
+    settings = {
+        "SYSTEM_NAME": "Windows",
+        "SYSTEM_PROCESSOR": "x86_64",
+        "C_COMPILER": compiler,
+        "EXE_LINKER_FLAGS": loader,
+    }
     options = [f"-DCMAKE_{name}={value}" for name, value in settings.items()]
     run("cmake", "-G", "Ninja", "-S", REPOSITORY / "build/native/probe", "-B", folder, *options)
     run("cmake", "--build", folder, "--target", "variantkit-probe")

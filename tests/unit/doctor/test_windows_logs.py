@@ -42,7 +42,8 @@ def test_a_sample_has_the_same_cause_and_fix_however_it_is_saved(sample):
 
 
 @pytest.mark.parametrize(
-    ("name", "encoding"), [("Zoë", "cp1252"), ("Jürgen", "cp437"), ("Иван", "cp866"), ("王伟", "gbk"), ("佐藤", "cp932")]
+    ("name", "encoding"),
+    [("Zoë", "cp1252"), ("Jürgen", "cp437"), ("Иван", "cp866"), ("王伟", "gbk"), ("佐藤", "cp932")],
 )
 def test_a_path_in_a_code_page_is_seen_to_be_outside_ascii(name, encoding):
     (finding,) = findings(f"whisper_init_from_file: failed to open 'C:\\Users\\{name}\\base.bin'\n", encoding)
@@ -50,7 +51,8 @@ def test_a_path_in_a_code_page_is_seen_to_be_outside_ascii(name, encoding):
 
 
 def test_other_text_in_a_code_page_is_not_taken_for_garbage():
-    assert findings(f"C:\\llama> llama-cli\n{'─' * 60}\n> hi\nПривет! Чем я могу помочь сегодня?\n", "cp866") == []
+    answer = "Привет! Чем я могу помочь сегодня?"
+    assert findings(f"C:\\llama> llama-cli\n{'─' * 60}\n> hi\n{answer}\n", "cp866") == []
 
 
 @pytest.mark.parametrize("indent", range(0, 60, 7))

@@ -21,7 +21,10 @@ PYWHISPERCPP_1_5_1_ON_WINDOWS = ("haswell", ["avx", "avx2", "bmi2", "f16c", "fma
 def packed(machine, level, flags, core_flags):
     shared = {"platform": machine.platform, "family": "f" * 32}
     cpu = Part(name=level, kind="cpu", key="1" * 32, requires={"cpu_flags": flags}, **shared)
-    return [Part(name="core", kind="core", key="0" * 32, uses=[cpu.key], requires={"cpu_flags": core_flags}, **shared), cpu]
+    return [
+        Part(name="core", kind="core", key="0" * 32, uses=[cpu.key], requires={"cpu_flags": core_flags}, **shared),
+        cpu,
+    ]
 
 
 def warnings(machine, parts, **request):

@@ -15,6 +15,7 @@ from variantkit.doctor.crashes.timeline import Timeline
 from variantkit.doctor.other_tools import BESIDE_OLLAMA, export_command, localai_names, no_replacement
 from variantkit.model.host import Host
 from variantkit.model.install.preferences import GpuChoice, Preferences
+from variantkit.model.target import target_system
 from variantkit.plan import Planner
 from variantkit.select import Selection, Selector, UnfitError
 from variantkit.sources.sources import Sources
@@ -140,7 +141,7 @@ def _install(problem: Problem, hardware: Hardware, timeline: Timeline) -> Fix:
     words += ["--gpu", gpu] if gpu else []
     words += ["--model", model] if model else []
     remarks = (remark for fact, remark in _WHAT_STAYS.items() if timeline.within(fact))
-    return Fix(join(words), (reason, next(remarks, "")), note, named or "")
+    return Fix(target_system(hardware.host.platform).shell.words(words), (reason, next(remarks, "")), note, named or "")
 
 
 def fix_for(problem: Problem, wording: Wording, hardware: Hardware, timeline: Timeline) -> Fix:

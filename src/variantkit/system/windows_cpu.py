@@ -1,4 +1,4 @@
-"""What Windows says of its version and its CPU."""
+"""What Windows says of its CPU, beyond the features that the probe finds."""
 
 import sys
 from typing import NamedTuple
@@ -7,9 +7,8 @@ _FIRST_CPU = r"HARDWARE\DESCRIPTION\System\CentralProcessor\0"
 _ARM64 = 0xAA64
 
 
-class WindowsMachine(NamedTuple):
-    version: str | None = None
-    cpu_model: str = ""
+class WindowsCpu(NamedTuple):
+    model: str = ""
     is_arm: bool = False
     """Then this process, and the probe, run under emulation."""
 
@@ -36,11 +35,10 @@ if sys.platform == "win32":
         kernel.IsWow64Process2(this_process, ctypes.byref(emulated), ctypes.byref(native))
         return native.value == _ARM64
 
-    def describe_machine() -> WindowsMachine:
-        version = sys.getwindowsversion()
-        return WindowsMachine(f"{version.major}.{version.minor}.{version.build}", _cpu_model(), _is_arm())
+    def describe_cpu() -> WindowsCpu:
+        return WindowsCpu(_cpu_model(), _is_arm())
 
 else:
 
-    def describe_machine() -> WindowsMachine:
-        return WindowsMachine()
+    def describe_cpu() -> WindowsCpu:
+        return WindowsCpu()
