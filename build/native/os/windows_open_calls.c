@@ -63,3 +63,20 @@ WRAP(HANDLE, CreateFileA, const char *path, DWORD access, DWORD sharing, SECURIT
     if (!os_widen(path, wide)) return REAL(CreateFileA)(path, access, sharing, security, creation, flags, model);
     return __wrap_CreateFileW(wide, access, sharing, security, creation, flags, model);
 }
+
+WRAP(errno_t, fopen_s, FILE **file, const char *path, const char *mode) {
+    wchar_t wide[OS_MAX_PATH], wide_mode[OS_MAX_PATH];
+    if (!os_widen(path, wide) || !os_widen(mode, wide_mode)) return REAL(fopen_s)(file, path, mode);
+    return _wfopen_s(file, LONG_FORM(wide), wide_mode);
+}
+
+WRAP(int, remove, const char *path) {
+    wchar_t wide[OS_MAX_PATH];
+    return os_widen(path, wide) ? _wremove(LONG_FORM(wide)) : REAL(remove)(path);
+}
+
+WRAP(int, rename, const char *from, const char *to) {
+    wchar_t wide_from[OS_MAX_PATH], wide_to[OS_MAX_PATH];
+    if (!os_widen(from, wide_from) || !os_widen(to, wide_to)) return REAL(rename)(from, to);
+    return _wrename(LONG_FORM(wide_from), LONG_FORM(wide_to));
+}
