@@ -181,7 +181,8 @@ class _Planner:
         module = next((each for each in parts if each.is_in_core and part.kind == "core"), part)
         if module.runtime is None:
             return None
-        return self.variants.runtimes[module.runtime].launch(has_vendor_libraries=bool(_used_by(module, parts)))
+        policy = self.variants.runtimes[module.runtime].on(self.tree.binaries[0].platform)
+        return policy.launch(has_vendor_libraries=bool(_used_by(module, parts)))
 
     def _install_paths(self, binary: Binary) -> list[str]:
         fallbacks = (f"{FALLBACKS}/{name}/{name}" for name, each in self.needed.fallbacks.items() if each is binary)
@@ -234,10 +235,10 @@ def _used_by(part: PartPlan, parts: Sequence[PartPlan]) -> tuple[str, ...]:
 
 
 def _with_programs_of(tree: Tree, engine: Engine) -> Engine:
-    found = [binary for binary in tree.binaries if binary.is_program and binary.name not in OWN_PROGRAMS]
+    found = [binary for binary in tree.binaries if binary.is_program and binary.program_name not in OWN_PROGRAMS]
     # The launcher starts the first program, so programs that use ggml come before helpers.
-    found.sort(key=lambda program: (not any(each.is_ggml for each in tree.closure(program)), program.name))
-    present = [program.name for program in found]
+    found.sort(key=lambda program: (not any(each.is_ggml for each in tree.closure(program)), program.program_name))
+    present = [program.program_name for program in found]
     programs = tuple(dict.fromkeys([*(name for name in engine.programs if name in present), *present]))
     update = {
         "programs": programs,
