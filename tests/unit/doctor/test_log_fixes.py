@@ -99,7 +99,8 @@ def texts(system):
     """All that may be said of each cause, without the programs' settings."""
     for rule in cause_rules():
         advice = (rule.windows,) if system == "windows" and rule.windows else rule.advice
-        in_cases = [each for case in case_lists().get(rule.cases, ()) for each in (*case.details, *case.advice)]
+        cases = [case for case in case_lists().get(rule.cases, ()) if re.search(case.when.get("system", ""), system)]
+        in_cases = [each for case in cases for each in (*case.details, *case.advice)]
         yield rule.id, " ".join(for_system([rule.cause, *rule.details, *advice, *in_cases], system, defaultdict(str)))
 
 

@@ -1,5 +1,6 @@
 """What to run about a problem. The selector says which build the hardware in the log can take."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -112,7 +113,8 @@ def _export(problem: Problem, hardware: Hardware, timeline: Timeline) -> Fix:
 
 def _model(problem: Problem, timeline: Timeline) -> str | None:
     found = timeline.nearest("model", problem.first, problem.attempt) if problem.rule.with_model else None
-    return found.values["model"] if found else None
+    # A log that quotes a Windows path doubles each backslash.
+    return re.sub(r"(?<=[^\\])\\+", r"\\", found.values["model"]) if found else None
 
 
 def _upstream_gpu(wanted: str, engine: str, hardware: Hardware) -> tuple[str | None, str]:
