@@ -150,12 +150,20 @@ jobs:
       - name: Install and verify it with no credentials, as a user would
         env:
           RELEASE: ${{ needs.release.outputs.release }}
+          HOST: ${{ matrix.host }}
           # Empty on a self-hosted runner too.
           VARIANTKIT_HOME: ${{ runner.temp }}/home
           VARIANTKIT_CACHE: ${{ runner.temp }}/cache
         run: |
-          variantkit install "$ENGINE@$RELEASE" --project . --from "$VARIANTKIT_REGISTRY"
-          variantkit verify "$ENGINE"
+          if [ -z "$HOST" ]; then
+            variantkit install "$ENGINE@$RELEASE" --project . --from "$VARIANTKIT_REGISTRY"
+            variantkit verify "$ENGINE"
+          else
+            # This runner cannot run what it cross-compiled, so the parts are only fetched, checked and assembled.
+            echo "$HOST" > "$RUNNER_TEMP/host.json"
+            variantkit export "$ENGINE@$RELEASE" --project . --from "$VARIANTKIT_REGISTRY" \
+              --format dir --host "$RUNNER_TEMP/host.json" --out "$RUNNER_TEMP/export"
+          fi
 
   promote:
     needs: [release, verify]

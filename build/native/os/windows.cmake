@@ -4,7 +4,7 @@ if(MSVC)
 endif()
 set(variantkit_os_sources
   windows.c windows_paths.c windows_libraries.c windows_children.c windows_servers.c windows_open_calls.c)
-set(variantkit_os_libraries ws2_32)
+set(variantkit_os_libraries ws2_32 crypt32)
 set(variantkit_os_baseline_flags -march=x86-64)
 set(variantkit_os_limits_cpus TRUE)
 set(variantkit_os_import_suffix .lib)  # MinGW and MSVC both look for it
@@ -12,6 +12,13 @@ set(variantkit_os_launcher "${variantkit_os_directory}/../launcher/launcher.cmak
 
 # A DLL always does.
 function(variantkit_os_bind_own_functions target)
+endfunction()
+
+# Any user could create the folder \etc\ssl, so certificates are never looked for there.
+function(variantkit_os_set_up_tls target major result)
+  target_compile_definitions(${target} PRIVATE
+    "LIBSSL=\"libssl-${major}-x64.dll\"" HAS_OWN_OPENSSL HAS_NO_CERTIFICATE_FILES)
+  set(${result} libssl-${major}-x64.dll libcrypto-${major}-x64.dll PARENT_SCOPE)
 endfunction()
 
 # The manifest makes arguments and narrow paths UTF-8.

@@ -71,6 +71,9 @@ static void add_root(const unsigned char *der, long size, void *data) {
 static void load_system_certificates(X509_STORE *store) {
     struct roots roots = {store, 0};
     os_visit_root_certificates(add_root, &roots);
+#ifdef HAS_NO_CERTIFICATE_FILES
+    return;
+#endif
     if (roots.count) return;
     for (const char *const *bundle = BUNDLES; *bundle; bundle++) {
         if (X509_STORE_load_locations(store, *bundle, NULL)) break;

@@ -6,6 +6,10 @@
 #define STRINGS .cstring
 #define PAGE(label) label@PAGE
 #define OFFSET(label) label@PAGEOFF
+#elif defined(_WIN32)
+#define SYMBOL(name) name
+#define HIDDEN .globl // PE has no such thing, so windows.cmake keeps them out of the exports
+#define STRINGS .section .rdata, "dr"
 #else
 #define SYMBOL(name) name
 #define HIDDEN .hidden
@@ -23,6 +27,26 @@
 .endm
 
 forward:
+#ifdef _WIN32
+    // A double may be in any of four registers, and a callee gets 32 bytes of the stack for its own use.
+    .irp register, rcx, rdx, r8, r9
+    push %\register
+    .endr
+    sub $104, %rsp
+    .irp number, 0, 1, 2, 3
+    movups %xmm\number, 32 + 16 * \number(%rsp)
+    .endr
+    mov %r11, %rcx
+    call variantkit_tls_function
+    .irp number, 0, 1, 2, 3
+    movups 32 + 16 * \number(%rsp), %xmm\number
+    .endr
+    add $104, %rsp
+    .irp register, r9, r8, rdx, rcx
+    pop %\register
+    .endr
+    jmp *%rax
+#else
     .irp register, rdi, rsi, rdx, rcx, r8, r9, rax
     push %\register
     .endr
@@ -37,6 +61,7 @@ forward:
     pop %\register
     .endr
     jmp *%r11
+#endif
 #elif defined(__aarch64__)
 .macro forward_with_name
     adrp x16, PAGE(1f)
@@ -81,6 +106,6 @@ forward:
 
 #include "functions.inc"
 
-#ifndef __APPLE__
+#ifdef __ELF__
     .section .note.GNU-stack, "", %progbits
 #endif

@@ -131,6 +131,8 @@ def build(options: BuildOptions, project: Project, out: Layout, reporter: Report
     sources = Sources(project.changing(name, recipe_changes(project, name, options.source, options.defines)), name)
     recipe = sources.inputs.recipe
     engine = Engine.of(recipe)
+    if not toolchain.is_known_to_build(recipe.name):
+        reporter.warn(f"{recipe.name} is not known to build for {toolchain.platform}. Its source may need patches.")
     require_own_tags(out, engine)
     runtimes = {choice.runtime for choice in choices}
     planner = toolchain.planner(sources.inputs, [name for name in recipe.runtimes if name in runtimes])

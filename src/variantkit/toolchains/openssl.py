@@ -1,16 +1,18 @@
 """Fetches the pinned OpenSSL, hands it to an engine's CMake, and says what of it a core carries."""
 
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from variantkit.audit.tree import read_binaries
+from variantkit.binaries import pe
 from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError
 from variantkit.model.base import Options, key_of
 from variantkit.model.install.cost import MEGABYTE, Cost
 from variantkit.model.policy.tls import TlsPackage
-from variantkit.model.target import CONDA_SUBDIRS
+from variantkit.model.target import CONDA_SUBDIRS, target_system
 from variantkit.reporter import Reporter
 from variantkit.sources.native import additions_for
 from variantkit.system.files import locked, scratch_directory
@@ -57,6 +59,8 @@ class TlsSource:
             if not self.tree.exists():
                 with scratch_directory(self.tree.parent) as scratch:
                     self._unpack(scratch / "package", reporter)
+                    if target_system(self.package.platform).binary_format == "PE":
+                        _adapt_windows_package(scratch / "package")
                     _list_functions(scratch / "package")
                     (scratch / "package").rename(self.tree)
 
@@ -68,6 +72,20 @@ class TlsSource:
         except BuildError as error:
             hint = f"{error.hint} Or switch the recipe's tls_option off."
             raise type(error)(f"The TLS library could not be fetched. {error.message}", hint) from None
+
+
+def _adapt_windows_package(package: Path) -> None:
+    """Gives it the layout of the others, and frees it from the Visual C++ runtime.
+
+    It takes only functions such as memcpy from that runtime, and Windows' own C runtime has them all.
+    """
+    (package / "Library/include").rename(package / "include")
+    (package / "lib").mkdir()
+    for library in (package / "Library/bin").glob("lib*.dll"):
+        pe.rename_imported(library.rename(package / "lib" / library.name), {"vcruntime140.dll": "ucrtbase.dll"})
+    shutil.rmtree(package / "Library")
+    notice = "variantkit changed these libraries to import from ucrtbase.dll in place of vcruntime140.dll.\n"
+    (package / "info/licenses/NOTICE.txt").write_text(notice, encoding="utf-8")
 
 
 def _list_functions(package: Path) -> None:

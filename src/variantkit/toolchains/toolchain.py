@@ -51,6 +51,9 @@ class Toolchain:
         toolkits = [toolkit for runtime in runtimes for toolkit in self.toolkits(runtime)]
         return Planner(inputs, self._variants, self.platform, toolkits, self.identity(None), self.name)
 
+    def is_known_to_build(self, engine: str) -> bool:
+        return self._definition is None or self._definition.platforms[self.platform].is_known_to_build(engine)
+
     def identity(self, toolkit: ToolkitOffer | None) -> str:
         """Stands for the compilers in a part's key."""
         if self._definition:

@@ -43,6 +43,13 @@ class CompilerTools(StrictModel):
 class PlatformTools(CompilerTools):
     runner: Name = Field(description="The GitHub Actions runner.")
     built_on: PlatformName | None = Field(default=None, description="Where cross compilers run, such as linux/x86_64.")
+    engines: tuple[Name, ...] | None = Field(
+        default=None,
+        description="If only some engines are known to build for it. Others get it if `matrix.platforms` names it.",
+    )
+
+    def is_known_to_build(self, engine: str) -> bool:
+        return self.engines is None or engine in self.engines
 
 
 class RuntimeTools(StrictModel):
@@ -100,7 +107,7 @@ class ToolchainDefinition(StrictModel):
     def identity(self, platform: str, toolkit: str | None) -> str:
         """Stands for the compilers in a part's key, so that planning needs none of them."""
         compilers = self.compilers(platform, toolkit).model_dump(
-            mode="json", exclude={"runner", "built_on", "megabytes"}, exclude_defaults=True
+            mode="json", exclude={"runner", "built_on", "engines", "megabytes"}, exclude_defaults=True
         )
         if toolkit is None:
             return key_of(compilers, None, None)

@@ -3,6 +3,7 @@
 It also catches the mistakes that would otherwise fail the publish hours later.
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +11,7 @@ from functools import partial
 from variantkit.config.project import Project
 from variantkit.config.settings import load_settings
 from variantkit.errors import InputError
+from variantkit.model.policy.toolchain import ToolchainDefinition
 from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import Part
 from variantkit.model.release.tags import part_tag, release_tag
@@ -48,6 +50,8 @@ class VerifyJob:
     engine: str
     platform: str
     runner: Runner
+    host: str
+    """For a runner that cannot run the platform's programs: the profile of a host to export the release for."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,12 @@ def _open(project: Project, options: MatrixOptions, reporter: Reporter) -> Repos
     return opener(reference, settings, reporter=reporter)
 
 
+def _verify_job(engine: str, platform: str, definition: ToolchainDefinition, project: Project) -> VerifyJob:
+    tools, (system, _, arch) = definition.platforms[platform], platform.partition("/")
+    host = {"format": 1, "os": system, "arch": arch, "cpu": {"flags": project.variants.platforms[platform].baseline}}
+    return VerifyJob(engine, platform, tools.runner, json.dumps(host) if tools.built_on else "")
+
+
 def plan_matrix(project: Project, options: MatrixOptions, reporter: Reporter) -> MatrixPlan:
     definition, releases = definition_of(project, options.toolchain), _planned_releases(project, options)
     if options.channel is not None:
@@ -155,7 +165,7 @@ def plan_matrix(project: Project, options: MatrixOptions, reporter: Reporter) ->
         for planned in releases
     }
     verify = [
-        VerifyJob(planned.engine.name, each.part.platform, definition.platforms[each.part.platform].runner)
+        _verify_job(planned.engine.name, each.part.platform, definition, project)
         for planned in releases
         for each in planned.parts
         if each.part.kind == "core"

@@ -200,7 +200,11 @@ def release_parts(project: Project, engine: str, toolchain: str) -> list[Planned
     offered = _buildable_parts(project, inputs, toolchain)
     labels = _MatrixTable(project, [each.part for each in offered]).labels_for(engine)
     own = [each for each in offered if each.part.runtime in (None, *inputs.recipe.runtimes)]
-    kept = flattened(each for each in own if each.part.label in labels)
+    known = {
+        name for name, tools in definition_of(project, toolchain).platforms.items() if tools.is_known_to_build(engine)
+    }
+    platforms = known.union(map(platform_name, project.variants.matrix.platforms or ()))
+    kept = flattened(each for each in own if each.part.label in labels and each.part.platform in platforms)
     pages = plan_page(Planner.for_any_machine(inputs, project.variants, own[0].part.platform))
     _check_rebuilds(project, inputs.recipe, [*flattened(own), *pages])
     return [*kept, *pages] if kept else []

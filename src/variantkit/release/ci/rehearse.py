@@ -62,8 +62,9 @@ def _require_machine(kind: PartGroup) -> None:
     own = own_platform()
     system = target_system(kind.platform)
     can_cross_compile = kind.toolkit is None and system.cross_compilers and system is target_system(own)
-    if kind.platform != own and not can_cross_compile:
-        raise OutOfReachError(f"It needs a {kind.platform} machine.")
+    machine = kind.definition.build_platform(kind.platform)
+    if machine != own and not can_cross_compile:
+        raise OutOfReachError(f"It needs a {machine} machine.")
 
 
 def _install(kind: PartGroup, builder: PartBuilder, sample: PlannedPart) -> None:
@@ -101,7 +102,7 @@ def _compiler_steps(kind: PartGroup, builder: PartBuilder, scratch: Path) -> Ite
     toolkit = kind.toolkit.name if kind.toolkit else None
     sample = kind.parts_of("gpu" if toolkit else "core")[0]
     if specs := kind.definition.packages(kind.platform, toolkit).conda:
-        yield "solve", lambda: solve_for(specs, kind.platform, builder.reporter)
+        yield "solve", lambda: solve_for(specs, kind.definition.build_platform(kind.platform), builder.reporter)
     yield "install", lambda: _install(kind, builder, sample)
     yield from _gpu_steps(sample, builder, scratch) if toolkit else _cpu_steps(kind, builder, scratch)
 
