@@ -13,7 +13,8 @@ FILES = sorted(
     file
     for folder in (NATIVE_SOURCES, *RUNTIME_SOURCES.glob("*/native"))
     for file in folder.rglob("*")
-    if file.is_file() and not file.is_relative_to(NATIVE_SOURCES / "os")
+    # The launcher is a program for Windows alone.
+    if file.is_file() and file.parent not in (NATIVE_SOURCES / "os", NATIVE_SOURCES / "launcher")
 )
 # Assembly spells its symbols and sections in the way of the object format.
 EXCEPTIONS = {NATIVE_SOURCES / "tls/stubs.S"}
@@ -57,6 +58,14 @@ def test_each_system_implements_every_function():
         files = [file for prefix in ("posix", system) for file in NATIVE_SOURCES.glob(f"os/{prefix}*.c")]
         defined = [name for file in files for name in re.findall(r"(?m)^\w.*?\b(os_\w+)\(", file.read_text())]
         assert sorted(defined) == sorted(declared), system
+
+
+def test_windows_implements_all_but_what_it_has_no_use_for():
+    header, _, sockets = (NATIVE_SOURCES / "os/os.h").read_text().partition("// Unix sockets")
+    function = re.compile(r"(?m)^\w.*?\b(os_\w+)\(")
+    defined = {name for file in NATIVE_SOURCES.glob("os/windows*.c") for name in function.findall(file.read_text())}
+    assert set(function.findall(header)) - defined == {"os_has_arm_feature"}
+    assert defined.isdisjoint(function.findall(sockets))
 
 
 def test_a_binary_that_only_limits_threads_neither_listens_nor_opens_libraries(tmp_path):

@@ -10,6 +10,7 @@ from support.tools import REPOSITORY
 
 from variantkit.config.project import Project
 from variantkit.errors import InputError
+from variantkit.model.host import Host
 from variantkit.release.ci.jobs import plan_jobs
 from variantkit.release.ci.matrix import MatrixOptions, plan_matrix
 from variantkit.release.ci.matrix_table import definition_of, release_parts
@@ -161,9 +162,11 @@ def test_an_exclusion_leaves_out_only_what_matches_all_its_keys(tmp_path):
     assert [(each.engine, each.runner) for each in planned.verify] == [
         ("llama", "ubuntu-24.04"),
         ("llama", "ubuntu-24.04-arm"),
+        ("llama", "ubuntu-24.04"),
         ("whisper", "ubuntu-24.04"),
         ("whisper", "ubuntu-24.04-arm"),
         ("whisper", "macos-15"),
+        ("whisper", "ubuntu-24.04"),
     ]
     with pytest.raises(InputError, match="leaves nothing of qwentts"):
         plan(project, "qwentts")
@@ -234,3 +237,16 @@ def test_a_page_is_rehearsed_on_the_platform_that_builds_it(tmp_path):
     [job] = [job for job in plan(project, "llama").jobs if "page" in job.parts.split(",")]
     [kind] = [kind for kind in job_kinds(project, ["llama"], "portable", None, None) if kind.parts_of("page")]
     assert (kind.platform, kind.runner) == (job.platform, job.runner)
+
+
+def test_windows_is_built_on_linux_for_the_engines_that_are_known_to_build(tmp_path):
+    own_recipe(tmp_path, "mine")
+    planned = plan(project_with(tmp_path))
+    jobs = [job for job in planned.jobs if job.platform == "windows/x86_64"]
+    assert {(job.engine, job.gpu, job.runner) for job in jobs} == {
+        (engine, gpu, "ubuntu-24.04") for engine in ("whisper", "llama") for gpu in ("none", "vulkan")
+    }
+    hosts = {each.platform: each.host for each in planned.verify}
+    assert Host.model_validate_json(hosts.pop("windows/x86_64")).platform == "windows/x86_64"
+    assert not any(hosts.values())
+    assert "core" in names(project_with(tmp_path, 'platforms = ["windows/x86_64"]'), "mine", "windows/x86_64")
