@@ -81,7 +81,8 @@ def _device(device: Device, host: Host, runtime: str, project: Project, *, build
     subject = f"{variants.runtimes[runtime].title} {device.index}"
     if options:
         return Check(subject, ok=True, detail=f"{device.name} ({device.kind}) is usable with {options[0].part.name}")
-    if not modules and host.os in variants.runtimes[runtime].systems:
+    releases = project.recipe(_ENGINE).releases
+    if not modules and releases and releases.serves(host.platform, runtime):
         detail = f"{device.name} ({device.kind}) can be used only by upstream's builds"
         return Check(
             subject, ok=True, detail=detail, fix=f"variantkit select {_ENGINE} --from upstream --gpu {runtime}"

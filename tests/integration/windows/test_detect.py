@@ -1,14 +1,14 @@
 """Detection on Windows: the real probe under Wine, with Wine's Vulkan and with stand-in drivers."""
 
 import json
-import os
 import re
 import shutil
 from pathlib import Path
 
 import pytest
 from support.releases import NATIVE
-from support.tools import BUILD_CACHE, REPOSITORY, compile_c, run, unavailable
+from support.tools import BUILD_CACHE, REPOSITORY, compile_c, run
+from support.wine import running_wine, windows_path
 
 from variantkit import api
 from variantkit.config.project import Project
@@ -44,14 +44,10 @@ STAND_INS = {
 VARIANTS = Project.load().variants
 
 
-def windows_path(path):
-    return "Z:" + str(path).replace("/", "\\")
-
-
 @pytest.fixture(scope="module")
-def wine():
-    root = os.environ.get("VARIANTKIT_TEST_WINE") or unavailable("a Wine root in VARIANTKIT_TEST_WINE")
-    return lambda *command, **options: run(Path(root, "run"), *command, **options)
+def wine(tmp_path_factory):
+    with running_wine(tmp_path_factory.mktemp("wine")) as running:
+        yield running.run
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +117,7 @@ def test_wines_vulkan_shows_lavapipe_as_software(detected, monkeypatch):
 @pytest.mark.parametrize("runtime", ["cuda", "rocm", "sycl"])
 def test_no_driver_is_taken_from_the_working_directory_the_path_or_beside_the_probe(wine, built, tmp_path, runtime):
     folder = shutil.copytree(built / "drivers", tmp_path / "downloads")
-    program = shutil.copy(built / "variantkit-probe.exe", folder)
+    program = Path(shutil.copy(built / "variantkit-probe.exe", folder))
     env = {"WINEPATH": windows_path(folder), "STANDIN_CARDS": "86", "STANDIN_RADEONS": "d", "STANDIN_INTEL": "d"}
     assert json.loads(wine(program, runtime, env=env, cwd=folder).stdout) is None
 

@@ -117,6 +117,12 @@ def _model(problem: Problem, timeline: Timeline) -> str | None:
     return re.sub(r"(?<=[^\\])\\+", r"\\", found.values["model"]) if found else None
 
 
+def _is_released(engine: str, host: Host, runtime: str | None = None) -> bool:
+    """Whether the engine's makers release a build for the host's platform."""
+    releases = project().recipe(engine).releases
+    return releases is not None and releases.serves(host.platform, runtime)
+
+
 def _upstream_gpu(wanted: str, engine: str, hardware: Hardware) -> tuple[str | None, str]:
     """Which GPUs upstream's builds serve is known only once they are fetched, so `auto` stands in for `same`."""
     fallback = facts().fallback_runtime
@@ -124,7 +130,7 @@ def _upstream_gpu(wanted: str, engine: str, hardware: Hardware) -> tuple[str | N
         return None, ""
     if wanted == "none" or hardware.runtime is None:
         return "none", ""
-    if hardware.runtime != fallback and fallback in facts().windows_builds[engine]:
+    if hardware.runtime != fallback and _is_released(engine, hardware.host, fallback):
         return fallback, f"The fix uses {project().variants.runtimes[fallback].title}."
     return "none", "The fix uses the CPU."
 
@@ -135,7 +141,7 @@ def _install(problem: Problem, hardware: Hardware, timeline: Timeline) -> Fix:
     note = "" if named else _ENGINE_ASSUMED.format(engine=engine)
     words, choose_gpu = ["variantkit", "install", engine], _gpu
     if hardware.system == "windows":  # nothing is compiled there
-        if hardware.host.emulated or engine not in facts().windows_builds:
+        if hardware.host.emulated or not _is_released(engine, hardware.host):
             return Fix(_NO_WINDOWS_BUILD if rule.gpu in ("auto", "same") else _USE_THE_CPU, subject=named or "")
         words, choose_gpu = [*words, "--from", "upstream"], _upstream_gpu
     gpu, reason = (None, "") if model else choose_gpu(rule.gpu, engine, hardware)

@@ -134,7 +134,6 @@ class Facts(StrictModel):
     format: Format
     quoted: str = Field(description="Matches the start of a line whose rest is a user's or a model's words.")
     fallback_runtime: str = Field(description="The runtime that drives any maker's GPU.")
-    windows_builds: dict[str, tuple[str, ...]] = Field(description="By engine, the runtimes that upstream builds.")
     usual_engine: str
     facts: dict[str, Patterns]
     cards: dict[str, dict[str, str]] = Field(description="What old logs omit of a device, by a pattern for its name.")
