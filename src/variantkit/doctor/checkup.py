@@ -16,6 +16,7 @@ from variantkit.host.detect import detect
 from variantkit.install.built_parts import cache_builders
 from variantkit.install.prove import failure_in, prove
 from variantkit.install.source_plan import SourcePlan, SourcePlanner
+from variantkit.install.upstream_default import can_compile
 from variantkit.install.yanks import YankFinder
 from variantkit.manage.repair import damaged_paths
 from variantkit.model.host import Device, Host
@@ -153,7 +154,7 @@ def examine(host_file: Path | None, backends: Path | None, home: Home, reporter:
     if host_file:
         checks = list(host_checks(host, project, host.cpu.model, builds_here=False))
     else:
-        builds_here = default_reference(load_settings(), project.variants) == SOURCE
+        builds_here = default_reference(load_settings(), project.variants) == SOURCE and can_compile(project)
         checks = [
             *host_checks(host, project, cpu_description(), builds_here=builds_here),
             *(install_check(name, home) for name in home.engines()),
