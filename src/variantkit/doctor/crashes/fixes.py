@@ -1,5 +1,6 @@
 """What to run about a problem. The selector says which build the hardware in the log can take."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,6 +16,7 @@ from variantkit.doctor.crashes.timeline import Timeline
 from variantkit.doctor.other_tools import BESIDE_OLLAMA, export_command, localai_names, no_replacement
 from variantkit.model.host import Host
 from variantkit.model.install.preferences import GpuChoice, Preferences
+from variantkit.model.target import target_system
 from variantkit.plan import Planner
 from variantkit.select import Selection, Selector, UnfitError
 from variantkit.sources.sources import Sources
@@ -111,7 +113,14 @@ def _export(problem: Problem, hardware: Hardware, timeline: Timeline) -> Fix:
 
 def _model(problem: Problem, timeline: Timeline) -> str | None:
     found = timeline.nearest("model", problem.first, problem.attempt) if problem.rule.with_model else None
-    return found.values["model"] if found else None
+    # A log that quotes a Windows path doubles each backslash.
+    return re.sub(r"(?<=[^\\])\\+", r"\\", found.values["model"]) if found else None
+
+
+def _is_released(engine: str, host: Host, runtime: str | None = None) -> bool:
+    """Whether the engine's makers release a build for the host's platform."""
+    releases = project().recipe(engine).releases
+    return releases is not None and releases.serves(host.platform, runtime)
 
 
 def _upstream_gpu(wanted: str, engine: str, hardware: Hardware) -> tuple[str | None, str]:
@@ -121,7 +130,7 @@ def _upstream_gpu(wanted: str, engine: str, hardware: Hardware) -> tuple[str | N
         return None, ""
     if wanted == "none" or hardware.runtime is None:
         return "none", ""
-    if hardware.runtime != fallback and fallback in facts().windows_builds[engine]:
+    if hardware.runtime != fallback and _is_released(engine, hardware.host, fallback):
         return fallback, f"The fix uses {project().variants.runtimes[fallback].title}."
     return "none", "The fix uses the CPU."
 
@@ -132,7 +141,7 @@ def _install(problem: Problem, hardware: Hardware, timeline: Timeline) -> Fix:
     note = "" if named else _ENGINE_ASSUMED.format(engine=engine)
     words, choose_gpu = ["variantkit", "install", engine], _gpu
     if hardware.system == "windows":  # nothing is compiled there
-        if hardware.host.emulated or engine not in facts().windows_builds:
+        if hardware.host.emulated or not _is_released(engine, hardware.host):
             return Fix(_NO_WINDOWS_BUILD if rule.gpu in ("auto", "same") else _USE_THE_CPU, subject=named or "")
         words, choose_gpu = [*words, "--from", "upstream"], _upstream_gpu
     gpu, reason = (None, "") if model else choose_gpu(rule.gpu, engine, hardware)
@@ -140,7 +149,7 @@ def _install(problem: Problem, hardware: Hardware, timeline: Timeline) -> Fix:
     words += ["--gpu", gpu] if gpu else []
     words += ["--model", model] if model else []
     remarks = (remark for fact, remark in _WHAT_STAYS.items() if timeline.within(fact))
-    return Fix(join(words), (reason, next(remarks, "")), note, named or "")
+    return Fix(target_system(hardware.host.platform).shell.words(words), (reason, next(remarks, "")), note, named or "")
 
 
 def fix_for(problem: Problem, wording: Wording, hardware: Hardware, timeline: Timeline) -> Fix:
