@@ -70,11 +70,8 @@ wchar_t *path_in(const wchar_t *folder, const wchar_t *relative) {
 wchar_t *usual_spelling(const wchar_t *path) {
     wchar_t *plain = without_prefix(path), *abbreviated = new_path();
     if (wcslen(plain) < MAX_PATH) return plain;
-    // Only the folder is abbreviated, because a program may go by its own name.
-    if (GetShortPathNameW(folder_of(path), abbreviated, LONGEST_PATH)) {
-        plain = without_prefix(path_in(abbreviated, name_of(path)));
-    }
-    return wcslen(plain) < MAX_PATH ? plain : JOIN(path);
+    // Even with the prefix, Windows may not start a long path. A program may go by its own name, so that is not abbreviated.
+    return GetShortPathNameW(folder_of(path), abbreviated, LONGEST_PATH) ? path_in(abbreviated, name_of(path)) : JOIN(path);
 }
 
 bool is_file(const wchar_t *path) {

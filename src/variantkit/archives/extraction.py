@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Literal, Protocol, cast
 
 from variantkit.errors import InputError
@@ -57,11 +58,19 @@ class _ForwardOnly:
 
     def __init__(self, stream: Readable) -> None:
         self._stream = stream
-        self._position = 0
+        self._position = self._header_bytes = 0
 
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= CHUNK:
+        """For headers. Some versions of tarfile read a large one in pieces, so the sum counts."""
+        self._header_bytes += size
+        if size < 0 or self._header_bytes > CHUNK:
             raise ArchiveError("a header is larger than 1 MiB")
+        return self.read_content(size)
+
+    def start_member(self) -> None:
+        self._header_bytes = 0
+
+    def read_content(self, size: int) -> bytes:
         content = self._stream.read(size)
         while len(content) < size and (more := self._stream.read(size - len(content))):
             content += more
@@ -72,17 +81,19 @@ class _ForwardOnly:
         return self._position
 
     def seek(self, position: int) -> None:
-        while self._position < position and self.read(min(CHUNK, position - self._position)):
+        while self._position < position and self.read_content(min(CHUNK, position - self._position)):
             pass
 
 
 def tar_entries(stream: Readable) -> Iterator[Entry]:
     forward = _ForwardOnly(stream)
+    content: Readable = SimpleNamespace(read=forward.read_content)
     try:
         with tarfile.open(fileobj=cast("IO[bytes]", forward), mode="r:") as archive:
             while member := archive.next():
+                forward.start_member()
                 if member.isreg() and not member.issparse():
-                    yield Entry(member.name, "file", member.mode, member.size, content=forward)
+                    yield Entry(member.name, "file", member.mode, member.size, content=content)
                 elif member.issym() or member.islnk():
                     kind: Literal["symlink", "hardlink"] = "symlink" if member.issym() else "hardlink"
                     yield Entry(member.name, kind, 0, target=member.linkname)

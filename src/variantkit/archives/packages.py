@@ -4,7 +4,8 @@ import posixpath
 import re
 import stat
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from variantkit.archives.extraction import MAX_BYTES, ArchiveError, Entry, Reada
 from variantkit.archives.unzip import max_unpacked_bytes, zip_entries
 from variantkit.system.files import CHUNK
 
+_Entries = Generator[Entry, None, None]
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _DEB = b"!<arch>\ndebian-binary"
 _AR_MAGIC_BYTES, _AR_HEADER = 8, re.compile(rb"(?s)(?P<name>.{16}).{32}(?P<size>[0-9][0-9 ]{9})`\n")
@@ -30,7 +32,7 @@ def _tar(stream: Readable) -> Iterator[Entry]:
         pass
 
 
-def _zip(path: Path) -> Iterator[Entry]:
+def _zip(path: Path) -> _Entries:
     """A .conda is a zip of two tars."""
     for entry in zip_entries(path):
         if entry.content and _CONDA_MEMBER.fullmatch(entry.name):
@@ -53,7 +55,7 @@ def _slice(stream: Readable, size: int) -> Iterator[bytes]:
         yield chunk
 
 
-def _deb(path: Path) -> Iterator[Entry]:
+def _deb(path: Path) -> _Entries:
     with path.open("rb") as file:
         file.seek(_AR_MAGIC_BYTES)
         while header := _AR_HEADER.fullmatch(read_exactly(_AR_HEADER_BYTES, file)):
@@ -66,12 +68,12 @@ def _deb(path: Path) -> Iterator[Entry]:
     raise ArchiveError(f"{path.name} is a Debian package that is cut short, or has no data")
 
 
-def _tar_file(path: Path) -> Iterator[Entry]:
+def _tar_file(path: Path) -> _Entries:
     with path.open("rb") as file:
         yield from _tar(file)
 
 
-def package_entries(path: Path) -> Iterator[Entry] | None:
+def package_entries(path: Path) -> _Entries | None:
     """None if the file is no archive."""
     with path.open("rb") as file:
         start = file.read(_TAR_MAGIC.stop)
@@ -89,4 +91,6 @@ def unpack(path: Path, tree: Path) -> None:
     entries = package_entries(path)
     if entries is None:
         raise ArchiveError("it is neither a tar nor a zip file")
-    extract(entries, tree, max_bytes=min(MAX_BYTES, max_unpacked_bytes(path)), links=True)
+    # Also after an error, because an open file cannot be deleted on every system.
+    with closing(entries):
+        extract(entries, tree, max_bytes=min(MAX_BYTES, max_unpacked_bytes(path)), links=True)

@@ -189,8 +189,7 @@ class Repository(ABC):
         if blob.size > limit:
             raise too_large(f"The document {blob.digest}", limit)
         if not self.has_blob(blob):
-            with tempfile.NamedTemporaryFile() as file:
-                file.write(content)
-                file.flush()
-                self.write_blob(blob, Path(file.name))
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+                Path(scratch, "blob").write_bytes(content)
+                self.write_blob(blob, Path(scratch, "blob"))
         return blob

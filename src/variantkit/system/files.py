@@ -192,7 +192,7 @@ class SharedLock:
 
     def is_deleted(self) -> bool:
         """Whether the file was deleted after it was opened. A lock on it then keeps no one out."""
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, PermissionError):  # the second for a name that stays until it is closed
             return not os.path.samestat(os.fstat(self._descriptor), self._path.stat())
         return True
 

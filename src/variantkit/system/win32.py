@@ -117,7 +117,7 @@ def startable(program: str) -> str:
     folder, _, name = prefixed.rpartition("\\")  # a launcher goes by its name, so that stays
     short = ctypes.create_unicode_buffer(_LONGEST_PATH)
     if _kernel.GetShortPathNameW(folder, short, _LONGEST_PATH):
-        return with_prefix(f"{without_prefix(short.value)}\\{name}")
+        return f"{short.value}\\{name}"
     return prefixed
 
 

@@ -35,7 +35,7 @@ def _in_layout(text: str) -> tuple[str, str | None]:
         if _is_layout(user_path(text[:place])):
             return text[:place], text[place + 1 :]
     directory, _, tag = text.rpartition(":")
-    return (text, None) if "/" in tag else (directory, tag)
+    return (text, None) if "/" in tag or os.sep in tag else (directory, tag)
 
 
 def names_host(name: str) -> bool:
