@@ -36,10 +36,11 @@ def provenance(source=GIT, compiler="gcc 14.2", **recipe):
 def put(repository, parts, version="1.0", recorded=None, files=None):
     """`files` has the paths of some parts, by name; the others get one library."""
     artifacts = []
-    with tempfile.NamedTemporaryFile() as file:
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "file")
         for part in parts:
-            Path(file.name).write_text(part.name)
-            paths = dict.fromkeys((files or {}).get(part.name, [f"lib/lib{part.name}.so"]), Path(file.name))
+            file.write_text(part.name)
+            paths = dict.fromkeys((files or {}).get(part.name, [f"lib/lib{part.name}.so"]), file)
             artifacts.append(
                 pack_part(part, paths, provenance() if recorded is None else recorded, repository, QUICKEST)
             )

@@ -102,9 +102,9 @@ def part_named(name, **fields):
 
 
 def packed(repository, part, text=None, provenance=None):
-    with tempfile.NamedTemporaryFile() as file:
-        Path(file.name).write_text(text or part.name)
-        return pack_part(part, {f"lib/{part.name}": Path(file.name)}, provenance or {}, repository, QUICKEST)
+    with tempfile.TemporaryDirectory() as scratch:
+        (file := Path(scratch, "file")).write_bytes((text or part.name).encode())
+        return pack_part(part, {f"lib/{part.name}": file}, provenance or {}, repository, QUICKEST)
 
 
 def tag_as_newest(repository, content, engine):

@@ -5,17 +5,22 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import platformdirs
 import pytest
 
 from support.forked import can_fork, run_forked
+from variantkit.system.machine import SYSTEM
 
 REPOSITORY = Path(__file__).parents[2]
 KEPT = Path(os.environ.get("VARIANTKIT_TEST_CACHE") or platformdirs.user_cache_path("variantkit-tests"))
 """Builds and models, kept between runs."""
 BUILD_CACHE = {"VARIANTKIT_CACHE": str(KEPT / "cache")}
+
+needs_symbolic_links = pytest.mark.skipif(not SYSTEM.has_symbolic_links, reason="this system has no symbolic links")
+not_on_windows = partial(pytest.mark.skipif, sys.platform == "win32")
 
 
 def unavailable(what):

@@ -1,9 +1,13 @@
 import socket
 import subprocess
+import sys
 
 import pytest
 
 from variantkit.config.project import Project
+
+# A LocalAI backend is neither made nor run on Windows.
+collect_ignore = ["bridge", "export/test_localai_export.py"] if sys.platform == "win32" else []
 
 
 @pytest.fixture(autouse=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.tools import needs_symbolic_links, not_on_windows
 
 from variantkit.archives.extraction import ArchiveError, extract, tar_entries, write_tar
 from variantkit.archives.unzip import zip_entries
@@ -47,7 +48,7 @@ def unpack(content, parent, **limits):
         ([link("a", "..")], {"links": True}, "leads outside"),
         ([link("a/.", "..")], {"links": True}, "leads outside"),
         ([link("a", "/etc")], {"links": True}, "leads outside"),
-        ([link("a", "."), link("a/b", "..")], {"links": True}, "leads outside"),
+        pytest.param([link("a", "."), link("a/b", "..")], {"links": True}, "leads outside", marks=needs_symbolic_links),
         ([link("a", ".."), member("a/out")], {"links": True}, "leads outside"),
         ([link("a", ".."), link("a/out", "x")], {"links": True}, "leads outside"),
         ([link("a", "b"), member("a/file")], {"links": True}, "conflict"),
@@ -67,6 +68,7 @@ def test_refusals(tmp_path, members, limits, message):
     assert os.listdir(tmp_path) == ["root"]  # noqa: PTH208
 
 
+@needs_symbolic_links
 def test_a_link_cannot_climb_out_through_another(tmp_path):
     root = unpack(tar(link("b", "a/.."), link("a", ".")), tmp_path, links=True)
     assert (root / "b").resolve() == root.resolve()
@@ -155,6 +157,7 @@ def test_a_source_may_hold_inner_links(tmp_path):
     assert (root / "d/l").read_text() == (root / "h").read_text() == "xx"
 
 
+@not_on_windows(reason="its files have no modes")
 def test_the_same_files_make_the_same_tar(tmp_path):
     def packed(mode, time, order):
         for name in "ab":

@@ -19,7 +19,9 @@ def plan_with(programs):
     launch = GpuLaunch(
         part=gpu.key, backend="CUDA", env={"A": "0"}, visible=("A", "B"), lasting_names=("x",), path_env={"C": "lib/c"}
     )
-    parts = [StoredPart(part=part, layers={digest_of(b""): files if part is core else ()}) for part in (core, level, gpu)]
+    parts = [
+        StoredPart(part=part, layers={digest_of(b""): files if part is core else ()}) for part in (core, level, gpu)
+    ]
     return InstallPlan(engine=engine_of(), parts=parts, launch=Launch(cpus=(level.key,), gpu=launch))
 
 

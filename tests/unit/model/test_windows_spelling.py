@@ -14,12 +14,16 @@ def test_a_name_that_windows_cannot_hold_is_a_fault_only_there(path):
     assert LINUX.file_names().fault(path) is None
 
 
-@pytest.mark.parametrize("path", ["./lib/a.dll", "lib/", "console", "com10", ".a", "a b", "a~", "llama-1.0~1.tar", "日本"])
+@pytest.mark.parametrize(
+    "path", ["./lib/a.dll", "lib/", "console", "com10", ".a", "a b", "a~", "llama-1.0~1.tar", "日本"]
+)
 def test_other_names_pass(path):
     assert WINDOWS.file_names().fault(path) is None
 
 
-@pytest.mark.parametrize(("other", "clashes"), [("lib/É.dll", True), ("LIB/b", True), ("lib/é.dll", False), ("É.dll", False)])
+@pytest.mark.parametrize(
+    ("other", "clashes"), [("lib/É.dll", True), ("LIB/b", True), ("lib/é.dll", False), ("É.dll", False)]
+)
 def test_names_that_differ_only_in_case_clash(other, clashes):
     names = WINDOWS.file_names()
     assert names.fault("lib/é.dll") is None

@@ -1,7 +1,9 @@
 import gzip
 import json
+import os
 import tarfile
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -19,6 +21,7 @@ from variantkit.oci.image.reading import open_image_repository, read_image
 from variantkit.oci.layout import Layout
 from variantkit.reporter import SILENT
 
+NO_SUCH = f"oci:{Path('/no/such').absolute()}"
 DIGEST = "sha256:" + "a" * 64
 
 
@@ -49,10 +52,10 @@ def files_of(layout, *layers, **options):
         ("localhost:5000/base", ("localhost:5000/base", None, None)),
         ("http://127.0.0.1:5000/base:Tag_1", ("http://127.0.0.1:5000/base", "Tag_1", None)),
         ("[::1]:5000/base:v1", ("[::1]:5000/base", "v1", None)),
-        ("oci:/no/such", ("oci:/no/such", None, None)),
-        ("oci:/no/such:v1", ("oci:/no/such", "v1", None)),
-        ("oci:/no/a:b/such", ("oci:/no/a:b/such", None, None)),
-        (f"oci:/no/such@{DIGEST}", ("oci:/no/such", None, DIGEST)),
+        (NO_SUCH, (NO_SUCH, None, None)),
+        (f"{NO_SUCH}:v1", (NO_SUCH, "v1", None)),
+        (f"{NO_SUCH}:b{os.sep}c", (f"{NO_SUCH}:b{os.sep}c", None, None)),
+        (f"{NO_SUCH}@{DIGEST}", (NO_SUCH, None, DIGEST)),
     ],
 )
 def test_images_are_named_as_docker_and_skopeo_name_them(text, expected):

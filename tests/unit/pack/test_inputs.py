@@ -5,6 +5,7 @@ import shutil
 import sys
 
 import pytest
+from support.tools import needs_symbolic_links
 
 from variantkit.pack.inputs import CondaPackage, PackInput, is_excluded, read_package, wanted_specs
 from variantkit.reporter import SILENT
@@ -48,6 +49,7 @@ def test_an_environment_gives_each_binary_its_own_packages_licences(tmp_path, va
     assert package.code_digests.keys() == {"bin/one", "copy/one"}
 
 
+@needs_symbolic_links
 def test_the_links_to_an_excluded_file_are_excluded(tmp_path, variants):
     for name in ("data", "LICENSE"):
         (tmp_path / name).touch()

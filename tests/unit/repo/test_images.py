@@ -9,6 +9,7 @@ import tracemalloc
 import pytest
 from support.images import documents, members, put_image
 from support.small_releases import built, default_release, put_release, run_publish
+from support.tools import not_on_windows
 
 from variantkit.errors import InputError
 from variantkit.model.base import digest_of
@@ -19,6 +20,8 @@ from variantkit.release.prune import Retention, prune
 from variantkit.repo.images import ImageDestination
 from variantkit.repo.lookup import default_releases, engines_in
 from variantkit.reporter import SILENT
+
+pytestmark = not_on_windows(reason="no image is made there")
 
 
 @pytest.fixture

@@ -2,6 +2,8 @@
 
 from contextlib import closing
 
+import pytest
+
 from variantkit.system.files import SharedLock, is_locked, switch_link
 from variantkit.system.machine import SYSTEM
 
@@ -24,6 +26,8 @@ def test_a_lock_knows_when_its_file_was_replaced(tmp_path):
     with closing(SharedLock(tmp_path / "lock")) as lock:
         assert not lock.is_deleted()
         (tmp_path / "lock").unlink()
+        if "lock" in [path.name for path in tmp_path.iterdir()]:
+            pytest.skip("here a deleted file keeps its name while it is open, so nothing can take its place")
         (tmp_path / "lock").touch()
         assert lock.is_deleted()
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.strict_windows import strict_rules
 
-from variantkit.archives.extraction import ArchiveError, Entry, extract
 from variantkit.archives.compression import ChunkReader
+from variantkit.archives.extraction import ArchiveError, Entry, extract
 from variantkit.system import files, windows_files
 from variantkit.system.link_files import link_bytes, link_target
 from variantkit.system.long_paths import with_prefix, without_prefix

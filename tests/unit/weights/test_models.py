@@ -14,6 +14,7 @@ from variantkit.model.install.record import InstallRecord, Launch, Origin
 from variantkit.model.release.engine import Engine
 from variantkit.oci.spec import compact_json
 from variantkit.reporter import SILENT
+from variantkit.system.machine import pasteable
 from variantkit.weights.models import pull
 
 
@@ -97,12 +98,12 @@ def test_run_takes_only_its_own_options(tmp_path, monkeypatch, words, models, pa
         (
             "qwentts",
             {},
-            "echo 'Hello there.' | vk run qwentts --model 0.6b-base -- --lang English -o out.wav",
+            f"echo {pasteable('Hello there.')} | vk run qwentts --model 0.6b-base -- --lang English -o out.wav",
             [],
         ),
         ("whisper", {}, "vk run whisper --model base.en -- -f speech.wav", ["speech.wav"]),
-        ("llama", {"models": None}, "/run.sh -m model.gguf", ["model.gguf"]),
-        ("llama", {"example": None, "foreign": True}, "/run.sh --help", []),
+        ("llama", {"models": None}, "launcher -m model.gguf", ["model.gguf"]),
+        ("llama", {"example": None, "foreign": True}, "launcher --help", []),
     ],
 )
 def test_the_printed_command_says_which_files_are_the_users_own(name, changes, text, own_files):
@@ -110,5 +111,5 @@ def test_the_printed_command_says_which_files_are_the_users_own(name, changes, t
     record = InstallRecord(
         id="1", engine=engine, parts=(), launch=Launch(cpus=()), origin=Origin(), request=Preferences()
     )
-    command = example_command(record, engine, Path("/run.sh"), "vk")
+    command = example_command(record, engine, Path("launcher"), "vk")
     assert (command.text, command.own_files) == (text, own_files)
