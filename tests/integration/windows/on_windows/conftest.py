@@ -49,7 +49,10 @@ def running_engine(files):
 
     @contextmanager
     def running(launcher):
-        command, pipe = [launcher, "-m", files / "model.bin", "-t", "2", "-bs", "1", "-f", "-"], subprocess.PIPE
+        command, pipe = (
+            [launcher, "-m", files / "model.bin", "-t", "2", "-bs", "1", "-otxt", "-f", "-"],
+            subprocess.PIPE,
+        )
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as engine:
             try:
                 assert any(b"model size" in line for line in engine.stderr)

@@ -1,5 +1,6 @@
-"""run.exe and bin\\NAME.exe keep run.sh's contract."""
+"""run.exe and the launchers in bin keep the contract of run.sh."""
 
+import ctypes
 import os
 import shutil
 import subprocess
@@ -88,13 +89,29 @@ def test_a_crash_keeps_its_status_and_gets_one_sentence(start):
     assert "used an instruction that this CPU lacks (0xC000001D)" in said
 
 
+def require_inherited(install, setting, value, question, answer, **options):
+    """The launcher relies on two settings that a child inherits on Windows, and does not under Wine."""
+    change = getattr(ctypes.windll.kernel32, setting)
+    before = change(value)
+    try:
+        inherited = run(install / "lib/first.exe", *question, **options).stdout.strip()
+    finally:
+        change(before if isinstance(value, int) else None)
+    if inherited != answer:
+        pytest.skip(f"here a child does not inherit {setting}")
+
+
 def test_the_program_can_show_no_error_box(install):
+    require_inherited(install, "SetErrorMode", NO_BOXES, ["error-mode"], str(NO_BOXES))
     done = run(install / "run.exe", "error-mode", creationflags=subprocess.CREATE_DEFAULT_ERROR_MODE)
     assert int(done.stdout) & NO_BOXES == NO_BOXES
 
 
 @pytest.mark.parametrize("event", [0, 1], ids=["Ctrl-C", "Ctrl-Break"])
-def test_an_interrupt_is_left_to_the_program(start, event):
+def test_an_interrupt_is_left_to_the_program(start, install, event):
+    alone = run(install / "lib/first.exe", "interrupt", event, creationflags=subprocess.CREATE_NO_WINDOW, status=None)
+    if alone.returncode != 40 + event:
+        pytest.skip("here no program can handle this event")
     run(*start, "interrupt", event, creationflags=subprocess.CREATE_NO_WINDOW, status=40 + event)
 
 
@@ -124,10 +141,14 @@ def test_a_missing_dll_is_named_and_is_not_taken_from_elsewhere(install, files):
     assert "first.exe needs dependency.dll" in run(install / "run.exe", cwd=files, env=path, status=69).stderr
 
 
-def test_the_program_loads_nothing_from_the_working_directory_and_keeps_its_path(install, files, tmp_path):
+def test_the_program_loads_nothing_from_the_working_directory(install, files, tmp_path):
     shutil.copyfile(files / "dependency.dll", tmp_path / "stray.dll")
     assert run(install / "lib/first.exe", "load", "stray.dll", cwd=tmp_path).stdout == "loaded\n"
+    require_inherited(install, "SetDllDirectoryW", str(install), ["load", "stray.dll"], "not loaded", cwd=tmp_path)
     assert run(install / "run.exe", "load", "stray.dll", cwd=tmp_path).stdout == "not loaded\n"
+
+
+def test_the_program_keeps_its_path(install):
     assert run(install / "run.exe", "variables", "PATH").stdout == f"{os.environ['PATH']}\n"
 
 

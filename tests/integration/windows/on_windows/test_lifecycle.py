@@ -1,8 +1,11 @@
 """A real whisper through its whole life, under Windows' rules for files."""
 
 import ctypes
+import json
+import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from support.engines import JFK
@@ -29,7 +32,8 @@ def started_install(launcher):
     """The loader names the module that it has loaded."""
     outcome = run_program([launcher, "--help"])
     assert outcome.ok, outcome
-    return outcome.stderr.replace("/", "\\").partition("\\installs\\")[2].partition("\\")[0]
+    module = outcome.stderr.partition("loaded CPU backend from ")[2].splitlines()[0]
+    return json.loads((SYSTEM.long_path(Path(module)).parents[1] / "install.json").read_bytes())["id"]
 
 
 def files_in(folder):
@@ -41,6 +45,11 @@ def test_the_whole_life_in_a_long_home_beside_a_scanner(first_install, files, tm
     monkeypatch.setenv("VARIANTKIT_HOME", str(root))
     monkeypatch.setenv("VARIANTKIT_CACHE", str(root / "cache"))
     home, source = Home.default(), f"oci:{first_install.with_name('layout')}"
+    home.root.mkdir(parents=True)
+    try:
+        os.path.realpath(home.root)
+    except OSError:  # Wine cannot resolve a long path
+        monkeypatch.setattr(os.path, "realpath", lambda path, **_: os.path.abspath(path))  # noqa: PTH100
     model = root / "model.bin"
     with strict_rules(tmp_path, has_scanner=True, folders_are_in_use=True) as rules:
         first = api.install("whisper@1.8.5-1", source=source, gpu="none")
