@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+from support.tools import not_on_windows
 
 from variantkit.cli.commands.list import command as list_engines
 from variantkit.cli.output import show_json
@@ -31,6 +32,7 @@ def test_a_yanks_reason_stays_on_its_line(capsys, monkeypatch):
     assert "whisper 1-1 is yanked: bad   To leave it: other" in capsys.readouterr().out.splitlines()
 
 
+@not_on_windows(reason="its echo reads no backslashes or options")
 @pytest.mark.parametrize("said", ["C:\\new", "-n"])
 def test_the_printed_example_does_not_leave_its_input_to_echo(said):
     engine = Engine.of(Project.load().recipe("qwentts"))

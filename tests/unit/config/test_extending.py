@@ -39,7 +39,7 @@ def test_an_extension_adds_an_option_and_a_program(extended):
     recipe = extended(SMALL).recipe("whisper")
     changes = {"programs": (*WHISPER.programs, "whisper-stream"), "options": WHISPER.options | {"WHISPER_SDL2": True}}
     assert recipe.model_dump() == WHISPER.model_copy(update=changes).model_dump()
-    jsonschema.validate(tomli.loads(SMALL), json.loads((REPOSITORY / "docs/schemas/recipe.json").read_text()))
+    jsonschema.validate(tomli.loads(SMALL), json.loads((REPOSITORY / "docs/schemas/recipe.json").read_text("utf-8")))
 
 
 def test_an_added_program_rebuilds_the_core_alone(extended):

@@ -19,7 +19,7 @@ from variantkit.model.install.preferences import GpuChoice
 from variantkit.model.install.settings import Settings
 from variantkit.oci.reference import RegistryName
 
-WHISPER = (REPOSITORY / "recipes/whisper.toml").read_text()
+WHISPER = (REPOSITORY / "recipes/whisper.toml").read_text("utf-8")
 
 
 def project_with(directory, name, content):
@@ -143,7 +143,7 @@ def test_the_built_in_files_satisfy_their_schemas():
     files = {"recipes/*.toml": "recipe", "variants.toml": "variants", "build/toolchains/*.toml": "toolchain"}
     for pattern, name in files.items():
         for path in REPOSITORY.glob(pattern):
-            jsonschema.validate(tomllib.loads(path.read_text()), schema(name))
+            jsonschema.validate(tomllib.loads(path.read_text("utf-8")), schema(name))
     assert {path.stem for path in (REPOSITORY / "docs/schemas").iterdir()} == MODELS.keys()
 
 

@@ -73,8 +73,8 @@ def test_an_intel_mac_is_not_offered_metal_or_vulkan():
 
 
 def test_the_level_without_amx_fits_a_cpu_that_has_amx():
-    (fix,) = fixes((CASES / "logs/amx-segfault.log").read_text())
-    flags = json.loads((CASES / "hosts/xeon-phi.json").read_text())["cpu"]["flags"]
+    (fix,) = fixes((CASES / "logs/amx-segfault.log").read_text("utf-8"))
+    flags = json.loads((CASES / "hosts/xeon-phi.json").read_text("utf-8"))["cpu"]["flags"]
     flags += ["avx512vl", "avx512dq", "avx512bw", "avx512vbmi", "avx512_vnni", "avx512_bf16", "amx_tile", "amx_int8"]
     host = Host.model_validate({"os": "linux", "arch": "x86_64", "cpu": {"flags": flags}})
     assert api.select("llama", cpu=options(fix)["cpu"], host=host).cpus[0].name == "icelake"

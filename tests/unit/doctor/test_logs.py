@@ -24,7 +24,7 @@ from variantkit.errors import InputError
 from variantkit.system.files import CHUNK
 
 CASES = Path(__file__).parents[2] / "cases"
-SAMPLES = tomllib.loads((CASES / "logs.toml").read_text())
+SAMPLES = tomllib.loads((CASES / "logs.toml").read_text("utf-8"))
 WRITTEN = {
     name: case
     for file in sorted((CASES / "logs-by-subject").glob("*.toml"))

@@ -87,7 +87,7 @@ def test_any_text_is_read_or_refused(lines):
 
 
 def test_python_and_the_native_code_know_the_same_flags():
-    native = re.findall(r'(?m)^    \{"(\w+)",', (REPOSITORY / "build/native/core/cpu_features.c").read_text())
+    native = re.findall(r'(?m)^    \{"(\w+)",', (REPOSITORY / "build/native/core/cpu_features.c").read_text("utf-8"))
     assert set(native) == X86_FLAGS | ARM_FLAGS
 
 

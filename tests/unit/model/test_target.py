@@ -32,4 +32,4 @@ def test_a_cross_build_is_one_that_needs_other_compilers(platform, machine, expe
 def test_no_code_branches_on_a_systems_name(package):
     files = list((REPOSITORY / "src/variantkit" / package).rglob("*.py"))
     assert files
-    assert [file.name for file in files if BRANCH.search(file.read_text())] == []
+    assert [file.name for file in files if BRANCH.search(file.read_text("utf-8"))] == []

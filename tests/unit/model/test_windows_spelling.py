@@ -5,7 +5,7 @@ import pytest
 from variantkit.model.target import LINUX, WINDOWS
 
 IMPOSSIBLE = ["CON", "lib/nul.txt", "aux/a", "COM1.tar.gz", "con .dll", "lpt²", "a.", "a ", "a./b", "C:a", "a:stream"]
-IMPOSSIBLE += ["..\\a", "a?", "a*", 'a"', "a|", "a\n", "WHISPE~1.DLL", "lib/progra~12/a"]
+IMPOSSIBLE += ["..\\a", "a?", "a*", 'a"', "a|", "a\n", "WHISPE~1.DLL", "lib/progr~12/a"]
 
 
 @pytest.mark.parametrize("path", IMPOSSIBLE)

@@ -19,7 +19,7 @@ PROJECT = Project.load()
 def test_only_these_files_name_a_runtime():
     named = re.compile("|".join([*RUNTIMES, "rocblas", r"\bhip\b", "nvcc"]), re.IGNORECASE)
     outside = [path.relative_to(SOURCE) for path in SOURCE.rglob("*.py") if "runtimes" not in path.parts]
-    assert {str(path) for path in outside if named.search((SOURCE / path).read_text())} == {
+    assert {path.as_posix() for path in outside if named.search((SOURCE / path).read_text("utf-8"))} == {
         "audit/report.py",
         # These give examples in their help.
         "api/new_installs.py",
@@ -39,7 +39,7 @@ def test_each_runtime_has_its_folder_its_data_and_its_field():
     folders = {path.parent.name for path in SOURCE.glob("runtimes/*/__init__.py")}
     assert folders == set(RUNTIMES) == PROJECT.variants.runtimes.keys()
     assert folders <= Host.model_fields.keys()
-    assert folders == tomllib.loads((SOURCE / "launcher/drivers.toml").read_text()).keys()
+    assert folders == tomllib.loads((SOURCE / "launcher/drivers.toml").read_text("utf-8")).keys()
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

@@ -22,7 +22,7 @@ def answer(case):
 
 
 @pytest.mark.parametrize(
-    "case", tomllib.loads((CASES / "expected.toml").read_text())["case"], ids=lambda case: case["host"]
+    "case", tomllib.loads((CASES / "expected.toml").read_text("utf-8"))["case"], ids=lambda case: case["host"]
 )
 def test_the_selector_gives_the_expected_answer(case):
     status, got = answer(case)

@@ -58,7 +58,7 @@ def test_a_folder_in_use_is_moved_file_by_file_after_its_mark(tmp_path):
     for name in ("lib/a.dll", "pending"):
         (old / name).touch()
 
-    def is_marked():
+    def is_marked(_path):
         assert new.exists() == (new / "pending").exists()
 
     with strict_rules(tmp_path, folders_are_in_use=True, before_change=is_marked) as rules:

@@ -27,13 +27,13 @@ def project_with(directory, matrix="", rest=""):
 
 def own_recipe(directory, name, old="", new=""):
     (directory / "recipes").mkdir(exist_ok=True)
-    text = (REPOSITORY / "recipes/whisper.toml").read_text().replace('"whisper"', f'"{name}"')
+    text = (REPOSITORY / "recipes/whisper.toml").read_text("utf-8").replace('"whisper"', f'"{name}"')
     (directory / f"recipes/{name}.toml").write_text(text.replace('aliases = ["whisper.cpp"]', "").replace(old, new))
 
 
 def own_toolchain(directory, table, line):
     (directory / "build/toolchains").mkdir(parents=True)
-    text = (REPOSITORY / "build/toolchains/portable.toml").read_text()
+    text = (REPOSITORY / "build/toolchains/portable.toml").read_text("utf-8")
     (directory / "build/toolchains/portable.toml").write_text(text.replace(f"[{table}]\n", f"[{table}]\n{line}\n"))
 
 

@@ -70,7 +70,7 @@ def test_an_engine_with_no_recipe_is_published_if_it_was_packed(project):
 )
 def test_a_rebuild_gives_that_part_alone_a_new_key(project, tmp_path, rebuilds, new):
     before = {each.part.key for each in release_parts(project, "whisper", "portable")}
-    recipe = project.recipe_path("whisper").read_text()
+    recipe = project.recipe_path("whisper").read_text("utf-8")
     (tmp_path / "recipes").mkdir()
     (tmp_path / "recipes/whisper.toml").write_text(f"{recipe}\n[rebuilds]\n{rebuilds}\n")
     after = release_parts(Project.load(tmp_path), "whisper", "portable")
