@@ -31,7 +31,7 @@ class Rules:
     """The first try to rename or delete each path then meets a sharing violation."""
     folders_are_in_use: bool = False
     """A folder with a DLL in it then cannot be renamed."""
-    before_change: Callable = lambda: None
+    before_change: Callable = lambda _path: None
     refusals: int = 0
     _scanned: set = field(default_factory=set)
 
@@ -54,7 +54,7 @@ class Rules:
         if event == "os.rename" and self.folders_are_in_use and first.is_dir() and any(first.rglob("*.dll")):
             self._refuse(ACCESS_DENIED, paths[0])
         if event in (*CHANGES, "write"):
-            self.before_change()
+            self.before_change(last)
 
 
 def _hook(event, arguments):

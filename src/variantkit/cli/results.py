@@ -29,12 +29,12 @@ def _own_command() -> str:
     """Starts this variantkit on this home, in a shell that may have neither in its variables."""
     from variantkit.config.settings import home_directory
 
-    # On Windows, pip's launcher takes `.exe` off the name.
-    script = Path(sys.argv[0]).absolute()
-    script, on_path = script.with_name(SYSTEM.target.program_file(script.stem)), shutil.which("variantkit")
-    if script.stem != "variantkit":
+    script, on_path = Path(sys.argv[0]).absolute(), shutil.which("variantkit")
+    name = SYSTEM.target.program_file("variantkit")
+    if script.name not in ("variantkit", name):  # pip's launcher may leave `.exe` out
         words = [sys.executable, "-m", "variantkit"]
     else:
+        script = script.with_name(name)
         words = ["variantkit"] if on_path and script.samefile(on_path) else [str(script)]
     variables = {"VARIANTKIT_HOME": str(home_directory())} if os.environ.get("VARIANTKIT_HOME") else {}
     return SYSTEM.target.shell.command(words, variables)

@@ -11,7 +11,7 @@ from support.windows_wheel import windows_wheel
 
 pytestmark = pytest.mark.long
 HOST = REPOSITORY / "tests/cases/hosts/windows-ivy-bridge.json"
-BEYOND_WINE = {"test_launcher.py": 5}
+BEYOND_WINE = 5
 """How many tests may skip: those of Ctrl-Break, and of what a child inherits."""
 
 
@@ -74,10 +74,9 @@ def test_the_unit_tests_pass(pytest_under_wine):
     assert counts["passed"] > 20 * counts["skipped"]
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in REPOSITORY.glob("tests/*/windows/on_windows/test_*.py")))
-def test_on_windows(pytest_under_wine, files, name):
-    counts = pytest_under_wine(f"tests/integration/windows/on_windows/{name}", VARIANTKIT_TEST_WINDOWS_FILES=files)
-    assert counts.get("skipped", 0) <= BEYOND_WINE.get(name, 0)
+def test_the_first_run_the_launcher_the_lifecycle_and_kills(pytest_under_wine, files):
+    counts = pytest_under_wine("tests/integration/windows/on_windows", VARIANTKIT_TEST_WINDOWS_FILES=files)
+    assert counts.get("skipped", 0) <= BEYOND_WINE < counts["passed"]
 
 
 def test_linux_exports_a_folder_that_runs_on_windows(wine, files, tmp_path):

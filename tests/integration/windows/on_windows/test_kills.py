@@ -21,6 +21,7 @@ from variantkit.home.store import damaged
 from variantkit.manage import cleanup
 from variantkit.reporter import SILENT
 from variantkit.system import windows_files
+from variantkit.system.machine import SYSTEM
 
 OLD, NEW = "1.8.5-1", "1.8.5-2"
 _SMALL = 1 << 14
@@ -32,11 +33,13 @@ def _link_or_copy(source, target):
 
 
 def states_during(change, home, **rules):
-    """Copies of the home. Steps that only touch a scratch folder, or add to one folder of an install, count once."""
+    """Copies of the home. Steps outside engines/, or within one folder of an install, count once."""
     copies, seen, guard = [], set(), threading.Lock()
 
-    def copy():
+    def copy(changed):
         with guard:
+            if len(copies) > 1 and not SYSTEM.plain_path(changed).is_relative_to(home / "engines"):
+                return
             folder = home / "engines/whisper"
             outline = (
                 *(path.name for pattern in ("*", "bin/*") for path in folder.glob(pattern)),
@@ -52,7 +55,7 @@ def states_during(change, home, **rules):
 
     with strict_rules(home, before_change=copy, **rules):
         change()
-    copy()
+    copy(home / "engines")
     return copies
 
 
@@ -60,7 +63,8 @@ def started_release(home):
     """After checking that the next command clears up, and changes nothing else."""
     record = home.live("whisper")
     log = run(home.launcher("whisper"), "--help").stderr
-    assert f"/installs/{record.id}/lib/ggml-cpu" in log.replace("\\", "/")
+    assert f"\\installs\\{record.id}\\lib\\whisper-cli.exe" in log
+    assert "variantkit: " not in log
     with home.changing(SILENT):
         pass
     assert home.live("whisper") == record

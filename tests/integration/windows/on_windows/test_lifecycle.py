@@ -29,11 +29,11 @@ def _soon_out_of_patience(monkeypatch):
 
 
 def started_install(launcher):
-    """The loader names the module that it has loaded."""
+    """The program names itself in its help."""
     outcome = run_program([launcher, "--help"])
     assert outcome.ok, outcome
-    module = outcome.stderr.partition("loaded CPU backend from ")[2].splitlines()[0]
-    return json.loads((SYSTEM.long_path(Path(module)).parents[1] / "install.json").read_bytes())["id"]
+    program = outcome.stderr.partition("usage: ")[2].partition(" [options]")[0]
+    return json.loads((SYSTEM.long_path(Path(program)).parents[1] / "install.json").read_bytes())["id"]
 
 
 def files_in(folder):
