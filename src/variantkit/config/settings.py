@@ -6,25 +6,25 @@ from pathlib import Path
 from variantkit.config.reader import read_text, read_toml
 from variantkit.errors import InputError
 from variantkit.model.install.settings import Settings
-from variantkit.system.files import user_path
+from variantkit.system.files import TREE_ROOM, user_path
 from variantkit.system.machine import default_directory
 from variantkit.system.quick_start import usual_home
 
 _PEM = "BEGIN PUBLIC KEY"
 
 
-def _path(variable: str, default: Path) -> Path:
-    return user_path(os.environ.get(variable) or default).absolute()
+def _path(variable: str, default: Path, room: int = 0) -> Path:
+    return user_path(os.environ.get(variable) or default, room).absolute()
 
 
 def home_directory() -> Path:
     if usual := usual_home():
         return Path(usual)
-    return _path("VARIANTKIT_HOME", default_directory("data"))
+    return _path("VARIANTKIT_HOME", default_directory("data"), TREE_ROOM)
 
 
 def cache_directory() -> Path:
-    return _path("VARIANTKIT_CACHE", default_directory("cache"))
+    return _path("VARIANTKIT_CACHE", default_directory("cache"), TREE_ROOM)
 
 
 def settings_file() -> Path:

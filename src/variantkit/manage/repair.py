@@ -22,7 +22,8 @@ def damaged_paths(record: InstallRecord, home: Home) -> list[str]:
     if damaged := store.damaged(home.directory(engine, record.id), record.files):
         return damaged
     launchers = [file for file in record.generated if file.path.partition("/")[0] in current.NAMES]
-    unreachable = store.damaged(home.engine_directory(engine), launchers)
+    directory = home.engine_directory(engine)
+    unreachable = [file.path for file in launchers if store.damaged(current.reached_root(directory, file.path), [file])]
     return list(dict.fromkeys(path.partition("/")[0] for path in unreachable))
 
 
