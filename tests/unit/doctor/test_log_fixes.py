@@ -73,8 +73,8 @@ def test_an_intel_mac_is_not_offered_metal_or_vulkan():
 
 
 def test_the_level_without_amx_fits_a_cpu_that_has_amx():
-    (fix,) = fixes((CASES / "logs/amx-segfault.log").read_text())
-    flags = json.loads((CASES / "hosts/xeon-phi.json").read_text())["cpu"]["flags"]
+    (fix,) = fixes((CASES / "logs/amx-segfault.log").read_text("utf-8"))
+    flags = json.loads((CASES / "hosts/xeon-phi.json").read_text("utf-8"))["cpu"]["flags"]
     flags += ["avx512vl", "avx512dq", "avx512bw", "avx512vbmi", "avx512_vnni", "avx512_bf16", "amx_tile", "amx_int8"]
     host = Host.model_validate({"os": "linux", "arch": "x86_64", "cpu": {"flags": flags}})
     assert api.select("llama", cpu=options(fix)["cpu"], host=host).cpus[0].name == "icelake"
@@ -99,7 +99,8 @@ def texts(system):
     """All that may be said of each cause, without the programs' settings."""
     for rule in cause_rules():
         advice = (rule.windows,) if system == "windows" and rule.windows else rule.advice
-        in_cases = [each for case in case_lists().get(rule.cases, ()) for each in (*case.details, *case.advice)]
+        cases = [case for case in case_lists().get(rule.cases, ()) if re.search(case.when.get("system", ""), system)]
+        in_cases = [each for case in cases for each in (*case.details, *case.advice)]
         yield rule.id, " ".join(for_system([rule.cause, *rule.details, *advice, *in_cases], system, defaultdict(str)))
 
 
