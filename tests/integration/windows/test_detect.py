@@ -1,8 +1,10 @@
 """Detection on Windows: the real probe under Wine, with Wine's Vulkan and with stand-in drivers."""
 
 import json
+import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -46,8 +48,20 @@ VARIANTS = Project.load().variants
 
 @pytest.fixture(scope="module")
 def wine(tmp_path_factory):
-    with running_wine(tmp_path_factory.mktemp("wine")) as running:
-        yield running.run
+    """Runs a program and returns what it printed."""
+    scratch = tmp_path_factory.mktemp("wine")
+
+    def printed(program, *arguments, env, cwd):
+        variables = {name: value for name, value in (os.environ | env).items() if value is not None}
+        command = [running.root / "run", windows_path(program), *arguments]
+        # Vulkan starts Wine's desktop, which would inherit a pipe and keep it open.
+        with (scratch / "output").open("wb") as output:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.DEVNULL}
+            subprocess.run(command, env=variables, cwd=cwd, check=True, timeout=300, **streams)
+        return (scratch / "output").read_bytes().decode()
+
+    with running_wine(scratch) as running:
+        yield printed
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +96,7 @@ def built(tmp_path_factory):
 def ask(wine, built):
     def answer(*arguments, drivers=(), cwd=built, **env):
         env["STANDIN_DRIVERS"] = ";".join(windows_path(built / f"drivers/{name}.dll") for name in drivers) or None
-        return wine(built / "variantkit-probe.exe", *arguments, env=env, cwd=cwd).stdout
+        return wine(built / "variantkit-probe.exe", *arguments, env=env, cwd=cwd)
 
     return answer
 
@@ -119,7 +133,7 @@ def test_no_driver_is_taken_from_the_working_directory_the_path_or_beside_the_pr
     folder = shutil.copytree(built / "drivers", tmp_path / "downloads")
     program = Path(shutil.copy(built / "variantkit-probe.exe", folder))
     env = {"WINEPATH": windows_path(folder), "STANDIN_CARDS": "86", "STANDIN_RADEONS": "d", "STANDIN_INTEL": "d"}
-    assert json.loads(wine(program, runtime, env=env, cwd=folder).stdout) is None
+    assert json.loads(wine(program, runtime, env=env, cwd=folder)) is None
 
 
 def test_cuda_devices(detected):
