@@ -15,6 +15,7 @@ from variantkit.install.resolve import Resolved, resolve
 from variantkit.model.release.part import Part, with_runtimes
 from variantkit.reporter import Reporter
 from variantkit.runtimes import rules_for
+from variantkit.select import least_level
 from variantkit.system.files import scratch_directory
 
 Check = Callable[[Resolved, Sequence[Part]], None]
@@ -61,7 +62,7 @@ def _keep_only_levels(resolved: Resolved, names: Sequence[str]) -> None:
     wanted = {resolved.variants.level_named(resolved.hosts[0].platform, name) for name in names}
     if missing := sorted(wanted - {level.name for level in levels}):
         raise _lacks(resolved, f"CPU level {missing[0]}", levels)
-    wanted.add(min(levels, key=lambda level: len(level.requires.cpu_flags)).name)
+    wanted.add(least_level(levels).name)
     source.candidates = [part for part in source.candidates if part.kind != "cpu" or part.name in wanted]
 
 

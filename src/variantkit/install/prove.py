@@ -11,6 +11,7 @@ from variantkit.config.native_programs import timeout_seconds
 from variantkit.install.assemble import Assembly
 from variantkit.model.install.record import InstallPlan, Launch
 from variantkit.model.release.part import SELFTEST, Part
+from variantkit.select import least_level
 from variantkit.selftest.answers import Answer
 from variantkit.selftest.inference import ModelProof, bad_model, infer
 from variantkit.selftest.operators import Proof, launcher_in, self_test, time_products
@@ -57,7 +58,7 @@ def rule_out_bad_model(failed: Proof, plan: InstallPlan, directory: Assembly, mo
     """
     if not (isinstance(failed, ModelProof) and failed.may_be_models_fault):
         return None
-    baseline = min(plan.parts_of_kind("cpu"), key=lambda level: len(level.requires.cpu_flags))
+    baseline = least_level(plan.parts_of_kind("cpu"))
     if not plan.gpu and (failed.refused_model or plan.cpu == baseline):
         raise bad_model(plan.engine, models, failed)
     plainer = plan.launching(Launch(cpus=plan.launch.cpus if plan.gpu else (baseline.key,), spare=baseline.key))
