@@ -44,8 +44,8 @@ function(variantkit_os_finish_target target)
     return()
   endif()
   target_compile_definitions(${target} PRIVATE _WIN32_WINNT=0x0A00)
-  # GCC aligns the stack to only 16 bytes here, and still spills AVX registers with instructions that need 32 or 64.
-  # The assembler replaces those with their unaligned twins, which are as fast. Large C++ files need big objects.
+  # GCC aligns the stack to only 16 bytes here, and most builds of it spill AVX registers as if it were 32 or 64.
+  # The assembler replaces aligned moves with unaligned ones, which are as fast. Large C++ files need big objects.
   target_compile_options(${target} PRIVATE
     "$<$<OR:$<COMPILE_LANG_AND_ID:C,GNU>,$<COMPILE_LANG_AND_ID:CXX,GNU>>:-Wa,-muse-unaligned-vector-move,-mbig-obj>")
   if(type MATCHES "^(STATIC|OBJECT)_LIBRARY$")

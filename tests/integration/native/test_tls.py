@@ -8,6 +8,8 @@ import cmake
 import pytest
 from support.https_hub import https_hub, self_signed
 from support.tools import BUILD_CACHE, need, run
+from support.windows_wheel import mingw_compiler
+from support.wine import PLATFORM, running_wine
 
 from variantkit.audit.needs import counted_uses
 from variantkit.audit.tree import read_files
@@ -32,9 +34,12 @@ int main(int count, char **words) {
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
     SSL_CTX_set_default_verify_paths(context);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-    BIO *connection = BIO_new_ssl_connect(context), *out = BIO_new_fp(stdout, BIO_NOCLOSE);
+    BIO *connection = BIO_new_ssl_connect(context);
+    char said[200];
     BIO_set_conn_hostname(connection, words[1]);
-    BIO_printf(out, "%s: %d %d %d %d %d %d %d %.1f", OpenSSL_version(OPENSSL_VERSION), 1, 2, 3, 4, 5, 6, 7, 8.5);
+    BIO_snprintf(said, sizeof said, "%s: %d %d %d %d %d %d %d %.1f",
+                 OpenSSL_version(OPENSSL_VERSION), 1, 2, 3, 4, 5, 6, 7, 8.5);
+    fputs(said, stdout);
     return BIO_do_connect(connection) != 1;
 }
 """
@@ -47,13 +52,13 @@ def options_for(platform):
         return tls.options
 
 
-def client_for(platform, compiler, directory):
+def client_for(platform, compiler, directory, *more):
     need(compiler, "make")
     (directory / "CMakeLists.txt").write_text(PROJECT)
     (directory / "client.c").write_text(CLIENT)
     options = [f"-D{name}={value}" for name, value in options_for(platform).items()]
     program = Path(cmake.CMAKE_BIN_DIR, "cmake")
-    run(program, "-S", directory, "-B", directory, f"-DCMAKE_C_COMPILER={compiler}", *options)
+    run(program, "-S", directory, "-B", directory, f"-DCMAKE_C_COMPILER={compiler}", *options, *more)
     run(program, "--build", directory)
     return directory / "variantkit-out/client"
 
@@ -113,6 +118,21 @@ def test_a_cross_build_for_arm_verifies_a_server(hub, tmp_path):
     said = ask(hub, "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", "cortex-a53", client)
 
     assert said.startswith(VARIANTS.tls.package_for("linux/aarch64").title)
+    assert said.endswith(": 1 2 3 4 5 6 7 8.5")
+
+
+def test_windows_verifies_a_server_without_the_visual_cpp_runtime(hub, tmp_path):
+    client = client_for(PLATFORM, mingw_compiler(), tmp_path, "-DCMAKE_SYSTEM_NAME=Windows").with_suffix(".exe")
+    carried = read_files((file, file.name) for file in (client.parent / FOLDER).iterdir()).binaries
+    assert len(carried) == 2
+    assert not {name for binary in carried for name in binary.needed} & VARIANTS.audit.msvc_libraries.keys()
+    address = hub.url.removeprefix("https://")
+
+    with running_wine(tmp_path) as wine:
+        said = wine.run(client, address, env={"SSL_CERT_FILE": Path(hub.certificate)}).stdout
+        wine.run(client, address, status=1)
+
+    assert said.startswith(VARIANTS.tls.package_for(PLATFORM).title)
     assert said.endswith(": 1 2 3 4 5 6 7 8.5")
 
 

@@ -1,24 +1,20 @@
 """os.h and os.cmake for Windows: small programs, built as a part's are and run under Wine."""
 
 import ctypes
-import os
 import random
 import re
 import shutil
 from pathlib import Path
-from unittest import mock
 
 import cmake
 import ninja
 import pytest
 from support import engines
-from support.tools import BUILD_CACHE, run
-from support.wine import PLATFORM, running_wine
+from support.tools import run
+from support.windows_wheel import mingw_compiler
+from support.wine import running_wine
 
-from variantkit.config.project import Project
-from variantkit.reporter import SILENT
 from variantkit.sources.native import NATIVE_SOURCES
-from variantkit.toolchains.toolchain import Toolchain
 
 pytestmark = pytest.mark.long
 
@@ -40,14 +36,15 @@ foreach(target os_calls variantkit-os vectors needed module)
   variantkit_os_finish_target(${target})
 endforeach()
 """
-# The function is called from two depths of the stack, 16 bytes apart. At one of them its slots are not aligned for AVX.
+# A register is spilled to two places on the stack, 16 bytes apart, so one of them is not aligned for AVX.
+# conda-forge's GCC never emits this instruction, but MinGW's usual GCC does, so it is written out.
 VECTORS = """
-#include <immintrin.h>
 #include <stdio.h>
-__attribute__((noipa)) __m256 doubled(__m256 x) { return _mm256_add_ps(x, x); }
-__attribute__((noipa)) float spills(float x) { const __m256 v = _mm256_set1_ps(x); return (doubled(v) + v)[7]; }
-__attribute__((noipa)) float below(int bytes) { *(volatile char *)__builtin_alloca(bytes) = 0; return spills(1) + 1; }
-int main(void) { printf("%g", below(16) + below(32)); }
+int main(void) {
+    _Alignas(16) char slots[48];
+    __asm__ volatile("vmovaps %%ymm0, (%0); vmovaps %%ymm0, 16(%0)" : : "r"(slots) : "memory");
+    printf("ran");
+}
 """
 SOURCES = {
     "CMakeLists.txt": PROJECT,
@@ -66,16 +63,12 @@ def wine(tmp_path_factory):
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("programs")
-    with mock.patch.dict(os.environ, BUILD_CACHE):
-        toolchain = Toolchain(Project.load(), "portable", PLATFORM)
-        toolchain.provision(None, SILENT)
-        compiler = toolchain.compilers(None).cc
     for name, text in SOURCES.items():
         (folder / name).write_text(text)
     shutil.copy(engines.HERE / "native/os_calls.c", folder)
     defined = {
         "SYSTEM_NAME": "Windows",
-        "C_COMPILER": compiler,
+        "C_COMPILER": mingw_compiler(),
         "C_FLAGS": "-O1",
         "MAKE_PROGRAM": f"{ninja.BIN_DIR}/ninja",
     }
@@ -91,7 +84,7 @@ def call(wine, built):
 
 
 def test_avx_code_runs_at_either_alignment_of_the_stack(wine, built):
-    assert wine.run(built / "vectors.exe").stdout == "8"
+    assert wine.run(built / "vectors.exe").stdout == "ran"
     assert wine.run(built / "plain_vectors.exe", status=None).returncode != 0
 
 
@@ -132,7 +125,7 @@ def test_a_silent_child_times_out(call, built):
 
 def test_a_child_is_not_taken_from_the_working_directory(call, built):
     call("child", "vectors", cwd=built, status=3)
-    assert call("child", "vectors", env={"WINEPATH": built, "MILLISECONDS": 60000}) == "8"
+    assert call("child", "vectors", env={"WINEPATH": built, "MILLISECONDS": 60000}) == "ran"
 
 
 def test_a_variable_reaches_every_c_runtime(call):

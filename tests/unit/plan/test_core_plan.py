@@ -30,6 +30,18 @@ def test_the_commit_is_that_of_the_source_in_use(source, commit):
     assert planner(source=source).core().options.get("LLAMA_BUILD_COMMIT") == commit
 
 
+def test_a_core_for_windows_has_the_launcher_and_no_worker():
+    def core(platform, launcher="one"):
+        inputs = Inputs(PROJECT.recipe("whisper"), additions={"launcher": launcher})
+        return Planner.for_any_machine(inputs, PROJECT.variants, platform).core()
+
+    windows, linux = core("windows/x86_64"), core("linux/x86_64")
+    assert (windows.has_launcher, windows.has_worker) == (True, False)
+    assert (linux.has_launcher, linux.has_worker) == (False, True)
+    assert core("windows/x86_64", "another").part.key != windows.part.key
+    assert core("linux/x86_64", "another").part.key == linux.part.key
+
+
 def test_a_core_without_tls_has_another_key_and_the_same_modules():
     core = planner().core()
     plain = core.without_tls
