@@ -6,7 +6,8 @@ from typing import Any
 from variantkit.model.base import Options
 from variantkit.model.recipe.recipe import SOURCE_PINS
 
-_GROWING_LISTS = ("programs", "patches", "licenses")
+_GROWING_LISTS = ("programs", "patches", "optional_patches", "licenses")
+"""An extension adds to these, or clears one with `[]`. It replaces any other list."""
 
 
 def merged(base: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
@@ -42,7 +43,7 @@ def extended_recipe(base: dict[str, Any], own: dict[str, Any], name: str) -> dic
     if isinstance(own.get("options"), dict):
         inherited["part_options"] = without_options(base.get("part_options", {}), own["options"])
     fields = merged(inherited, own)
-    for key in (key for key in _GROWING_LISTS if isinstance(own.get(key), list)):
+    for key in (key for key in _GROWING_LISTS if isinstance(own.get(key), list) and own[key]):
         listed = base.get(key, [])
         fields[key] = [*listed, *(each for each in own[key] if each not in listed)]
     return {key: value for key, value in fields.items() if key != "extends"}

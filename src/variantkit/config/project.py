@@ -119,7 +119,9 @@ class Project:
             return recipe
         options = {"options": recipe.options | changes.options}
         part_options = {"part_options": without_options(recipe.part_options, changes.options)}
-        return recipe.model_copy(update={"source": changes.source or recipe.source} | options | part_options)
+        if changes.source:
+            recipe = recipe.with_source(changes.source)
+        return recipe.model_copy(update={"version": changes.version or recipe.version} | options | part_options)
 
     def _written_recipe(self, engine: str) -> Recipe:
         path = self.recipe_path(engine)
@@ -141,6 +143,8 @@ class Project:
             faults["part_options", kind] = f"not core, cpu or one of the recipe's runtimes. {suggest(kind, kinds)}"
         if faults:
             raise self.recipe_faults(engine, faults)
+        if recipe.page and recipe.page.patch not in (None, *recipe.patches):
+            recipe = recipe.without_page()
         return recipe.model_copy(update={"runtimes": runtimes, "part_options": options})
 
     def toolchain(self, name: str) -> ToolchainDefinition | None:

@@ -29,10 +29,17 @@ from variantkit.toolchains.toolchain import toolchains_named
 
 
 def cache_builders(  # noqa: PLR0913
-    project: Project, engine: str, toolchain: str, platform: str, reporter: Reporter, *, is_offline: bool = False
+    project: Project,
+    engine: str,
+    toolchain: str,
+    platform: str,
+    reporter: Reporter,
+    *,
+    with_page: bool = True,
+    is_offline: bool = False,
 ) -> list[PartBuilder]:
     packer = Packer(Layout(cache_directory() / "parts", reporter), QUICKEST, reporter)
-    sources = Sources(project, engine, is_offline=is_offline, node=CondaNode())
+    sources = Sources(project, engine, reporter, with_page=with_page, is_offline=is_offline, node=CondaNode())
     return [
         PartBuilder(sources, each, project.variants, packer, is_for_this_machine=True)
         for each in toolchains_named(project, toolchain, platform)

@@ -96,7 +96,7 @@ class InstallOptions:
     """The options of `select`, `install` and `export`, as they were typed."""
 
     engine: str
-    """`ENGINE[@VERSION]` or `ENGINE@CHANNEL`."""
+    """`ENGINE[@VERSION]` or `ENGINE@CHANNEL`. From source, also `ENGINE@TAG` or `ENGINE@COMMIT`."""
     gpu: str | None = None
     cpu: str | None = None
     reference: str | None = None
@@ -135,12 +135,13 @@ class InstallOptions:
             return canonical_origin(self.reference)
         return canonical_origin(pin.registry) if pin else None
 
-    def _changes(self, project: Project, engine: str) -> RecipeChanges | None:
-        if not self._changes_recipe:
+    def _changes(self, project: Project) -> RecipeChanges | None:
+        if not self._changes_recipe and "@" not in self.engine:
             return None
         from variantkit.sources.overrides import recipe_changes  # noqa: PLC0415 - a download needs no builder
 
-        return recipe_changes(project, engine, self.engine_source, self.defines, is_offline=self.is_offline)
+        changes = recipe_changes(project, self.engine, self.engine_source, self.defines, is_offline=self.is_offline)
+        return changes if changes.source or changes.options else None
 
     def _lock(self, engine: str, earlier: InstallRecord | None) -> tuple[str | None, Pin | None]:
         if self.locked:
@@ -158,10 +159,7 @@ class InstallOptions:
             message = f"{origin.lock} pins {engine}@{pin.release}, not {wanted}."
             raise InputError(message, f"Leave @{wanted} out.{way_out}")
 
-    def _check_origin(self, engine: str, origin: Origin) -> None:
-        if origin.channel and origin.reference == SOURCE:
-            message = f"'{origin.channel}' is not a version, and a build from source has no channels."
-            raise InputError(message, f"Add --from REF, or write a version as in {engine}@1.8.5.")
+    def _check_origin(self, origin: Origin) -> None:
         if self.trust and origin.reference == SOURCE:
             raise InputError("A build from source has no signature to check.", "Add --from REF.")
         if self.write_lock:
@@ -177,8 +175,7 @@ class InstallOptions:
     def request(self, home: Home | None = None) -> InstallRequest:
         """With a `home`, the registry, key, lock and test models of the engine's install there still apply."""
         project, settings = Project.load(self.project), load_settings()
-        engine, wanted = engine_and_wanted(self.engine, project)
-        channel, version = (wanted, None) if wanted and is_channel(wanted) else (None, wanted)
+        engine, _ = project.engine_and_version(self.engine.partition("@")[0])
         if self.toolchain != AUTO_TOOLCHAIN:
             project.toolchain(self.toolchain)
         earlier = home.latest(engine) if home and not self.reset else None
@@ -186,13 +183,17 @@ class InstallOptions:
         named = self._named_reference(pin if self.locked else None)
         default = default_reference(settings, project.variants)
         kept = None if named else kept_reference(earlier, default)
+        reference = recordable(named or kept or canonical_origin(default))
+        changes = self._changes(project) if reference == SOURCE else None
+        wanted = None if reference == SOURCE else engine_and_wanted(self.engine, project)[1]
+        channel, version = (wanted, None) if wanted and is_channel(wanted) else (None, wanted)
         origin = Origin(
-            reference=recordable(named or kept or canonical_origin(default)),
+            reference=reference,
             is_default=earlier.origin.is_default if earlier and kept else not named,
             project=recordable(str(project.directory)) if project.directory else None,
             toolchain=self.toolchain,
             channel=channel,
-            changes=self._changes(project, engine),
+            changes=changes,
             without_page=not self.with_page,
             trust=self.trust,
             lock=lock,
@@ -200,12 +201,12 @@ class InstallOptions:
         )
         if pin:
             self._check_lock(engine, wanted, origin, pin)
-        self._check_origin(engine, origin)
+        self._check_origin(origin)
         return InstallRequest(
             engine,
             with_earlier_trust(origin, earlier) if earlier else origin,
             self._preferences(settings, project.variants),
-            version=pin.release if pin else version,
+            version=pin.release if pin else changes.revision if changes else version,
             digest=pin.digest if pin else None,
             is_locked=pin is not None,
             is_remembered=kept not in (None, default),

@@ -19,7 +19,9 @@ from variantkit.model.install.preferences import Preferences
 from variantkit.model.install.record import InstallRecord
 from variantkit.model.install.settings import Trust
 from variantkit.model.policy.variants import Variants
+from variantkit.model.recipe.recipe import RecipeChanges
 from variantkit.model.release.part import Part, with_runtimes
+from variantkit.model.release.versions import is_older_release
 from variantkit.oci.repository import Repository
 from variantkit.repo import lookup
 from variantkit.repo.access import SOURCE, open_source
@@ -98,14 +100,36 @@ def _hosts(request: InstallRequest, variants: Variants) -> Sequence[Host]:
     return request.hosts or [detect(variants=variants)]
 
 
+def _past_revision(request: InstallRequest, project: Project, reporter: Reporter) -> InstallRequest:
+    """An upgrade leaves the version that `ENGINE@VERSION` named, once the recipe has a later one."""
+    changes, engine = request.origin.changes, request.engine
+    if request.version or not (changes and changes.revision):
+        return request
+    pinned = project.recipe(engine).version
+    # Neither a commit nor a build's number can be compared with the recipe's version.
+    is_comparable = changes.version and changes.version.isdecimal() == pinned.isdecimal()
+    if is_comparable and not is_older_release(pinned, changes.version or ""):
+        kept = RecipeChanges(options=changes.options) if changes.options else None
+        return replace(request, origin=request.origin.model_copy(update={"changes": kept}))
+    reporter.note(f"{engine} stays at {changes.revision}. For the recipe's {pinned}: variantkit install {engine}")
+    return request
+
+
 def _from_recipe(request: InstallRequest, project: Project, home: Home, reporter: Reporter, *, dry: bool) -> Resolved:
     # Imported here, so that an install from a repository does not load the builder.
     from variantkit.install.built_parts import BuiltParts, cache_builders  # noqa: PLC0415
     from variantkit.install.source_plan import SourcePlanner  # noqa: PLC0415
 
-    hosts = _hosts(request, project.variants)
+    request, hosts = _past_revision(request, project, reporter), _hosts(request, project.variants)
+    origin, changes = request.origin, request.origin.changes
     builders = cache_builders(
-        project, request.engine, request.origin.toolchain, hosts[0].platform, reporter, is_offline=request.is_offline
+        project.changing(request.engine, changes),
+        request.engine,
+        origin.toolchain,
+        hosts[0].platform,
+        reporter,
+        with_page=not origin.without_page,
+        is_offline=request.is_offline,
     )
     planner = SourcePlanner(
         builders, hosts, request.preferences, bool(request.hosts), request.is_offline, request.whole_gpus
@@ -113,9 +137,8 @@ def _from_recipe(request: InstallRequest, project: Project, home: Home, reporter
     # What suits another host does not depend on this machine's toolchains.
     plan = planner.for_any_machine() if dry and request.hosts else planner.plan()
     source = BuiltParts(home, builders, plan, is_offline=request.is_offline)
-    if request.version not in (None, source.engine.version, source.engine.release):
-        message = f"The recipe builds {source.engine.tag}, not {request.version}."
-        raise InputError(message, "Install that version from a registry, with --from REF, or leave the version out.")
+    if request.version not in (None, source.engine.release) and not (changes and changes.source):
+        reporter.warn(f"The recipe has moved on from {request.version}, so {source.engine.tag} takes its place.")
     return Resolved(request, project.variants, hosts, source)
 
 
@@ -164,7 +187,7 @@ def resolve(request: InstallRequest, home: Home, reporter: Reporter, *, dry: boo
     origin = request.origin
     project = Project.load(Path(origin.project) if origin.project else None)
     if origin.reference == SOURCE:
-        resolved = _from_recipe(request, project.changing(request.engine, origin.changes), home, reporter, dry=dry)
+        resolved = _from_recipe(request, project, home, reporter, dry=dry)
     else:
         resolved = _from_repository(request, project.variants, home, reporter)
     if origin.without_page:

@@ -64,17 +64,29 @@ def remote_refs(url: str) -> str:
     return _git(url, None, "ls-remote", "--", url, "HEAD", "refs/tags/*", seconds=_LISTING_SECONDS)
 
 
-def commit_of(url: str, name: str) -> str | None:
-    """The commit of a tag, or else of a branch. An annotated tag is followed to its commit."""
-    refs = (f"refs/tags/{name}^{{}}", f"refs/tags/{name}", f"refs/heads/{name}", *(["HEAD"] if name == "HEAD" else []))
-    listing = _git(url, None, "ls-remote", "--", url, *refs, seconds=_LISTING_SECONDS)
+def first_ref(url: str, refs: Sequence[str]) -> tuple[str, str] | None:
+    """The first of these that the repository has, with its commit. An annotated tag is followed to its commit."""
+    patterns = [pattern for ref in refs for pattern in (ref, f"{ref}^{{}}")]
+    listing = _git(url, None, "ls-remote", "--", url, *patterns, seconds=_LISTING_SECONDS)
     commits = {ref: commit for commit, _, ref in (line.partition("\t") for line in listing.splitlines())}
-    return next((commits[ref] for ref in refs if ref in commits), None)
+    return next(((ref, commits.get(f"{ref}^{{}}", commits[ref])) for ref in refs if ref in commits), None)
 
 
-def is_ancestor(url: str, earlier: str, commit: str) -> bool:
+def _history(url: str, wanted: Sequence[str], listed: str) -> list[str]:
     """Fetches the commits alone, where the server can leave their files out."""
     with scratch_directory(cache_directory() / "tmp") as clone:
         _start_clone(url, clone)
-        _git(url, clone, "fetch", "--quiet", "--no-tags", "--filter=tree:0", "origin", commit, seconds=_HISTORY_SECONDS)
-        return earlier in _git(url, clone, "rev-list", commit).split()
+        _git(
+            url, clone, "fetch", "--quiet", "--no-tags", "--filter=tree:0", "origin", *wanted, seconds=_HISTORY_SECONDS
+        )
+        return _git(url, clone, "rev-list", listed).split()
+
+
+def is_ancestor(url: str, earlier: str, commit: str) -> bool:
+    return earlier in _history(url, [commit], commit)
+
+
+def commits_starting(url: str, prefix: str) -> list[str]:
+    """A server hands out a commit only by its full hash, so this looks through the history of its branches and tags."""
+    wanted = ["refs/heads/*:refs/remotes/origin/*", "refs/tags/*:refs/tags/*"]
+    return [commit for commit in _history(url, wanted, "--all") if commit.startswith(prefix.lower())]

@@ -32,11 +32,12 @@ def test_a_tag_or_a_branch_is_pinned_to_its_commit(tmp_path):
     (tmp_path / "file").write_text("second")
     second, recipe = engines.commit_all(tmp_path), Project.load().recipe("whisper")
 
-    found = [other_source(recipe, f"{tmp_path}@{name}").commit for name in ("v1.0", "feature/x", "HEAD", first.upper())]
+    names = ("v1.0", "feature/x", "HEAD", first.upper(), first[:10])
+    found = [other_source(recipe, f"{tmp_path}@{name}").source.commit for name in names]
 
-    assert found == [first, second, second, first]
-    for name in ("x", first[:10]):
-        with pytest.raises(InputError, match="has no tag or branch"):
+    assert found == [first, second, second, first, first]
+    for name in ("x", "0123456789"):
+        with pytest.raises(InputError, match="has no tag, branch or commit"):
             other_source(recipe, f"{tmp_path}@{name}")
 
 

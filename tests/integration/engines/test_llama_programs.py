@@ -198,3 +198,10 @@ def test_a_model_is_checked_by_its_perplexity_and_one_with_nan_is_bad_input(llam
         damaged.seek(model.stat().st_size // 2)
         damaged.write(b"\xff" * 4_000_000)
     assert "llama cannot use" in vk("verify", "llama", "--model", damaged.name, env=env, status=2).stderr
+
+
+def test_the_program_llama_is_linked_and_run_still_means_the_server(llama, tmp_path):
+    env = {"VARIANTKIT_HOME": llama.parents[1]}
+    vk("link", "llama", "--dir", tmp_path / "bin", env=env)
+    assert "Paris" in run(tmp_path / "bin/llama", "completion", "-m", engines.model("llama"), *QUESTION).stdout
+    assert "--port" in vk("run", "llama", "--", "--help", env=env).stdout

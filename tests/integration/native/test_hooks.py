@@ -85,15 +85,12 @@ def test_everything_fits_the_pinned_ggml(engine, tmp_path, name):
         ("core", REGISTRY, "ggml_backend_load_all", "its loader"),
         ("core", REGISTRY, "ggml_backend_load_all_from_path", "its loader"),
         ("core", REGISTRY, "ggml_backend_dev_count", "its loader"),
-        ("cpu", CPU_C, "ggml_graph_plan", "its kernels"),  # a comment there still names it
-        ("cpu", CPU_C, "ggml_cpu_extra_compute_forward", "its kernels"),
     ],
 )
 def test_the_build_stops_and_names_a_required_function_that_is_gone(engine, kind, file, name, what):
     said = " ".join(engine.configure_changed(kind, file, f"{name}(", "renamed(", status=1).stderr.split())
 
     assert re.search(rf"variantkit cannot add {what}: [^:]*\b{name}\b", said)
-    assert ("-D VARIANTKIT_KERNELS=OFF" in said) == (what == "its kernels")
 
 
 def test_the_build_stops_if_ggml_would_ignore_the_choice_of_vulkan_devices(engine):
@@ -107,6 +104,8 @@ def test_the_build_stops_if_ggml_would_ignore_the_choice_of_vulkan_devices(engin
     [
         ("core", "ggml/src/ggml.c", "= posix_memalign(", "= allocate(", "huge pages", "no posix_memalign in ggml.c"),
         ("core", "program.cpp", "hardware_concurrency", "count", "thread counts", "no hardware_concurrency"),
+        ("cpu", CPU_C, "ggml_graph_plan(", "renamed(", "kernels", "no ggml_graph_plan"),  # a comment still names it
+        ("cpu", CPU_C, "ggml_cpu_extra_compute_forward(", "renamed(", "kernels", "no ggml_cpu_extra_compute_forward"),
         ("cpu", CPU_C, "ggml_thread_cpu_relax", "relax", "yielding", "0 definitions of ggml_thread_cpu_relax"),
         ("cpu", CPU_C, "(ggml_gelu_f32(f))", "(erf_gelu(f))", "GELU", "ggml_gelu_f32(f));` exactly once"),
         ("cpu", CPU_C, "// NUMA support", "void *table = ggml_table_gelu_f16;", "GELU", "exactly 2 times"),

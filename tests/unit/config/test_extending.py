@@ -68,6 +68,15 @@ def test_a_patch_is_the_projects_own_or_else_a_built_in_one(extended, tmp_path):
     assert project.patch_paths("llama")[0] == tmp_path / "recipes/llama-page.patch"
 
 
+def test_an_empty_list_clears_an_inherited_one(extended):
+    top = "".join(f"{key} = []\n" for key in ("patches", "optional_patches", "runtimes", "aliases", "compile"))
+    tables = "server = { hooks = [] }\nthreads = { defaults = [] }\nlibrary = { guards = [] }"
+    recipe = extended(f'extends = "llama"\n{top}{tables}', "llama").recipe("llama")
+    assert (recipe.patches, recipe.runtimes, recipe.aliases, recipe.compile) == ((), (), (), ())
+    assert (recipe.server.hooks, recipe.threads.defaults, recipe.library.guards) == ((), (), ())
+    assert recipe.page is None  # the engine could not serve it without its patch
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -75,6 +84,8 @@ def test_a_patch_is_the_projects_own_or_else_a_built_in_one(extended, tmp_path):
         ('extends = "whisper"\nprogram = ["a"]', "line 2: program: unknown key. Did you mean 'programs'"),
         ('extends = "whisper"\nprograms = "a"', "line 2: programs: should be a list"),
         ('extends = "whisper"\nsource = 1\noptions = 2', "2 faults"),
+        ('extends = "whisper"\nprograms = []', "line 2: programs"),
+        ('extends = "whisper"\nlicenses = []', "line 2: licenses"),
         ("extends = [1]", "not a built-in recipe"),
     ],
 )

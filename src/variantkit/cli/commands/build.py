@@ -43,6 +43,7 @@ def command(
     """Compile an engine into parts that can be installed or published.
 
     Each part is checked against what its name promises. Install the result with --from oci:DIR.
+    ENGINE@VERSION, ENGINE@TAG and ENGINE@COMMIT build that revision of the engine, as in llama@b9222.
     """
     from variantkit.builder import build as building
     from variantkit.config.project import Project

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, PrivateAttr, StringConstraints, model_validator
 
 from variantkit.model.base import (
     EngineName,
@@ -123,13 +123,16 @@ class RecipeChanges(Stored):
     """What a command line changes in a recipe."""
 
     source: Source | None = None
+    version: EngineVersion | None = Field(default=None, description="If the source is one of upstream's tags.")
+    revision: str | None = Field(default=None, description="What followed `ENGINE@`, if that named the source.")
     options: Options = Field(default={})
 
     def described(self) -> list[str]:
         source = self.source
         places = [source.path or source.url or f"{source.git}@{source.commit}"] if source else []
         defines = [f"-D {name}={as_cmake(value)}" for name, value in self.options.items()]
-        return [*(f"--source {place}" for place in places), *defines]
+        named_by = f"@{self.revision}, which is" if self.revision else "--source"
+        return [*(f"{named_by} {place}" for place in places), *defines]
 
 
 def _nothing_required_of_an_extension(schema: dict[str, Any]) -> None:
@@ -147,14 +150,19 @@ class Recipe(StrictModel):
     upstream: str | None = None
     version: EngineVersion
     revision: int = Field(default=1, ge=1, description="Raise it to publish the same version again.")
-    programs: tuple[Name, ...] = Field(min_length=1, description="CMake targets; run.sh starts the first.")
+    programs: tuple[Name, ...] = Field(min_length=1, description="Executables; run.sh starts the first.")
+    targets: dict[Name, Name] = Field(default={}, description="The CMake target of a program that has another name.")
     licenses: tuple[RelativePath, ...] = Field(min_length=1)
     runtimes: tuple[Annotated[Name, Lowercase], ...] = ()
     minutes: int = Field(default=2, ge=1, description="Roughly how long the core compiles on two cores.")
     megabytes: int | None = Field(default=None, ge=1, description="Roughly how large its source is to download.")
     source: Source
     patches: tuple[RelativePath, ...] = Field(default=(), description="Relative to the recipe; applied with -p1.")
+    optional_patches: tuple[RelativePath, ...] = Field(
+        default=(), description="Those of `patches` that another revision may do without."
+    )
     options: Options = Field(default={}, description="CMake options for every part.")
+    revision_options: Options = Field(default={}, description="More, for any other revision that declares them.")
     part_options: dict[Annotated[Name, Lowercase], Options] = Field(default={}, description="By core, cpu or runtime.")
     tls_option: Variable | None = Field(default=None, description="The option that makes it look for OpenSSL.")
     commit_option: Variable | None = Field(default=None, description="The option that takes upstream's commit.")
@@ -179,6 +187,24 @@ class Recipe(StrictModel):
     compile: tuple[CompileHint, ...] | None = Field(default=None, description="Ways to compile the core sooner.")
     page: Page | None = None
     localai: LocalAI | None = None
+    _is_for_other_source: bool = PrivateAttr(default=False)
+
+    @property
+    def is_for_other_source(self) -> bool:
+        """Whether a command replaced the source that it was written for. What does not suit is then left out."""
+        return self._is_for_other_source
+
+    def with_source(self, source: Source) -> "Recipe":
+        changed = self.model_copy(update={"source": source, "revision": 1})
+        changed._is_for_other_source = True  # noqa: SLF001 - of this class
+        return changed
+
+    def without_page(self) -> "Recipe":
+        patches = tuple(name for name in self.patches if not (self.page and name == self.page.patch))
+        return self.model_copy(update={"page": None, "patches": patches})
+
+    def target_of(self, program: str) -> str:
+        return self.targets.get(program, program)
 
     @property
     def commit_options(self) -> Options:

@@ -97,6 +97,10 @@ class ServerHook(StrictModel):
     option: Variable | None = Field(default=None, description="The CMake option without which it is not compiled.")
     before: str = Field(min_length=1, description="Text that the file holds exactly once.")
     statement: str = Field(description="The C++ that goes before it.")
+    concerns: str | None = Field(
+        default=None, min_length=1, description="A word of the feature's code. A revision without it needs no hook."
+    )
+    optional: bool = Field(default=False, description="Whether another revision is safe without it.")
 
 
 class Server(StrictModel):
@@ -105,7 +109,8 @@ class Server(StrictModel):
 
     @property
     def options(self) -> Options:
-        return {"VARIANTKIT_SERVER_HOOKS": json.dumps([hook.model_dump() for hook in self.hooks])}
+        hooks = [hook.model_dump(exclude={"concerns", "optional"}) for hook in self.hooks]
+        return {"VARIANTKIT_SERVER_HOOKS": json.dumps(hooks)}
 
 
 PAGE = "page"
@@ -121,3 +126,6 @@ class Page(StrictModel):
     output_variable: Variable = Field(description="Tells `npm run build` where to write.")
     launch_variable: Variable = Field(description="Tells the engine where the page is.")
     licenses: tuple[RelativePath, ...] = Field(min_length=1, description="In the source.")
+    patch: RelativePath | None = Field(
+        default=None, description="The one of `patches` that makes the engine serve it. Neither goes without the other."
+    )
