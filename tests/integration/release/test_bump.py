@@ -1,9 +1,13 @@
 """`bump`, on local git repositories."""
 
+import hashlib
 import json
+import tarfile
 
 import pytest
 from support.engines import commit_all, git
+from support.github import loopback_github
+from support.revisions import in_place_of
 from support.tools import vk, vk_json
 
 from variantkit.config.project import Project
@@ -94,6 +98,98 @@ def test_a_new_source_drops_the_rebuilds_of_all_but_vendor_parts(history, tmp_pa
 
     assert Project.load(tmp_path).recipe("own").rebuilds == kept
     assert ("rebuilds" in (tmp_path / "recipes/own.toml").read_text()) == bool(kept)
+
+
+def test_a_pin_moves_to_a_named_version_tag_or_commit(history, tmp_path):
+    upstream, commits = history
+    for tag, commit in (("v0.9", 0), ("v1.0", 1), ("v1.1", 2), ("v1.2", 3)):
+        git(upstream, "tag", tag, commits[commit])
+    write_recipe(tmp_path, "own", upstream, commits[1])
+
+    assert "already at 1.0" in vk("bump", "own@1.0", "--project", tmp_path).stdout
+    for target, pin in (("1.1", (2, "1.1", 1)), ("v0.9", (0, "0.9", 1)), (commits[1][:8], (1, "0.9", 2))):
+        vk("bump", f"own@{target}", "--project", tmp_path)
+        assert pin_of(tmp_path) == (commits[pin[0]], *pin[1:])
+    assert "has no version, tag or commit '7'" in vk("bump", "own@7", "--project", tmp_path, status=1).stdout
+
+
+UPSTREAM = "https://github.com/someone/own"
+
+
+class Packaged:
+    """A recipe whose source is version 1.0 in a package, and the index that has the package."""
+
+    def __init__(self, root, upstream):
+        self.root, self.index = root, root / "index/own"
+        self.index.mkdir(parents=True)
+        (root / "recipes").mkdir()
+        (root / "recipes/own.toml").write_text(
+            f'format = 1\nname = "own"\nupstream = "{UPSTREAM}"\nversion = "1.0"\nprograms = ["own"]\n'
+            f'licenses = ["LICENSE"]\n'
+            f'[source]\npypi = "own"\nversion = "0.1"\nsha256 = "{self.release("0.1", "1.0")}"\n'
+        )
+        local = self.index.parent.as_uri()
+        self.env = dict.fromkeys(("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS"), local)
+        self.env |= in_place_of(UPSTREAM, upstream)
+
+    def release(self, version, carried):
+        file = self.index / f"own-{version}.tar.gz"
+        (self.root / "CMakeLists.txt").write_text(f"project(own VERSION {carried})\n")
+        with tarfile.open(file, "w:gz") as archive:
+            archive.add(self.root / "CMakeLists.txt", "top/CMakeLists.txt")
+        (self.index / "index.html").write_text(f'<a href="{file.name}">{file.name}</a>')
+        return hashlib.sha256(file.read_bytes()).hexdigest()
+
+    def bump(self, *words, status=0):
+        done = vk("bump", *words, "--project", self.root, "--json", env=self.env, status=status)
+        return json.loads(done.stdout)[0]["summary"]
+
+    @property
+    def recipe(self):
+        return Project.load(self.root).recipe("own")
+
+
+def test_a_pin_leaves_its_package_when_upstream_is_ahead_of_that(history, tmp_path):
+    upstream, commits = history
+    git(upstream, "tag", "v1.0", commits[0])
+    git(upstream, "tag", "b70", commits[3])
+    own = Packaged(tmp_path, upstream)
+    assert own.bump() == f"up to date with {UPSTREAM}"
+
+    git(upstream, "tag", "v1.1", commits[1])
+    sha256 = own.release("0.2", "1.1")
+    assert own.bump() == "source own 0.2, release 1.1-1"
+    assert own.recipe.source.sha256 == sha256
+
+    git(upstream, "tag", "v1.3", commits[2])
+    own.release("0.3", "1.2")
+    assert own.bump() == "source v1.3, release 1.3-1"
+    assert own.recipe.source.model_dump(exclude_none=True) == {
+        "git": UPSTREAM,
+        "commit": commits[2],
+        "submodules": True,
+    }
+
+
+def test_a_pin_is_not_called_current_if_upstream_cannot_be_asked(tmp_path):
+    summary = Packaged(tmp_path, tmp_path / "nowhere").bump(status=1)
+    assert "Upstream could not be asked, so it may be ahead of 1.0" in summary
+
+
+def test_a_mirror_of_githubs_api_is_asked_in_place_of_git(history, tmp_path):
+    upstream, commits = history
+    own = Packaged(tmp_path, upstream)
+    with loopback_github() as github:
+        own.env |= github.env
+        for tag in ("v1.0", "v1.1", "v1.2", "b70"):
+            github.publish("someone/own", tag)
+
+        assert own.bump("--dry-run") == "source v1.2, release 1.2-1"
+        assert "Upstream has v1.2, but git cannot tell its commit" in own.bump(status=1)
+        git(upstream, "tag", "v1.1", commits[1])
+        own.bump("own@1.1")
+
+    assert (own.recipe.version, own.recipe.source.commit) == ("1.1", commits[1])
 
 
 def pin_tls(project, more=""):

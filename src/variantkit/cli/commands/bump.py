@@ -13,7 +13,11 @@ def command(
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
 ) -> None:
-    """Update recipes to the newest versions of their engines' source code."""
+    """Update recipes to the newest versions of their engines' source code.
+
+    It asks each engine's own repository, and fails if that cannot be reached.
+    ENGINE@VERSION, ENGINE@TAG and ENGINE@COMMIT move to that revision instead.
+    """
     from variantkit.config.project import Project
     from variantkit.release.ci import bump as bumping
 

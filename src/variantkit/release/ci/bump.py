@@ -1,10 +1,8 @@
-"""`variantkit bump`: moves a recipe's pin to the newest source, and OpenSSL's to its newest package."""
+"""`variantkit bump`: moves a recipe's pin to another of upstream's versions, and OpenSSL's to its newest package."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 import tomlkit
@@ -12,22 +10,15 @@ import tomlkit
 from variantkit.config import BUILT_IN
 from variantkit.config.project import Project
 from variantkit.config.reader import read_text
-from variantkit.config.settings import cache_directory
-from variantkit.errors import BuildError, InputError, VariantkitError, explaining_os_errors
+from variantkit.errors import InputError, VariantkitError, explaining_os_errors
 from variantkit.model.install.preferences import GpuChoice
 from variantkit.model.recipe.recipe import Recipe
-from variantkit.net.downloads import download
-from variantkit.net.package_index import find_sdist
 from variantkit.plan import Inputs, Planner
-from variantkit.release.ci.git_tags import is_step_forward, next_pin, read_refs
+from variantkit.release.ci.next_source import NextSource, Update
 from variantkit.reporter import Reporter
-from variantkit.sources.git import is_ancestor, remote_refs
-from variantkit.sources.sources import unpack_source
-from variantkit.system.files import file_digest, rewrite_users_file, scratch_directory
+from variantkit.system.files import rewrite_users_file
 
 ResultT = TypeVar("ResultT")
-_PROJECT_VERSION = re.compile(r"(?i)project\([^)]*VERSION\s+([0-9][0-9.]*)")
-_VERSION_PIECES = re.compile(r"set\(\w+_VERSION_(?:MAJOR|MINOR|PATCH)\s+([0-9]+)\)")
 
 
 @dataclass(frozen=True)
@@ -38,52 +29,12 @@ class Bump:
     failed: bool = False
 
 
-@dataclass(frozen=True)
-class _Update:
-    label: str
-    pin: dict[str, str]
-    """The source's keys that change."""
-    version: str | None
-    """The recipe's new version. None raises its revision."""
-
-
-def _declared_version(tree: Path) -> str | None:
-    text = (tree / "CMakeLists.txt").read_text(errors="replace")
-    found = _PROJECT_VERSION.search(text)
-    return found[1] if found else ".".join(_VERSION_PIECES.findall(text)[:3]) or None
-
-
-def _git_update(recipe: Recipe) -> _Update | None:
-    url, commit = recipe.source.git or "", recipe.source.commit or ""
-    head, tags = read_refs(remote_refs(url))
-    if not head and not tags:
-        raise BuildError(f"{url} has no default branch and no version tag.", "Check the URL.")
-    move = next_pin(commit, recipe.version, head, tags)
-    if move is None or (move.may_be_behind and is_ancestor(url, move.commit, commit)):
-        return None
-    return _Update(move.tag or move.commit, {} if move.commit == commit else {"commit": move.commit}, move.version)
-
-
-def _sdist_update(recipe: Recipe, reporter: Reporter) -> _Update | None:
-    source = recipe.source
-    version, url = find_sdist(source.pypi or "", None)
-    if not is_step_forward(source.version or "0", version):
-        return None
-    with scratch_directory(cache_directory() / "tmp") as scratch:
-        download(url, scratch / "archive", reporter)
-        (scratch / "tree").mkdir()
-        tree = unpack_source(scratch / "archive", scratch / "tree") / (source.subdirectory or "")
-        if not (tree / "CMakeLists.txt").is_file():
-            raise BuildError(f"{source.pypi} {version} no longer has the engine's tree.", "Update the recipe by hand.")
-        pin = {"version": version, "sha256": file_digest(scratch / "archive").removeprefix("sha256:")}
-        declared = _declared_version(tree)
-    return _Update(version, pin, declared if declared and is_step_forward(recipe.version, declared) else None)
-
-
 def _why_not_bumped(recipe: Recipe) -> str | None:
     if recipe.source.hold:
         return f"held: {recipe.source.hold}"
-    return None if recipe.source.git or recipe.source.pypi else "only git and pypi sources have a newest version"
+    if recipe.source.url and not recipe.upstream:
+        return "the recipe has no `upstream` to ask"
+    return "a directory has no versions" if recipe.source.path else None
 
 
 def _stale_rebuilds(project: Project, recipe: Recipe) -> list[str]:
@@ -98,20 +49,15 @@ def _stale_rebuilds(project: Project, recipe: Recipe) -> list[str]:
     return [name for name in recipe.rebuilds if name.rpartition("/")[2] in from_source]
 
 
-def _source_update(recipe: Recipe, reporter: Reporter) -> _Update | None:
-    if _why_not_bumped(recipe):
-        return None
-    return _git_update(recipe) if recipe.source.git else _sdist_update(recipe, reporter)
-
-
-def _rewrite(project: Project, recipe: Recipe, update: _Update | None, *, dry_run: bool) -> str:
+def _rewrite(project: Project, recipe: Recipe, update: Update | None, *, dry_run: bool) -> str:
     """Returns the recipe's new release. If the source has no new version, the revision is raised."""
     path = project.recipe_path(recipe.name)
     document = tomlkit.parse(read_text(path))
     if update and update.pin:
         table = document.setdefault("source", {})
+        for key in list(table) if "git" in update.pin else ["upstream_commit"]:
+            table.pop(key, None)
         table.update(update.pin)
-        table.pop("upstream_commit", None)
         for name in _stale_rebuilds(project, recipe):
             document.get("rebuilds", {}).pop(name)
         if not document.get("rebuilds"):
@@ -152,11 +98,38 @@ def _attempt(step: Callable[[], ResultT], failures: list[str]) -> ResultT | None
         return None
 
 
+def _source_update(source: NextSource, target: str | None, failures: list[str]) -> Update | None:
+    if _why_not_bumped(source.recipe):
+        return None
+    if target:
+        return _attempt(partial(source.named, target), failures)
+    from_upstream = _attempt(source.newest, failures) if source.repository else None
+    return from_upstream or _attempt(source.in_package, failures)
+
+
+def _unchanged(source: NextSource, target: str | None) -> str:
+    """It names who was asked, because a fork or a package may lag behind upstream."""
+    pin = source.recipe.source
+    usual = f"already at {target}" if target else f"up to date with {source.repository or pin.pypi or pin.npm}"
+    return _why_not_bumped(source.recipe) or usual
+
+
+def _targets(project: Project, engines: Sequence[str]) -> dict[str, str | None]:
+    """What follows each `ENGINE@`, by engine."""
+    targets: dict[str, str | None] = {}
+    for name, at, target in (each.strip().partition("@") for each in engines):
+        if at and not target:
+            raise InputError(f"No version follows {name}@.", "Leave the @ out, to take the newest.")
+        if targets.setdefault(project.engine_named(name), target or None) != (target or None):
+            raise InputError(f"{name} is named with two versions.", "Name it once.")
+    return targets
+
+
 def bump_recipes(project: Project, engines: Sequence[str], reporter: Reporter, *, dry_run: bool) -> list[Bump]:
-    """Bumps the named recipes, or else the project's own, or else all. One that fails does not stop the others."""
+    """Bumps each `ENGINE[@VERSION]`, or else the project's own, or else all. One that fails does not stop the rest."""
     directory = project.directory
     own = [name for name in project.engines() if directory and project.recipe_path(name).is_relative_to(directory)]
-    names = list(dict.fromkeys(map(project.engine_named, engines or own or project.engines())))
+    names = _targets(project, engines or own or project.engines())
     for recipe in map(project.recipe, names):
         if not (dry_run or recipe.name in own or _why_not_bumped(recipe)):
             message = f"The recipe for {recipe.name} is a built-in one."
@@ -170,11 +143,12 @@ def bump_recipes(project: Project, engines: Sequence[str], reporter: Reporter, *
     def bump(recipe: Recipe) -> Bump:
         has_tls = recipe.name in tls_users
         failures = list(tls_failures) if has_tls else []
-        update = _attempt(partial(_source_update, recipe, reporter), failures) if recipe.name in names else None
+        source, target = NextSource(project, recipe, reporter, dry_run), names.get(recipe.name)
+        update = _source_update(source, target, failures) if recipe.name in names else None
         moves = [*([f"source {update.label}"] if update else []), *([tls] if tls and has_tls else [])]
         release = _attempt(partial(_rewrite, project, recipe, update, dry_run=dry_run), failures) if moves else None
         done = [", ".join([*moves, f"release {release}"])] if release else []
-        summary = "; ".join([*done, *failures]) or _why_not_bumped(recipe) or "up to date"
+        summary = "; ".join([*done, *failures]) or _unchanged(source, target)
         return Bump(recipe.name, changed=bool(release), summary=summary, failed=bool(failures))
 
     # A new OpenSSL changes the core of every engine that has it, so each of those needs a new release, named or not.

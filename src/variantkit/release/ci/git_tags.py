@@ -36,7 +36,7 @@ def is_step_forward(pinned: str, offered: str) -> bool:
     return version_order(pinned) < version_order(offered) and (is_prerelease(pinned) or not is_prerelease(offered))
 
 
-def _read_tag(name: str, commit: str) -> Tag | None:
+def read_tag(name: str, commit: str) -> Tag | None:
     found = _TAG.fullmatch(name)
     if found is None:
         return None
@@ -54,7 +54,7 @@ def read_refs(listing: str) -> tuple[str | None, list[Tag]]:
     commits = {name: commit for commit, name in re.findall(r"(?m)^([0-9a-f]{40})\t(\S+)$", listing)}
     # An annotated tag is listed twice: as its own object, and with `^{}` as its commit.
     tags = (
-        _read_tag(name.removeprefix("refs/tags/"), commits.get(f"{name}^{{}}", commit))
+        read_tag(name.removeprefix("refs/tags/"), commits.get(f"{name}^{{}}", commit))
         for name, commit in commits.items()
         if name.startswith("refs/tags/") and not name.endswith("^{}")
     )
