@@ -1,24 +1,40 @@
 """`variantkit list`."""
 
+from typing import Any
+
 from variantkit.cli import options
 from variantkit.cli.output import Terminal, one_line, show, show_json, show_table
 from variantkit.model.install.cost import size
 from variantkit.model.release.versions import STABLE
 
 
+def _release_row(release: dict[str, Any]) -> tuple[str, ...]:
+    offered = f"current in {', '.join(release['offered_by'])}" if release["offered_by"] else ""
+    return (
+        release["engine"],
+        f"{release['version']}-{release['revision']}",
+        ", ".join(release["channels"]) or "none",
+        f"yanked: {one_line(release['yanked'])}" if release["yanked"] else offered,
+    )
+
+
 def command(
     reference: options.From = None, project: options.ProjectDirectory = None, as_json: options.Json = False
 ) -> None:
-    """List the engines that are installed, and those that can be."""
+    """List the engines that are installed, and those that can be.
+
+    With --from, it also lists each release of that repository.
+    """
     from variantkit.config.project import Project
     from variantkit.home.home import Home
-    from variantkit.manage import summary
+    from variantkit.manage import published, summary
 
     terminal = Terminal()
     installed = summary.installed(Home.default(), terminal)
     available = summary.available(Project.load(project), reference, terminal)
+    releases = published.releases(reference, terminal) if reference else []
     if as_json:
-        show_json({"installed": installed, "available": available})
+        show_json({"installed": installed, "available": available, "releases": releases})
         return
     if installed:
         rows = [
@@ -52,3 +68,6 @@ def command(
         for each in available
     ]
     show_table([("AVAILABLE", "RELEASE", "FROM", "DOWNLOAD", "GPU"), *offers])
+    if releases:
+        show()
+        show_table([("PUBLISHED", "RELEASE", "CHANNELS", "STATE"), *map(_release_row, releases)])

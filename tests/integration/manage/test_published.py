@@ -1,0 +1,26 @@
+"""`list --from REF`."""
+
+from support.small_releases import built, run_promote, run_publish, run_yank
+from support.tools import vk, vk_json
+
+from variantkit.oci.layout import Layout
+
+
+def test_every_release_is_listed_with_its_channels_and_its_yank(tmp_path):
+    repository = Layout(tmp_path / "published")
+    for version, is_promoted in (("1.9", True), ("1.10", True), ("2.0", False), ("2.1", False)):
+        run_publish(built(version), repository, promote=is_promoted)
+    run_promote(repository, "2.0", "nightly")
+    run_yank(repository, "1.10", "it mumbles")
+
+    releases = vk_json("list", "--from", repository.reference)["releases"]
+
+    assert [(each["version"], each["channels"], each["offered_by"], each["yanked"]) for each in releases] == [
+        ("2.1", [], [], None),
+        ("2.0", ["nightly"], ["nightly"], None),
+        ("1.10", ["stable"], [], "it mumbles"),
+        ("1.9", ["stable"], ["stable"], None),
+    ]
+    shown = " ".join(vk("list", "--from", repository.reference).stdout.split())
+    assert "whisper 1.10-1 stable yanked: it mumbles whisper 1.9-1 stable current in stable" in shown
+    assert vk_json("list", "--from", "source")["releases"] == []
