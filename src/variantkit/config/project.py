@@ -109,9 +109,6 @@ class Project:
         places = (self.recipe_path(engine).resolve().parent / name, (BUILT_IN / "recipes").resolve() / name)
         return next(filter(Path.exists, places), places[0])
 
-    def patch_paths(self, engine: str) -> list[Path]:
-        return [self.recipe_file(engine, patch) for patch in self.recipe(engine).patches]
-
     def recipe(self, engine: str) -> Recipe:
         """Resolved: with what it extends, and with the command line's changes."""
         recipe = self._written_recipe(engine)

@@ -63,9 +63,10 @@ def test_a_source_of_another_kind_replaces_the_inherited_one_and_a_new_pin_amend
 
 def test_a_patch_is_the_projects_own_or_else_a_built_in_one(extended, tmp_path):
     project = extended('extends = "llama"\npatches = ["own.patch"]', "llama")
-    assert project.patch_paths("llama") == [*Project.load().patch_paths("llama"), tmp_path / "recipes/own.patch"]
+    files = [project.recipe_file("llama", name) for name in project.recipe("llama").patches]
+    assert files == [Project.load().recipe_file("llama", "llama-page.patch"), tmp_path / "recipes/own.patch"]
     (tmp_path / "recipes/llama-page.patch").touch()
-    assert project.patch_paths("llama")[0] == tmp_path / "recipes/llama-page.patch"
+    assert project.recipe_file("llama", "llama-page.patch") == tmp_path / "recipes/llama-page.patch"
 
 
 def test_an_empty_list_clears_an_inherited_one(extended):
