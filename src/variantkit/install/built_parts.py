@@ -13,7 +13,7 @@ from variantkit.install.part_source import PartSource
 from variantkit.install.source_plan import SourcePlan
 from variantkit.model.install.cost import Cost
 from variantkit.model.install.record import StoredPart
-from variantkit.model.recipe.tables import PAGE_TOOLCHAIN
+from variantkit.model.recipe.tables import PAGE, PAGE_TOOLCHAIN
 from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import Part
 from variantkit.oci.layout import Layout
@@ -143,6 +143,13 @@ class BuiltParts(PartSource):
 
     def _get(self, parts: Sequence[Part]) -> list[StoredPart]:
         store.require_executable(cache_directory(), "VARIANTKIT_CACHE")
-        built = [each for builder, planned in self._by_builder(parts) for each in builder.build(planned)]
+        try:
+            built = [each for builder, planned in self._by_builder(parts) for each in builder.build(planned)]
+        except BuildError as error:
+            recipe = self._sources.inputs.recipe
+            # A patch may apply to another revision and still not compile there.
+            if recipe.is_for_other_source and recipe.page and recipe.page.patch and parts[0].kind != PAGE:
+                error.hint = f"If the error is about the page, --no-page leaves out its patch. {error.hint}"
+            raise
         layout = self._packer.out
         return store.fetch(self.home, layout, [read_part(layout, each.artifact) for each in built], self.reporter)
