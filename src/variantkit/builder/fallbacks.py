@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from variantkit.model.base import Options
 from variantkit.model.recipe.localai import WORKER, WORKER_OPTION
 from variantkit.model.recipe.recipe import Recipe
-from variantkit.model.recipe.tables import HINTS_OPTION, PLAIN_BUILD
+from variantkit.model.recipe.tables import PLAIN_BUILD
 from variantkit.plan import PlannedPart
 
 # These failures are the machine's. Retrying without something would make a part's bytes depend on luck.
 _MACHINE_FAULT = re.compile(r"Killed|Terminated|No space left|out of memory|memory exhausted|interrupted by user")
-_SHARED_UNIT = re.compile(r"variantkit-together/\S+-([0-9]+)-[0-9]+\.cpp")  # as compile_hints.cmake names one
+_FILE_WITH_ERROR = re.compile(r"/([\w.+-]+\.c(?:c|pp|xx)):[0-9]+:[0-9]+: error")
+_APART = "VARIANTKIT_APART"
 _FAILED_STEP = re.compile(r"(?m)^FAILED: (.*)$")
 
 
@@ -31,14 +32,10 @@ _WORKER = Fallback("the worker for LocalAI", {WORKER_OPTION: False})
 _HINTS = Fallback("the compile hints", PLAIN_BUILD)
 
 
-def _files_apart(planned: PlannedPart, failed: str) -> Fallback | None:
-    """If files that share a translation unit clash, only their hint changes, so the rest is not compiled again."""
-    numbers = set(map(int, _SHARED_UNIT.findall(failed)))
-    if not numbers:
-        return None
-    hints = str(planned.options[HINTS_OPTION]).split(";")
-    apart = (re.sub(r":[0-9]+:", ":1:", hint) if number in numbers else hint for number, hint in enumerate(hints))
-    return Fallback("some compile hints", {HINTS_OPTION: ";".join(apart)})
+def _files_apart(planned: PlannedPart, log: str) -> Fallback | None:
+    """Files that share a translation unit may clash. Only those with errors leave it, so the rest stays compiled."""
+    names = {*str(planned.options.get(_APART, "")).split(";"), *_FILE_WITH_ERROR.findall(log)} - {""}
+    return Fallback("some compile hints", {_APART: ";".join(sorted(names))}) if names else None
 
 
 def fallback_for(planned: PlannedPart, recipe: Recipe, log: str) -> Fallback | None:
@@ -50,7 +47,7 @@ def fallback_for(planned: PlannedPart, recipe: Recipe, log: str) -> Fallback | N
         _KERNELS if "/kernels/dispatch.cpp" in failed else None,
         _CPU_HOOKS if planned.part.kind == "cpu" and "variantkit-hooked/" in failed else None,
         _WORKER if recipe.is_for_other_source and WORKER in failed else None,  # otherwise the recipe is at fault
-        _files_apart(planned, failed),
+        _files_apart(planned, log) if "variantkit-together/" in failed else None,
         _HINTS if planned.has_hints else None,
     )
     return next((each for each in suspects if each and not each.options.items() <= planned.options.items()), None)

@@ -4,7 +4,6 @@ import pytest
 
 from variantkit.builder.fallbacks import fallback_for
 from variantkit.config.project import Project
-from variantkit.model.recipe.tables import HINTS_OPTION
 from variantkit.plan import Inputs, Planner
 
 PROJECT = Project.load()
@@ -17,7 +16,9 @@ WORKER = "CMakeFiles/variantkit-worker.dir/variantkit-worker.cpp.o"
 def tried(planned, recipe, step):
     """What is left out, in order, while the same step goes on failing; and the plan after the first."""
     left_out, plans = [], []
-    while fallback := fallback_for(planned, recipe, f"[1/2] Building\nFAILED: [code=1] {step}\nerror: no\n"):
+    while fallback := fallback_for(
+        planned, recipe, f"[1/2] Building\nFAILED: [code=1] {step}\n/src/clash.cpp:1:2: error: no\n"
+    ):
         planned = fallback.applied(planned)
         left_out.append(fallback.what)
         plans.append(planned)
@@ -51,7 +52,7 @@ def test_files_that_clash_are_compiled_apart_before_all_hints_go():
     usual = PLANNER.core()
     left_out, planned = tried(usual, FORK, "CMakeFiles/common.dir/variantkit-together/common-2-0.cpp.o")
     assert left_out == ["some compile hints", "the compile hints"]
-    assert planned.options[HINTS_OPTION] == usual.options[HINTS_OPTION].replace(":3:", ":1:")
+    assert planned.options == usual.options | {"VARIANTKIT_APART": "clash.cpp"}
 
 
 def test_a_fault_of_the_machine_leaves_nothing_out():
