@@ -44,7 +44,8 @@ def _cmake_build(engine, tree, targets, *options):
 
 def native(engine):
     """Upstream's default build of the recipe's programs."""
-    programs = Project.load().recipe(engine).programs
+    recipe = Project.load().recipe(engine)
+    programs = list(map(recipe.target_of, recipe.programs))
     return _cmake_build(engine, WORK / f"native-{engine}", programs, *WITHOUT_PAGE.get(engine, []))
 
 

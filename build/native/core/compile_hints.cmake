@@ -1,6 +1,7 @@
 # A recipe's [[compile]] tables: less optimisation for cold files, and several files in one translation unit, which
 # reads their headers and instantiates their templates once.
 set(VARIANTKIT_COMPILE_HINTS "" CACHE STRING "PATTERN,...:FILES_PER_UNIT:FLAG,... for each hint")
+set(VARIANTKIT_APART "" CACHE STRING "The names of files that must not share a translation unit")
 option(VARIANTKIT_PLAIN "Compile each file as the engine would" OFF)
 
 # Each file takes the number of the first hint that names it.
@@ -68,7 +69,8 @@ function(variantkit_add_hinted target number files)
   set(joinable "")
   foreach(file IN LISTS files)
     variantkit_has_own_flags(${target} "${file}" has_own_flags)
-    if(size EQUAL 1 OR has_own_flags OR file MATCHES "\\.c$")
+    get_filename_component(name "${file}" NAME)
+    if(size EQUAL 1 OR has_own_flags OR file MATCHES "\\.c$" OR name IN_LIST VARIANTKIT_APART)
       variantkit_add_unit(${target} "${file}" "${flags}")
     else()
       list(APPEND joinable "${file}")

@@ -24,12 +24,14 @@ from variantkit.reporter import Reporter
 from variantkit.sources.overrides import recipe_changes
 from variantkit.sources.sources import Sources
 from variantkit.system.machine import own_platform
+from variantkit.toolchains.node import CondaNode
 from variantkit.toolchains.toolchain import Toolchain
 
 
 @dataclass(frozen=True)
 class BuildOptions:
     engine: str
+    """`ENGINE`, or `ENGINE@` a version, tag or commit."""
     platform: str | None = None
     cpu: Sequence[str] = ()
     """Levels, or `all`. The baseline is always added, since every install needs it."""
@@ -125,8 +127,9 @@ def _build_each(builder: PartBuilder, wanted: Sequence[PlannedPart], engine: Eng
 def build(options: BuildOptions, project: Project, out: Layout, reporter: Reporter) -> tuple[Engine, list[Built]]:
     toolchain, choices = _toolchain(project, options.toolchain, options.platform), _gpu_choices(options, project)
     out.require_writable()
-    name = project.engine_named(options.engine)
-    sources = Sources(project.changing(name, recipe_changes(project, name, options.source, options.defines)), name)
+    name = project.engine_named(options.engine.partition("@")[0])
+    changed = project.changing(name, recipe_changes(project, options.engine, options.source, options.defines))
+    sources = Sources(changed, name, reporter, with_page=options.with_page, node=CondaNode())
     recipe = sources.inputs.recipe
     engine = Engine.of(recipe)
     require_own_tags(out, engine)
@@ -138,8 +141,7 @@ def build(options: BuildOptions, project: Project, out: Layout, reporter: Report
         wanted = _named_parts(options.parts, planner, toolchain)
     else:
         gpus = [planned for choice in choices for planned in planner.chosen_gpus(choice)]
-        pages = plan_page(planner) if options.with_page else []
-        wanted = flattened([planner.core(), *_levels(options.cpu, planner, builder), *gpus, *pages])
+        wanted = flattened([planner.core(), *_levels(options.cpu, planner, builder), *gpus, *plan_page(planner)])
     _announce(builder, wanted)
     if options.keep_going:
         return engine, _build_each(builder, wanted, engine, planner.family)

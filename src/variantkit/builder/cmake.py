@@ -49,7 +49,7 @@ def _executables(build_root: Path) -> list[str]:
 def check_programs(recipe: Recipe, build_root: Path) -> None:
     executables = _executables(build_root)
     faults = []
-    for program in recipe.programs:
+    for program in map(recipe.target_of, recipe.programs):
         if program not in executables:
             near = nearest(program, executables)
             faults.append(f"{recipe.name} has no program '{program}'." + (f" Did you mean '{near}'?" if near else ""))
@@ -69,10 +69,14 @@ _MISSING_HEADER = re.compile(r"fatal error: '?([^\s':]+)(?:: No such file|' file
 _CMAKE = Path(cmake.CMAKE_BIN_DIR, "cmake")
 
 
-def targets_of(planned: PlannedPart, recipe: Recipe) -> list[str]:
+def outputs_of(planned: PlannedPart, recipe: Recipe) -> list[str]:
     if planned.module_target:
         return [planned.module_target]
     return [*recipe.programs, *OWN_PROGRAMS, *([WORKER] if planned.has_worker else [])]
+
+
+def targets_of(planned: PlannedPart, recipe: Recipe) -> list[str]:
+    return list(map(recipe.target_of, outputs_of(planned, recipe)))
 
 
 def undeclared_options(cache: str, planned: Options, recipe: Recipe) -> dict[str, str]:

@@ -1,20 +1,20 @@
-"""Compiles a part, again without hints if they do not suit the source, and explains the usual failures."""
+"""Compiles a part, again without what does not suit the source, and explains the usual failures."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import count
 from pathlib import Path
 
 from variantkit.builder.build_graph import units_of
 from variantkit.builder.cmake import BuildTree, targets_of
+from variantkit.builder.fallbacks import fallback_for
 from variantkit.errors import BuildError
 from variantkit.model.recipe.recipe import Recipe
-from variantkit.model.recipe.tables import PLAIN_BUILD
 from variantkit.plan import PlannedPart
-from variantkit.reporter import Progress, Reporter
+from variantkit.reporter import Reporter
 from variantkit.system.processes import run
 
 # From ggml's CMake, and from engine.cmake.
@@ -110,35 +110,28 @@ def explaining(engine: str, tree: BuildTree, targets: Sequence[str], log: Path) 
         raise
 
 
-# These failures are the machine's. Retrying without hints would make a part's bytes depend on luck.
-_MACHINE_FAULT = re.compile(r"Killed|Terminated|No space left|out of memory|memory exhausted|interrupted by user")
 # From variantkit_leave_out, in hooks.cmake.
 _LEFT_OUT = re.compile(r"(?m)^-- variantkit left out (.+)$")
 
 
-def _may_be_from_hints(planned: PlannedPart, log: Path) -> bool:
-    return planned.has_hints and not _MACHINE_FAULT.search(log.read_text(errors="replace"))
-
-
-def compile_part(planned: PlannedPart, recipe: Recipe, tree: BuildTree, log: Path, reporter: Reporter) -> None:
-    targets = targets_of(planned, recipe)
-
-    def compile_plainly(progress: Progress) -> None:
-        first_log = log.replace(log.with_name(f"hinted-{log.name}"))
-        tree.configure(replace(planned, options=planned.options | PLAIN_BUILD), recipe, log)
-        tree.build(planned, targets, log, progress)
-        reporter.warn(
-            f"The compile hints do not fit this source of {recipe.name}, so {planned.part.name} was compiled "
-            f"without them, which takes longer. The reason is in {first_log}"
-        )
-
-    with reporter.task(f"Compiling {planned.part.name}") as progress, explaining(recipe.name, tree, targets, log):
-        tree.configure(planned, recipe, log)
-        try:
-            tree.build(planned, targets, log, progress)
-        except BuildError:
-            if not _may_be_from_hints(planned, log):
-                raise
-            compile_plainly(progress)
+def compile_part(planned: PlannedPart, recipe: Recipe, tree: BuildTree, log: Path, reporter: Reporter) -> PlannedPart:
+    """Returns the plan as it was compiled, without whatever did not compile and can be spared."""
+    name, targets = planned.part.name, targets_of(planned, recipe)
+    spared: dict[str, Path] = {}
+    with reporter.task(f"Compiling {name}") as progress, explaining(recipe.name, tree, targets, log):
+        for attempt in count(1):
+            tree.configure(planned, recipe, log)
+            try:
+                tree.build(planned, targets_of(planned, recipe), log, progress)
+                break
+            except BuildError:
+                fallback = fallback_for(planned, recipe, log.read_text(errors="replace"))
+                if fallback is None:
+                    raise
+            spared.setdefault(fallback.what, log.replace(log.with_name(f"attempt-{attempt}-{log.name}")))
+            planned = fallback.applied(planned)
+    for what, failed_log in spared.items():
+        reporter.warn(f"{name} was built without {what}, which did not suit its source. The reason is in {failed_log}")
     for what in _LEFT_OUT.findall(log.read_text(errors="replace")):
-        reporter.warn(f"{planned.part.name} was built without {what}")
+        reporter.warn(f"{name} was built without {what}")
+    return planned

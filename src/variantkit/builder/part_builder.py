@@ -10,7 +10,7 @@ from variantkit.audit.linker import Linker
 from variantkit.audit.tree import read_files
 from variantkit.builder import cmake, vendor
 from variantkit.builder.build_graph import files_read
-from variantkit.builder.cmake import BuildTree, targets_of
+from variantkit.builder.cmake import BuildTree, outputs_of, targets_of
 from variantkit.builder.compiling import compile_part
 from variantkit.builder.licenses import license_comments_of
 from variantkit.builder.page import PageBuilder
@@ -150,9 +150,9 @@ class PartBuilder:
 
     def _compile(self, planned: PlannedPart, tree: BuildTree) -> Artifact:
         part, recipe = planned.part, self.sources.inputs.recipe
-        log, targets = self.log_of(part), targets_of(planned, recipe)
         self.check_licenses()
-        compile_part(planned, recipe, tree, log, self.reporter)
+        planned = compile_part(planned, recipe, tree, self.log_of(part), self.reporter)
+        targets = targets_of(planned, recipe)
         with scratch_directory(cache_directory() / "tmp") as scratch:
             built = self._collect(planned, tree)
             tls = TlsSource(planned.tls) if planned.tls else None
@@ -186,9 +186,9 @@ class PartBuilder:
 
     def _collect(self, planned: PlannedPart, tree: BuildTree) -> dict[str, Path]:
         file_name = tree.system.module_file if planned.module_target else tree.system.program_file
-        names = list(map(file_name, targets_of(planned, self.sources.inputs.recipe)))
+        names = list(map(file_name, outputs_of(planned, self.sources.inputs.recipe)))
         if missing := [name for name in names if not (tree.output / name).is_file()]:
-            raise BuildError(f"The build made no {', '.join(missing)}.", "A program must be named as its target is.")
+            raise BuildError(f"The build made no {', '.join(missing)}.", "Name each program as its file is named.")
         if planned.module_target:
             return {f"lib/{planned.part.module}": tree.output / names[0]}
         roots = [*(tree.output / name for name in names), *cmake.built_libraries(self.sources.inputs.recipe, tree)]

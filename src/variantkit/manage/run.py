@@ -32,7 +32,7 @@ def names_to_run(home: Home) -> list[str]:
 
 def _not_installed(text: str, home: Home, project: Project) -> InputError:
     for engine in project.engines():
-        if text in project.recipe(engine).programs:
+        if text != engine and text in project.recipe(engine).programs:
             if engine in home.engines():
                 return InputError(f"This install of {engine} has no {text}.", f"Try: variantkit upgrade {engine}")
             message = f"{text} is a program of {engine}, which is not installed in {home.root}."

@@ -105,7 +105,7 @@ def test_a_hint_that_breaks_the_build_is_dropped_with_a_warning(standin, tmp_pat
 
     message = " ".join(vk(*build, "--parts", "core", env=standin[1]).stderr.split())
 
-    assert "core was compiled without them" in message
+    assert "core was built without the compile hints" in message
     assert "this source does not compile" in Path(re.search(r"The reason is in (\S+)", message)[1]).read_text()
 
 
@@ -120,7 +120,7 @@ def test_one_more_program_compiles_only_its_own_files_even_after_a_module(standi
     recipe = tmp_path / "recipes/qwentts.toml"
     whole = recipe.read_text()
     recipe.write_text(whole.replace(', "tts-server"]', "]"))
-    assert "without them" not in vk(*build, "--cpu", "x64", env=standin[1]).stderr
+    assert "built without" not in vk(*build, "--cpu", "x64", env=standin[1]).stderr
     recipe.write_text(whole)
 
     vk(*build, "--parts", "core", env=standin[1])

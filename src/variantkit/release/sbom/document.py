@@ -62,6 +62,9 @@ def _references(urls: Mapping[ExternalReferenceType, str | None]) -> list[Extern
 def _purl(engine: Engine, pin: SourcePin) -> PackageURL | None:
     if pin.pypi:
         return PackageURL("pypi", name=pin.pypi, version=pin.version, subpath=pin.subdirectory)
+    if pin.npm:
+        scope, _, name = pin.npm.rpartition("/")
+        return PackageURL("npm", scope or None, name, pin.version, subpath=pin.subdirectory)
     if hosted := _GITHUB.fullmatch(pin.git or ""):
         return PackageURL("github", hosted["owner"], hosted["name"], pin.commit, subpath=pin.subdirectory)
     if pin.git:
@@ -78,7 +81,7 @@ def _pedigree(engine: Engine, origin: Provenance) -> Pedigree:
     source = Component(
         bom_ref="source",
         type=ComponentType.LIBRARY,
-        name=pin.pypi or engine.name,
+        name=pin.pypi or pin.npm or engine.name,
         version=pin.version or pin.commit or engine.version,
         purl=_purl(engine, pin),
         hashes=_hashes(pin.sha256),

@@ -29,6 +29,7 @@ class SourcePin(Stored):
     commit: str | None = None
     url: str | None = None
     pypi: Name | None = None
+    npm: str | None = None
     version: str | None = None
     sha256: str | None = None
     subdirectory: str | None = None
@@ -37,6 +38,8 @@ class SourcePin(Stored):
     def __str__(self) -> str:
         if self.git:
             place = f"{self.git} at {self.commit}"
+        elif self.npm:
+            place = f"npm's {self.npm} {self.version} (sha256 {self.sha256})"
         elif self.pypi or self.url:
             archive = f"PyPI's {self.pypi} {self.version}" if self.pypi else self.url
             place = f"{archive} (sha256 {self.sha256})"
