@@ -46,7 +46,7 @@ def _executables(build_root: Path) -> list[str]:
 def check_programs(recipe: Recipe, build_root: Path) -> None:
     executables = _executables(build_root)
     faults = []
-    for program in recipe.programs:
+    for program in map(recipe.target_of, recipe.programs):
         if program not in executables:
             near = nearest(program, executables)
             faults.append(f"{recipe.name} has no program '{program}'." + (f" Did you mean '{near}'?" if near else ""))
@@ -71,11 +71,15 @@ def _cmake() -> Path:
     return Path(cmake.CMAKE_BIN_DIR, "cmake")
 
 
-def targets_of(planned: PlannedPart, recipe: Recipe) -> list[str]:
+def outputs_of(planned: PlannedPart, recipe: Recipe) -> list[str]:
     if planned.module_target:
         return [planned.module_target]
     optional = {LAUNCHER: planned.has_launcher, WORKER: planned.has_worker}
     return [*recipe.programs, *OWN_PROGRAMS, *(name for name, is_built in optional.items() if is_built)]
+
+
+def targets_of(planned: PlannedPart, recipe: Recipe) -> list[str]:
+    return list(map(recipe.target_of, outputs_of(planned, recipe)))
 
 
 def undeclared_options(cache: str, planned: Options, recipe: Recipe) -> dict[str, str]:

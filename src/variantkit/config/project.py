@@ -109,9 +109,6 @@ class Project:
         places = (self.recipe_path(engine).resolve().parent / name, (BUILT_IN / "recipes").resolve() / name)
         return next(filter(Path.exists, places), places[0])
 
-    def patch_paths(self, engine: str) -> list[Path]:
-        return [self.recipe_file(engine, patch) for patch in self.recipe(engine).patches]
-
     def recipe(self, engine: str) -> Recipe:
         """Resolved: with what it extends, and with the command line's changes."""
         recipe = self._written_recipe(engine)
@@ -119,7 +116,9 @@ class Project:
             return recipe
         options = {"options": recipe.options | changes.options}
         part_options = {"part_options": without_options(recipe.part_options, changes.options)}
-        return recipe.model_copy(update={"source": changes.source or recipe.source} | options | part_options)
+        if changes.source:
+            recipe = recipe.with_source(changes.source)
+        return recipe.model_copy(update={"version": changes.version or recipe.version} | options | part_options)
 
     def _written_recipe(self, engine: str) -> Recipe:
         path = self.recipe_path(engine)
@@ -141,6 +140,8 @@ class Project:
             faults["part_options", kind] = f"not core, cpu or one of the recipe's runtimes. {suggest(kind, kinds)}"
         if faults:
             raise self.recipe_faults(engine, faults)
+        if recipe.page and recipe.page.patch not in (None, *recipe.patches):
+            recipe = recipe.without_page()
         return recipe.model_copy(update={"runtimes": runtimes, "part_options": options})
 
     def toolchain(self, name: str) -> ToolchainDefinition | None:
