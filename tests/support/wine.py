@@ -111,7 +111,7 @@ def write_test_files(folder):
     vk("build", "whisper", "--platform", PLATFORM, "--cpu", LEVELS, "--quick", "--out", built, env=BUILD_CACHE)
     vk("mirror", f"oci:{built}", f"oci:{folder / 'layout'}", "--engine", "whisper", env=BUILD_CACHE)
     shutil.copyfile(engines.model("whisper"), folder / "model.bin")
-    shutil.copyfile(engines.source_tree("whisper") / "samples/jfk.wav", folder / "speech.wav")
+    shutil.copyfile(engines.speech(), folder / "speech.wav")
     _compile_programs(folder)
     return folder
 

@@ -117,8 +117,9 @@ def install(
         gpu: `auto`, `none`, a runtime such as `cuda`, or one part such as `rocm-gfx1030`. If you name one and it does
             not work, the call fails. By default, the configured one or `auto`.
         cpu: A CPU level such as `haswell`, to use instead of the best. With `all`, each launch picks its own.
-        source: Where the parts come from: a repository such as `quay.io/org/engines`, `oci:DIR`, or the word `source`
-            to compile them here. This is the command line's `--from`, not its `--source`.
+        source: Where the parts come from: a repository such as `quay.io/org/engines`, `oci:DIR`, the word `source`
+            to compile them here, or `upstream` for the binaries that the engine's makers release. This is the command
+            line's `--from`, not its `--source`.
         project: A directory whose `recipes/` and `variants.toml` are used as well as the built-in ones.
         hosts: Install for these machines instead, without a test. Each is a `Host`, its JSON as a dictionary, or a file
             from `variantkit detect --json`.

@@ -67,7 +67,7 @@ def licenses_of(library: Path, toolkit: Toolkit) -> list[Path]:
 
 def linked_in_licenses(compilers: Compilers) -> dict[str, Path]:
     """Those of the compiler's static libraries, by their paths in a core."""
-    files = {}
+    files: dict[str, Path] = {}
     for name in compilers.linked_in:
         licenses = licenses_of(compilers.file_named(name), Toolkit(root=compilers.prefix))
         if not licenses:

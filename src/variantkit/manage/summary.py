@@ -1,23 +1,18 @@
 """What `install` and `list` report of an install."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from variantkit.config.project import Project
-from variantkit.config.settings import load_settings
-from variantkit.errors import IntegrityError, VariantkitError
+from variantkit.errors import IntegrityError
 from variantkit.home.home import Home
 from variantkit.install.activate import Installed
 from variantkit.install.yanks import YankFinder
 from variantkit.model.install.record import InstallRecord
-from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import Part
 from variantkit.model.release.versions import STABLE
-from variantkit.repo.access import SOURCE, canonical_origin, default_reference, is_repository, open_source
-from variantkit.repo.lookup import default_releases
+from variantkit.repo.access import is_repository
 from variantkit.reporter import Reporter
-from variantkit.system.machine import own_platform
 
 
 def describe_outcome(installed: Installed, home: Home) -> dict[str, Any]:
@@ -78,31 +73,3 @@ def installed(home: Home, reporter: Reporter) -> list[dict[str, Any]]:
                 record = home.read(directory)
                 listed.append(describe(record, home) | {"yanked": yanks.reason(record)})
     return sorted(listed, key=lambda each: (each["engine"], not each["live"]))
-
-
-def _offer(engine: Engine, reference: str, runtimes: Iterable[str | None], download: int | None) -> dict[str, Any]:
-    offer = {"engine": engine.name, "version": engine.version, "revision": engine.revision, "from": reference}
-    return offer | {"runtimes": sorted(set(filter(None, runtimes))), "bytes": download}
-
-
-def available(project: Project, source: str | None, reporter: Reporter) -> list[dict[str, Any]]:
-    """`bytes` is the download of a CPU install on this platform; a GPU part adds to it."""
-    reference = canonical_origin(source or default_reference(load_settings(), project.variants))
-    if reference == SOURCE:
-        recipes = map(project.recipe, project.engines())
-        return [_offer(Engine.of(recipe), SOURCE, recipe.runtimes, None) for recipe in recipes]
-    offers = []
-    try:
-        repository = open_source(reference, load_settings(), reporter=reporter)
-        for release in default_releases(repository):
-            parts = [part for part in release.parts if part.platform == own_platform()]
-            levels = sorted(part.download_bytes for part in parts if part.kind == "cpu")
-            download = sum(part.download_bytes for part in parts if part.kind == "core") + sum(
-                {*levels[:1], *levels[-1:]}
-            )
-            offers.append(_offer(release.engine, reference, (part.runtime for part in parts), download))
-    except VariantkitError as error:
-        if source:
-            raise
-        reporter.warn(f"Cannot list what is available. {error.message}")
-    return offers

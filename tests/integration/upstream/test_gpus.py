@@ -1,4 +1,4 @@
-"""Choosing among GPU archives. They have llama's names and real ggml, with stand-ins for the GPU modules and drivers."""
+"""Choosing among GPU archives. They have llama's names and real ggml, with stand-ins for GPU modules and drivers."""
 
 import shutil
 from types import SimpleNamespace

@@ -9,10 +9,12 @@ from variantkit.model.release.versions import STABLE
 
 
 def _release_row(release: dict[str, Any]) -> tuple[str, ...]:
+    named = release["engine"], f"{release['version']}-{release['revision']}"
+    if release["tag"]:
+        return (*named, release["tag"])
     offered = f"current in {', '.join(release['offered_by'])}" if release["offered_by"] else ""
     return (
-        release["engine"],
-        f"{release['version']}-{release['revision']}",
+        *named,
         ", ".join(release["channels"]) or "none",
         f"yanked: {one_line(release['yanked'])}" if release["yanked"] else offered,
     )
@@ -23,18 +25,18 @@ def command(
 ) -> None:
     """List the engines that are installed, and those that can be.
 
-    With --from, it also lists each release of that repository.
+    With --from, it also lists each release of that repository, or upstream's recent ones.
     """
     from variantkit.config.project import Project
     from variantkit.home.home import Home
-    from variantkit.manage import published, summary
+    from variantkit.manage import summary
+    from variantkit.manage.offers import offers_of
 
     terminal = Terminal()
     installed = summary.installed(Home.default(), terminal)
-    available = summary.available(Project.load(project), reference, terminal)
-    releases = published.releases(reference, terminal) if reference else []
+    offered = offers_of(Project.load(project), reference, terminal)
     if as_json:
-        show_json({"installed": installed, "available": available, "releases": releases})
+        show_json({"installed": installed, "available": offered.available, "releases": offered.releases})
         return
     if installed:
         rows = [
@@ -65,9 +67,10 @@ def command(
             size(each["bytes"]) if each["bytes"] else "-",
             ", ".join(each["runtimes"]) or "none",
         )
-        for each in available
+        for each in offered.available
     ]
     show_table([("AVAILABLE", "RELEASE", "FROM", "DOWNLOAD", "GPU"), *offers])
-    if releases:
+    if releases := offered.releases:
         show()
-        show_table([("PUBLISHED", "RELEASE", "CHANNELS", "STATE"), *map(_release_row, releases)])
+        details = ["TAG"] if releases[0]["tag"] else ["CHANNELS", "STATE"]
+        show_table([("PUBLISHED", "RELEASE", *details), *map(_release_row, releases)])

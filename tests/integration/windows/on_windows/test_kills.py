@@ -12,6 +12,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from support.engines import VERSION
 from support.strict_windows import strict_rules
 from support.tools import run
 
@@ -23,7 +24,7 @@ from variantkit.reporter import SILENT
 from variantkit.system import windows_files
 from variantkit.system.machine import SYSTEM
 
-OLD, NEW = "1.8.5-1", "1.8.5-2"
+OLD, NEW = f"{VERSION}-1", f"{VERSION}-2"
 _SMALL = 1 << 14
 
 
@@ -89,7 +90,7 @@ def test_gc_finishes_a_removal_that_was_killed(installed):
     assert len(homes) > 10
     for home in homes:
         if home.engines():
-            assert not damaged(home.directory("whisper", "1-1.8.5-1"), home.live("whisper").files)
+            assert not damaged(home.directory("whisper", f"1-{VERSION}-1"), home.live("whisper").files)
             cleanup.remove("whisper", home, SILENT)
         cleanup.collect_garbage(home, SILENT, whole_cache=False)
         assert [path.name for path in home.root.rglob("*") if path.is_file()] == ["lock"]

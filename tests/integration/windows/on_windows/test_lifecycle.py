@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.engines import JFK
+from support.engines import JFK, VERSION
 from support.strict_windows import strict_rules
 from support.tools import run
 
@@ -52,18 +52,20 @@ def test_the_whole_life_in_a_long_home_beside_a_scanner(first_install, files, tm
         monkeypatch.setattr(os.path, "realpath", lambda path, **_: os.path.abspath(path))  # noqa: PTH100
     model = root / "model.bin"
     with strict_rules(tmp_path, has_scanner=True, folders_are_in_use=True) as rules:
-        first = api.install("whisper@1.8.5-1", source=source, gpu="none")
+        first = api.install(f"whisper@{VERSION}-1", source=source, gpu="none")
         shutil.copyfile(files / "model.bin", SYSTEM.long_path(model))
         assert api.verify("whisper", models=[model]).repaired == ()
         linked = link.link("whisper", tmp_path / "on path", home, SILENT).directory / "whisper-cli.exe"
 
-        assert api.upgrade("whisper").install.release == "1.8.5-2"
-        assert started_install(first.launcher) == started_install(linked) == "2-1.8.5-2"
-        assert api.rollback("whisper").release == "1.8.5-1"
-        assert started_install(linked) == "1-1.8.5-1"
+        assert api.upgrade("whisper").install.release == f"{VERSION}-2"
+        assert started_install(first.launcher) == started_install(linked) == f"2-{VERSION}-2"
+        assert api.rollback("whisper").release == f"{VERSION}-1"
+        assert started_install(linked) == f"1-{VERSION}-1"
         assert [each.is_live for each in api.list_installed()] == [True, False]
 
-        assert [path.name for path in cleanup.collect_garbage(home, SILENT, whole_cache=True).installs] == ["2-1.8.5-2"]
+        assert [path.name for path in cleanup.collect_garbage(home, SILENT, whole_cache=True).installs] == [
+            f"2-{VERSION}-2"
+        ]
         assert api.remove("whisper").left == ()
     assert rules.refusals > 50
     assert files_in(home.root) == ["lock", "model.bin"]
@@ -73,21 +75,21 @@ def test_the_whole_life_in_a_long_home_beside_a_scanner(first_install, files, tm
 def test_a_running_engine_outlives_an_upgrade_and_its_removal(installed, running_engine, files, tmp_path):
     home = Home(installed)
     linked = link.link("whisper", tmp_path / "on path", home, SILENT).directory / "whisper-cli.exe"
-    old = home.directory("whisper", "1-1.8.5-1")
+    old = home.directory("whisper", f"1-{VERSION}-1")
     in_use = {path.stat().st_ino for path in (linked, *old.rglob("*.exe"), *old.rglob("*.dll"))}
     with running_engine(linked) as engine, strict_rules(tmp_path, running=in_use, folders_are_in_use=True):
         assert api.upgrade("whisper").changed
         assert not api.upgrade("whisper").changed
-        assert started_install(linked) == "2-1.8.5-2"
+        assert started_install(linked) == f"2-{VERSION}-2"
         # The newer install shares its files with the running one, and goes all the same.
-        assert api.remove("whisper").still_running == ("whisper 1-1.8.5-1",)
+        assert api.remove("whisper").still_running == (f"whisper 1-{VERSION}-1",)
         assert (home.installs("whisper"), home.engines(), files_in(linked.parent)) == ([old], [], [])
         assert JFK in engine.communicate((files / "speech.wav").read_bytes())[0].decode()
     assert cleanup.collect_garbage(home, SILENT, whole_cache=False).left == []
     assert files_in(installed) == ["lock"]
 
 
-@pytest.mark.parametrize("path", ["run.exe", "bin/whisper-cli.exe", "installs/1-1.8.5-1/lib/variantkit.launch"])
+@pytest.mark.parametrize("path", ["run.exe", "bin/whisper-cli.exe", f"installs/1-{VERSION}-1/lib/variantkit.launch"])
 def test_verify_finds_and_repairs_a_damaged_launcher(installed, path):
     file = installed / "engines/whisper" / path
     file.write_bytes(file.read_bytes().replace(b"a", b"b", 1))
@@ -99,7 +101,7 @@ def test_verify_finds_and_repairs_a_damaged_launcher(installed, path):
 
 
 def test_a_level_that_is_gone_falls_back_and_none_is_exit_69(installed):
-    lib, launcher = installed / "engines/whisper/installs/1-1.8.5-1/lib", installed / "engines/whisper/run.exe"
+    lib, launcher = installed / f"engines/whisper/installs/1-{VERSION}-1/lib", installed / "engines/whisper/run.exe"
     assert "variantkit: " not in run(launcher, "--help").stderr
     (lib / "ggml-cpu-haswell.dll").unlink()
     assert "Using x64" in run(launcher, "--help").stderr
