@@ -18,6 +18,7 @@ import tool_speed
 import transfer
 import upstream_cost
 import whisper_speed
+import windows_speed
 from harness import WORK
 from support.tools import REPOSITORY
 
@@ -29,6 +30,7 @@ SECTIONS = {
     "The LocalAI bridge": (bridge_cost.bridge,),
     "Installing and auditing": (transfer.install, transfer.download, tool_speed.audit),
     "Upstream's binaries": (upstream_cost.from_upstream,),
+    "Windows' parts under Wine": (windows_speed.under_wine,),
     "Large inputs": (tool_speed.doctor, limits.limits),
 }
 RESULTS = REPOSITORY / "benchmarks/results.json"

@@ -30,6 +30,8 @@ jobs:
     env:
       ENGINE: ${{ matrix.engine }}
     steps:
+      - name: Check files out as they are
+        run: git config --global core.symlinks true && git config --global core.autocrlf false
       - &check-out
         uses: actions/checkout@v5
         with:
@@ -38,6 +40,8 @@ jobs:
         uses: actions/setup-python@v6
         with:
           python-version: "3.13"
+      - if: runner.os == 'Windows' # the native code needs GCC or clang
+        run: printf 'CMAKE_GENERATOR=Ninja\nCC=gcc\n' >> "$GITHUB_ENV"
       - run: pip install .
       - name: Install it, and run its first model
         run: |

@@ -3,9 +3,11 @@
 import re
 import shutil
 import tarfile
+from pathlib import Path
 
 from support import engines
 from support.tools import KEPT, need, run
+from support.windows_wheel import mingw_compiler
 from variantkit.config.project import Project
 from variantkit.model.base import key_of
 from variantkit.system.files import locked, scratch_directory
@@ -42,10 +44,23 @@ def _keep_only(levels, tree):
     script.write_text(re.sub(others, "", script.read_text()))
 
 
-def release_build(engine, levels=LEVELS):
+def _for_windows():
+    """Upstream compiles with MSVC, which does not run here. The runtime is linked in, as Windows has none for GCC."""
+    compiler = Path(mingw_compiler())
+    return {
+        "CMAKE_SYSTEM_NAME": "Windows",
+        "CMAKE_SYSTEM_PROCESSOR": "AMD64",
+        "CMAKE_C_COMPILER": str(compiler),
+        "CMAKE_CXX_COMPILER": str(compiler.with_name(compiler.name.replace("gcc", "g++"))),
+        "BUILD_SHARED_LIBS": "ON",
+        "GGML_OPENMP": "OFF",
+    } | {f"CMAKE_{kind}_LINKER_FLAGS": "-static" for kind in ("EXE", "SHARED", "MODULE")}
+
+
+def release_build(engine, levels=LEVELS, *, for_windows=False):
     """The directory that upstream's workflow archives."""
     need("cmake", "ninja")
-    options = _OPTIONS | _OWN_OPTIONS[engine]
+    options = _OPTIONS | _OWN_OPTIONS[engine] | (_for_windows() if for_windows else {})
     source = Project.load().recipe(engine).source
     built = KEPT / "upstream" / f"{engine}-{key_of(source.model_dump(exclude_defaults=True), options, levels)}"
     with locked(built.with_suffix(".lock")):

@@ -2,8 +2,11 @@
 
 import re
 import shutil
+from functools import partial
+from pathlib import Path
 
 import pytest
+from support import upstream
 from support import wine as wine_support
 from support.engines import JFK
 from support.tools import REPOSITORY, run, vk, vk_json
@@ -77,6 +80,24 @@ def test_the_unit_tests_pass(pytest_under_wine):
 def test_the_first_run_the_launcher_the_lifecycle_and_kills(pytest_under_wine, files):
     counts = pytest_under_wine("tests/integration/windows/on_windows", VARIANTKIT_TEST_WINDOWS_FILES=files)
     assert counts.get("skipped", 0) <= BEYOND_WINE < counts["passed"]
+
+
+@pytest.mark.builds
+def test_with_no_registry_the_default_is_upstreams_archive(wine, python, files, github, tmp_path):
+    shutil.copytree(upstream.release_build("whisper", for_windows=True), tmp_path / "archive/Release")
+    archive = Path(shutil.make_archive(tmp_path / "archive", "zip", tmp_path / "archive"))
+    github.publish(upstream.WHISPER, "v1.9.4", {"whisper-bin-x64.zip": archive})
+    github.publish(upstream.LLAMA, "b9222")
+    env = github.env | {"VARIANTKIT_HOME": tmp_path / "home", "VARIANTKIT_CACHE": tmp_path / "cache"}
+    variantkit = partial(wine.run, python.with_name("variantkit.exe"), env=env)
+
+    assert re.search(r"whisper +1\.9\.4-1 +upstream", variantkit("list").stdout)
+    assert "Installed whisper 1.9.4-1" in variantkit("install", "whisper").stdout
+
+    done = variantkit("run", "whisper", "--model", files / "model.bin", "--", "-f", files / "speech.wav", "-bs", "1")
+    assert JFK in done.stdout
+    assert re.findall(r"loaded CPU backend from .*ggml-cpu-(.+)\.dll", done.stderr) == ["haswell"]
+    assert "--from upstream" in variantkit("install", "whisper", "--from", "source", status=None).stderr
 
 
 def test_linux_exports_a_folder_that_runs_on_windows(wine, files, tmp_path):
