@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterator, Mapping
+from functools import cache, cached_property
 from pathlib import Path
 
 from variantkit.archives.extraction import EPOCH
@@ -45,7 +45,9 @@ def tree_key(root: Path) -> str:
     ])  # fmt: skip
 
 
-def _paths_key(paths: Iterable[Path]) -> str:
+@cache
+def native_key(*paths: Path) -> str:
+    """Of variantkit's own files, which do not change while it runs. A matrix asks once for each engine."""
     return key_of([file_digest(path) if path.is_file() else tree_key(path) for path in paths])
 
 
@@ -100,7 +102,7 @@ class Sources:
             recipe, left_out = fit(recipe, tree, self._changes, self._variants, patches.keys())
             for line in left_out:
                 self._reporter.warn(line)
-        additions = {kind: _paths_key(sources_for(kind)) for kind in (*NATIVE_ADDITIONS, *recipe.runtimes)}
+        additions = {kind: native_key(*sources_for(kind)) for kind in (*NATIVE_ADDITIONS, *recipe.runtimes)}
         if recipe.page and recipe.page.patch:
             # It changes only the core, so builds with and without the page share every module.
             additions["core"] = key_of(additions["core"], patches.pop(recipe.page.patch))
@@ -108,7 +110,7 @@ class Sources:
             recipe,
             source=self._key,
             patches=tuple(patches.values()),
-            engine_cmake=_paths_key(READ_BY_EVERY_PART),
+            engine_cmake=native_key(*READ_BY_EVERY_PART),
             additions=additions,
             worker=file_digest(self.worker) if self.worker else None,
         )

@@ -41,7 +41,7 @@ NOT_TEXT = os.fsdecode(b"caf\xe9")
         (["install", "whisper", "--key=a", "--key", "b"], "takes one --key"),
         (["install", "whisper", "--from", "oci:~nouser/x"], "home directory that is not known"),
         (["install", "whisper", "--username", "me", "--password-stdin"], "no password on stdin"),
-        (["audit", "/etc/passwd"], "no ELF or Mach-O"),
+        (["audit", "/etc/passwd"], "no ELF, Mach-O or PE"),
         (["detect", "--root", "."], "no proc/cpuinfo"),
         (["doctor", "missing.log"], "not a file"),
         *(([command, "whisper"], "not installed") for command in ("upgrade", "rollback", "remove", "verify", "tune")),

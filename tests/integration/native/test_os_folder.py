@@ -88,11 +88,12 @@ import sys
 from variantkit.config.project import Project
 from variantkit.plan import Planner
 from variantkit.sources.native import NATIVE_SOURCES
-from variantkit.sources.sources import Sources
+from variantkit.sources.sources import Sources, native_key
 
 project = Project.load()
 
 def keys():
+    native_key.cache_clear()
     planner = Planner.for_any_machine(Sources(project, "whisper").inputs, project.variants, "linux/x86_64")
     gpus = {toolkit.runtime: planner.gpu(toolkit) for toolkit in planner.usable_toolkits()}
     return {name: each.part.key for name, each in ({"core": planner.core(), "cpu": planner.cpu("x64")} | gpus).items()}

@@ -59,9 +59,9 @@ def checkout(scratch):
 
 @pytest.fixture
 def pytest_under_wine(wine, python, checkout, tmp_path):
-    def passing(path, **env):
+    def passing(*arguments, **env):
         env["VARIANTKIT_TEST_WITHOUT_SHARED"] = "1"
-        command = [python, "-m", "pytest", "-q", "--tb=short", "--basetemp", wine.scratch / "t", path]
+        command = [python, "-m", "pytest", "-q", "--tb=short", "--basetemp", wine.scratch / "t", *arguments]
         # Wine reads a whole folder to find that a name is free, so the folders of earlier tests must go.
         command += ["-o", "tmp_path_retention_policy=failed"]
         done = wine.run(*command, cwd=checkout, env=env, status=None)
@@ -73,7 +73,7 @@ def pytest_under_wine(wine, python, checkout, tmp_path):
 
 
 def test_the_unit_tests_pass(pytest_under_wine):
-    counts = pytest_under_wine("tests/unit")
+    counts = pytest_under_wine("tests/unit", "-m", "not many_files")
     assert counts["passed"] > 20 * counts["skipped"]
 
 

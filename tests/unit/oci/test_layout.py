@@ -23,6 +23,7 @@ def test_an_index_is_parsed_once_until_someone_changes_it(tmp_path, monkeypatch)
     assert find_release(layout, "whisper").engine.version == "3"
 
 
+@pytest.mark.many_files
 def test_a_layouts_index_may_be_far_larger_than_a_manifest(tmp_path):
     tags = [f"{number:0128}" for number in range(16_000)]
     Layout(tmp_path).write_manifests([TaggedManifest(b"{}", MANIFEST, tag) for tag in tags])

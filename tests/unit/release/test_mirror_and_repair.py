@@ -127,6 +127,7 @@ COPIES = {
 
 @pytest.mark.parametrize("how", COPIES)
 @pytest.mark.parametrize("harm", ["lose", "flip"])
+@pytest.mark.many_files
 def test_a_repeat_restores_each_file_of_a_layout(source, layout, how, harm):
     COPIES[how](source, layout)
     sound = stored(layout)
@@ -140,6 +141,7 @@ def test_a_repeat_restores_each_file_of_a_layout(source, layout, how, harm):
 
 
 @pytest.mark.parametrize("how", COPIES)
+@pytest.mark.many_files
 def test_a_repeat_restores_each_blob_and_tag_of_a_registry(source, how):
     destination = MemoryRegistry()
     COPIES[how](source, destination)

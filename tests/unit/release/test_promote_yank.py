@@ -134,6 +134,7 @@ STEPS = {
 
 
 @pytest.mark.parametrize("step", STEPS)
+@pytest.mark.many_files
 def test_each_step_may_be_killed_before_any_write_and_repeated(step):
     act, after = STEPS[step]
     for writes in range(100):

@@ -197,6 +197,7 @@ class KilledError(BaseException):
 
 
 @pytest.mark.parametrize("deletions", range(1, 4))
+@pytest.mark.many_files
 def test_a_killed_prune_leaves_whole_releases_and_holds_up_a_publish_briefly(repository, clock, deletions):
     delete, left, reporter = repository.delete_manifests, iter(range(deletions)), Recorder()
     if repository.is_local:

@@ -46,6 +46,7 @@ def assert_linear(prepare):
     assert large < 5 * small
 
 
+@pytest.mark.many_files
 def test_listing_is_linear_in_engines_and_tags(tmp_path):
     def prepare(size):
         manifests = []

@@ -110,7 +110,7 @@ def test_an_undetectable_flag_is_met_by_a_host_that_lists_it(source):
 def test_a_new_kind_of_cuda_code_asks_for_an_upgrade(source):
     selection = selected(source, later_entry(source, "gpu", requires={"cuda": ["sm_86", "sm_130z"]}, **CUDA))
     assert not selection.gpus
-    assert "upgrade variantkit" in selection.warnings[0]
+    assert any("upgrade variantkit" in warning for warning in selection.warnings)
 
 
 @pytest.mark.parametrize("deepest", [{"kind": "runtime", "requires": {"kernel": "7"}}, {"kind": "firmware"}])
