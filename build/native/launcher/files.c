@@ -69,7 +69,8 @@ wchar_t *path_in(const wchar_t *folder, const wchar_t *relative) {
 
 wchar_t *usual_spelling(const wchar_t *path) {
     wchar_t *plain = without_prefix(path), *abbreviated = new_path();
-    if (wcslen(plain) < MAX_PATH) return plain;
+    // Without the prefix, a path's 8.3 names may be spelt out again.
+    if (wcslen(plain) < MAX_PATH && (!wcschr(plain, L'~') || GetLongPathNameW(plain, NULL, 0) <= MAX_PATH)) return plain;
     // Even with the prefix, Windows may not start a long path. A program may go by its own name, so that is not abbreviated.
     return GetShortPathNameW(folder_of(path), abbreviated, LONGEST_PATH) ? path_in(abbreviated, name_of(path)) : JOIN(path);
 }

@@ -17,7 +17,7 @@ endfunction()
 # Any user could create the folder \etc\ssl, so certificates are never looked for there.
 function(variantkit_os_set_up_tls target major result)
   target_compile_definitions(${target} PRIVATE
-    "LIBSSL=\"libssl-${major}-x64.dll\"" HAS_OWN_OPENSSL HAS_NO_CERTIFICATE_FILES)
+    "LIBSSL=\"libssl-${major}-x64.dll\"" "LIBCRYPTO=\"libcrypto-${major}-x64.dll\"" HAS_OWN_OPENSSL HAS_NO_CERTIFICATE_FILES)
   set(${result} libssl-${major}-x64.dll libcrypto-${major}-x64.dll PARENT_SCOPE)
 endfunction()
 

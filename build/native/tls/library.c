@@ -12,12 +12,18 @@
 enum { EXIT_UNAVAILABLE = 69 };
 
 static void *library;
+static void *crypto; // only where LIBCRYPTO is defined: a search of a library there leaves out those that it imports
 
 static _Noreturn void give_up(void) {
     const char *reason = os_library_error();
     fprintf(stderr, "variantkit: HTTPS needs OpenSSL: %s\n", reason ? reason : "it did not start");
     fputs("Install the engine again, or the system's " LIBSSL ".\n", stderr);
     _Exit(EXIT_UNAVAILABLE);
+}
+
+static void *find_function(const char *name) {
+    void *function = os_find_symbol(library, name);
+    return function || !crypto ? function : os_find_symbol(crypto, name);
 }
 
 #ifdef HAS_OWN_OPENSSL
@@ -27,7 +33,10 @@ static void open_own_copy(void) {
     if (!__builtin_cpu_supports("sse3")) return;
 #endif
     if (!(library = os_open_library_beside("variantkit-tls/" LIBSSL))) return;
-    __typeof__(OPENSSL_init_crypto) *start = (__typeof__(start))os_find_symbol(library, "OPENSSL_init_crypto");
+#ifdef LIBCRYPTO
+    crypto = os_open_library_beside("variantkit-tls/" LIBCRYPTO);
+#endif
+    __typeof__(OPENSSL_init_crypto) *start = (__typeof__(start))find_function("OPENSSL_init_crypto");
     // It would look for a configuration in a directory of the machine that built it, and that file can name modules to load.
     if (!start || !start(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL)) give_up();
 }
@@ -99,7 +108,7 @@ void *variantkit_tls_function(const char *name) {
     if (!strcmp(name, "SSL_CTX_set_default_verify_paths")) return (void *)set_context_paths;
     const int error = errno; // a caller reads it after SSL_get_error
     os_run_once(&once, open_library);
-    void *function = os_find_symbol(library, name);
+    void *function = find_function(name);
     if (!function) give_up();
     errno = error;
     return function;

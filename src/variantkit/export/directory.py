@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -16,7 +17,6 @@ from variantkit.model.release.engine import Engine
 from variantkit.model.target import TARGET_SYSTEMS
 from variantkit.reporter import Reporter
 from variantkit.system.files import (
-    delete_file,
     is_temporary,
     locked,
     move,
@@ -92,8 +92,10 @@ def _swap(copy: Path, out: Path, listing: Listing, old: Collection[str]) -> None
     """If this is cut short, nothing starts a mixture, and the next export knows every file."""
     both = listing.model_copy(update={"files": tuple(sorted({*old, *listing.files}))})
     write_atomically(out / LISTING, both.model_dump_json(indent=1).encode())
-    for path in sorted(old, key=_is_launcher, reverse=True):
-        delete_file(out / path, trash=out)
+    for number, path in enumerate(sorted(old, key=_is_launcher, reverse=True)):
+        # Moved into the scratch directory, because a deleted file may keep its name while an engine has it open.
+        with suppress(FileNotFoundError):
+            move(out / path, copy.with_name(f"old-{number}"))
         remove_if_empty(*(out / folder for folder in Path(path).parents[:-1]))
     for path in sorted(listing.files, key=_is_launcher):
         (out / path).parent.mkdir(parents=True, exist_ok=True)

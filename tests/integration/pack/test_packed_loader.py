@@ -197,8 +197,8 @@ def test_a_library_with_its_own_copy_of_ggmls_loader_is_an_obstacle(package, tmp
     core = [read_binaries(file, file.name, disassemble=False)[0] for file in files]
 
     assert PrebuiltLoader.of_wheel().obstacle(core[:2]) is None
-    assert "compiled into libengine.so" in PrebuiltLoader.of_wheel().obstacle(core)
-    assert PrebuiltLoader.of_wheel().obstacle(core[1:]) == "they have no libggml"
+    assert "compiled into libengine.so" in PrebuiltLoader.of_wheel().obstacle(core).reason
+    assert PrebuiltLoader.of_wheel().obstacle(core[1:]).reason == "they have no libggml"
 
 
 def own_libgcc(folder, version):

@@ -130,7 +130,7 @@ class Packaged:
         )
         local = self.index.parent.as_uri()
         self.env = dict.fromkeys(("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS"), local)
-        self.env |= in_place_of(UPSTREAM, upstream)
+        self.env |= in_place_of(UPSTREAM, upstream) | {"VARIANTKIT_GITHUB_API": None}
 
     def release(self, version, carried):
         file = self.index / f"own-{version}.tar.gz"

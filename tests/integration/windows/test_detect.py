@@ -119,7 +119,8 @@ def detected(ask, monkeypatch):
 
 def test_the_cpu_has_the_features_that_linux_lists(ask):
     listed = re.search(r"(?m)^flags\s*:(.*)", Path("/proc/cpuinfo").read_text())[1].split()
-    assert set(json.loads(ask("cpu"))["flags"]) == set(listed) & KNOWN_FLAGS - {"sme"}
+    # Linux hides rdseed on CPUs that have a fault in it, and its sme is AMD's encryption.
+    assert set(json.loads(ask("cpu"))["flags"]) - {"rdseed"} == set(listed) & KNOWN_FLAGS - {"sme", "rdseed"}
 
 
 def test_wines_vulkan_shows_lavapipe_as_software(detected, monkeypatch):

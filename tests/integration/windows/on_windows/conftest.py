@@ -49,10 +49,9 @@ def running_engine(files):
 
     @contextmanager
     def running(launcher):
-        command, pipe = (
-            [launcher, "-m", files / "model.bin", "-t", "2", "-bs", "1", "-otxt", "-f", "-"],
-            subprocess.PIPE,
-        )
+        # With no -of, audio from stdin is transcribed to the console and not to stdout.
+        command = [launcher, "-m", files / "model.bin", "-t", "2", "-bs", "1", "-of", "unused", "-f", "-"]
+        pipe = subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as engine:
             try:
                 assert any(b"model size" in line for line in engine.stderr)

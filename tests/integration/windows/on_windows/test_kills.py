@@ -53,6 +53,7 @@ def states_during(change, home, **rules):
                 unlocked = shutil.ignore_patterns("lock")
                 place = home.with_name(f"killed-{len(copies)}")
                 copies.append(Home(shutil.copytree(home, place, copy_function=_link_or_copy, ignore=unlocked)))
+                (place / "lock").touch()
 
     with strict_rules(home, before_change=copy, **rules):
         change()
