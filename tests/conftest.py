@@ -25,6 +25,8 @@ def pytest_collection_modifyitems(config, items):
         marker = min(marks, key=lambda name: name == "long", default=None)
         if marker and not config.getoption(OPT_IN[marker]) and not (marker == "long" and item.path in named):
             item.add_marker(pytest.mark.skip(reason=f"opt in with {OPT_IN[marker]}"))
+    # Workers take whole files in this order, so the longest must not come last.
+    items.sort(key=lambda item: item.path.name != "test_under_wine.py")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -19,6 +19,12 @@ from variantkit.oci.reference import RegistryName, canonical_reference
 from variantkit.oci.repository import Repository
 from variantkit.reporter import SILENT, Reporter
 from variantkit.system.files import user_path
+from variantkit.system.long_paths import without_prefix
+
+
+def _directory_pattern(path: str) -> str:
+    """One spelling for each directory. Windows ignores case, and has two separators and a prefix for long paths."""
+    return DIRECTORY + os.path.normcase(without_prefix(path)).replace(os.sep, "/")
 
 
 def _patterns(text: str) -> list[str]:
@@ -31,12 +37,13 @@ def _patterns(text: str) -> list[str]:
     written = text.removeprefix(DIRECTORY)
     names = {written, re.sub(r":[^/\\]*$|[/\\]\*+$", "", written)}
     places = (start / user_path(name) for start in (Path(), settings_file().parent) for name in names)
-    return [DIRECTORY + os.path.realpath(place) for place in places]
+    return [_directory_pattern(os.path.realpath(place)) for place in places]
 
 
 def specificity(text: str, reference: str) -> int:
     """How closely a configured name matches the REF. It is 0 for no match, and higher for a longer match."""
-    own = reference if is_directory(reference) else registry_pattern(reference)
+    directory = reference.removeprefix(DIRECTORY)
+    own = _directory_pattern(directory) if is_directory(reference) else registry_pattern(reference)
     return max((1 + len(each.replace("*", "")) for each in _patterns(text) if covers(each, own)), default=0)
 
 

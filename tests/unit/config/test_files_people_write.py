@@ -122,7 +122,7 @@ def test_a_fault_is_named(tmp_path, name, content, message):
 
 def test_a_file_at_the_limit_is_searched_a_bounded_number_of_times(tmp_path):
     keys = "".join(f"key{number} = 1\n" for number in range(40_000))
-    (tmp_path / "config.toml").write_text("\n" * 400_000 + keys)
+    (tmp_path / "config.toml").write_text("\n" * 400_000 + keys, newline="")
     with pytest.raises(InputError, match="has 40000 faults") as caught:
         read_toml(tmp_path / "config.toml", Settings)
     lines = caught.value.message.splitlines()[1:]

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from support.hosts import host_file
 from support.images import Link, put_image
 from support.small_releases import PROJECT, MemoryRegistry, engine_of, part_named
+from support.tools import not_on_windows
 
 from variantkit.errors import InputError, NothingFitsError
 from variantkit.export.export import export
@@ -180,6 +181,7 @@ def test_a_base_with_no_room_for_more_layers_is_refused():
         require_room(image, files.tree, "base")
 
 
+@not_on_windows(reason="no image is made there")
 def test_bad_requests_fail_before_any_work(tmp_path):
     def attempt(base, out=f"oci:{tmp_path}/out", **install):
         with pytest.raises(InputError) as raised:

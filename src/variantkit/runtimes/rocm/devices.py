@@ -39,7 +39,7 @@ def _properties(node: Path) -> dict[str, int]:
 
 def _open_error(device: Path) -> int:
     try:
-        os.close(os.open(device, os.O_RDWR | os.O_CLOEXEC))
+        os.close(os.open(device, os.O_RDWR))
     except OSError as error:
         return error.errno or errno.EIO
     return 0
