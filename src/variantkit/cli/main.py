@@ -31,8 +31,11 @@ def run_reporting_errors(command: Callable[[], None]) -> None:
     from variantkit.errors import VariantkitError, explaining_os_errors
 
     open_closed_streams()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a device's name may not fit the locale
+    # In the encoding of paths: a pipe on Windows has a legacy one. A device's name may still not fit the locale.
+    encoding = None if os.environ.get("PYTHONIOENCODING") else sys.getfilesystemencoding()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         with explaining_os_errors():
             command()

@@ -91,7 +91,7 @@ def show_freed(freed: "Freed", as_json: bool) -> None:
     if as_json:
         show_json(freed.to_json())
         return
-    for name in map(release_in, freed.installs):
+    for name in dict.fromkeys(map(release_in, freed.installs)):
         show(f"Removed {name}")
     for path in freed.links:
         show(f"Removed {path}")

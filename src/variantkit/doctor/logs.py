@@ -103,6 +103,9 @@ def diagnose(stream: Readable) -> Diagnosis:
 
 def diagnose_file(log: Path) -> Diagnosis:
     if not log.exists() or log.is_dir():
-        raise InputError(f"{log} is not a file.", "Give a log file, or - for stdin. For a folder, use --backends.")
+        raise InputError(
+            f"{log} is not a file.",
+            "Give a log file, or - for stdin. For a folder, use --backends. With no argument, it checks every install.",
+        )
     with log.open("rb") as stream:
         return diagnose(stream)

@@ -13,9 +13,10 @@ from variantkit.export.staging import staged
 from variantkit.home.home import Home
 from variantkit.install.options import InstallRequest
 from variantkit.model.install.preferences import GpuChoice
+from variantkit.model.install.record import InstallRecord, Origin
 from variantkit.reporter import Reporter
 from variantkit.system.files import TREE_ROOM, user_path
-from variantkit.system.machine import SYSTEM, own_platform
+from variantkit.system.machine import SYSTEM, own_platform, pasteable
 
 
 def export_directory(request: ExportRequest, reporter: Reporter) -> Exported:
@@ -41,10 +42,9 @@ _WRITERS: dict[str, Callable[[ExportRequest, Reporter], Exported]] = {
 }
 
 
-def _like_install(request: ExportRequest, home: Home, reporter: Reporter) -> ExportRequest:
+def _like_install(request: ExportRequest, live: InstallRecord, reporter: Reporter) -> ExportRequest:
     """Asks for the GPUs of the live install by name, so that the export has them or says why it cannot."""
-    live = home.find_live(request.install.engine)
-    if live is None or not live.gpus or live.cpu.platform != own_platform():
+    if not live.gpus or live.cpu.platform != own_platform():
         return request
     asked, hosts, gpu = request.install.preferences, InstallRequest.like(live).hosts, live.request.gpu
     if not hosts and not gpu.is_named:
@@ -56,7 +56,14 @@ def _like_install(request: ExportRequest, home: Home, reporter: Reporter) -> Exp
     return replace(request, install=replace(request.install, preferences=preferences, hosts=hosts))
 
 
+def _mention_other_origin(origin: Origin, live: InstallRecord, reporter: Reporter) -> None:
+    if origin.is_default and origin.reference != live.origin.reference:
+        option = pasteable("--from", live.origin.reference)
+        reporter.note(f"Exporting from {origin.reference}, the default. {live.engine.name} was installed {option}")
+
+
 def export(request: ExportRequest, reporter: Reporter) -> Exported:
-    if request.follows_install:
-        request = _like_install(request, Home.default(), reporter)
+    if live := Home.default().find_live(request.install.engine):
+        _mention_other_origin(request.install.origin, live, reporter)
+        request = _like_install(request, live, reporter) if request.follows_install else request
     return _WRITERS[request.format](request, reporter)

@@ -38,6 +38,8 @@ def install(request: InstallRequest, home: Home, reporter: Reporter) -> Installe
         raise InputError(message, "Run `variantkit verify --model` on that machine.")
     if request.is_remembered:
         reporter.note(f"Installing from {request.origin.reference}, as before. --from names another place.")
+    if request.is_locked:
+        reporter.note(f"{request.engine} is locked to {request.version} by {request.origin.lock}.")
     resolved = remembering_models(resolve(request, home, reporter))
     try:
         installed = install_resolved(resolved)
@@ -130,7 +132,10 @@ def select(request: InstallRequest, home: Home, reporter: Reporter) -> Selection
 
 @dataclass(frozen=True)
 class Preview:
+    release: str
     selection: Selection
+    is_by_name: bool
+    """Whether an archive's name stands in for its bytes."""
     cost: Cost | None = None
     """None if this machine cannot install the selection."""
     cores: int = 1
@@ -142,17 +147,19 @@ def preview(request: InstallRequest, home: Home, reporter: Reporter) -> Preview:
     """Like `select`, and with what `install` would download and compile on this machine."""
     resolved = resolve(request, home, reporter, dry=True)
     selection = own = resolved.select()[0]
+    is_by_name = bool(resolved.source.unmeasured(resolved.first_choice([selection])))
+    chosen = Preview(resolved.source.engine.release, selection, is_by_name)
     try:
         if request.hosts and request.origin.reference == SOURCE:
             resolved = resolve(request, home, reporter)
             own = resolved.select()[0]
         if selection.gpus and (name := selection.gpus[0].part.name) not in [gpu.part.name for gpu in own.gpus[:1]]:
             reasons = (each.reason for each in own.rejected if each.part == name)
-            return Preview(selection, obstacle=f"{name}: {next(reasons, 'the toolkit here builds another part')}.")
+            return replace(chosen, obstacle=f"{name}: {next(reasons, 'the toolkit here builds another part')}.")
         cost = resolved.source.cost(resolved.first_choice([own]))
         resolved.source.check(cost)
     except VariantkitError as error:
         is_other_platform = resolved.hosts[0].platform != own_platform()
         hint = "Run `variantkit install` on that machine, or use --from REF." if is_other_platform else error.hint
-        return Preview(selection, obstacle=f"{error.message} {hint}".strip())
-    return Preview(selection, cost, resolved.source.cores)
+        return replace(chosen, obstacle=f"{error.message} {hint}".strip())
+    return replace(chosen, cost=cost, cores=resolved.source.cores)

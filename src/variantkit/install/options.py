@@ -130,7 +130,7 @@ class InstallOptions:
         if self._changes_recipe and self.reference not in (None, SOURCE):
             raise InputError(
                 f"--source and -D change what is compiled here, but --from {self.reference} has parts already built.",
-                "Leave --from out to compile, or leave --source and -D out to use those parts.",
+                "Use --from source to compile, or leave --source and -D out to use those parts.",
             )
         if self._changes_recipe:
             return SOURCE

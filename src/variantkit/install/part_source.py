@@ -71,8 +71,12 @@ class PartSource(ABC):
         """Fetches optional inputs, such as the TLS library. True if one is missing, so the candidates have changed."""
         return False
 
+    def unmeasured(self, parts: Sequence[Part]) -> list[Part]:  # noqa: ARG002
+        """Those of the parts that are known only by an archive's name."""
+        return []
+
     def measure(self, parts: Sequence[Part]) -> bool:  # noqa: ARG002
-        """Replaces any of the parts that is known only by its name. True if the candidates have changed."""
+        """Replaces the unmeasured ones among the parts. True if the candidates have changed."""
         return False
 
     def obtain(self, parts: Sequence[Part]) -> list[StoredPart]:

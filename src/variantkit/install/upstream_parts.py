@@ -27,7 +27,7 @@ from variantkit.repo.artifacts import read_part
 from variantkit.reporter import Reporter
 from variantkit.upstream.assets import Download, Wanted, promised_parts, vendor_part
 from variantkit.upstream.finding import ReleaseFinder, pinned_downloads
-from variantkit.upstream.libraries import missing_packages, why_vendor_libraries_are_missing
+from variantkit.upstream.libraries import why_vendor_libraries_are_missing
 from variantkit.upstream.packing import ArchivePacker, Contents, UnusableArchiveError
 
 
@@ -81,9 +81,12 @@ class UpstreamParts(PartSource):
         self.candidates = [part for part in self.candidates if self._downloads[part.key] != download]
         self._downloads = {key: each for key, each in self._downloads.items() if each != download}
 
+    def unmeasured(self, parts: Sequence[Part]) -> list[Part]:
+        own = (part for part in parts if part.key in self._downloads)
+        return [part for part in own if self._downloads[part.key] not in self._contents]
+
     def measure(self, parts: Sequence[Part]) -> bool:
-        unread = [part for part in parts if part.key in self._downloads]
-        unread = [part for part in unread if self._downloads[part.key] not in self._contents]
+        unread = self.unmeasured(parts)
         self.announce(unread)
         for download in dict.fromkeys(self._downloads[part.key] for part in unread):
             try:
@@ -129,7 +132,6 @@ def upstream_parts(
             f"{core.name} of {found.release.tag} is now {core.digest}; the install was made from {request.digest}.",
             f"Nothing was downloaded. To take the new file: variantkit install {request.engine}@{found.engine.version}",
         )
-    platform, is_here = hosts[0].platform, not request.hosts and not request.is_export
-    missing = {platform: missing_packages(found.table, platform, is_for_this_machine=is_here)}
+    is_here = not request.hosts and not request.is_export
     packer = Packer(Layout(cache_directory() / "parts", reporter), QUICKEST, reporter)
-    return UpstreamParts(home, ArchivePacker(found, project.variants, packer, missing), request, hosts)
+    return UpstreamParts(home, ArchivePacker(found, project.variants, packer, is_here), request, hosts)

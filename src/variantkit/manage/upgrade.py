@@ -46,7 +46,7 @@ def _warn_if_yanked(record: InstallRecord, home: Home, reporter: Reporter) -> bo
     return bool(reason)
 
 
-def _resolve_newest(live: InstallRecord, home: Home, reporter: Reporter, *, is_yanked: bool) -> Resolved:
+def _resolve_newest(live: InstallRecord, home: Home, reporter: Reporter, *, is_yanked: bool, dry: bool) -> Resolved:
     request = InstallRequest.like(live)
     if pin := pin_of(live):
         reporter.note(f"{live.engine.name} is locked to {pin.release} by {live.origin.lock}.")
@@ -55,7 +55,8 @@ def _resolve_newest(live: InstallRecord, home: Home, reporter: Reporter, *, is_y
     if live.origin.reference == UPSTREAM:
         newest = resolve(request, home, reporter, dry=True).source
         is_no_newer = newest.digest == live.digest or is_earlier_tag(newest.engine.version, live.engine.version)
-        return resolve(replace(request, version=(live if is_no_newer else newest).engine.version), home, reporter)
+        version = (live if is_no_newer else newest).engine.version
+        return resolve(replace(request, version=version), home, reporter, dry=dry and not is_no_newer)
     if is_yanked or not _is_ahead_by_choice(live, home, reporter):
         return resolve(request, home, reporter)
     # It was asked for, so it stays until the stable channel has passed it.
@@ -67,9 +68,11 @@ def _resolve_newest(live: InstallRecord, home: Home, reporter: Reporter, *, is_y
     return resolve(replace(request, version=version), home, reporter)
 
 
-def resolve_upgrade(live: InstallRecord, home: Home, reporter: Reporter, *, is_yanked: bool) -> Resolved | None:
+def resolve_upgrade(
+    live: InstallRecord, home: Home, reporter: Reporter, *, is_yanked: bool, dry: bool = False
+) -> Resolved | None:
     """None if the user has rolled back from the release on offer, unless the live release is yanked."""
-    resolved = _resolve_newest(live, home, reporter, is_yanked=is_yanked)
+    resolved = _resolve_newest(live, home, reporter, is_yanked=is_yanked, dry=dry)
     offered = resolved.source
     names = {offered.engine.release, build_id(offered.digest, offered.candidates)}
     if is_yanked or names.isdisjoint(live.origin.rolled_back):
@@ -142,12 +145,15 @@ class UpgradePlan:
 def plan_upgrade(engine: str, home: Home, reporter: Reporter) -> UpgradePlan:
     live = home.live(engine)
     yanked, release = yank_of(live, home), live.engine.release
-    resolved = resolve_upgrade(live, home, reporter, is_yanked=bool(yanked))
+    resolved = resolve_upgrade(live, home, reporter, is_yanked=bool(yanked), dry=True)
     if resolved is None:
         return UpgradePlan(engine, release, release, is_current=True, yanked=None)
     source, wanted = resolved.source, resolved.first_choice(resolved.select())
     cost = source.cost(wanted)
     source.check(cost)
+    if source.engine.release != release and source.unmeasured(wanted):  # only the download says what it holds
+        offered = source.engine.release
+        return UpgradePlan(engine, release, offered, is_current=False, yanked=yanked, cost=cost, cores=source.cores)
     present = [each.part for each in live.parts]
     present_keys, wanted_names = {part.key for part in present}, {part.name for part in wanted}
     new_parts = tuple(dict.fromkeys(part.name for part in wanted if part.key not in present_keys))

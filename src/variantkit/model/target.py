@@ -44,6 +44,8 @@ class TargetSystem:
     """By architecture. These are the architectures that variantkit supports on the system."""
     conda_virtual_packages: Mapping[str, str]
     """What a CI runner of this system is assumed to have."""
+    can_build: bool = True
+    """Whether engines are compiled on it."""
 
     def library_file(self, name: str) -> str:
         return self.library_pattern.format(name)
@@ -121,6 +123,7 @@ WINDOWS = TargetSystem(
     cross_compilers=("{arch}-w64-mingw32-gcc", "{arch}-w64-mingw32-g++"),
     conda_subdirs={"x86_64": "win-64"},
     conda_virtual_packages={"__win": "10"},
+    can_build=False,
 )
 TARGET_SYSTEMS = {"linux": LINUX, "darwin": MACOS, "windows": WINDOWS}
 CONDA_SUBDIRS = {

@@ -5,6 +5,7 @@ import os
 from variantkit.config.project import Project
 from variantkit.config.settings import read_public_key, settings_file
 from variantkit.errors import InputError
+from variantkit.model.base import nearest
 from variantkit.model.install.settings import Settings, Trust, is_directory
 from variantkit.model.policy.variants import Variants
 from variantkit.oci.connect import open_repository, registry_settings, specificity
@@ -26,6 +27,8 @@ def is_repository(origin: str) -> bool:
 
 def canonical_origin(origin: str) -> str:
     """A spelling of `source`, `upstream` or a REF that is the same from any working directory."""
+    if origin.isalpha() and is_repository(origin) and (near := nearest(origin, (SOURCE, UPSTREAM))):
+        raise InputError(f"'{origin}' is not a REF.", f"Did you mean '{near}'?")
     return canonical_reference(origin) if is_repository(origin) else origin
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from variantkit.model.release.part import Part, with_runtimes
+from variantkit.model.target import target_system
 from variantkit.model.verdict import Cause, Refusal
 from variantkit.select.gpus import GpuSelector
 from variantkit.select.selection import Rejection, Selection, UnfitError, closest_reasons
 
 _BUILD_HERE = "Build it here with --from source."
-_OTHER_BUILDS = {"windows": "Take another build, with --from upstream or --from REGISTRY."}
-"""For the systems that cannot compile."""
+_TAKE_ANOTHER = "Take another build, with --from upstream or --from REGISTRY."
 _EMULATED = "This machine has an Arm CPU, and runs x86-64 code under emulation, which is several times slower"
 _ASK_DOCTOR = "`variantkit doctor` shows what this host has. With --gpu auto, the best device that works is used."
 
@@ -33,7 +33,7 @@ class Selector(GpuSelector):
 
     @property
     def _get_other_build(self) -> str:
-        return _OTHER_BUILDS.get(self.host.os, _BUILD_HERE)
+        return _BUILD_HERE if target_system(self.host.platform).can_build else _TAKE_ANOTHER
 
     def _cpu_warnings(self, core: Part, cpus: Sequence[Part]) -> Iterator[str]:
         if self.host.emulated:

@@ -87,7 +87,7 @@ def other_revision(recipe: Recipe, text: str, *, is_offline: bool = False) -> Re
         return RecipeChanges()
     if is_channel(text.lower()) and not (_BUILD_TAG.match(text) or _SHORT_COMMIT.fullmatch(text)):
         message = f"'{text}' is not a version, and a build from source has no channels."
-        raise InputError(message, f"For a channel, add --from REF. For a branch, write --source {text}.")
+        raise InputError(message, f"For a channel, add --from REF. For a branch or such a tag, write --source {text}.")
     url = recipe.upstream or recipe.source.git
     if url is None:
         message = f"The recipe builds {recipe.name} {recipe.version}, and names no repository that could have {text}."
@@ -96,7 +96,8 @@ def other_revision(recipe: Recipe, text: str, *, is_offline: bool = False) -> Re
     refs = [f"{_TAGS}{tag}" for each in (name, name.removesuffix("-1")) for tag in tags_for(each)]
     found = _find(url, name, list(dict.fromkeys(refs)), is_offline=is_offline)
     if found is None:
-        raise InputError(f"{url} has no version, tag or commit '{text}'.", forms)
+        hint = f"Check the name. A commit needs 7 digits or more, and the recipe's version is {recipe.version}."
+        raise InputError(f"{url} has no version, tag or commit '{text}'.", hint)
     return _git_changes(recipe, url, *found).model_copy(update={"revision": text})
 
 

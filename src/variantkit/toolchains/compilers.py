@@ -8,13 +8,12 @@ from tempfile import TemporaryDirectory
 
 from variantkit.errors import InputError, MissingToolchainError
 from variantkit.model.policy.toolchain import Floor
-from variantkit.model.target import WINDOWS, architecture_of, is_cross_build, target_system
+from variantkit.model.target import architecture_of, is_cross_build, target_system
 from variantkit.runtimes.support import Toolkit
 from variantkit.system.machine import own_platform
 from variantkit.system.processes import Command, run
 
 _TRIAL_PROGRAM = "#include <string_view>\nint main() { return std::string_view{}.size(); }\n"
-_SYSTEMS_THAT_CANNOT_BUILD = (WINDOWS,)
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Compilers:
 
 def require_build_machine() -> None:
     system = target_system(own_platform())
-    if system in _SYSTEMS_THAT_CANNOT_BUILD:
+    if not system.can_build:
         raise MissingToolchainError(
             f"variantkit does not compile engines on {system.title}.",
             "Install with --from upstream, or from a registry. Or cross-compile on Linux or in WSL, with "

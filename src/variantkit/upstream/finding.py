@@ -16,11 +16,17 @@ from variantkit.model.release.versions import is_prerelease, tags_for, version_o
 from variantkit.net.downloads import cached_download
 from variantkit.net.github import GitHub, GitHubRelease, repository_of
 from variantkit.reporter import Reporter
+from variantkit.system.machine import SYSTEM
 from variantkit.upstream.assets import Download, Wanted
 
 _RECENT = 4
 """An archive that this many releases in a row lack is no longer made, and is not waited for."""
 _POINTER_BYTES = 256
+OTHER_SOURCES = (
+    "`install --from source` compiles it."
+    if SYSTEM.target.can_build
+    else "--from also takes a registry, or oci:DIR with parts that were built on Linux: see docs/how-to/windows.md."
+)
 
 
 @dataclass(frozen=True)
@@ -55,14 +61,14 @@ class ReleaseFinder:
         repository = repository_of(recipe.upstream)
         if recipe.releases is None or repository is None:
             message = f"The recipe of {recipe.name} names no binaries that its makers release."
-            raise InputError(message, "Use --from source, or add [releases] to the recipe: see docs/upstream.md.")
+            raise InputError(message, f"{OTHER_SOURCES} To add them to the recipe, see docs/upstream.md.")
         self._recipe, self._table, self._wanted, self._reporter = recipe, recipe.releases, wanted, reporter
         self._github = GitHub(repository, reporter)
         runtime = wanted.gpu.runtime if wanted.gpu.is_named else None
         self._subject = " or ".join(wanted.platforms) + (f" with {runtime}" if runtime else "")
         if not any(self._table.serves(platform, runtime) for platform in wanted.platforms):
             message = f"The makers of {recipe.name} release no binaries for {self._subject}."
-            raise NothingFitsError(message, "Use --from source, or a registry.")
+            raise NothingFitsError(message, f"{'Try another --gpu. ' if runtime else ''}{OTHER_SOURCES}")
 
     def _found(self, version: str, release: GitHubRelease) -> UpstreamRelease:
         engine = Engine.of(self._recipe).model_copy(update={"version": version, "revision": 1, "foreign": True})
@@ -85,7 +91,7 @@ class ReleaseFinder:
         first = next(usable, None)
         if first is None:
             message = f"No recent release of {self._github.repository} has an archive for {self._subject}."
-            raise NotFoundError(message, "Name an older one with ENGINE@TAG, upgrade variantkit, or use --from source.")
+            raise NotFoundError(message, f"Try an older one with ENGINE@TAG, or upgrade variantkit. {OTHER_SOURCES}")
         rivals = islice(usable, _RECENT - 1) if self._wanted.runtimes or len(self._wanted.platforms) > 1 else ()
         best = max(chain([first], rivals), key=self._coverage)
         if best is not first:
@@ -102,11 +108,11 @@ class ReleaseFinder:
 
     def named(self, text: str) -> UpstreamRelease:
         """`text` is a tag, a version, or a version with its revision, which is always 1."""
-        name, tags = self._recipe.name, tags_for(text.removesuffix("-1"))
+        tags = tags_for(text.removesuffix("-1"))
         release = next(filter(None, map(self._github.release, tags)), None)
         version = _version(release.tag) if release else None
         if release is None or version is None:
-            hint = f"`variantkit list --from upstream` shows the recent ones. --from source builds any tag of {name}."
+            hint = f"`variantkit list --from upstream` shows the recent ones. {OTHER_SOURCES}"
             raise NotFoundError(f"{self._github.repository} has no release {tags[0]}.", hint)
         found = self._found(version, release)
         if not found.downloads and (pointed_to := self._pointed_to(release)):
@@ -114,7 +120,7 @@ class ReleaseFinder:
         if not self._coverage(found):
             has_digests = all(asset.sha256 for asset in found.release.uploaded)
             fault = f"has no archive for {self._subject}" if has_digests else "states no digests to check its files by"
-            hint = f"Name another release, or build this one: variantkit install {name}@{tags[0]} --from source"
+            hint = f"Name another release. {OTHER_SOURCES}"
             raise NothingFitsError(f"{found.release.tag} of {self._github.repository} {fault}.", hint)
         return found
 
@@ -131,6 +137,6 @@ def pinned_downloads(found: UpstreamRelease, pinned: Mapping[str, str]) -> list[
     if changed:
         raise IntegrityError(
             f"In {found.release.tag} of {found.repository}, {some_of(changed)} is not what the lock says.",
-            "Nothing was downloaded. If the change is expected, pin it again with --write-lock.",
+            "Nothing was downloaded. If the change is expected, give --write-lock in place of --locked.",
         )
     return [download for download in found.downloads if all(asset.name in pinned for asset in download.assets)]

@@ -16,13 +16,11 @@ from variantkit.reporter import Reporter
 from variantkit.system.files import scratch_directory
 from variantkit.upstream.assets import Wanted, vendor_part
 from variantkit.upstream.finding import ReleaseFinder, UpstreamRelease
-from variantkit.upstream.libraries import missing_packages
 from variantkit.upstream.packing import ArchivePacker, UnusableArchiveError
 
 
 def _pack_release(found: UpstreamRelease, wanted: Wanted, project: Project, packer: Packer) -> Engine:
-    missing = {each: missing_packages(found.table, each, is_for_this_machine=False) for each in wanted.platforms}
-    archives = ArchivePacker(found, project.variants, packer, missing)
+    archives = ArchivePacker(found, project.variants, packer, is_for_this_machine=False)
     engines: list[Engine] = []
     artifacts: list[Artifact] = []
     for download in (each for each in found.downloads if each.has_core or each.archive.gpu in wanted.runtimes):

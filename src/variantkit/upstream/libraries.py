@@ -23,17 +23,21 @@ def missing_packages(table: Releases, platform: str, *, is_for_this_machine: boo
     return sorted({package for name, package in libraries if not find_library(name, directories)})
 
 
-def fetch_libraries(packages: Sequence[str], platform: str, prefix: Path, reporter: Reporter) -> Sequence[str]:
-    """Returns the packages, or none if they cannot be had. A host may still have the libraries in another place."""
+def fetch_libraries(
+    packages: Sequence[str], platform: str, prefix: Path, reporter: Reporter, *, is_for_this_machine: bool
+) -> Sequence[str]:
+    """Returns those that were fetched. This machine can do without, as the self-test shows if it has them elsewhere."""
     if not packages:
         return ()
     from variantkit.toolchains.conda import install_dependencies  # noqa: PLC0415 - rattler is slow to import
 
     names = " and ".join(package.partition("=")[0] for package in packages)
-    reporter.note(f"Fetching {names} from conda-forge, as upstream's binaries come without.")
+    reporter.note(f"Upstream's binaries need {names}, which conda-forge has.")
     try:
         install_dependencies(packages, CONDA_SUBDIRS[platform], prefix, reporter)
     except BuildError as error:
+        if not is_for_this_machine:
+            raise BuildError(f"A copy for other machines must carry {names}. {error.message}", error.hint) from None
         reporter.warn(f"Going on without {names}. If the machine has none, install the system's. {error.message}")
         return ()
     return packages

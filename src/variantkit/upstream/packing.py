@@ -1,6 +1,6 @@
 """Downloads a release's archives, and measures and packs what is in them, as `pack` does."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,8 +24,8 @@ from variantkit.repo.artifacts import Artifact
 from variantkit.reporter import Reporter
 from variantkit.system.files import locked, scratch_directory, write_atomically
 from variantkit.upstream.assets import Download, vendor_part
-from variantkit.upstream.finding import UpstreamRelease
-from variantkit.upstream.libraries import fetch_libraries, libraries_of
+from variantkit.upstream.finding import OTHER_SOURCES, UpstreamRelease
+from variantkit.upstream.libraries import fetch_libraries, libraries_of, missing_packages
 
 _PACKING_REVISION = 1
 """Raise it when the same archive comes to give other parts."""
@@ -38,7 +38,7 @@ class UnusableArchiveError(NothingFitsError):
 
     def __init__(self, asset: Asset, fault: str) -> None:
         self.reason = f"{asset.name} cannot be used: {fault.rstrip('.')}"
-        super().__init__(f"{self.reason}.", "Name another release with ENGINE@TAG, or use --from source.")
+        super().__init__(f"{self.reason}.", f"Name another release with ENGINE@TAG. {OTHER_SOURCES}")
 
 
 class Contents(Stored):
@@ -57,8 +57,7 @@ class ArchivePacker:
     found: UpstreamRelease
     variants: Variants
     packer: Packer
-    missing: Mapping[str, Sequence[str]]
-    """By platform, the packages that supply what the hosts may lack."""
+    is_for_this_machine: bool
 
     @property
     def _reporter(self) -> Reporter:
@@ -66,7 +65,9 @@ class ArchivePacker:
 
     def _packages(self, download: Download) -> tuple[str, ...]:
         """Only the core carries them, but a GPU module is measured beside them too."""
-        return tuple(self.missing.get(download.platform, ()))
+        return tuple(
+            missing_packages(self.found.table, download.platform, is_for_this_machine=self.is_for_this_machine)
+        )
 
     def _key(self, download: Download, packages: Sequence[str]) -> str:
         digests, table = [asset.sha256 for asset in download.assets], self.found.table
@@ -115,7 +116,13 @@ class ArchivePacker:
         from_host = (*libraries_of(table, download.platform), *download.archive.lacks)
         with self._unpacked(download.asset) as scratch:
             inputs = [PackInput(scratch / "files", label_of(download.asset.name))]
-            packages = fetch_libraries(packages, download.platform, scratch / "libraries", self._reporter)
+            packages = fetch_libraries(
+                packages,
+                download.platform,
+                scratch / "libraries",
+                self._reporter,
+                is_for_this_machine=self.is_for_this_machine,
+            )
             inputs += [PackInput(scratch / "libraries", "libraries", is_dependency=True)] if packages else []
             with _blaming(download.asset):
                 package = read_package(inputs, table.exclude, self.variants.pack, self._reporter)

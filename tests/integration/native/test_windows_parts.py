@@ -145,6 +145,7 @@ def test_whisper_transcribes_with_vulkan(wine, transcribing, tmp_path):
     # Wine's Vulkan reaches a software device, which an install would refuse.
     settings = "engine whisper\nrequired 1\ngpu vulkan Vulkan ggml-vulkan.dll\ncpu x64 ggml-cpu-x64.dll\n"
     (lib / "variantkit.conf").write_text(settings)
-    done = wine.run(lib / "whisper-cli.exe", *transcribing, "-ac", "768", env={"GGML_VK_VISIBLE_DEVICES": "0"})
+    env = {"GGML_VK_VISIBLE_DEVICES": "0", "VK_DRIVER_FILES": None}
+    done = wine.run(lib / "whisper-cli.exe", *transcribing, "-ac", "768", env=env)
     assert "using Vulkan0 backend" in done.stderr
     assert engines.JFK in done.stdout

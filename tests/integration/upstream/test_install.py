@@ -58,11 +58,12 @@ def test_with_no_compiler_it_transcribes_and_loads_only_what_was_chosen(github, 
 def test_select_downloads_nothing_and_knows_more_once_the_archive_is_read(github, archive, best_level):
     by_name = vk_json("select", "whisper", "--from", "upstream")
     assert (by_name["cpu"], by_name["cost"]["download_bytes"]) == (best_level, archive.stat().st_size)
+    assert "goes by the archives' names" in vk("select", "whisper", "--from", "upstream").stdout
     assert not github.downloads
 
     vk(*INSTALL)
     measured = vk_json("select", "whisper", "--from", "upstream")
-    assert (measured["cpu"], measured["cost"]["download_bytes"]) == ("haswell", 0)
+    assert (measured["release"], measured["cpu"], measured["cost"]["download_bytes"]) == ("5130-1", "haswell", 0)
 
 
 @pytest.mark.usefixtures("released")
@@ -73,6 +74,8 @@ def test_upgrade_rollback_and_repair(github, other_archive, home):
 
     github.publish(WHISPER, "b5131", {WHISPER_ARCHIVE: other_archive})
     github.publish(WHISPER, "b5132", {"whisper-bin-x64.zip": b"the others are still being uploaded"})
+    assert "would become 5131-1" in vk("upgrade", "whisper", "--dry-run").stdout
+    assert github.downloads == [WHISPER_ARCHIVE]
     assert "whisper 5131-1" in vk("upgrade", "whisper").stdout
 
     vk("rollback", "whisper")
@@ -118,11 +121,19 @@ def test_a_lock_pins_each_asset(github, released, other_archive, tmp_path, home)
     github.upload(WHISPER, released, "whisper-bin-ubuntu-arm64.tar.gz", b"added later")
     shutil.rmtree(home)
     assert vk_json("install", "whisper", "--locked", lock)["version"] == "5130"
+    assert f"locked to 5130-1 by {lock}" in vk(*INSTALL).stderr
 
     github.upload(WHISPER, released, WHISPER_ARCHIVE, other_archive)
     before = snapshot(home)
     assert "is not what the lock says" in vk("install", "whisper", "--locked", lock, status=4).stderr
     assert snapshot(home) == before
+
+
+@pytest.mark.usefixtures("released")
+def test_an_export_says_that_it_is_not_of_the_install(tmp_path):
+    vk(*INSTALL)
+    done = vk("export", "whisper", "--format", "dir", "--out", tmp_path / "out", "--offline", status=None)
+    assert "Exporting from source, the default. whisper was installed --from upstream" in done.stderr
 
 
 @pytest.mark.usefixtures("released")
@@ -145,6 +156,18 @@ def test_it_is_the_default_where_no_compiler_can_be_had(tmp_path):
     assert json.loads(done.stdout)["from"] == "upstream"
     assert "`--from upstream` is ready at once" in done.stderr
     vk("install", "whisper", "--from", "source", env=no_compiler, status=1)
+
+
+@pytest.mark.usefixtures("released")
+def test_nothing_is_made_for_other_machines_without_libgomp(tmp_path):
+    out, unreachable = tmp_path / "out", {"VARIANTKIT_CONDA_CHANNEL": (tmp_path / "no-channel").as_uri()}
+    for command in (["export", "whisper", "--format", "dir", "--out", out], ["publish", "whisper", f"oci:{out}"]):
+        assert "must carry libgomp" in vk(*command, "--from", "upstream", env=unreachable, status=1).stderr
+        assert not out.exists()
+
+
+def test_a_misspelt_origin_is_corrected():
+    assert "Did you mean 'upstream'?" in vk("install", "whisper", "--from", "Upsteam", status=2).stderr
 
 
 def test_what_is_made_for_other_machines_carries_libgomp(github, archive, tmp_path):

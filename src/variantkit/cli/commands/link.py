@@ -13,7 +13,11 @@ def command(
     engine: options.Engine,
     directory: Annotated[
         Path | None,
-        typer.Option("--dir", metavar="DIR", help="The directory to put the links in. By default, ~/.local/bin."),
+        typer.Option(
+            "--dir",
+            metavar="DIR",
+            help="Where to put the links. By default, .local/bin in your own folder.",
+        ),
     ] = None,
     as_json: options.Json = False,
 ) -> None:

@@ -69,7 +69,10 @@ def command(
         )
         for each in offered.available
     ]
-    show_table([("AVAILABLE", "RELEASE", "FROM", "DOWNLOAD", "GPU"), *offers])
+    if offers:
+        show_table([("AVAILABLE", "RELEASE", "FROM", "DOWNLOAD", "GPU"), *offers])
+    else:
+        show("No release is on offer for this machine. --from lists another place.")
     if releases := offered.releases:
         show()
         details = ["TAG"] if releases[0]["tag"] else ["CHANNELS", "STATE"]

@@ -50,17 +50,20 @@ def command(
         reset=reset,
     )
     home = Home.default()
-    preview = driver.preview(given.request(home), home, terminal)
+    request = given.request(home)
+    preview = driver.preview(request, home, terminal)
     chosen, cost = preview.selection.to_json(), preview.cost
     for warning in chosen["warnings"]:
         terminal.warn(f"{warning}.")
     if as_json:
-        show_json(
-            chosen | {"cost": None if cost is None else cost.to_json(preview.cores), "obstacle": preview.obstacle}
-        )
+        cost_json = None if cost is None else cost.to_json(preview.cores)
+        show_json(chosen | {"release": preview.release, "cost": cost_json, "obstacle": preview.obstacle})
         return
     on = f"{chosen['gpu_parts'][0]} on {', '.join(chosen['devices'])}" if chosen["gpu_parts"] else "none"
-    rows = [("cpu", chosen["cpu"]), ("gpu", on), *(("env", f"{name}={value}") for name, value in chosen["env"].items())]
+    rows = [("release", f"{preview.release} from {request.origin.reference}"), ("cpu", chosen["cpu"]), ("gpu", on)]
+    rows += [("env", f"{name}={value}") for name, value in chosen["env"].items()]
+    if preview.is_by_name:
+        rows.append(("note", "This goes by the archives' names. An install reads them, and may choose otherwise."))
     if cost is None:
         rows.append(("not here", f"This machine cannot install that. {preview.obstacle}"))
     else:

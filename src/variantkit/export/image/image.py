@@ -37,7 +37,8 @@ def _platform(request: ExportRequest) -> str:
     hosts = request.install.hosts
     platform = hosts[0].platform if hosts else own_platform()
     if target_system(platform) is not LINUX:
-        raise InputError(f"A container runs Linux, not {platform}.", "Describe a Linux machine with --host FILE.")
+        hint = "Use --format dir, or describe a Linux machine with --host FILE."
+        raise InputError(f"A container runs Linux, not {platform}.", hint)
     if SYSTEM.target.launcher != LINUX.launcher:
         message = f"An image cannot be made on {SYSTEM.target.title}, whose files do not say which are programs."
         raise InputError(message, "Run this command on Linux, such as in WSL.")

@@ -35,6 +35,9 @@ def test_install_and_run_transcribe(files, hub, tmp_path, monkeypatch):
     (listed,) = json.loads(run(VARIANTKIT, "list", "--json").stdout)["installed"]
     assert (listed["launcher"], listed["cpu"]) == (str(home / "engines/whisper/run.exe"), "haswell")
 
+    piped = run(VARIANTKIT, "run", "absent", env={"PYTHONIOENCODING": None}, encoding="utf-8", status=2)
+    assert str(home) in piped.stderr
+
     # The parser must not expand these, as it does by default on Windows.
     unexpanded = run(VARIANTKIT, "run", "whisper-cli", "--model", "base.en", "--", "-f", "%OS%*.wav", "*.wav", status=2)
     assert "'%OS%*.wav'" in unexpanded.stderr
