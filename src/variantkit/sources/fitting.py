@@ -148,10 +148,15 @@ class _Fitting:
 
     def fit_server(self) -> None:
         if server := self.recipe.server:
+            kept = []
             for hook in server.hooks:
-                if not self.tree.takes(hook) and (hook.concerns is None or self.tree.mentions(hook.concerns)):
+                is_needed = hook.concerns is None or self.tree.mentions(hook.concerns)
+                # A convenience would not compile without its feature. A guard goes wherever its place is found.
+                if self.tree.takes(hook) and (is_needed or not hook.optional):
+                    kept.append(hook)
+                elif is_needed:
                     self._do_without(hook)
-            self._change(server=server.model_copy(update={"hooks": tuple(filter(self.tree.takes, server.hooks))}))
+            self._change(server=server.model_copy(update={"hooks": tuple(kept)}))
 
     def fit_patches(self, applied: Collection[str]) -> None:
         page = self.recipe.page

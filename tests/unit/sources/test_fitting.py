@@ -160,3 +160,10 @@ def test_a_source_that_cannot_keep_the_promise_is_refused(tree, text, message):
     with pytest.raises(BuildError, match=message) as error:
         tree.fit()
     assert "revision" in error.value.hint
+
+
+def test_a_convenience_whose_place_is_older_than_its_feature_is_left_out(tree):
+    hook = LLAMA.server.hooks[0]
+    tree.change(hook.file, hook.concerns)
+    recipe, lines = tree.fit()
+    assert (recipe.server.hooks, lines) == (LLAMA.server.hooks[1:], [])
