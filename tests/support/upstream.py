@@ -54,7 +54,9 @@ def _for_windows():
         "CMAKE_CXX_COMPILER": str(compiler.with_name(compiler.name.replace("gcc", "g++"))),
         "BUILD_SHARED_LIBS": "ON",
         "GGML_OPENMP": "OFF",
-    } | {f"CMAKE_{kind}_LINKER_FLAGS": "-static" for kind in ("EXE", "SHARED", "MODULE")}
+        **{f"CMAKE_{language}_FLAGS": "-Wa,-muse-unaligned-vector-move" for language in ("C", "CXX")},
+        **{f"CMAKE_{kind}_LINKER_FLAGS": "-static -Wl,--exclude-libs,ALL" for kind in ("EXE", "SHARED", "MODULE")},
+    }
 
 
 def release_build(engine, levels=LEVELS, *, for_windows=False):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from variantkit.model.install.record import GpuLaunch, InstallPlan
 from variantkit.model.recipe.localai import WORKER
+from variantkit.model.recipe.tables import OWN_ORIGIN_SETTINGS
 from variantkit.model.release.part import SELFTEST
 
 
@@ -35,11 +36,19 @@ def _for_idle_gpu(plan: InstallPlan) -> Iterator[Setting]:
         yield from (Setting([name], no_devices=[name]) for name in launch.visible[:1])
 
 
+def _for_packed_servers(plan: InstallPlan) -> Iterator[Setting]:
+    """Other people's builds lack the check of origins. A server with a setting of its own gets that."""
+    for program, (name, value) in OWN_ORIGIN_SETTINGS.items():
+        if plan.engine.foreign and plan.holds_program(program):
+            yield Setting([name], {name: value})
+
+
 def environment(plan: InstallPlan) -> Iterator[Setting]:
     if plan.launch.gpu and not plan.launch.table:
         yield from _for_gpu(plan.launch.gpu)
     if not plan.gpus:
         yield from _for_idle_gpu(plan)
+    yield from _for_packed_servers(plan)
     for stored in plan.parts:
         yield from (Setting([name], paths={name: path}) for name, path in sorted((stored.part.path_env or {}).items()))
 

@@ -200,6 +200,5 @@ def test_llama_answers_and_its_server_keeps_to_local_origins(github, home, tmp_p
 
     with serving(home / "engines/llama/run.sh", "-m", model, "-c", "256") as address:
         asked = {"prompt": "The capital of France is", "n_predict": 4, "temperature": 0}
-        answer = requests.post(f"{address}/completion", json=asked, headers=FOREIGN, timeout=120)
-    assert "Paris" in answer.json()["content"]
-    assert not answer.headers.get("Access-Control-Allow-Origin")
+        assert "Paris" in requests.post(f"{address}/completion", json=asked, timeout=120).json()["content"]
+        assert requests.post(f"{address}/completion", json=asked, headers=FOREIGN, timeout=120).status_code == 403

@@ -1,9 +1,10 @@
-"""What an install for Windows gets in place of scripts."""
+"""What launchers set, and what an install for Windows gets in place of scripts."""
 
 import pytest
 from support.small_releases import engine_of, part_named
 
 from variantkit.errors import IntegrityError
+from variantkit.launcher.environment import Setting, environment
 from variantkit.launcher.files import LAUNCHER_SETTINGS, generated_files, launcher_copies
 from variantkit.model.base import digest_of
 from variantkit.model.install.record import GpuLaunch, InstallPlan, Launch, StoredPart
@@ -32,6 +33,13 @@ def test_the_settings_hold_what_a_script_would():
         *("format 1", "default whisper-cli.exe", "check variantkit-selftest.exe"),
         *("unless A B", "env A 0", "env VARIANTKIT_DEVICES x", "always", "path C lib/c"),
     ]
+
+
+@pytest.mark.parametrize(("program", "foreign"), [("llama-server", True), ("llama-server", False), ("other", True)])
+def test_only_a_packed_llama_server_is_told_to_keep_to_local_origins(program, foreign):
+    plan = plan_with([program]).model_copy(update={"engine": engine_of().model_copy(update={"foreign": foreign})})
+    setting = Setting(["LLAMA_ARG_CORS_ORIGINS"], {"LLAMA_ARG_CORS_ORIGINS": "localhost"})
+    assert (setting in environment(plan)) == (foreign and program == "llama-server")
 
 
 def test_each_launcher_is_a_copy_of_the_cores():
