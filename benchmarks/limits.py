@@ -19,7 +19,7 @@ from variantkit.config.reader import read_toml
 from variantkit.errors import InputError
 from variantkit.home import store
 from variantkit.home.home import Home
-from variantkit.manage.summary import available
+from variantkit.manage.offers import offers_of
 from variantkit.model.install.preferences import Preferences
 from variantkit.model.install.settings import Settings
 from variantkit.oci.layout import Layout
@@ -59,7 +59,7 @@ def tags(count, scratch):
     entry = index["manifests"][0]
     index["manifests"] += [entry | {"annotations": {TAG_ANNOTATION: f"part-{number:032x}"}} for number in range(count)]
     (scratch / "layout/index.json").write_text(json.dumps(index))
-    return lambda: available(Project.load(), f"oci:{scratch / 'layout'}", SILENT)
+    return lambda: offers_of(Project.load(), f"oci:{scratch / 'layout'}", SILENT)
 
 
 def parts(count, _scratch):
