@@ -52,7 +52,7 @@ class _Reader:
         reference = canonical_origin(options.source or default_reference(settings, project.variants))
         if not is_repository(reference):
             raise InputError(
-                f"`show` describes a release in a repository, and {reference} is none.",
+                f"`show` describes a built release, and needs the repository that holds it, not `{reference}`.",
                 "Pass --from oci:DIR or --from REPOSITORY. `variantkit select` says what would be installed.",
             )
         repository = open_source(reference, settings, options.login, reporter=reporter)
