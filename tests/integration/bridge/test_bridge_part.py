@@ -79,6 +79,7 @@ def test_it_has_the_same_bytes_wherever_it_is_made(kept_parts, tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("platform", ["linux/aarch64", "darwin/aarch64"])
+@pytest.mark.builds
 def test_another_platforms_is_made_here_and_passes_the_audit(kept_parts, platform):
     part = builder(kept_parts, platform).build().part
     assert (part.platform, part.requires.cpu_flags) == (platform, ())

@@ -137,6 +137,7 @@ def test_packages_are_solved_for_the_runners_platform(project):
     assert vk_json(*arguments, env=env)["jobs"][0]["passed_steps"] == ["solve"]
 
 
+@pytest.mark.builds
 def test_a_sample_goes_through_the_gate(project):
     (job,) = rehearse(project, *X86, "--gpu", "cuda", status=0).values()
     assert job["passed_steps"] == ["install", "vendor files", "configure", "headers", "sample cuda12-sm75"]

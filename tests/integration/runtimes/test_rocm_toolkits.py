@@ -139,6 +139,7 @@ def test_a_stand_in_package_manager_gives_the_licence(tmp_path, monkeypatch, man
     assert licenses_of(tmp_path / "librocblas.so.4", Toolkit()) == [licence]
 
 
+@pytest.mark.builds
 def test_a_local_install_does_without_licences(standin, home, tmp_path):
     env = standin[1] | toolkits.rocm(tmp_path / "rocm")
     shutil.rmtree(tmp_path / "rocm/share/doc/hipblas")

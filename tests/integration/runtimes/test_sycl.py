@@ -42,6 +42,7 @@ def test_it_ranks_after_vulkan_and_hides_an_integrated_gpu(tmp_path):
     assert (chosen["gpu_parts"], chosen["env"]) == (["sycl"], {"ONEAPI_DEVICE_SELECTOR": "level_zero:1"})
 
 
+@pytest.mark.builds
 def test_a_module_that_throws_with_no_gpu_keeps_the_launchers_promises(standin, intel, home, tmp_path):
     building = ["build", "qwentts", *standin[0], "--quick", "--cpu", "x64", "--gpu", "sycl", "--out", tmp_path / "out"]
     vk(*building, env=standin[1] | toolkits.oneapi(tmp_path / "oneapi"))

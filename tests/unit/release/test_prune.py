@@ -34,7 +34,7 @@ from variantkit.reporter import SILENT
 DAY = 24 * 60 * 60
 
 
-@pytest.fixture(params=["registry", "directory"])
+@pytest.fixture(params=["registry", pytest.param("directory", marks=pytest.mark.many_files)])
 def repository(request, tmp_path):
     repository = MemoryRegistry() if request.param == "registry" else Layout(tmp_path / "layout")
     for version in ("1.7", "1.8", "1.9"):
