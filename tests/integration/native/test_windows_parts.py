@@ -146,7 +146,7 @@ def test_whisper_transcribes_with_vulkan(wine, transcribing, tmp_path):
     settings = "engine whisper\nrequired 1\ngpu vulkan Vulkan ggml-vulkan.dll\ncpu x64 ggml-cpu-x64.dll\n"
     (lib / "variantkit.conf").write_text(settings)
     env = {"GGML_VK_VISIBLE_DEVICES": "0", "VK_DRIVER_FILES": None}
-    # The lavapipe beside Wine (Mesa 25.0) crashes on flash attention.
+    # Flash attention crashes one of lavapipe's threads here.
     done = wine.run(lib / "whisper-cli.exe", *transcribing, "-ac", "768", "--no-flash-attn", env=env)
     assert "using Vulkan0 backend" in done.stderr
     assert engines.JFK in done.stdout
