@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import ssl
 from pathlib import Path
 from typing import Protocol
 
@@ -27,6 +28,12 @@ def client_cost(node: Node | None) -> Cost:
     return node.cost() if node and not shutil.which("npm") else Cost()
 
 
+def trust_variables() -> dict[str, str]:
+    """Node.js has its own list of authorities, and reads neither the system's nor SSL_CERT_FILE."""
+    trusted = os.environ.get("NODE_EXTRA_CA_CERTS") or ssl.get_default_verify_paths().cafile
+    return {"NODE_EXTRA_CA_CERTS": trusted} if trusted else {}
+
+
 def _search_path(package: str, node: Node | None, reporter: Reporter) -> str:
     path = os.environ.get("PATH", os.defpath)
     if shutil.which("npm"):
@@ -47,7 +54,7 @@ def download(name: str, version: str | None, target: Path, reporter: Reporter, n
     with scratch_directory(target.parent) as scratch, reporter.task(f"Downloading {package}"):
         options = ["--ignore-scripts", "--no-update-notifier", "--loglevel=error", f"--cache={scratch / 'cache'}"]
         command = [shutil.which("npm", path=path) or "npm", "pack", *options, package]
-        outcome = run(command, env=os.environ | {"PATH": path}, cwd=scratch, timeout=_SECONDS)
+        outcome = run(command, env=os.environ | trust_variables() | {"PATH": path}, cwd=scratch, timeout=_SECONDS)
         archive = next(scratch.glob("*.tgz"), None)
         if not outcome.ok or archive is None:
             cause = " ".join(outcome.stderr.split("\n")[:3]).strip()[:400]
