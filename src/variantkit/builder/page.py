@@ -20,6 +20,7 @@ from variantkit.parts.checks import PartChecks
 from variantkit.parts.packer import Packer, UnpackedPart
 from variantkit.plan import PlannedPart
 from variantkit.repo.artifacts import Artifact
+from variantkit.sources.npm import trust_variables
 from variantkit.sources.sources import Sources
 from variantkit.system.files import scratch_directory
 from variantkit.system.processes import error_excerpt, run
@@ -87,6 +88,7 @@ class PageBuilder:
                 "SOURCE_DATE_EPOCH": str(EPOCH),
                 "npm_config_cache": str(scratch / "npm"),
                 "npm_config_update_notifier": "false",
+                **trust_variables(),
                 page.output_variable: str(output),
             }
             with reporter.task(f"Building {planned.part.name}"):
