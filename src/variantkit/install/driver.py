@@ -39,7 +39,7 @@ def install(request: InstallRequest, home: Home, reporter: Reporter) -> Installe
     if request.is_remembered:
         reporter.note(f"Installing from {request.origin.reference}, as before. --from names another place.")
     if request.is_locked:
-        reporter.note(f"{request.engine} is locked to {request.version} by {request.origin.lock}.")
+        reporter.note(request.lock_note)
     resolved = remembering_models(resolve(request, home, reporter))
     try:
         installed = install_resolved(resolved)

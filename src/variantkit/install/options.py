@@ -64,6 +64,10 @@ class InstallRequest:
     def requires_gpu(self) -> bool:
         return self.preferences.gpu.is_named if self.is_gpu_required is None else self.is_gpu_required
 
+    @property
+    def lock_note(self) -> str:
+        return f"{self.engine} is locked to {self.version} by {self.origin.lock}."
+
     @classmethod
     def like(cls, record: InstallRecord) -> "InstallRequest":
         """The request that made an install.

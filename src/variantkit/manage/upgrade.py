@@ -49,8 +49,8 @@ def _warn_if_yanked(record: InstallRecord, home: Home, reporter: Reporter) -> bo
 def _resolve_newest(live: InstallRecord, home: Home, reporter: Reporter, *, is_yanked: bool, dry: bool) -> Resolved:
     request = InstallRequest.like(live)
     if pin := pin_of(live):
-        reporter.note(f"{live.engine.name} is locked to {pin.release} by {live.origin.lock}.")
         locked = replace(request, version=pin.release, digest=pin.digest, pinned_files=pin.files, is_locked=True)
+        reporter.note(locked.lock_note)
         return resolve(locked, home, reporter)
     if live.origin.reference == UPSTREAM:
         newest = resolve(request, home, reporter, dry=True).source

@@ -137,9 +137,10 @@ class ArchivePacker:
 
     def read(self, download: Download, levels: LevelChoice) -> Contents:
         """Raises UnusableArchiveError."""
-        contents, memo = self._pack(download, levels, self._packages(download)), self._memo(download)
+        packages = self._packages(download)
+        contents, memo = self._pack(download, levels, packages), self._memo(download)
         # If the libraries could not be fetched, the next command tries again.
-        if contents.packages == self._packages(download):
+        if contents.packages == packages:
             with locked(memo.with_suffix(".lock")):
                 write_atomically(memo, contents.model_dump_json().encode())
         return contents

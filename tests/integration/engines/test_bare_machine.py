@@ -50,12 +50,13 @@ def bare(tmp_path_factory):
 def test_install_ends_in_a_transcript(bare, home, best_level):
     without_gpu = {"VK_DRIVER_FILES": os.environ["VK_DRIVER_FILES"], "CUDA_VISIBLE_DEVICES": "-1"}
     refused = bare.variantkit("install", "whisper", "--offline", home=home, status=1, **without_gpu)
-    assert "needs whisper's source" in refused.stderr
+    assert "needs whisper's source and Node.js and a C++ compiler" in refused.stderr
 
     done = bare.variantkit("install", "whisper", "--json", home=home, **without_gpu)
 
     download, compile_ = done.stderr.splitlines()[:2]
-    assert re.findall(r"[:,] ([^(]+) \(\d+ MB\)", download) == ["whisper's source", "Node.js", "a C++ compiler"]
+    needed = r"whisper's source \(\d+ MB\), Node\.js \(\d+ MB\), a C\+\+ compiler \(\d+ MB\)"
+    assert re.fullmatch(rf"To download: {needed}; .* in all\.", download)
     assert compile_.startswith(f"To compile: core, {best_level}, x64; roughly")
     assert json.loads(done.stdout)["cpu"] == best_level
     assert engines.JFK in bare.transcribe(home).stdout

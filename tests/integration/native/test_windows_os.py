@@ -12,7 +12,6 @@ import pytest
 from support import engines
 from support.tools import run
 from support.windows_wheel import mingw_compiler
-from support.wine import running_wine
 
 from variantkit.sources.native import NATIVE_SOURCES
 
@@ -52,12 +51,6 @@ SOURCES = {
     "needed.c": "int needed(void) { return 1; }",
     "module.c": "int needed(void); int module(void) { return needed(); }",
 }
-
-
-@pytest.fixture(scope="module")
-def wine(tmp_path_factory):
-    with running_wine(tmp_path_factory.mktemp("wine")) as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from support import engines, packages
 from support.servers import FOREIGN, serving, status_of
 from support.tools import BUILD_CACHE, KEPT, REPOSITORY, run, vk, vk_json
 from support.windows_wheel import mingw_compiler, windows_wheel
-from support.wine import LEVELS, PLATFORM, running_wine, windows_path
+from support.wine import LEVELS, PLATFORM, windows_path
 
 from variantkit.archives.extraction import EPOCH
 from variantkit.config.project import Project
@@ -39,12 +39,6 @@ def exported(engine, out, *options, gpu="none"):
     vk("build", engine, "--platform", PLATFORM, *options, "--quick", "--out", layout, env=BUILD_CACHE)
     vk("export", engine, "--format", "dir", "--out", out, "--from", f"oci:{layout}", "--host", HOST, "--gpu", gpu)
     return out / "lib"
-
-
-@pytest.fixture(scope="module")
-def wine(tmp_path_factory):
-    with running_wine(tmp_path_factory.mktemp("wine")) as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
