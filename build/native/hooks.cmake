@@ -2,9 +2,10 @@
 #
 #   variantkit_add_sources                  compiles more files into a target
 #   variantkit_hook, variantkit_hook_text   put a statement at the start of a function, or in front of some text
+#   variantkit_replace_text                 makes one of a recipe's edits
 #   variantkit_replace_function             renames a function in one file, so that one of variantkit's takes its place
 #
-# A hook or a renaming is made in a copy of the file, which is compiled in place of the original. Unlike a patch, it
+# A hook, an edit or a renaming is made in a copy of the file, which is compiled in place of the original. Unlike a patch, it
 # changes neither the source tree nor the key of any other part. A function of the C or C++ library has no file to copy,
 # so variantkit_replace_library_function has the linker replace it.
 #
@@ -126,6 +127,16 @@ function(variantkit_hook_text file before statement)
   variantkit_expect_text("${file}" "${before}" 1)
   variantkit_read_copy("${file}" text)
   string(REPLACE "${before}" "${statement} ${before}" text "${text}")
+  set_property(GLOBAL PROPERTY "variantkit_text_${file}" "${text}")
+endfunction()
+
+function(variantkit_replace_text file old new)
+  variantkit_read_copy("${file}" text)
+  string(FIND "${text}" "${old}" place)
+  if(place EQUAL -1)
+    variantkit_mismatch_in("${file}" "does not hold `${old}`")
+  endif()
+  string(REPLACE "${old}" "${new}" text "${text}")
   set_property(GLOBAL PROPERTY "variantkit_text_${file}" "${text}")
 endfunction()
 

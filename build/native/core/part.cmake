@@ -1,5 +1,5 @@
 # What a core adds to an engine: the loader inside libggml, the probe, the self-test, the worker, a limit on threads,
-# the files of its library, and the servers' check of origins.
+# the recipe's edits, the files of its library, and the servers' check of origins.
 set(core "${CMAKE_CURRENT_LIST_DIR}")
 include("${core}/../hooks.cmake")
 get_target_property(ggml_directory ggml SOURCE_DIR)
@@ -8,6 +8,7 @@ option(VARIANTKIT_HUGE_PAGES "Ask Linux for huge pages for ggml's buffers" OFF)
 option(VARIANTKIT_WORKER "Build variantkit-worker over the engine's library" OFF)
 set(VARIANTKIT_CPUS_PER_THREAD 1 CACHE STRING "What the engine divides hardware_concurrency() by")
 set(VARIANTKIT_THREAD_DEFAULTS "" CACHE STRING "FILE:FUNCTION[:FIELD...] for each default that is found another way")
+set(VARIANTKIT_EDITS "[]" CACHE STRING "The recipe's edits, as JSON")
 
 function(variantkit_hook_core file name statement)
   variantkit_hook("${file}" ${name} "${statement}")
@@ -97,6 +98,29 @@ function(variantkit_limit_threads)
     "Correct threads.defaults in the recipe.")
 endfunction()
 
+function(variantkit_make_edit)
+  string(JSON file GET "${edit}" file)
+  string(JSON count LENGTH "${edit}" replace)
+  foreach(number RANGE 1 ${count})
+    math(EXPR place "${number} - 1")
+    string(JSON old MEMBER "${edit}" replace ${place})
+    string(JSON new GET "${edit}" replace "${old}")
+    variantkit_replace_text("${CMAKE_SOURCE_DIR}/${file}" "${old}" "${new}")
+  endforeach()
+  variantkit_hook_header("${CMAKE_SOURCE_DIR}/${file}" "${core}/edits.h")
+endfunction()
+
+function(variantkit_make_edits)
+  string(JSON count LENGTH "${VARIANTKIT_EDITS}")
+  set(number 0)
+  while(number LESS count)
+    string(JSON edit GET "${VARIANTKIT_EDITS}" ${number})
+    string(JSON what GET "${edit}" what)
+    variantkit_optional_change("${what}" variantkit_make_edit)
+    math(EXPR number "${number} + 1")
+  endwhile()
+endfunction()
+
 variantkit_required_change("its loader" variantkit_add_loader "Use a version of the engine whose ggml has it.")
 
 file(GLOB selftest_sources "${core}/selftest/*.c")
@@ -117,6 +141,7 @@ if(VARIANTKIT_TLS_PACKAGE AND NOT TARGET variantkit-tls)
   variantkit_leave_out("its OpenSSL" "the engine's CMake did not use find_package(OpenSSL)")
 endif()
 variantkit_limit_threads()
+variantkit_make_edits()
 include("${core}/library.cmake")
 include("${core}/server/server.cmake")
 

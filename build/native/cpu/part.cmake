@@ -1,4 +1,4 @@
-# What a CPU module adds to ggml's: a quicker start, threads that yield, and variantkit's kernels.
+# What a CPU module adds to ggml's: a quicker start, threads that yield and are kept, and variantkit's kernels.
 set(cpu "${CMAKE_CURRENT_LIST_DIR}")
 include("${cpu}/../hooks.cmake")
 get_target_property(ggml_directory ggml SOURCE_DIR)
@@ -13,6 +13,12 @@ check_symbol_exists(__x86_64__ "" VARIANTKIT_IS_X86_64)
 function(variantkit_add_yielding)
   variantkit_hook("${ggml_cpu_c}" ggml_thread_cpu_relax "variantkit_yield_now_and_then();")
   variantkit_hook_header("${ggml_cpu_c}" "${cpu}/yielding.h")
+endfunction()
+
+function(variantkit_keep_threads)
+  variantkit_hook("${ggml_cpu_c}" ggml_graph_compute
+    "enum ggml_status variantkit_status; if (variantkit_compute_with_kept_threads(cgraph, cplan, &variantkit_status)) return variantkit_status;")
+  variantkit_hook_header("${ggml_cpu_c}" "${cpu}/kept_threads.h")
 endfunction()
 
 function(variantkit_fill_gelu_tables_late)
@@ -73,6 +79,7 @@ endfunction()
 
 if(VARIANTKIT_CPU_HOOKS)
   variantkit_optional_change("the yielding of waiting threads" variantkit_add_yielding)
+  variantkit_optional_change("the keeping of threads" variantkit_keep_threads)
   variantkit_optional_change("the late filling of GELU tables" variantkit_fill_gelu_tables_late)
 endif()
 # An Arm module that is built for one level has no check of ggml's to skip.

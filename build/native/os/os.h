@@ -97,9 +97,11 @@ void os_kill_child(const struct os_child *child);
 #ifdef _WIN32
 typedef void *os_once;
 #define OS_ONCE_INIT NULL
+enum { OS_STARTS_THREADS_SLOWLY = true };
 #else
 typedef pthread_once_t os_once;
 #define OS_ONCE_INIT PTHREAD_ONCE_INIT
+enum { OS_STARTS_THREADS_SLOWLY = false };
 #endif
 // Only the first caller runs `function`. The others wait until it has finished.
 void os_run_once(os_once *once, void (*function)(void));

@@ -1,10 +1,10 @@
 """The cores, memory and disk that a build has here."""
 
 import os
-import shutil
 
 from variantkit.config.settings import cache_directory
 from variantkit.model.install.cost import Cost, rough_size
+from variantkit.system.files import free_bytes
 from variantkit.system.machine import SYSTEM
 
 BYTES_PER_JOB = 2 << 30
@@ -23,8 +23,7 @@ def shortage(cost: Cost) -> str | None:
         lack = f"one step takes {rough_size(cost.memory)} of memory, and this machine has {rough_size(memory)}"
         return f"{lack}. Add swap, or install parts from a registry"
     cache = cache_directory()
-    free = shutil.disk_usage(next(place for place in (cache, *cache.parents) if place.exists())).free
-    if cost.disk > free:
+    if cost.disk > (free := free_bytes(cache)):
         lack = f"it takes {rough_size(cost.disk)} in {cache}, where {rough_size(free)} is free"
         return f"{lack}. Run `variantkit gc --cache`, or set VARIANTKIT_CACHE to another disk"
     return None

@@ -15,7 +15,7 @@ from variantkit.model.policy.toolchain import HOST_TOOLCHAIN, ToolkitOffer
 from variantkit.model.policy.variants import Variants
 from variantkit.model.recipe.localai import WORKER_OPTION
 from variantkit.model.recipe.recipe import SAMPLES
-from variantkit.model.recipe.tables import PAGE, PAGE_FOLDER, PAGE_TOOLCHAIN, hint_options
+from variantkit.model.recipe.tables import PAGE, PAGE_FOLDER, PAGE_TOOLCHAIN, edit_options, hint_options
 from variantkit.model.release.part import Kind, Part, Requirements, gpu_part_name
 from variantkit.model.target import target_system
 from variantkit.plan.planned import (
@@ -86,7 +86,7 @@ class Planner:
         if recipe.localai and recipe.localai.worker and is_started_by_script(self.platform):
             hooks[WORKER_OPTION] = True
         hooks |= recipe.server.options if recipe.server else {}
-        hooks |= hint_options(recipe.compile or ())
+        hooks |= hint_options(recipe.compile or ()) | edit_options(recipe.edits or ())
         options = self._options("core", hooks | recipe.commit_options | ({switch: True} if switch else {}))
         if switch is None:
             return self._core(options, None)
@@ -184,7 +184,7 @@ class Planner:
             return ()
 
         def planned(name: str, requires: Requirements, minutes: float) -> PlannedPart:
-            inputs = (rules.policy.libraries, rules.policy.dlopened)
+            inputs = (rules.policy.libraries, rules.policy.dlopened, *rules.policy.licenses.items())
             origin = {"runtime": rules.name, "generation": toolkit.generation, "targets": rules.data_in(requires)}
             part = self._part(name, "runtime", toolkit.identity, inputs, requires=requires, **origin)
             return PlannedPart(part, minutes=minutes, toolkit=toolkit)

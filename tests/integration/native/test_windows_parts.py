@@ -139,8 +139,8 @@ def test_whisper_transcribes_with_vulkan(wine, transcribing, tmp_path):
     # Wine's Vulkan reaches a software device, which an install would refuse.
     settings = "engine whisper\nrequired 1\ngpu vulkan Vulkan ggml-vulkan.dll\ncpu x64 ggml-cpu-x64.dll\n"
     (lib / "variantkit.conf").write_text(settings)
-    env = {"GGML_VK_VISIBLE_DEVICES": "0", "VK_DRIVER_FILES": None}
-    # Flash attention crashes one of lavapipe's threads here.
-    done = wine.run(lib / "whisper-cli.exe", *transcribing, "-ac", "768", "--no-flash-attn", env=env)
+    # lavapipe looks in the program for the functions that its shaders call, and Wine's links neither library.
+    env = {"GGML_VK_VISIBLE_DEVICES": "0", "VK_DRIVER_FILES": None, "LD_PRELOAD": "libm.so.6:libgcc_s.so.1"}
+    done = wine.run(lib / "whisper-cli.exe", *transcribing, "-ac", "768", env=env)
     assert "using Vulkan0 backend" in done.stderr
     assert engines.JFK in done.stdout

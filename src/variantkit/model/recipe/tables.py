@@ -1,4 +1,4 @@
-"""A recipe's optional tables: compile hints, the library, threads, servers and the web page."""
+"""A recipe's optional tables: compile hints, edits, the library, threads, servers and the web page."""
 
 import json
 from collections.abc import Sequence
@@ -40,6 +40,20 @@ def hint_options(hints: Sequence[CompileHint]) -> Options:
 SourcePath = Annotated[RelativePath, Field(pattern=r"^[A-Za-z0-9_+./-]+$")]
 SourcePattern = Annotated[RelativePath, Field(pattern=r"^[A-Za-z0-9_+./*-]+$")]
 Definition = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*(=[A-Za-z0-9_.+-]+)?$")]
+
+
+class Edit(StrictModel):
+    """It is made in a copy, for the core alone. If the file lacks any of the texts, all of it is left out."""
+
+    what: str = Field(pattern=r"^[\w ,'-]+$", description="What a build without it lacks, for the warning.")
+    file: SourcePath = Field(description="A C++ file of the source.")
+    replace: dict[Annotated[str, Field(min_length=1)], str] = Field(
+        min_length=1, description="Texts of the file, and what takes their place wherever they are."
+    )
+
+
+def edit_options(edits: Sequence[Edit]) -> Options:
+    return {"VARIANTKIT_EDITS": json.dumps([edit.model_dump() for edit in edits])} if edits else {}
 
 
 class Function(StrictModel):
