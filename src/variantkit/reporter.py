@@ -21,7 +21,10 @@ class Reporter:
         """Receives a `message` that the user may want to act on, such as a GPU that cannot be used."""
 
     def confirm(self, question: str) -> bool:  # noqa: ARG002
-        """Answers a `question` before a download of more than 1 GB. Returning False ends the call with an error."""
+        """Answers a `question` before a download of more than 1 GB, or of a model that will not fit in memory.
+
+        Returning False ends the call with an error.
+        """
         return True
 
     @contextmanager

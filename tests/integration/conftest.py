@@ -110,6 +110,6 @@ def github(monkeypatch):
 
 @pytest.fixture
 def whisper_hub(hub):
-    """The converted whisper-tiny stands in for the listed `base.en`."""
-    hub.files["ggerganov/whisper.cpp/ggml-base.en.bin"] = engines.model("whisper")
+    """The converted whisper-tiny stands in for the listed `base.en` and `small`."""
+    hub.files |= {f"ggerganov/whisper.cpp/ggml-{name}.bin": engines.model("whisper") for name in ("base.en", "small")}
     return hub

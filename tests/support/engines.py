@@ -35,6 +35,7 @@ MODELS = {
     "whisper-small": ("whisper", "openai/whisper-small", "whisper-small.bin"),
     "llama": ("llama", "HuggingFaceTB/SmolLM2-135M-Instruct", "smollm2-135m-f16.gguf"),
     "llama-1.7b": ("llama", "HuggingFaceTB/SmolLM2-1.7B-Instruct", "smollm2-1.7b-f16.gguf"),
+    "llama-experts": ("llama", "ibm-granite/granite-3.1-1b-a400m-instruct", "granite-1b-a400m-f16.gguf"),
     "reranker": ("llama", "cross-encoder/ms-marco-MiniLM-L6-v2", "minilm-l6-reranker-f16.gguf"),
 }
 

@@ -12,7 +12,7 @@ import variantkit
 from variantkit.cli.main import main
 
 # The hub's library reads its variables once, when it is imported.
-_NOT_PRELOADED = ("variantkit.__main__", "variantkit.bridge", "variantkit.weights.hub")
+_NOT_PRELOADED = ("variantkit.__main__", "variantkit.bridge", "variantkit.weights.hub", "variantkit.weights.inventory")
 # Python reads these before any of our code runs.
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ")
 _STREAMS = ("stdin", "stdout", "stderr")

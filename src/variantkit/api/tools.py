@@ -39,9 +39,12 @@ def pull(
 ) -> tuple[Path, ...]:
     """Downloads a model unless it is already here, and returns the paths of its files.
 
+    A vision projector comes last. Of a split file, only the first is returned.
+
     Args:
         engine: The engine that the model is for. It need not be installed.
-        model: A string is a file, a name that the recipe lists, or `hf:OWNER/REPO/FILE`. A `Path` is always a file.
+        model: A string is a file, a name that the recipe lists, `hf:OWNER/REPO/FILE` or `hf:OWNER/REPO[:QUANT]`. A
+            `Path` is always a file.
         project: A directory whose `recipes/` and `variants.toml` are used as well as the built-in ones.
         offline: Download nothing, and use only what this machine has.
         home: The directory that holds the installs. By default, `VARIANTKIT_HOME` or the user's data directory.
@@ -51,9 +54,8 @@ def pull(
     """
     with given.call(reporter, cancel) as reporting:
         given.check_text(engine=engine)
-        described = pulling.described_engine(engine, given.home(home), given.optional_path("project", project))
-        files = pulling.pull(described, [given.path_or_name("model", model)], reporting, is_offline=offline)
-        return tuple(file.absolute() for file in files)
+        wanted, directory = given.path_or_name("model", model), given.optional_path("project", project)
+        return tuple(pulling.pull_for_user(engine, wanted, given.home(home), directory, reporting, is_offline=offline))
 
 
 def audit(

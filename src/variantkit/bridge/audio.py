@@ -7,18 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from .call import Call
+from .ffmpeg import REFUSED_FORMAT, reading_sound_of
 from .messages import BadRequestError, BridgeError
 from .process import Tail
 
 SAMPLE_BYTES = 2
 _PIECE_SAMPLES = 1 << 17
-# ffmpeg's readers that open no file but their own. Others, such as hls, dash and concat, follow the names that an
-# upload holds. mov would too, but only with its option enable_drefs.
-_FORMATS = (
-    "aac,ac3,act,aiff,alaw,amr,amrnb,amrwb,ape,asf,au,avi,caf,codec2,dsf,dss,dts,dtshd,dv,eac3,flac,flv,g722,g723_1,"
-    "g729,gsm,iff,ilbc,ircam,live_flv,loas,matroska,mlp,mov,mp3,mpc,mpc8,mpeg,mpegts,mulaw,mxf,nistsphere,nut,ogg,oma,"
-    "qcp,rm,sbc,shn,sln,sox,tak,truehd,tta,voc,w64,wav,wtv,wv,xwma"
-)
 
 
 def _is_ready_made(path: Path, rate: int) -> bool:
@@ -36,10 +30,9 @@ def _read(path: Path) -> Iterator[bytes]:
 
 
 def _converted(call: Call, path: Path, rate: int) -> Iterator[bytes]:
-    source = ["-format_whitelist", _FORMATS, "-protocol_whitelist", "file", "-i", f"file:{path}"]
-    target = ["-vn", "-ac", "1", "-ar", str(rate), "-f", "s16le", "-"]
+    target = ["-ac", "1", "-ar", str(rate), "-f", "s16le", "-"]
     try:
-        ffmpeg = call.process.spawn(["ffmpeg", "-nostdin", "-v", "error", *source, *target], stderr=subprocess.PIPE)
+        ffmpeg = call.process.spawn(["ffmpeg", *reading_sound_of(path), *target], stderr=subprocess.PIPE)
     except FileNotFoundError:
         raise BridgeError(
             f"Reading {path.name} needs ffmpeg, which is not on LocalAI's PATH. "
@@ -52,7 +45,7 @@ def _converted(call: Call, path: Path, rate: int) -> Iterator[bytes]:
             yield samples
         if ffmpeg.wait() != 0:
             said = log.text()
-            if "Format not on whitelist" in said:
+            if REFUSED_FORMAT in said:
                 said = "It is a playlist or of a rare format. Send the sound itself, such as a WAV, MP3 or M4A file."
             raise BadRequestError(f"ffmpeg cannot read {path.name} as audio. {said}")
     finally:

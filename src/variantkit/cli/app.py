@@ -17,7 +17,7 @@ from variantkit.errors import InputError
 
 PANELS = {
     "Installed engines": (
-        *("install", "run", "list", "pull", "link", "unlink"),
+        *("install", "run", "list", "pull", "models", "link", "unlink"),
         *("upgrade", "tune", "rollback", "verify", "remove", "gc"),
     ),
     "Finding out": ("detect", "select", "show", "recipe", "schema", "audit", "doctor"),

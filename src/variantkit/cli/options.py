@@ -104,7 +104,7 @@ HostFiles = Annotated[
         help="Choose parts for the machine that this file from `detect --json` describes. Can be repeated.",
     ),
 ]
-MODEL_IS = "A model is a file, a name that `pull ENGINE` lists, or hf:OWNER/REPO/FILE."
+MODEL_IS = "A model is a file, a name that `pull ENGINE` lists, hf:OWNER/REPO/FILE or hf:OWNER/REPO[:QUANT]."
 Models = Annotated[
     list[str] | None,
     typer.Option(

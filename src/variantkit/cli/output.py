@@ -148,12 +148,14 @@ class Terminal(Reporter):
     def warn(self, message: str) -> None:
         say(message, "warning:", 33)
 
+    @property
+    def can_ask(self) -> bool:
+        return self._asks and SYSTEM.is_terminal(sys.stdin) and SYSTEM.is_terminal(sys.stderr)
+
     def confirm(self, question: str) -> bool:
         import typer
 
-        if not (self._asks and SYSTEM.is_terminal(sys.stdin) and SYSTEM.is_terminal(sys.stderr)):
-            return True
-        return typer.confirm(plain(question), default=True, err=True)
+        return not self.can_ask or typer.confirm(plain(question), default=True, err=True)
 
     def _started_bars(self) -> "rich.progress.Progress":
         from rich.console import Console

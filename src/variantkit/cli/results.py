@@ -91,10 +91,8 @@ def show_freed(freed: "Freed", as_json: bool) -> None:
     if as_json:
         show_json(freed.to_json())
         return
-    for name in dict.fromkeys(map(release_in, freed.installs)):
-        show(f"Removed {name}")
-    for path in freed.links:
-        show(f"Removed {path}")
+    for name in [*dict.fromkeys(map(release_in, freed.installs)), *freed.links, *freed.paths]:
+        show(f"{'Would remove' if freed.is_dry_run else 'Removed'} {name}")
     for name in map(release_in, freed.running):
         show(f"Kept {name}, which is running; a later `variantkit gc` removes it")
     if freed.cache_in_use:
@@ -103,7 +101,7 @@ def show_freed(freed: "Freed", as_json: bool) -> None:
         show(f"Left {path}, as it is or holds a file that variantkit did not make")
     if len(freed.left) > _LEFT_SHOWN:
         show(f"Left {len(freed.left) - _LEFT_SHOWN} more; --json lists them")
-    show(f"Freed {size(freed.bytes)}")
+    show(f"{'Would free' if freed.is_dry_run else 'Freed'} {size(freed.bytes)}")
 
 
 def show_parts(

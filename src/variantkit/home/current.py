@@ -8,7 +8,6 @@ from itertools import count
 from pathlib import Path
 
 from variantkit.home.ownership import (
-    RECORD,
     delete_files,
     entries,
     files_of_install,
@@ -16,6 +15,7 @@ from variantkit.home.ownership import (
     remove_if_empty,
     trash_of,
 )
+from variantkit.launcher import RECORD
 from variantkit.model.install.record import InstallRecord
 from variantkit.reporter import Reporter
 from variantkit.system.files import delete_file, file_digest, flush, move, remove_temporaries, switch_link, through_link

@@ -15,7 +15,8 @@ from variantkit.config.settings import home_directory
 from variantkit.errors import InputError, IntegrityError
 from variantkit.home import current, links
 from variantkit.home.checksummed import read_checksummed, write_checksummed
-from variantkit.home.ownership import PENDING, RECORD, delete_files, entries, files_of_install, remove_if_empty
+from variantkit.home.ownership import PENDING, delete_files, entries, files_of_install, remove_if_empty
+from variantkit.launcher import RECORD
 from variantkit.launcher.script import CONF
 from variantkit.model.base import Format, Stored, nearest
 from variantkit.model.install.record import InstallRecord, Origin

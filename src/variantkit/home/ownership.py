@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from variantkit.archives.extraction import EPOCH
+from variantkit.launcher import RECORD
 from variantkit.launcher.files import LAUNCHER_SETTINGS, SETTINGS_FILES
 from variantkit.launcher.script import CONF, MARK
 from variantkit.model.install.record import InstallRecord
 from variantkit.system.files import delete_file, is_locked
 from variantkit.system.machine import SYSTEM
 
-RECORD = "install.json"
 PENDING = "pending"
 """Marks an install that has not yet been live."""
 _OWN_FOLDERS = ("bin", "include", "lib", "licenses", "share")

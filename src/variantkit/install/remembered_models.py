@@ -6,10 +6,7 @@ from pathlib import Path
 
 from variantkit.errors import InputError, recordable
 from variantkit.install.resolve import Resolved
-from variantkit.weights.models import Model, is_file, pull_for_test, with_models
-
-NO_MODEL = "none"
-"""As the value of --model, it forgets the remembered ones."""
+from variantkit.weights.models import NO_MODEL, Model, is_file, pull_for_test, with_models
 
 
 def _lasting_names(resolved: Resolved) -> Iterator[str]:

@@ -7,6 +7,8 @@ import os
 
 from variantkit.system.quick_start import LAUNCHER, PROGRAM_ENDING, read_link
 
+RECORD = "install.json"
+
 
 def _names_in(directory: str) -> list[str]:
     return sorted(os.listdir(directory)) if os.path.isdir(directory) else []
@@ -22,6 +24,11 @@ def intact_engines(home: str) -> list[str] | None:
     engines = os.path.join(home, "engines")
     folders = [name for name in _names_in(engines) if os.path.isdir(os.path.join(engines, name))]
     return folders if all(_is_intact(os.path.join(engines, name)) for name in folders) else None
+
+
+def live_record_path(home: str, engine: str) -> str:
+    directory = os.path.join(home, "engines", engine)
+    return os.path.join(directory, read_link(os.path.join(directory, "current")) or "", RECORD)
 
 
 def program_names(home: str, engine: str) -> list[str]:

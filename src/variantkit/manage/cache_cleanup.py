@@ -1,8 +1,8 @@
 """Clears $VARIANTKIT_CACHE, which may be a directory that holds other things too."""
 
+import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from variantkit.config.cache_lock import cache_alone
 from variantkit.config.settings import cache_directory
 from variantkit.home.ownership import entries, remove_if_empty
 from variantkit.net.downloads import UNFINISHED
-from variantkit.system.files import BusyError, delete_tree, is_temporary, locked
+from variantkit.system.files import BusyError, delete_tree, disk_bytes, is_temporary, locked
 
 # Each of these is made under a lock, whose file beside it shows that variantkit made it.
 _LOCKED_ENTRIES = {
@@ -40,14 +40,28 @@ def _is_build_log(path: Path) -> bool:
 
 @dataclass
 class Cleared:
+    is_dry_run: bool = False
+    paths: set[Path] = field(default_factory=set)
     bytes: int = 0
     left: list[Path] = field(default_factory=list)
     is_busy: bool = False
 
+    def delete(self, path: Path) -> None:
+        if os.path.lexists(path):
+            self.paths.add(path)
+            self.bytes += disk_bytes([path]) if self.is_dry_run else delete_tree(path)
+
+    def remove_if_empty(self, *folders: Path) -> None:
+        for folder in filter(Path.is_dir, folders):
+            if not self.is_dry_run:
+                remove_if_empty(folder)
+            elif self.paths.issuperset(entries(folder)):
+                self.paths.add(folder)
+
     def clear(self, folder: Path, is_own: Callable[[Path], bool] | None = None) -> None:
-        for path in entries(folder):
+        for path in (path for path in entries(folder) if path not in self.paths):
             if is_temporary(path) or (is_own and path.is_file() and is_own(path)):
-                self.bytes += delete_tree(path)
+                self.delete(path)
             else:
                 self.left.append(path)
 
@@ -56,10 +70,10 @@ class Cleared:
         busy = []
         for lock in (path for path in entries(folder) if re.fullmatch(rf"{own_names}\.lock", path.name)):
             try:
-                with locked(lock, wait=False, delete=True):
+                with locked(lock, wait=False, delete=not self.is_dry_run):
                     for suffix in ("", UNFINISHED):
-                        with suppress(FileNotFoundError):
-                            self.bytes += delete_tree(lock.with_suffix(suffix))
+                        self.delete(lock.with_suffix(suffix))
+                    self.paths.add(lock)
             except BusyError:
                 busy += [lock, lock.with_suffix("")]
         if not busy:
@@ -70,29 +84,35 @@ class Cleared:
             self.left += entries(root)
             return
         # The index goes first, so that it never names a blob that is gone.
-        with suppress(FileNotFoundError):
-            self.bytes += delete_tree(root / "index.json")
+        self.delete(root / "index.json")
         self.clear(root / "blobs/sha256", _named(_LOCKED_ENTRIES["blobs"]))
-        remove_if_empty(root / "blobs/sha256", root / "blobs")
+        self.remove_if_empty(root / "blobs/sha256", root / "blobs")
         self.clear(root, _named(_LAYOUT_FILE))
 
 
-def _clear(root: Path, *, everything: bool) -> Cleared:
-    cleared = Cleared()
+def _folders(root: Path) -> list[Path]:
+    return [root / name for name in (*_LOCKED_ENTRIES, "logs", "tmp", "parts")]
+
+
+def cache_bytes() -> int:
+    return disk_bytes(_folders(cache_directory()))
+
+
+def _clear(root: Path, cleared: Cleared, *, everything: bool) -> Cleared:
     for name in _LOCKED_ENTRIES if everything else ["blobs"]:
         cleared.clear_locked(root / name, _LOCKED_ENTRIES[name])
     if everything:
         cleared.clear(root / "logs", _is_build_log)
         cleared.clear(root / "tmp")
         cleared.clear_layout(root / "parts")
-        remove_if_empty(*(root / name for name in (*_LOCKED_ENTRIES, "logs", "tmp", "parts")))
+        cleared.remove_if_empty(*_folders(root))
     return cleared
 
 
-def clear_cache(*, everything: bool) -> Cleared:
+def clear_cache(*, everything: bool, is_dry_run: bool = False) -> Cleared:
     """Downloads, and with `everything` all the rest. Nothing while another command may be using any of it."""
     try:
         with cache_alone():
-            return _clear(cache_directory(), everything=everything)
+            return _clear(cache_directory(), Cleared(is_dry_run), everything=everything)
     except BusyError:
         return Cleared(is_busy=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from variantkit.model.install.record import InstallRecord
 from variantkit.model.recipe.recipe import SAMPLES
+from variantkit.model.recipe.run import Run
 from variantkit.model.release.engine import Engine
 from variantkit.system.files import through_link
 from variantkit.system.machine import SYSTEM
@@ -30,6 +31,17 @@ def _without_model(arguments: Sequence[str], flags: Sequence[str]) -> tuple[list
     return others, files
 
 
+def _words_of_run(engine: Engine, first_model: str, arguments: Sequence[str]) -> list[str]:
+    """The shortest way to give the default program a model and these arguments."""
+    run = engine.run or Run()
+    program = run.programs.get(engine.programs[0]) if run.model else None
+    separated = ["--", *arguments] if arguments else []
+    if program is None or (program.works_without_model and arguments):
+        return ["--model", first_model, *separated]
+    flag, *files = arguments or [""]
+    return files if program.audio and flag in program.audio.flags and len(files) == 1 else separated
+
+
 def example_command(record: InstallRecord, engine: Engine, launcher: Path, variantkit: str) -> ExampleCommand:
     """`engine` is the record's, with its models. `variantkit` is how a shell starts this one, on this home."""
     example = engine.example
@@ -42,8 +54,7 @@ def example_command(record: InstallRecord, engine: Engine, launcher: Path, varia
     samples = {word: SYSTEM.plain_path(folder / word) for word in words if record.holds(f"{SAMPLES}/{word}")}
     rest = [str(samples.get(word, word)) for word in words]
     if engine.models and is_by_name:
-        start = ["run", engine.name, "--model", engine.models[0].name]
-        text = f"{variantkit} {shell.words([*start, '--', *rest] if rest else start)}"
+        text = f"{variantkit} {shell.words(['run', engine.name, *_words_of_run(engine, engine.models[0].name, rest)])}"
     else:
         text = shell.command([str(launcher), *rest])
     if example and example.stdin:

@@ -1,18 +1,24 @@
-"""`variantkit run`: which launcher a word means, and the arguments that hand it a model."""
+"""`variantkit run`: which launcher a word means, and the model, the decoded files and the defaults that it gets."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from variantkit.config.cache_lock import using_cache
 from variantkit.config.project import Project
 from variantkit.errors import InputError
 from variantkit.home.home import Home
 from variantkit.launcher import launchers_named, program_names
+from variantkit.launcher.run_rules import RunRules, flagged
 from variantkit.model.base import nearest
 from variantkit.model.recipe.localai import WORKER
+from variantkit.model.recipe.run import Run
+from variantkit.model.release.engine import Engine
 from variantkit.model.release.part import SELFTEST
 from variantkit.reporter import Reporter
 from variantkit.system.machine import SYSTEM
+from variantkit.weights.models import default_models, pull, runtime_of, with_models
 
 _NOT_FOR_USERS = (SELFTEST, WORKER)
 
@@ -23,6 +29,25 @@ class Program:
     launcher: Path
     name: str | None = None
     """None for the engine's default one."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """What the user gave."""
+
+    words: Sequence[str]
+    models: Sequence[str] = ()
+    is_exact: bool = False
+    """The words came after `--`."""
+    is_offline: bool = False
+
+
+class NotInstalledError(InputError):
+    """For an engine that could be installed."""
+
+    def __init__(self, engine: str, message: str) -> None:
+        super().__init__(message, f"Run: variantkit install {engine}")
+        self.engine = engine
 
 
 def names_to_run(home: Home) -> list[str]:
@@ -36,10 +61,11 @@ def _not_installed(text: str, home: Home, project: Project) -> InputError:
         if text != engine and text in project.recipe(engine).programs:
             if engine in home.engines():
                 return InputError(f"This install of {engine} has no {text}.", f"Try: variantkit upgrade {engine}")
-            message = f"{text} is a program of {engine}, which is not installed in {home.root}."
-            return InputError(message, f"Run: variantkit install {engine}")
+            return NotInstalledError(engine, f"{text} is a program of {engine}, which is not installed in {home.root}.")
     engine = project.engine_named(text)
-    near = None if engine in project.engines() else nearest(text, names_to_run(home))
+    if engine in project.engines():
+        return NotInstalledError(engine, f"{engine} is not installed in {home.root}.")
+    near = nearest(text, names_to_run(home))
     hint = f"Did you mean '{near}'?" if near else f"Run: variantkit install {engine}"
     return InputError(f"{engine} is not installed in {home.root}.", hint)
 
@@ -60,18 +86,63 @@ def program_named(text: str, home: Home) -> Program:
     return Program(engine, home.launcher(engine))
 
 
-def model_arguments(
-    program: Program, models: Sequence[str], home: Home, reporter: Reporter, *, is_offline: bool
-) -> list[str]:
-    from variantkit.weights.models import pull, with_models  # noqa: PLC0415 - `run` without a model must stay quick
+def install_first(engine: str, home: Home, reporter: Reporter, *, is_offline: bool) -> None:
+    from variantkit.install import driver  # noqa: PLC0415 - slow to import, and seldom needed
+    from variantkit.install.options import InstallOptions  # noqa: PLC0415
 
-    record = home.live(program.engine)
-    engine = with_models(record.engine, record.origin.project)
-    flags = engine.flags_for(program.name)
-    if not flags:
+    with using_cache(reporter):
+        installed = driver.install(InstallOptions(engine, is_offline=is_offline).request(home), home, reporter)
+    reporter.note(f"Installed {engine} {installed.record.engine.release}")
+
+
+def _with_decoded_inputs(rules: RunRules, sample_rate: int, start: Start, reporter: Reporter) -> list[str]:
+    from variantkit.manage.decoding import decoded  # noqa: PLC0415 - as above
+
+    words, foreign = list(start.words), rules.foreign_inputs
+    # An engine may skip a missing file, and would then give its outputs the names of other inputs.
+    for place in rules.inputs:
+        path = SYSTEM.long_path(Path(words[place]))
+        if words[place] != "-" and (path.is_dir() or not path.exists()):
+            raise InputError(f"There is no file {words[place]}.", "Check the name.")
+    for place in foreign:
+        words[place] = decoded(Path(words[place]), sample_rate, reporter, is_offline=start.is_offline)
+    return [*words, *rules.output_names()] if foreign else words
+
+
+def _model_files(  # noqa: PLR0913, PLR0917
+    engine: Engine, program: Program, rules: RunRules, start: Start, home: Home, reporter: Reporter
+) -> list[str]:
+    models = start.models or (default_models(engine) if rules.wants_default_model else [])
+    if not models:
+        return []
+    if not (count := len(engine.flags_for(program.name))):
         message = f"The recipe for {engine.name} does not say how {program.name or 'its program'} takes a model."
         raise InputError(message, "Pass the file after `--`, or add `model_flags` to the recipe.")
-    files = pull(engine, models, reporter, count=len(flags), is_offline=is_offline)
+    with_projector, gpu = bool(rules.projector_flag), runtime_of(engine.name, home)
+    files = pull(
+        engine, models, reporter, count=count, with_projector=with_projector, is_offline=start.is_offline, gpu=gpu
+    )
     # Absolute, so that no name is taken for an option.
-    files = [SYSTEM.plain_path(file.absolute()) for file in files]
-    return [word for flag, file in zip(flags, files, strict=True) for word in (flag, str(file)) if word]
+    return [str(SYSTEM.plain_path(file.absolute())) for file in files]
+
+
+def prepared_arguments(program: Program, start: Start, home: Home, reporter: Reporter) -> list[str]:
+    """For the program's launcher. If the program will start ffmpeg, this also puts one on PATH."""
+    record = home.live(program.engine) if start.models else home.find_live(program.engine)
+    if record is None:  # a damaged record need not stop an engine
+        return list(start.words)
+    engine = with_models(record.engine, record.origin.project)
+    name, run = program.name or next(iter(engine.programs), ""), engine.run or Run()
+    rules = RunRules(run.model_dump(), name, start.words, is_exact=start.is_exact)
+    words, audio = list(start.words), run.programs[name].audio if name in run.programs else None
+    # Before any model is downloaded, so that a bad file is reported at once.
+    if audio and (rules.foreign_inputs or rules.wants_default_model):
+        words = _with_decoded_inputs(rules, audio.sample_rate, start, reporter)
+    if rules.wants_ffmpeg:
+        from variantkit.manage.decoding import ffmpeg_program  # noqa: PLC0415 - as above
+
+        folder = ffmpeg_program(reporter, is_offline=start.is_offline).parent
+        os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(folder)])
+    flags, files = engine.flags_for(program.name), _model_files(engine, program, rules, start, home, reporter)
+    defaults = rules.defaults(next(iter(flags), None), next(iter(files), None))
+    return [*flagged([*flags, rules.projector_flag or ""], files), *defaults, *words]

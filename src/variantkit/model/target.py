@@ -44,6 +44,8 @@ class TargetSystem:
     """By architecture. These are the architectures that variantkit supports on the system."""
     conda_virtual_packages: Mapping[str, str]
     """What a CI runner of this system is assumed to have."""
+    conda_programs: str = "bin"
+    """The folder of a prefix in which conda-forge's packages put their programs."""
     can_build: bool = True
     """Whether engines are compiled on it."""
 
@@ -123,6 +125,7 @@ WINDOWS = TargetSystem(
     cross_compilers=("{arch}-w64-mingw32-gcc", "{arch}-w64-mingw32-g++"),
     conda_subdirs={"x86_64": "win-64"},
     conda_virtual_packages={"__win": "10"},
+    conda_programs="Library/bin",
     can_build=False,
 )
 TARGET_SYSTEMS = {"linux": LINUX, "darwin": MACOS, "windows": WINDOWS}

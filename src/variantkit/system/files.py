@@ -6,7 +6,8 @@ import os
 import re
 import shutil
 import weakref
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
@@ -244,13 +245,33 @@ def tree_size(root: Path) -> int:
     return sum(path.lstat().st_size for path in root.rglob("*") if not path.is_dir())
 
 
+def _statuses(paths: Iterable[Path]) -> Iterator[os.stat_result]:
+    """Of the files among the paths and under them. Another command may delete one meanwhile."""
+    for path in paths:
+        names = (os.path.join(folder, name) for folder, _, found in os.walk(path) for name in found)  # noqa: PTH118
+        for file in names if path.is_dir() and not path.is_symlink() else [path]:
+            with suppress(OSError):
+                yield os.lstat(file)
+
+
+def disk_bytes(paths: Iterable[Path], *, if_deleted: bool = False) -> int:
+    """Hard links to one file count once. `if_deleted` leaves out a file that has a link elsewhere too."""
+    links = Counter((each.st_dev, each.st_ino, each.st_size, each.st_nlink) for each in _statuses(set(paths)))
+    return sum(size for (_, _, size, all_links), found in links.items() if not if_deleted or found >= all_links)
+
+
+def free_bytes(directory: Path) -> int:
+    """On the disk that it is on, or would be made on."""
+    return shutil.disk_usage(next(place for place in (directory, *directory.parents) if place.exists())).free
+
+
 def delete_tree(path: Path) -> int:
     """Deletes a file or a directory, and returns its size."""
     if path.is_symlink() or not path.is_dir():
         size = path.lstat().st_size
         delete_file(path)
         return size
-    size = tree_size(path)
+    size = disk_bytes([path])
     # Renamed first where the disk has room for that, so that nothing half deleted keeps its name.
     with suppress(OSError):
         path = path.rename(_temporary_beside(path.with_name("deleted")))

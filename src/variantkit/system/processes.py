@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -50,9 +51,12 @@ class Outcome:
         return f"{self.ending} ({self.last_error_line})" if self.last_error_line else self.ending
 
 
-def _without_password(env: Mapping[str, str] | None) -> dict[str, str]:
+def _for_child(env: Mapping[str, str] | None) -> dict[str, str]:
     """No child needs the registry's password, and a child may be a program from another registry."""
-    given = os.environ if env is None else env
+    given = dict(os.environ if env is None else env)
+    # PyInstaller points it at a frozen application's own libraries, which would break a compiler or a GPU's driver.
+    if (bundled := getattr(sys, "_MEIPASS", None)) and "LD_LIBRARY_PATH" in given:
+        given["LD_LIBRARY_PATH"] = ":".join(each for each in given["LD_LIBRARY_PATH"].split(":") if each != bundled)
     return {name: value for name, value in given.items() if name != "VARIANTKIT_PASSWORD"}
 
 
@@ -75,7 +79,7 @@ def started(
     check_stopped()
     # If nothing can stop the work, the child stays with the terminal, where Ctrl-C and Ctrl-Z reach it.
     as_tree = bool(stop_signals())
-    with SYSTEM.start([*command], as_tree=as_tree, env=_without_password(env), **options) as child:
+    with SYSTEM.start([*command], as_tree=as_tree, env=_for_child(env), **options) as child:
         try:
             with interrupted_by(lambda: _end_tree(child)):
                 yield child
@@ -107,7 +111,7 @@ def run(
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,
-            env=_without_password(env),
+            env=_for_child(env),
             cwd=cwd,
         )
     except OSError as error:

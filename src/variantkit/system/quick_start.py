@@ -4,13 +4,15 @@ import os
 import signal
 import sys
 
-# ruff: noqa: PTH100, PTH114, PTH115, PTH118
+# ruff: noqa: PTH100, PTH105, PTH107, PTH114, PTH115, PTH118, PTH119
 
 _DATA_FOLDERS = {"linux": ".local/share", "darwin": "Library/Application Support"}
 _LONGEST_PLAIN_HOME = 60
 """On Windows, a longer one needs the prefix for long paths."""
 
 if sys.platform == "win32":
+    import atexit
+
     from variantkit.system.link_files import link_target
 
     LAUNCHER, PROGRAM_ENDING = "run.exe", ".exe"
@@ -24,6 +26,16 @@ if sys.platform == "win32":
     def _usual_default() -> str | None:
         home = os.path.join(os.environ.get("LOCALAPPDATA", ""), "variantkit")
         return home if _is_plain(home) else None
+
+    def hand_over(path: str) -> str:
+        """Here the file moves out of its folder, and is deleted when the child has ended."""
+        import tempfile  # noqa: PLC0415
+
+        descriptor, kept = tempfile.mkstemp(os.path.basename(path), "variantkit-")
+        os.close(descriptor)
+        os.replace(path, kept)
+        atexit.register(os.remove, kept)
+        return kept
 
     def replace_process(program: str, arguments: list[str]) -> None:
         """Windows cannot do that. This process leaves its streams and Ctrl-C to a child, and ends when that does."""
@@ -40,7 +52,7 @@ if sys.platform == "win32":
         status = subprocess.call(
             [file, *arguments], executable=file, stdin=streams[0], stdout=streams[1], stderr=streams[2]
         )
-        os._exit(status - (status >> 31 << 32))  # it takes a signed number
+        sys.exit(status - (status >> 31 << 32))  # it takes a signed number
 
 else:
     LAUNCHER, PROGRAM_ENDING = "run.sh", ""
@@ -59,6 +71,13 @@ else:
         user = os.environ.get("HOME", "")
         folder = _DATA_FOLDERS.get(sys.platform)
         return f"{user}/{folder}/variantkit" if folder and _is_plain(user) else None
+
+    def hand_over(path: str) -> str:
+        """Takes a temporary file. Returns a path by which the next program reads it, and it goes when that ends."""
+        descriptor = os.open(path, os.O_RDONLY)
+        os.set_inheritable(descriptor, True)  # noqa: FBT003
+        os.remove(path)
+        return f"/dev/fd/{descriptor}"
 
     def replace_process(program: str, arguments: list[str]) -> None:
         """Runs the program in place of this process, with the same streams. It returns only by raising OSError."""

@@ -20,7 +20,7 @@ from huggingface_hub.utils import get_token  # type: ignore[attr-defined]
 
 from variantkit.errors import InputError, IntegrityError, RegistryError, VariantkitError
 from variantkit.model.base import suggest
-from variantkit.model.recipe.models import COMMIT, HUB_DIGEST, HubBlob, HubFile
+from variantkit.model.recipe.models import COMMIT, HUB_DIGEST, HubBlob, HubFile, HubQuant
 from variantkit.net import http
 from variantkit.net.retries import RETRIED_STATUSES, Retries, TransientError, retry_after
 from variantkit.reporter import Reporter
@@ -30,7 +30,7 @@ _LOG_IN = "set HF_TOKEN or run `hf auth login`"
 _CHECK_NETWORK = "Check the network and HF_ENDPOINT."
 _REFUSED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 _MOST_REDIRECTS = 10
-_LISTING_PIECES = 32
+_LISTING_PIECES, _MOST_PAGES = 32, 50
 _RANGE_BYTES = 8 << 30
 """The hub's storage sends no more than 50 GB in one answer."""
 
@@ -166,17 +166,43 @@ class HubClient:
             url = http.checked_url(answer.headers["Location"], self.name, "Location", url)
         raise RegistryError(f"{self.name} redirects without end.", _CHECK_NETWORK)
 
-    def _files_beside(self, file: HubFile) -> list[str]:
-        """The repository's files, for a suggestion in a message. The first page of the listing is enough."""
-        url = f"{self._endpoint}/api/models/{file.repository}/tree/{file.revision}?recursive=true"
-        with suppress(RegistryError, ValueError, LookupError, TypeError, RecursionError):
-            *_, answer = self._answers("GET", url)
+    def _listing_page(self, url: str, file: HubFile) -> tuple[list[str], str | None]:
+        """Its files, and the address of the next page."""
+        *_, answer = self._answers("GET", url)
+        if not answer.ok:
+            answer.close()
+            raise self._failure(file, answer)
+        try:
             entries = json.loads(b"".join(islice(http.body_pieces(answer), _LISTING_PIECES)))
             paths = [str(entry["path"]) for entry in entries if entry["type"] == "file"]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise http.malformed(self.name, "list of files") from None
+        following = answer.links.get("next", {}).get("url")
+        return paths, following and http.checked_url(following, self.name, "Link", url)
+
+    def files_of(self, wanted: HubQuant) -> list[str]:
+        """The paths of the repository's files, less any that could not be stored."""
+        paths: list[str] = []
+        url: str | None = f"{self._endpoint}/api/models/{wanted.repository}/tree/{wanted.revision}?recursive=true"
+        for _ in range(_MOST_PAGES):
+            if url is None:
+                return [path for path in paths if HubFile.parse(str(wanted.file(path)))]
+            try:
+                page, url = self._listing_page(url, wanted.file(""))
+            except TransientError as error:
+                raise UnreachableError(f"Cannot list the files of {wanted}. {error.message}", _CHECK_NETWORK) from None
+            paths += page
+        raise InputError(f"{wanted.repository} has too many files to choose from.", "Write it as hf:OWNER/REPO/FILE.")
+
+    def _files_beside(self, file: HubFile) -> list[str]:
+        """The repository's files, for a suggestion in a message."""
+        with suppress(VariantkitError):
+            paths = self.files_of(HubQuant(file.repository, revision=file.revision))
             return [path for path in paths if path.endswith(PurePosixPath(file.path).suffix)] or paths
         return []
 
     def _failure(self, file: HubFile, answer: requests.Response) -> VariantkitError:
+        """A file with no path stands for its repository's listing."""
         status, code, repository = answer.status_code, answer.headers.get("X-Error-Code"), file.repository
         message = f"Cannot download {file}: {urlsplit(answer.url).hostname} answered with status {status}."
         is_lapsed = status in _REFUSED and not code and not self._is_the_hub(answer.url)
@@ -187,7 +213,8 @@ class HubClient:
             return InputError(f"{repository} is gated, and you have not been given access.", hint)
         if code == "RevisionNotFound":
             return InputError(f"{repository} has no revision {file.revision}.", "Name a branch, tag or commit.")
-        if code == "RepoNotFound" or status == HTTPStatus.UNAUTHORIZED:
+        is_unlisted = status == HTTPStatus.NOT_FOUND and not file.path
+        if code == "RepoNotFound" or status == HTTPStatus.UNAUTHORIZED or is_unlisted:
             hint = f"Check the name. If it is private, {_LOG_IN}."
             return InputError(f"{self.name} has no repository {repository} that you may read.", hint)
         if status == HTTPStatus.NOT_FOUND:

@@ -22,9 +22,9 @@ def test_the_command_that_install_prints_works_when_pasted(whisper_parts, whispe
     done = run("sh", "-c", summary.split("Run it:\n")[1], env=other_shell, cwd=tmp_path)
 
     assert engines.JFK in done.stdout
-    assert "Downloading ggml-base.en.bin" in done.stderr
+    assert "Downloading ggml-small.bin" in done.stderr
     whisper_hub.requests.clear()
-    (tested,) = vk_json("verify", "whisper", "--model", "base.en", env={"VARIANTKIT_HOME": home})["tests"][1:]
+    (tested,) = vk_json("verify", "whisper", "--model", "small", env={"VARIANTKIT_HOME": home})["tests"][1:]
     assert tested["buffers"] == ["CPU"]
     assert whisper_hub.requests == []
 
@@ -51,9 +51,12 @@ def test_run_passes_a_model_as_each_program_takes_it(hub, tmp_path):
         program, *arguments = vk("run", *words, env={"VARIANTKIT_RUNNER": "echo"}, cwd=tmp_path).stdout.split()
         return " ".join(Path(word).name for word in (program, *arguments))
 
-    assert started("whisper", "--model", "tiny", "--", "--model", "x") == "whisper-cli -m ggml-tiny.bin --model x"
+    with_tiny = "whisper-cli -m ggml-tiny.bin --language auto"
+    assert started("whisper", "--model", "tiny", "--", "--model", "x") == f"{with_tiny} --model x"
     assert started("--model=tiny", "--offline", "whisper-quantize", "--", "out") == "whisper-quantize ggml-tiny.bin out"
-    assert started("whisper", "--model", "own.bin", "-f", "a") == "whisper-cli --model own.bin -f a"
+    assert started("whisper", "--model", "own.bin", "-f", "a") == "whisper-cli --language auto --model own.bin -f a"
+    assert started("whisper", "--", "-m", "own.bin", "-f", "a") == "whisper-cli -m own.bin -f a"
+    assert started("whisper", "--help") == "whisper-cli --help"
     assert hub.downloads == ["ggml-tiny.bin"]
     assert "Did you mean 'whisper-server'?" in vk("run", "whisper-sever", status=2).stderr
     assert "variantkit install llama" in vk("run", "llama-cli", status=2).stderr

@@ -46,7 +46,7 @@ def test_a_recipe_with_no_flags_shows_them_in_its_short_run():
         (Path("base.en"), "no model file base.en."),
         ("", "a name (base.en, tiny"),
         ("x" * 5000, "Give a file"),
-        ("hf:owner/repo", "hf:OWNER/REPO/FILE"),
+        ("hf:owner", "hf:OWNER/REPO"),
         ("hf:owner/repo/../file", "hf:OWNER/REPO/FILE"),
         ("hf:owner--a/b/file", "hf:OWNER/REPO/FILE"),
         ("https://huggingface.co/o/r/blob/main/a/b.gguf?download=true", "Write it as hf:o/r/a/b.gguf"),
@@ -80,7 +80,9 @@ def test_a_file_wins_over_a_name(tmp_path, monkeypatch):
         ("--model name -f x", "name", "-f x"),
         ("--model file --codec file", "", "--model file --codec file"),
         ("--offline -hf o/r", "", "--offline -hf o/r"),
-        ("-f x --model name", "", "-f x --model name"),
+        ("-f x --model name", "name", "-f x"),
+        ("-f x --model file", "", "-f x --model file"),
+        ("-f x --model lost.bin", "", "-f x --model lost.bin"),
     ],
 )
 def test_run_takes_only_its_own_options(tmp_path, monkeypatch, words, models, passed_on):
@@ -94,14 +96,14 @@ def test_run_takes_only_its_own_options(tmp_path, monkeypatch, words, models, pa
 @pytest.mark.parametrize(
     ("name", "changes", "text", "own_files"),
     [
-        ("llama", {}, "vk run llama --model qwen3-0.6b", []),
+        ("llama", {}, "vk run llama", []),
         (
             "qwentts",
             {},
-            f"echo {pasteable('Hello there.')} | vk run qwentts --model 0.6b-base -- --lang English -o out.wav",
+            f"echo {pasteable('Hello there.')} | vk run qwentts -- --lang English -o out.wav",
             [],
         ),
-        ("whisper", {}, "vk run whisper --model base.en -- -f speech.wav", ["speech.wav"]),
+        ("whisper", {}, "vk run whisper speech.wav", ["speech.wav"]),
         ("llama", {"models": None}, "launcher -m model.gguf", ["model.gguf"]),
         ("llama", {"example": None, "foreign": True}, "launcher --help", []),
     ],

@@ -28,13 +28,20 @@ def _show(exported: "Exported") -> None:
         rows.append(("needs", str(exported.needs)))
     if exported.launcher:
         rows.append(("launcher", str(exported.launcher)))
+    rows += [("model", path) for path in exported.model]
     if exported.digest:
         rows.append(("digest", exported.digest))
     show_table([*rows, *(("note", note) for note in exported.notes)], "  ")
 
 
 def command(
-    engine: options.VersionedEngine,
+    engines: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="ENGINE[@VERSION]...",
+            help="One engine or several, each with a version or a channel if you want one: whisper llama@nightly.",
+        ),
+    ],
     kind: Annotated[str, typer.Option("--format", metavar="FORMAT", help="What to write: dir, image or localai.")],
     out: Annotated[
         str,
@@ -51,6 +58,23 @@ def command(
         ),
     ] = None,
     hosts: options.HostFiles = None,
+    platforms: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--platform",
+            metavar="OS/ARCH,...",
+            help="The platforms to serve, such as linux/amd64,linux/arm64. Only an image can serve several. "
+            "By default, those of the hosts, or else this machine's.",
+        ),
+    ] = None,
+    models: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--model",
+            metavar="[ENGINE=]MODEL",
+            help=f"Include this model, which the copy then uses unless it is given another. {options.MODEL_IS}",
+        ),
+    ] = None,
     base: Annotated[
         str | None, typer.Option(metavar="REF", help="The base image for --format image, such as ubuntu:24.04.")
     ] = None,
@@ -75,7 +99,7 @@ def command(
     offline: options.Offline = False,
     as_json: options.Json = False,
 ) -> None:
-    """Write a copy of an engine that runs without variantkit: a directory, a container image or a LocalAI backend.
+    """Write a copy of engines that runs without variantkit: a directory, a container image or a LocalAI backend.
 
     The copy chooses its CPU level and its GPU part each time that it starts.
     """
@@ -83,6 +107,7 @@ def command(
     from variantkit.export.options import ExportOptions
     from variantkit.install.options import InstallOptions, given_trust
 
+    engine, *more = options.words(engines) or [""]
     install = InstallOptions(
         engine,
         reference=reference,
@@ -98,8 +123,9 @@ def command(
         defines=defines or [],
         with_page=not no_page,
     )
-    given = ExportOptions(install, kind, out, options.words(cpus), options.words(gpus), base, force)
-    exported = exporting.export(given.request(), Terminal(asks=not yes))
+    levels, choices, wanted = options.words(cpus), options.words(gpus), options.words(platforms)
+    given = ExportOptions(install, kind, out, levels, choices, base, force, more, models or [], wanted)
+    exported = exporting.export(given, Terminal(asks=not yes))
     if as_json:
         show_json(exported.to_json())
     elif exported.gallery_entry:
@@ -109,4 +135,5 @@ def command(
             _show(exported)
         show(as_gallery(exported.gallery_entry))
     else:
-        _show(exported)
+        for each in (exported, *exported.others):
+            _show(each)

@@ -16,13 +16,14 @@ def command(
     cache: Annotated[
         bool, typer.Option("--cache", help="Also delete source code, build directories, compiled parts and toolchains.")
     ] = False,
+    dry_run: options.DryRun = False,
     as_json: options.Json = False,
 ) -> None:
     """Free disk space by deleting downloads and old installs.
 
-    The install in use, the one before it and any that is running are kept.
+    The install in use, the one before it and any that is running are kept. So are models: see `variantkit models`.
     """
     from variantkit.home.home import Home
     from variantkit.manage import cleanup
 
-    show_freed(cleanup.collect_garbage(Home.default(), Terminal(), whole_cache=cache), as_json)
+    show_freed(cleanup.collect_garbage(Home.default(), Terminal(), whole_cache=cache, is_dry_run=dry_run), as_json)

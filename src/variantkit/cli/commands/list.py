@@ -23,20 +23,22 @@ def _release_row(release: dict[str, Any]) -> tuple[str, ...]:
 def command(
     reference: options.From = None, project: options.ProjectDirectory = None, as_json: options.Json = False
 ) -> None:
-    """List the engines that are installed, and those that can be.
+    """List the engines that are installed, those that can be, and the disk space in use.
 
     With --from, it also lists each release of that repository, or upstream's recent ones.
     """
     from variantkit.config.project import Project
     from variantkit.home.home import Home
     from variantkit.manage import summary
+    from variantkit.manage.cleanup import disk_used
     from variantkit.manage.offers import offers_of
 
     terminal = Terminal()
     installed = summary.installed(Home.default(), terminal)
-    offered = offers_of(Project.load(project), reference, terminal)
+    loaded = Project.load(project)
+    offered, disk = offers_of(loaded, reference, terminal), disk_used(Home.default(), loaded)
     if as_json:
-        show_json({"installed": installed, "available": offered.available, "releases": offered.releases})
+        show_json({"installed": installed, "available": offered.available, "releases": offered.releases, "disk": disk})
         return
     if installed:
         rows = [
@@ -77,3 +79,4 @@ def command(
         show()
         details = ["TAG"] if releases[0]["tag"] else ["CHANNELS", "STATE"]
         show_table([("PUBLISHED", "RELEASE", *details), *map(_release_row, releases)])
+    show(f"\nOn disk: {', '.join(f'{what} {size(count)}' for what, count in disk.items())}")

@@ -26,7 +26,7 @@ def command(
 
     described = models.described_engine(engine, Home.default(), project)
     if model is not None:
-        files = [file.absolute() for file in models.pull(described, [model], Terminal(), is_offline=offline)]
+        files = models.pull_for_user(engine, model, Home.default(), project, Terminal(), is_offline=offline)
         if as_json:
             show_json({"engine": described.name, "model": model, "files": list(map(str, files))})
         else:
@@ -40,5 +40,7 @@ def command(
     elif listed:
         rows = [(each["name"], "yes" if each["pulled"] else "no", each["description"]) for each in listed]
         show_table([("MODEL", "PULLED", "DESCRIPTION"), *rows])
+        if default := models.default_models(described):
+            say(f"The default is {' and '.join(map(str, default))}.")
     else:
         say(f"{described.name} lists no models. Name one as hf:OWNER/REPO/FILE.")

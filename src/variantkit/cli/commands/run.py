@@ -26,7 +26,7 @@ def command(
     ],
     arguments: Annotated[
         list[str] | None,
-        typer.Argument(metavar="-- ARGS", help="Arguments for the program. They are passed on unchanged."),
+        typer.Argument(metavar="[--] ARGS", help="Files and arguments for the program."),
     ] = None,
     models: Annotated[
         list[str] | None,
@@ -38,21 +38,27 @@ def command(
     ] = None,
     offline: options.Offline = False,
 ) -> None:
-    """Start an installed engine, or any of its programs.
+    """Start an engine, or any of its programs.
 
-    This is the same as starting its launcher (run.sh, or run.exe), except that --model can download a model first.
+    This starts its launcher (run.sh, or run.exe). First it downloads the model that you name, or the default one if
+    the program needs one, and decodes any recording that the program cannot read. Try: variantkit run whisper memo.m4a
     """
     from variantkit.home.home import Home
     from variantkit.manage import run
 
-    home, given = Home.default(), RunWords.read(arguments or [])
+    home, terminal, given = Home.default(), Terminal(), RunWords.read(arguments or [])
     if given.lacks_model:
-        raise InputError("--model needs a value.", "Give a file, a listed name or hf:OWNER/REPO/FILE.")
-    program = run.program_named(engine, home)
-    words, wanted = given.passed_on, [*(models or []), *given.models]
-    if wanted:
-        is_offline = offline or given.is_offline
-        words = [*run.model_arguments(program, wanted, home, Terminal(), is_offline=is_offline), *words]
+        raise InputError("--model needs a value.", options.MODEL_IS)
+    is_offline = offline or given.is_offline
+    try:
+        program = run.program_named(engine, home)
+    except run.NotInstalledError as missing:
+        if not terminal.can_ask or not terminal.confirm(f"{missing.engine} is not installed. Install it now?"):
+            raise
+        run.install_first(missing.engine, home, terminal, is_offline=is_offline)
+        program = run.program_named(engine, home)
+    start = run.Start(given.passed_on, [*(models or []), *given.models], given.is_exact, is_offline)
+    words = run.prepared_arguments(program, start, home, terminal)
     launcher = str(program.launcher)
     try:
         replace_process(launcher, words)

@@ -111,6 +111,7 @@ class Launch(Stored):
     gpu: GpuLaunch | None = None
     gpu_required: bool = False
     unsettled: bool = Field(default=False, description="`verify` has yet to pick one of several GPU parts.")
+    model: tuple[RelativePath, ...] | None = Field(default=None, description="In an export, the files of its model.")
     table: LaunchTable | None = Field(
         default=None, description="With one, `cpus` and `gpu` only say what was prepared or last tested."
     )

@@ -82,6 +82,9 @@ class Settings(StrictModel):
     format: Format = 1
     registry: str | None = Field(default=None, description="The default for --from.")
     gpu: str = Field(default="auto", description="The default for --gpu.")
+    models: dict[EngineName, Annotated[str, Field(min_length=1)] | tuple[str, ...]] = Field(
+        default={}, description="By engine: the model that `run` uses by default, or `none`."
+    )
     registries: dict[Annotated[str, AfterValidator(_names_repositories)], RegistrySettings] = Field(
         default={}, description="By REF, or by its leading part. A `*` stands for any text."
     )

@@ -14,6 +14,7 @@ COMMIT = re.compile(r"[0-9a-f]{40}")
 HUB_DIGEST = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _WORD = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,95}"
 _HUB_FILE = re.compile(rf"{HUB_PREFIX}({_WORD}/{_WORD})(?:@({_WORD}))?/(.{{1,500}})")
+_HUB_QUANT = re.compile(rf"{HUB_PREFIX}({_WORD}/{_WORD})(?:@({_WORD}))?(?::({_WORD}))?")
 # As llama-gguf-split names them.
 _SHARD = re.compile(r"(.+)-[0-9]{5}-of-([0-9]{5})\.gguf")
 
@@ -54,6 +55,29 @@ class HubFile:
     def __str__(self) -> str:
         revision = "" if self.revision == DEFAULT_REVISION else f"@{self.revision}"
         return f"{HUB_PREFIX}{self.repository}{revision}/{self.path}"
+
+
+@dataclass(frozen=True)
+class HubQuant:
+    """A repository's model in one quantisation, or in the usual one."""
+
+    repository: str
+    quant: str | None = None
+    revision: str = DEFAULT_REVISION
+
+    @classmethod
+    def parse(cls, text: str) -> "HubQuant | None":
+        """Of `hf:OWNER/REPO[@REVISION][:QUANT]`. As in Ollama, `latest` is the usual one."""
+        found = _HUB_QUANT.fullmatch(text)
+        if found is None or "--" in found[1]:
+            return None
+        return cls(found[1], None if found[3] == "latest" else found[3], found[2] or DEFAULT_REVISION)
+
+    def file(self, path: str) -> HubFile:
+        return HubFile(self.repository, path, self.revision)
+
+    def __str__(self) -> str:
+        return str(self.file("")).removesuffix("/") + (f":{self.quant}" if self.quant else "")
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ from variantkit.model.base import (
 from variantkit.model.recipe.localai import LocalAI
 from variantkit.model.recipe.models import NamedModel
 from variantkit.model.recipe.releases import Releases
-from variantkit.model.recipe.tables import CompileHint, Library, Page, Server, Threads
+from variantkit.model.recipe.run import Run
+from variantkit.model.recipe.tables import CompileHint, Edit, Library, Page, Server, Threads
 
 SAMPLES = "lib/samples"
 PLACEHOLDERS = ("model", "model2", "audio", "output")
@@ -182,10 +183,12 @@ class Recipe(StrictModel):
     samples: dict[Name, RelativePath] | None = Field(
         default=None, description="Files of the source that the example reads, by the word that it has for each."
     )
+    run: Run | None = None
     library: Library | None = None
     threads: Threads | None = None
     server: Server | None = None
     compile: tuple[CompileHint, ...] | None = Field(default=None, description="Ways to compile the core sooner.")
+    edits: tuple[Edit, ...] | None = Field(default=None, description="Small changes that the core can do without.")
     page: Page | None = None
     localai: LocalAI | None = None
     releases: Releases | None = Field(default=None, description="The binaries that `--from upstream` installs.")
@@ -218,6 +221,8 @@ class Recipe(StrictModel):
     def _runs_own_program(self) -> Self:
         if self.inference and self.inference.program not in self.programs:
             raise ValueError(f"inference.program '{self.inference.program}' is not one of programs")
+        if self.run and self.run.model and self.run.model not in (self.models or ()):
+            raise ValueError(f"run.model '{self.run.model}' is not one of models")
         if self.localai and self.localai.worker and not self.library:
             raise ValueError("localai.worker is built over the engine's library, so it needs [library]")
         if self.localai and not self.localai.worker and self.localai.program not in self.programs:

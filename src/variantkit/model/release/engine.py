@@ -2,12 +2,13 @@
 
 from itertools import pairwise
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
 from variantkit.model.base import EngineName, EngineVersion, Format, Name, Stored
 from variantkit.model.recipe.localai import LocalAI
 from variantkit.model.recipe.models import ListedModel
 from variantkit.model.recipe.recipe import AnswerCheck, Example, Inference, Line, Recipe
+from variantkit.model.recipe.run import Run
 
 _MODEL_FIELDS = ("models", "model_flags", "model_flags_by_program", "samples")
 
@@ -26,6 +27,7 @@ class Engine(Stored):
     model_flags: tuple[Line, ...] | None = None
     model_flags_by_program: dict[Name, tuple[Line, ...]] | None = None
     samples: tuple[Name, ...] | None = Field(default=None, description="Words in the example that are input files.")
+    run: Run | None = None
     foreign: bool = Field(default=False, description="Built elsewhere, so an install adds variantkit's loader.")
     localai: LocalAI | None = None
 
@@ -48,14 +50,15 @@ class Engine(Stored):
             check = None
         return fields | {"answer": check}
 
-    @field_validator("localai", mode="before")
+    @field_validator("localai", "run", mode="before")
     @classmethod
-    def _drop_if_unreadable(cls, table: object) -> object:
-        """An install does not use this table, so one from a newer variantkit must not stop it."""
+    def _drop_if_unreadable(cls, table: object, field: ValidationInfo) -> object:
+        """An install does not use these tables, so one from a newer variantkit must not stop it."""
         if not isinstance(table, dict):
             return table
+        model = Run if field.field_name == "run" else LocalAI
         try:
-            return LocalAI.model_validate({key: table[key] for key in table if key in LocalAI.model_fields})
+            return model.model_validate({key: table[key] for key in table if key in model.model_fields})
         except ValidationError:
             return None
 
@@ -64,14 +67,21 @@ class Engine(Stored):
         shared = cls.model_fields.keys() & Recipe.model_fields.keys()
         fields = {field: getattr(recipe, field) for field in shared}
         models = [ListedModel(name=name, **model.model_dump()) for name, model in (recipe.models or {}).items()]
-        return cls.model_validate(fields | {"models": models or None, "samples": tuple(recipe.samples or ()) or None})
+        fields |= {"models": models or None, "samples": tuple(recipe.samples or ()) or None}
+        return cls.model_validate(fields | {"run": recipe.run or Run()})
 
     @property
     def lists_models(self) -> bool:
         return self.models is not None or self.model_flags is not None
 
-    def with_models_of(self, other: "Engine") -> "Engine":
-        return self.model_copy(update={field: getattr(other, field) for field in _MODEL_FIELDS})
+    def completed_by(self, other: "Engine") -> "Engine":
+        """With the other's models and `[run]` table, where it has none of its own."""
+        lacking = [*(() if self.lists_models else _MODEL_FIELDS), *(() if self.run else ["run"])]
+        return self.model_copy(update={field: getattr(other, field) for field in lacking})
+
+    @property
+    def takes_projector(self) -> bool:
+        return any(program.projector_flag for program in (self.run or Run()).programs.values())
 
     def flags_for(self, program: str | None) -> tuple[str, ...]:
         """The flag that goes before each of a model's files.
