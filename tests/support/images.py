@@ -4,7 +4,6 @@ import gzip
 import io
 import json
 import os
-import shlex
 import shutil
 import tarfile
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import zstandard
 
-from support.tools import in_mount, need, run
+from support.tools import need, run
 from variantkit.model.base import digest_of
 from variantkit.oci.spec import INDEX, MANIFEST, Descriptor
 
@@ -122,20 +121,3 @@ def unpacked(layout, tag, bundle):
     need("umoci")
     run("umoci", "unpack", *["--rootless"] * bool(os.getuid()), "--image", f"{layout}:{tag}", bundle)
     return bundle
-
-
-def in_container(bundle, *arguments, entrypoint=None, mounted=None, read_only=True, **options):
-    """As the bundle's config.json says, with nothing of this machine but /proc, /dev, /sys and `mounted` on /mnt."""
-    process, root = json.loads((bundle / "config.json").read_text())["process"], bundle / "rootfs"
-    user, group, inside = process["user"]["uid"], process["user"]["gid"], shlex.quote(str(root))
-    mounts = [f"mount --bind {inside} {inside}", *[f"mount -o remount,bind,ro {inside}"] * read_only]
-    mounts += [f"mount --rbind /{name} {inside}/{name}" for name in ("proc", "dev", "sys")]
-    if mounted:
-        mounts.append(f"mount --bind {shlex.quote(str(mounted))} {inside}/mnt")
-    # Root can really become the image's user. Anyone else can only be seen as that user.
-    become = ("--setuid", "--setgid") if os.getuid() == 0 else ("--map-user", "--map-group")
-    enter = [shutil.which("unshare"), f"{become[0]}={user}", f"{become[1]}={group}", f"--root={root}"]
-    command = ["env", "-i", *process["env"], *enter, f"--wd={process['cwd']}", *(entrypoint or process["args"])]
-    if os.getuid():
-        return in_mount(" && ".join(mounts), *command, *arguments, **options)
-    return run("unshare", "-m", "sh", "-c", " && ".join([*mounts, 'exec "$@"']), "sh", *command, *arguments, **options)

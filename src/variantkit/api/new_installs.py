@@ -169,7 +169,7 @@ def install(
 
 
 def export(
-    engine: str,
+    engine: str | Sequence[str],
     format: str,  # noqa: A002 - as on the command line
     out: PathName,
     *,
@@ -177,6 +177,8 @@ def export(
     gpus: Sequence[str] = (),
     cpus: Sequence[str] = (),
     hosts: Sequence[HostLike] = (),
+    platforms: Sequence[str] = (),
+    models: Sequence[PathName] = (),
     base: str | None = None,
     force: bool = False,
     project: PathName | None = None,
@@ -194,6 +196,7 @@ def export(
 
     Args:
         engine: The engine, with a version or a channel if you want one: `whisper`, `whisper@1.8.5`, `whisper@nightly`.
+            A list puts several in one export.
         format: `dir` for a directory, `image` for a container image, or `localai` for a LocalAI backend.
         out: A directory or, for an image, `oci:DIR` or a repository. A `Path` is never a repository.
         source: Where the parts come from, as in `install`. This is `--from`, not `--source`.
@@ -202,6 +205,8 @@ def export(
         cpus: Include only these CPU levels and the baseline. By default, all levels.
         hosts: The machines that it is for. Each is a `Host`, its JSON as a dictionary, or a file from `variantkit
             detect --json`.
+        platforms: Such as `linux/amd64`. Only an image can serve several. By default, the hosts' or this machine's.
+        models: The models to include, which the copy then uses by default. Each is as in `pull`, or `ENGINE=MODEL`.
         base: The base image for `image`, such as `ubuntu:24.04`.
         force: Replace an image or a LocalAI backend that variantkit did not make.
         project: A directory whose `recipes/` and `variants.toml` are used as well as the built-in ones.
@@ -217,10 +222,11 @@ def export(
 
     """
     with given.call(reporter, cancel) as reporting:
-        given.check_text(engine=engine, format=format, source=source, base=base, toolchain=toolchain)
+        first, *more = given.words("engine", engine) if engine and isinstance(engine, list | tuple) else [engine]
+        given.check_text(engine=first, format=format, source=source, base=base, toolchain=toolchain)
         given.path("out", out)
         parts = InstallOptions(
-            engine,
+            str(first),
             reference=source,
             project=given.optional_path("project", project),
             hosts=[given.host(host) for host in given.items("hosts", hosts)],
@@ -232,5 +238,5 @@ def export(
         )
         levels, choices = given.words("cpus", cpus), given.words("gpus", gpus)
         place = out if isinstance(out, str) else fspath(Path(out).absolute())  # a Path is never a registry
-        options = ExportOptions(parts, format, place, levels, choices, base, force)
-        return exporting.export(options.request(), reporting)
+        contents = list(map(str, more)), given.models(models), given.words("platforms", platforms)
+        return exporting.export(ExportOptions(parts, format, place, levels, choices, base, force, *contents), reporting)

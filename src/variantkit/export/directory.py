@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,7 +22,6 @@ from variantkit.system.files import (
     move,
     remove_temporaries,
     scratch_directory,
-    tree_size,
     write_atomically,
 )
 from variantkit.system.machine import SYSTEM
@@ -103,16 +102,24 @@ def _swap(copy: Path, out: Path, listing: Listing, old: Collection[str]) -> None
     write_atomically(out / LISTING, listing.model_dump_json(indent=1).encode())
 
 
-def write_directory(root: Path, out: Path, engine: Engine, reporter: Reporter) -> None:
-    """In place, so that `out` may be a mount point or a link, and the user's own files in it stay."""
-    paths = sorted(path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_file())
+def write_directory(
+    root: Path, out: Path, engine: Engine, reporter: Reporter, more: Mapping[str, Path] | None = None
+) -> None:
+    """In place, so that `out` may be a mount point or a link, and the user's own files in it stay.
+
+    `more` are further files, by their paths in `out`.
+    """
+    files = {path.relative_to(root).as_posix(): path for path in root.rglob("*") if path.is_file()} | dict(more or {})
+    paths = sorted(files)
     with locked(cache_directory() / "exports" / f"{key_of(str(out.resolve()))}.lock", reporter):
         earlier = earlier_export(out, engine.name)
         old = set(earlier.files if earlier else ())
         _require_free(out, paths, old)
         out.mkdir(parents=True, exist_ok=True)
         remove_temporaries(out)
-        _require_space(out, tree_size(root))
+        _require_space(out, sum(file.stat().st_size for file in files.values()))
         with reporter.task(f"Writing {out}"), scratch_directory(out) as scratch:
-            shutil.copytree(root, scratch / "copy")
+            for path, file in files.items():
+                (scratch / "copy" / path).parent.mkdir(parents=True, exist_ok=True)
+                (shutil.copyfile if path in (more or ()) else shutil.copy2)(file, scratch / "copy" / path)
             _swap(scratch / "copy", out, Listing(engine=engine.name, release=engine.release, files=tuple(paths)), old)

@@ -1,43 +1,58 @@
 """`variantkit export`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from variantkit.errors import InputError
-from variantkit.export.directory import earlier_export, write_directory
+from variantkit.export.directory import LISTING, earlier_export, write_directory
 from variantkit.export.image.image import export_image
 from variantkit.export.localai.backend import export_localai
 from variantkit.export.localai.files import METADATA, image_reference
-from variantkit.export.options import Exported, ExportRequest
+from variantkit.export.models import add_model
+from variantkit.export.options import Exported, ExportOptions, ExportRequest
 from variantkit.export.staging import staged
 from variantkit.home.home import Home
 from variantkit.install.options import InstallRequest
 from variantkit.model.install.preferences import GpuChoice
 from variantkit.model.install.record import InstallRecord, Origin
 from variantkit.reporter import Reporter
-from variantkit.system.files import TREE_ROOM, user_path
+from variantkit.system.files import TREE_ROOM, disk_bytes, user_path
 from variantkit.system.machine import SYSTEM, own_platform, pasteable
 
 
-def export_directory(request: ExportRequest, reporter: Reporter) -> Exported:
-    if image_reference(request.out):
-        hint = "Use --format image, or start a directory's name with ./"
-        raise InputError(f"--format dir writes a directory, and {request.out} names a place for images.", hint)
-    out = user_path(request.out, TREE_ROOM).absolute()
-    earlier = earlier_export(out, request.install.engine)
-    if earlier and METADATA in earlier.files:
-        raise InputError(
-            f"{out} is a LocalAI backend, which this would break.", "Use --format localai, or another --out."
-        )
+def _write_engine(request: ExportRequest, out: Path, reporter: Reporter) -> Exported:
     with staged(request, reporter) as stage:
-        write_directory(stage.root, out, stage.plan.engine, reporter)
-    launcher = SYSTEM.plain_path(out / stage.plan.system.launcher)
-    return replace(Exported.of(stage.plan, request, str(SYSTEM.plain_path(out))), launcher=launcher)
+        model_files = add_model(stage, request.models, request.install, reporter)
+        write_directory(stage.root, out, stage.plan.engine, reporter, model_files)
+    launcher, exported = out / stage.plan.system.launcher, Exported.of(stage.plan, request, str(SYSTEM.plain_path(out)))
+    note = f"{launcher.name} does not pass the model by itself, so give it among the arguments."
+    notes = [note] if model_files and stage.plan.system.launcher_program else []
+    size = exported.size + disk_bytes(model_files.values())
+    return replace(exported, launcher=SYSTEM.plain_path(launcher), size=size, notes=tuple(notes))
 
 
-_WRITERS: dict[str, Callable[[ExportRequest, Reporter], Exported]] = {
+def export_directory(requests: Sequence[ExportRequest], reporter: Reporter) -> list[Exported]:
+    """Each of several engines is an export of its own, in a folder with its name."""
+    named = requests[0].out
+    if image_reference(named):
+        hint = "Use --format image, or start a directory's name with ./"
+        raise InputError(f"--format dir writes a directory, and {named} names a place for images.", hint)
+    top = user_path(named, TREE_ROOM).absolute()
+    if len(requests) > 1 and (top / LISTING).exists():
+        raise InputError(f"{top} holds an export of one engine.", "Give --out another directory.")
+    places = [(request, top / request.install.engine if len(requests) > 1 else top) for request in requests]
+    for request, out in places:
+        earlier = earlier_export(out, request.install.engine)
+        if earlier and METADATA in earlier.files:
+            message = f"{out} is a LocalAI backend, which this would break."
+            raise InputError(message, "Use --format localai, or another --out.")
+    return [_write_engine(request, out, reporter) for request, out in places]
+
+
+_WRITERS: dict[str, Callable[[Sequence[ExportRequest], Reporter], list[Exported]]] = {
     "dir": export_directory,
-    "localai": export_localai,
+    "localai": lambda requests, reporter: [export_localai(request, reporter) for request in requests],
     "image": export_image,
 }
 
@@ -62,8 +77,15 @@ def _mention_other_origin(origin: Origin, live: InstallRecord, reporter: Reporte
         reporter.note(f"Exporting from {origin.reference}, the default. {live.engine.name} was installed {option}")
 
 
-def export(request: ExportRequest, reporter: Reporter) -> Exported:
-    if live := Home.default().find_live(request.install.engine):
-        _mention_other_origin(request.install.origin, live, reporter)
-        request = _like_install(request, live, reporter) if request.follows_install else request
-    return _WRITERS[request.format](request, reporter)
+def _in_view_of_install(request: ExportRequest, reporter: Reporter) -> ExportRequest:
+    live = Home.default().find_live(request.install.engine)
+    if live is None:
+        return request
+    _mention_other_origin(request.install.origin, live, reporter)
+    return _like_install(request, live, reporter) if request.follows_install else request
+
+
+def export(options: ExportOptions, reporter: Reporter) -> Exported:
+    requests = [_in_view_of_install(request, reporter) for request in options.requests()]
+    first, *others = _WRITERS[options.format](requests, reporter)
+    return replace(first, others=tuple(others))

@@ -11,7 +11,7 @@ from pathlib import Path
 from variantkit.errors import IntegrityError, NotFoundError, RegistryError
 from variantkit.model.base import digest_of
 from variantkit.oci.credentials import Credentials
-from variantkit.oci.spec import MAX_DOCUMENT_BYTES, Descriptor, too_large
+from variantkit.oci.spec import MANIFEST, MAX_DOCUMENT_BYTES, Descriptor, too_large
 from variantkit.reporter import Progress
 from variantkit.system.stopping import sleep
 
@@ -147,6 +147,10 @@ class Repository(ABC):
     def write_manifests(self, manifests: Sequence[TaggedManifest]) -> None:
         for each in manifests:
             self.write_manifest(each.content, each.media_type, each.tag)
+
+    def write_listed_manifest(self, content: bytes) -> None:
+        """An image's manifest that has no tag, since an index will list it. To a layout it is a blob like any other."""
+        self.write_small_blob(content, MANIFEST)
 
     def ensure_manifest(self, content: bytes, media_type: str, tag: str) -> None:
         if self.find_intact_manifest(tag) != content:

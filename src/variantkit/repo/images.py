@@ -11,19 +11,62 @@ from variantkit.model.release.tags import PART_TAG, is_reserved, releases_by_eng
 from variantkit.oci.connect import open_destination
 from variantkit.oci.credentials import Credentials
 from variantkit.oci.graph import Node
+from variantkit.oci.image.config import ImageConfig
 from variantkit.oci.image.name import ImageName
 from variantkit.oci.image.writing import Base, Layer, write_image_blobs
 from variantkit.oci.repository import Repository
-from variantkit.oci.spec import MANIFEST, STANDARD_PREFIX, TITLE_ANNOTATION, Descriptor
+from variantkit.oci.spec import (
+    INDEX,
+    MANIFEST,
+    STANDARD_PREFIX,
+    TITLE_ANNOTATION,
+    Descriptor,
+    Index,
+    Manifest,
+    decode,
+    oci_platform,
+)
 from variantkit.repo.index import is_release_index
 from variantkit.reporter import Reporter
 
 EXPORT_ANNOTATION = "io.variantkit.image"
 """Marks a manifest that an export wrote. Its value is the version of the format."""
+_VERSION_LABEL = f"{STANDARD_PREFIX}version"
 
 
-def standard_labels(engine: Engine) -> dict[str, str]:
-    return {TITLE_ANNOTATION: engine.name, f"{STANDARD_PREFIX}version": engine.release}
+def standard_labels(*engines: Engine) -> dict[str, str]:
+    names, releases = (", ".join(words) for words in zip(*((each.name, each.release) for each in engines), strict=True))
+    return {TITLE_ANNOTATION: names, _VERSION_LABEL: releases}
+
+
+@dataclass(frozen=True)
+class ImagePlan:
+    platform: str
+    layers: Sequence[Layer]
+    settings: Mapping[str, Any]
+    """Entrypoint, Env, Labels and so on."""
+    base: Base | None = None
+
+
+def _identity(content: bytes) -> dict[str, str]:
+    """The annotations that the images of one export have in common."""
+    node = Node(content)
+    return {
+        name: value
+        for name in (EXPORT_ANNOTATION, TITLE_ANNOTATION, _VERSION_LABEL)
+        if (value := node.annotation(name))
+    }
+
+
+def _entry(content: bytes, platform: str) -> Descriptor:
+    system, _, architecture = oci_platform(platform).partition("/")
+    return Descriptor.of(content, MANIFEST).model_copy(
+        update={"platform": {"os": system, "architecture": architecture}}
+    )
+
+
+def _platform_of(entry: Descriptor) -> str:
+    return "/".join(str((entry.platform or {}).get(key)) for key in ("os", "architecture"))
 
 
 @dataclass(frozen=True)
@@ -74,16 +117,48 @@ class ImageDestination:
                 "Use another tag, or add --force to replace it.",
             )
 
-    def write(
-        self, platform: str, layers: Sequence[Layer], settings: Mapping[str, Any], base: Base | None = None
-    ) -> Descriptor:
-        """`settings` are Entrypoint, Env, Labels and so on. The tag is written last."""
-        repository, labels = self.repository, settings.get("Labels", {})
-        manifest = write_image_blobs(repository, platform, layers, settings=settings, base=base, reporter=self.reporter)
+    def _write_blobs(self, image: ImagePlan) -> bytes:
+        """Returns the image's manifest."""
+        manifest = write_image_blobs(
+            self.repository,
+            image.platform,
+            image.layers,
+            settings=image.settings,
+            base=image.base,
+            reporter=self.reporter,
+        )
+        labels = image.settings.get("Labels", {})
         standard = {key: value for key, value in labels.items() if key.startswith(STANDARD_PREFIX)}
-        content = manifest.model_copy(update={"annotations": {EXPORT_ANNOTATION: "1"} | standard}).encode()
-        with repository.locking_tags():
+        return manifest.model_copy(update={"annotations": {EXPORT_ANNOTATION: "1"} | standard}).encode()
+
+    def _earlier_images(self, identity: Mapping[str, str]) -> list[Descriptor]:
+        """Those under the tag, if they are of the same engines and releases."""
+        content, what = self.repository.find_intact_manifest(self.tag), str(self.name)
+        if content is None or _identity(content) != identity:
+            return []
+        if Node(content).is_index:
+            return list(decode(content, Index, what).manifests)
+        config = decode(self.repository.small_blob(decode(content, Manifest, what).config), ImageConfig, what)
+        return [_entry(content, f"{config.os}/{config.architecture}")]
+
+    def write(self, *images: ImagePlan) -> Descriptor:
+        """The tag is written last. It keeps its images for other platforms, so that each machine can export its own."""
+        manifests = {image.platform: self._write_blobs(image) for image in images}
+        entries = [_entry(content, platform) for platform, content in manifests.items()]
+        content, media_type = next(iter(manifests.values())), MANIFEST
+        with self.repository.locking_tags():
             # A release may have been published there while the image was built.
             self._require_free_tag()
-            repository.ensure_manifest(content, MANIFEST, self.tag)
-        return Descriptor.of(content, MANIFEST)
+            written = set(map(_platform_of, entries))
+            kept = [each for each in self._earlier_images(_identity(content)) if _platform_of(each) not in written]
+            if kept or len(entries) > 1:
+                for each in manifests.values():
+                    self.repository.write_listed_manifest(each)
+                index = Index(
+                    manifests=tuple(sorted([*entries, *kept], key=_platform_of)), annotations=_identity(content)
+                )
+                content, media_type = index.encode(), INDEX
+            self.repository.ensure_manifest(content, media_type, self.tag)
+        for entry in kept:
+            self.reporter.note(f"{self.name} also keeps its earlier image for {_platform_of(entry)}.")
+        return Descriptor.of(content, media_type)

@@ -1,4 +1,4 @@
-"""`export --format image`, on bases that these tests make, checked with umoci, skopeo and a real registry."""
+"""`export --format image`, on bases that these tests make, checked with Podman, skopeo and a real registry."""
 
 import json
 import os
@@ -12,13 +12,13 @@ from support.images import (
     LOADER,
     Link,
     documents,
-    in_container,
     members,
     put_image,
     put_index,
     runnable_base,
     unpacked,
 )
+from support.podman import private_podman
 from support.registry import PASSWORD, USER, Fault
 from support.tools import compile_c, need, run, snapshot, vk, vk_json
 
@@ -52,30 +52,36 @@ def base(base_files, tmp_path_factory):
     return layout.reference
 
 
+@pytest.fixture(scope="module")
+def podman():
+    with private_podman() as running:
+        yield running
+
+
 def exporting(source, base, out, engine="whisper"):
     return "export", engine, "--format", "image", "--from", source, "--base", base, "--out", out
 
 
-def test_an_image_transcribes_read_only_as_a_user_who_is_not_root(whisper_parts, base, best_level, tmp_path):
-    exported = vk_json(*exporting(f"oci:{whisper_parts}", base, f"oci:{tmp_path}/out"))
+def test_an_image_transcribes_with_its_own_model_rootless_and_read_only(whisper_parts, base, best_level, tmp_path):
+    with_model = ("--model", engines.model("whisper"))
+    exported = vk_json(*exporting(f"oci:{whisper_parts}", base, f"oci:{tmp_path}/out"), *with_model)
     assert exported["out"] == f"oci:{tmp_path}/out:whisper"
     assert Layout(tmp_path / "out").tagged_digest("whisper") == exported["digest"]
-    bundle = unpacked(tmp_path / "out", "whisper", tmp_path / "bundle")
-    data = tmp_path / "data"
-    data.mkdir()
-    for file in (engines.model("whisper"), engines.speech()):
-        shutil.copyfile(file, data / file.name)
-        (data / file.name).chmod(0o644)
-    data.chmod(0o755)
+    (tmp_path / "data").mkdir()
+    shutil.copyfile(engines.speech(), tmp_path / "data/jfk.wav")
+    script = 'busybox id -u; : > "$HOME/a"; : > b; : > /tmp/c; command -v whisper-cli; echo $LANG'
 
-    done = in_container(bundle, "-m", "/mnt/whisper-tiny.bin", "/mnt/jfk.wav", "-t", "2", "-bs", "1", mounted=data)
+    with private_podman(rootless=True) as podman:
+        assert podman("info", "--format", "{{.Host.Security.Rootless}}").stdout.strip() == "true"
+        image = podman.load(tmp_path / "out", "whisper")
+        done = podman.run(image, "/mnt/jfk.wav", "-t", "2", "-bs", "1", mounted=tmp_path / "data")
+        assert "'/mnt/own.bin'" in podman.run(image, "-m", "/mnt/own.bin", "-", status=3).stderr
+        assert "Read-only" in podman.run(image, "-c", ": > file", entrypoint="sh", status=None).stderr
+        said = podman.run(image, "-ec", script, entrypoint="sh", read_only=False).stdout
+
     assert engines.JFK in done.stdout.lower().replace(",", "")
     assert f"libggml-cpu-{best_level}.so" in done.stderr
     assert "variantkit:" not in done.stderr
-    assert "Read-only" in in_container(bundle, ": > file", entrypoint=["sh", "-c"], status=None).stderr
-
-    script = 'busybox id -u; : > "$HOME/a"; : > b; : > /tmp/c; command -v whisper-cli; echo $LANG'
-    said = in_container(bundle, script, entrypoint=["sh", "-ec"], read_only=False).stdout
     assert said.split() == ["65532", "/opt/variantkit/bin/whisper-cli", "C.UTF-8"]
     settings = documents(Layout(tmp_path / "out"), "whisper")[1]["config"]
     assert settings.keys() == {"User", "WorkingDir", "Entrypoint", "Env", "Labels"}
@@ -121,7 +127,7 @@ def test_a_runtime_library_that_only_the_files_name_is_missed(whisper_parts, bas
     assert not (tmp_path / "out").exists()
 
 
-def test_a_base_from_umoci_with_links_for_opt_and_home_keeps_them(whisper_parts, base_files, tmp_path):
+def test_a_base_from_umoci_with_links_for_opt_and_home_keeps_them(whisper_parts, base_files, podman, tmp_path):
     need("umoci")
     put_image(Layout(tmp_path / "files"), "files", base_files | {"opt": Link("var/opt"), "home": Link("/var/home")})
     root = unpacked(tmp_path / "files", "files", tmp_path / "root") / "rootfs"
@@ -133,12 +139,12 @@ def test_a_base_from_umoci_with_links_for_opt_and_home_keeps_them(whisper_parts,
     bundle = unpacked(tmp_path / "base", "whisper", tmp_path / "bundle")
     assert (bundle / "rootfs/opt").is_symlink()
     assert (bundle / "rootfs/var/home/variantkit").is_dir()
-    assert "usage" in in_container(bundle, "--help").text
+    assert "usage" in podman.run(podman.load(tmp_path / "base", "whisper"), "--help").text
     again = exporting(f"oci:{whisper_parts}", f"oci:{tmp_path}/base:whisper", f"oci:{tmp_path}/out")
     assert "already has /opt/variantkit" in vk(*again, status=2).stderr
 
 
-def test_engines_share_their_vendor_layers_and_a_lacking_loader_is_a_warning(release, base, tmp_path):
+def test_engines_share_their_vendor_layers_and_a_lacking_loader_is_a_warning(release, base, podman, tmp_path):
     vendor = compile_c(tmp_path / "libcublas.so.12", "int cublas;", "-shared", "-Wl,-soname,libcublas.so.12")
     code = releases.embedding(".nv_fatbin", releases.cuda_fatbin(tmp_path, "sm_75"))
     module = releases.device_module(tmp_path / "libggml-cuda.so", "CUDA", code, "-Wl,--no-as-needed", vendor)
@@ -164,17 +170,31 @@ def test_engines_share_their_vendor_layers_and_a_lacking_loader_is_a_warning(rel
     assert "NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics" in config["config"]["Env"]
     assert not any("VISIBLE_DEVICES" in variable for variable in config["config"]["Env"])
 
-    bundle = unpacked(out.root, "whisper", tmp_path / "bundle")
-    assert "loaded CUDA backend" not in in_container(bundle, "--help").text
+    image = podman.load(out.root, "whisper")
+    assert "loaded CUDA backend" not in podman.run(image, "--help").text
     releases.cuda_driver(tmp_path / "driver")
-    for path in (tmp_path / "driver", tmp_path / "driver/libcuda.so.1"):
-        path.chmod(0o755)
-    with_card = ["sh", "-c", "LD_LIBRARY_PATH=/mnt STANDIN_CARDS=75 whisper-cli --help"]
-    assert "loaded CUDA backend" in in_container(bundle, entrypoint=with_card, mounted=tmp_path / "driver").text
+    with_card = "LD_LIBRARY_PATH=/mnt STANDIN_CARDS=75 whisper-cli --help"
+    assert (
+        "loaded CUDA backend" in podman.run(image, "-c", with_card, entrypoint="sh", mounted=tmp_path / "driver").text
+    )
+
+
+def test_one_export_holds_several_engines(release, base, podman, tmp_path):
+    other = Release.assemble(release.engine.model_copy(update={"name": "llama"}), release.artifacts.values())
+    release.layout.write_manifest(other.content, INDEX, "llama")
+
+    exported = vk_json(*exporting(release.ref, base, f"oci:{tmp_path}/out"), "llama", "--cpu", "x64")
+    vk("export", "whisper", "llama", "--format", "dir", "--from", release.ref, "--out", tmp_path / "both")
+
+    assert (exported["out"], exported["others"][0]["engine"]) == (f"oci:{tmp_path}/out:whisper-llama", "llama")
+    image = podman.load(tmp_path / "out", "whisper-llama")
+    assert "/opt/variantkit/whisper/" in podman.run(image, "--help").text
+    assert "/opt/variantkit/llama/" in podman.run(image, "--help", entrypoint="/opt/variantkit/llama/run.sh").text
+    assert "usage" in run(tmp_path / "both/llama/run.sh", "--help").text
 
 
 def test_a_registry_serves_the_base_and_gets_each_blob_once(
-    whisper_parts, base_files, registry, repository, quay, tmp_path
+    whisper_parts, base_files, registry, repository, quay, podman, tmp_path
 ):
     need("skopeo")
     bases = open_destination(f"{repository}-base", load_settings())
@@ -202,7 +222,7 @@ def test_a_registry_serves_the_base_and_gets_each_blob_once(
     run("skopeo", "--insecure-policy", "copy", *access, f"docker://{repository}:whisper", f"oci:{tmp_path}/pulled:a")
     inspected = json.loads(run("skopeo", "inspect", f"oci:{tmp_path}/pulled:a").stdout)
     assert (inspected["Digest"], inspected["Architecture"]) == (first["digest"], "amd64")
-    assert "usage" in in_container(unpacked(tmp_path / "pulled", "a", tmp_path / "bundle"), "--help").text
+    assert "usage" in podman.run(podman.load(tmp_path / "pulled", "a"), "--help").text
 
 
 def test_the_password_for_the_destination_goes_to_no_other_registry(whisper_parts, base, repository, quay):
@@ -214,7 +234,7 @@ def test_the_password_for_the_destination_goes_to_no_other_registry(whisper_part
     assert not quay.logins
 
 
-def test_an_image_beside_releases_troubles_no_command(release, base, tmp_path):
+def test_an_image_beside_releases_troubles_no_command(release, base, podman, tmp_path):
     before = snapshot(release.layout.root)
     assert "kept for them" in vk(*exporting(release.ref, base, release.ref), "--force", status=2).stderr
     assert snapshot(release.layout.root) == before
@@ -225,7 +245,7 @@ def test_an_image_beside_releases_troubles_no_command(release, base, tmp_path):
     vk("install", "whisper", "--from", release.ref)
     vk("gc", "--cache")
     assert "image" not in vk("list", "--from", release.ref).stdout.replace(str(tmp_path), "")
-    assert "usage" in in_container(unpacked(release.layout.root, "whisper-image", tmp_path / "bundle"), "--help").text
+    assert "usage" in podman.run(podman.load(release.layout.root, "whisper-image"), "--help").text
 
     vk(*exporting(release.ref, base, f"oci:{tmp_path}/images"))
     assert "holds an image" in vk("install", "whisper", "--from", f"oci:{tmp_path}/images", status=2).stderr

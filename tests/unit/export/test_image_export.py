@@ -14,7 +14,7 @@ from support.tools import not_on_windows
 from variantkit.errors import InputError, NothingFitsError
 from variantkit.export.export import export
 from variantkit.export.image.base import cached_libraries, gpu_warnings, read_base_system, require_fit, require_linked
-from variantkit.export.image.plan import plan_layers, plan_settings, require_room
+from variantkit.export.image.plan import Content, plan_layers, plan_settings, require_room
 from variantkit.export.options import ExportOptions
 from variantkit.install.options import InstallOptions
 from variantkit.model.base import digest_of
@@ -148,7 +148,7 @@ def test_vendor_layers_are_merged_only_as_far_as_dockers_limit_demands(base_laye
     contents = InstallPlan(engine=engine_of(), parts=parts, launch=Launch(cpus=()))
     image, files = opened(*[{}] * base_layers)
     require_room(image, files.tree, "base")
-    layers = plan_layers(contents, {name: Path(name) for name in "abcde"}, image, files.tree)
+    layers = plan_layers([Content(contents, {name: Path(name) for name in "abcde"})], image, files.tree)
     assert ["".join(sorted(map(str, layer.files.values()))) for layer in layers] == expected
 
 
@@ -169,7 +169,8 @@ def test_an_image_grants_itself_no_gpu_whatever_its_base_or_an_older_policy_says
     put_image(registry, "base", {}, config={"Env": inherited})
     base = read_image(registry, ImageName.parse("example.org/base:base"), "linux/x86_64")
 
-    variables = plan_settings(InstallPlan(engine=engine_of(), parts=(cpu, gpu), launch=launch), base, variants)["Env"]
+    plan = InstallPlan(engine=engine_of(), parts=(cpu, gpu), launch=launch)
+    variables = plan_settings([Content(plan, {})], base, variants)["Env"]
 
     assert [each for each in variables if "_DEVICES=" in each] == expected
     assert "NVIDIA_DRIVER_CAPABILITIES=compute,utility" in variables
@@ -185,7 +186,7 @@ def test_a_base_with_no_room_for_more_layers_is_refused():
 def test_bad_requests_fail_before_any_work(tmp_path):
     def attempt(base, out=f"oci:{tmp_path}/out", **install):
         with pytest.raises(InputError) as raised:
-            export(ExportOptions(InstallOptions("whisper", **install), "image", out, base=base).request(), SILENT)
+            export(ExportOptions(InstallOptions("whisper", **install), "image", out, base=base), SILENT)
         return f"{raised.value.message} {raised.value.hint}"
 
     linux = [host_file(tmp_path / "linux.json")]

@@ -17,7 +17,7 @@ from variantkit.oci.image.writing import Layer, files_under
 from variantkit.oci.layout import Layout
 from variantkit.oci.spec import Descriptor
 from variantkit.release.prune import Retention, prune
-from variantkit.repo.images import ImageDestination
+from variantkit.repo.images import ImageDestination, ImagePlan
 from variantkit.repo.lookup import default_releases, engines_in
 from variantkit.reporter import SILENT
 
@@ -42,7 +42,7 @@ def destination(out, force=False):
 
 
 def write(tree, out, **options):
-    return destination(out, **options).write("linux/x86_64", [Layer("whisper", files_under(tree))], {})
+    return destination(out, **options).write(ImagePlan("linux/x86_64", [Layer("whisper", files_under(tree))], {}))
 
 
 def test_files_become_an_ordinary_image(tree, tmp_path):
@@ -74,10 +74,10 @@ def test_times_modes_inodes_and_paths_leave_no_trace(tree, tmp_path):
 def test_a_layer_is_never_whole_in_memory(tree, tmp_path):
     (tree / "large").write_bytes(random.Random(0).randbytes(1 << 20) * 12)
     out = destination(f"oci:{tmp_path}/out")
-    out.write("linux/x86_64", [], {})
+    out.write(ImagePlan("linux/x86_64", [], {}))
     tracemalloc.start()
     try:
-        out.write("linux/x86_64", [Layer("whisper", files_under(tree))], {})
+        out.write(ImagePlan("linux/x86_64", [Layer("whisper", files_under(tree))], {}))
         assert tracemalloc.get_traced_memory()[1] < 6 << 20
     finally:
         tracemalloc.stop()
@@ -113,7 +113,7 @@ def test_a_release_that_arrives_meanwhile_keeps_its_tag(tmp_path):
     opened = destination(f"oci:{tmp_path}/engines")
     release = put_release(Layout(tmp_path / "engines"))
     with pytest.raises(InputError, match="kept for them"):
-        opened.write("linux/x86_64", [], {})
+        opened.write(ImagePlan("linux/x86_64", [], {}))
     assert default_release(Layout(tmp_path / "engines")).digest == release.digest
 
 

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,38 +11,39 @@ from variantkit.audit.tree import read_binaries
 from variantkit.config.project import Project
 from variantkit.errors import CorruptError, InputError
 from variantkit.export.image.base import BaseSystem, gpu_warnings, read_base_system, require_fit, require_linked
-from variantkit.export.image.plan import plan_layers, plan_settings, require_room
+from variantkit.export.image.plan import Content, plan_layers, plan_settings, require_room
+from variantkit.export.models import add_model
 from variantkit.export.options import Exported, ExportRequest, Needs
 from variantkit.export.staging import staged
 from variantkit.host.detect import detect
 from variantkit.install.resolve import Resolved
 from variantkit.model.base import is_older
 from variantkit.model.policy.toolchain import HOST_TOOLCHAIN
+from variantkit.model.policy.variants import Variants
 from variantkit.model.release.part import Part, Requirements
 from variantkit.model.target import LINUX, target_system
-from variantkit.oci.image.filesystem import ImageFiles
+from variantkit.oci.image.filesystem import FileTree, ImageFiles
 from variantkit.oci.image.name import ImageName
 from variantkit.oci.image.reading import open_image_repository, read_image
 from variantkit.oci.image.writing import Base, files_under
+from variantkit.oci.repository import Repository
 from variantkit.repo.access import SOURCE
-from variantkit.repo.images import ImageDestination
+from variantkit.repo.images import ImageDestination, ImagePlan
 from variantkit.reporter import Reporter
-from variantkit.system.machine import SYSTEM, own_platform
+from variantkit.system.files import disk_bytes
+from variantkit.system.machine import SYSTEM
 
 _NEW_START = "2.34"
 """A program that is linked against this glibc or a later one cannot start on an earlier one."""
 
 
-def _platform(request: ExportRequest) -> str:
-    hosts = request.install.hosts
-    platform = hosts[0].platform if hosts else own_platform()
+def _require_linux(platform: str) -> None:
     if target_system(platform) is not LINUX:
-        hint = "Use --format dir, or describe a Linux machine with --host FILE."
+        hint = "Use --format dir, or name a Linux machine with --platform or --host."
         raise InputError(f"A container runs Linux, not {platform}.", hint)
     if SYSTEM.target.launcher != LINUX.launcher:
         message = f"An image cannot be made on {SYSTEM.target.title}, whose files do not say which are programs."
         raise InputError(message, "Run this command on Linux, such as in WSL.")
-    return platform
 
 
 def _foreseen_needs(core: Part, resolved: Resolved) -> Requirements:
@@ -79,42 +80,83 @@ def _linked_from_outside(files: Mapping[str, Path]) -> set[str]:
     return needed - brought
 
 
-def _names(request: ExportRequest) -> tuple[ImageName, ImageName]:
+def _names(request: ExportRequest, tag: str) -> tuple[ImageName, ImageName]:
     """Of the base, and of the new image."""
     if not request.base:
         raise InputError("--format image needs a base.", "Name one with glibc and sh, such as --base ubuntu:24.04.")
-    names = ImageName.parse(request.base), ImageName.to_write(request.out, request.install.engine)
+    names = ImageName.parse(request.base), ImageName.to_write(request.out, tag)
     if request.install.is_offline and (remote := next((name for name in names if name.host), None)):
         raise InputError(f"--offline reaches no registry, and {remote} is in one.", "Use oci:DIR.")
     return names
 
 
-def export_image(request: ExportRequest, reporter: Reporter) -> Exported:
-    install, platform = request.install, _platform(request)
-    base_name, out_name = _names(request)
-    project = Project.load(Path(install.origin.project) if install.origin.project else None)
-    engines = [install.engine, *project.engines()]
-    destination = ImageDestination.open(
-        request.out, install.engine, engines, login=install.login, force=request.force, reporter=reporter
-    )
-    repository = open_image_repository(
-        base_name, install.login, (out_name.repository, install.origin.reference), reporter
-    )
-    image = read_image(repository, base_name, platform)
-    base_files, shown = ImageFiles(repository, image, reporter), str(base_name)
-    require_room(image, base_files.tree, shown)
-    system = read_base_system(base_files, platform, image.settings.variables)
+@dataclass(frozen=True)
+class _Foundation:
+    """The base image of one platform."""
 
-    with staged(request.writing_to(out_name.repository), reporter, partial(_check_early, system, shown)) as stage:
-        plan, files = stage.plan, files_under(stage.root)
+    name: str
+    base: Base
+    tree: FileTree
+    system: BaseSystem
+
+    @classmethod
+    def read(cls, repository: Repository, name: ImageName, platform: str, reporter: Reporter) -> "_Foundation":
+        image = read_image(repository, name, platform)
+        files = ImageFiles(repository, image, reporter)
+        require_room(image, files.tree, str(name))
+        system = read_base_system(files, platform, image.settings.variables)
+        return cls(str(name), Base(repository, image), files.tree, system)
+
+    def require_fit(self, content: Content, variants: Variants, reporter: Reporter) -> None:
+        plan = content.plan
         needs = Requirements.of_system([stored.part.requires for stored in plan.parts])
-        require_fit(system, shown, needs, install.engine)
-        if lacking := require_linked(system, shown, _linked_from_outside(files), project.variants):
+        require_fit(self.system, self.name, needs, plan.engine.name)
+        if lacking := require_linked(self.system, self.name, _linked_from_outside(content.files), variants):
             reporter.warn(f"The base lacks {', '.join(lacking)}, so the files that link them will not load.")
-        for warning in gpu_warnings(system, plan.gpus, project.variants):
+        for warning in gpu_warnings(self.system, plan.gpus, variants):
             reporter.warn(warning)
-        layers = plan_layers(plan, files, image, base_files.tree)
-        settings = plan_settings(plan, image, project.variants)
-        manifest = destination.write(platform, layers, settings, Base(repository, image))
-    of_machine = Needs(platform, Needs.of(plan).cpu_flags)  # the base has the libraries
-    return replace(Exported.of(plan, request, str(destination.name)), digest=manifest.digest, needs=of_machine)
+
+    def image_of(self, contents: Sequence[Content], platform: str, variants: Variants) -> ImagePlan:
+        layers = plan_layers(contents, self.base.image, self.tree)
+        return ImagePlan(platform, layers, plan_settings(contents, self.base.image, variants), self.base)
+
+
+def _result(request: ExportRequest, content: Content, name: ImageName, digest: str) -> Exported:
+    exported = Exported.of(content.plan, request, str(name))
+    of_machine = Needs(request.platform, Needs.of(content.plan).cpu_flags)  # the base has the libraries
+    size = exported.size + disk_bytes(content.model_files.values())
+    return replace(exported, digest=digest, needs=of_machine, size=size)
+
+
+def export_image(requests: Sequence[ExportRequest], reporter: Reporter) -> list[Exported]:
+    """Nothing is written until every engine has been found to fit the base of every platform."""
+    first, install = requests[0], requests[0].install
+    platforms = list(dict.fromkeys(request.platform for request in requests))
+    for platform in platforms:
+        _require_linux(platform)
+    names = list(dict.fromkeys(request.install.engine for request in requests))
+    base_name, out_name = _names(first, "-".join(names))
+    project = Project.load(Path(install.origin.project) if install.origin.project else None)
+    destination = ImageDestination.open(
+        first.out,
+        "-".join(names),
+        [*names, *project.engines()],
+        login=install.login,
+        force=first.force,
+        reporter=reporter,
+    )
+    bases = open_image_repository(base_name, install.login, (out_name.repository, install.origin.reference), reporter)
+    foundations = {platform: _Foundation.read(bases, base_name, platform, reporter) for platform in platforms}
+    contents: dict[str, list[Content]] = {platform: [] for platform in platforms}
+    with ExitStack() as stages:
+        for request in requests:
+            foundation = foundations[request.platform]
+            check = partial(_check_early, foundation.system, foundation.name)
+            stage = stages.enter_context(staged(request.writing_to(out_name.repository), reporter, check))
+            model_files = add_model(stage, request.models, request.install, reporter)
+            contents[request.platform].append(Content(stage.plan, files_under(stage.root), model_files))
+            foundation.require_fit(contents[request.platform][-1], project.variants, reporter)
+        images = [foundations[each].image_of(contents[each], each, project.variants) for each in platforms]
+        digest = destination.write(*images).digest
+    in_order = zip(requests, (content for each in contents.values() for content in each), strict=True)
+    return [_result(request, content, destination.name, digest) for request, content in in_order]

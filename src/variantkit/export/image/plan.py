@@ -1,6 +1,7 @@
-"""What an engine's image holds and how it starts: its layers and its settings. Pure."""
+"""What an image holds and how it starts: its layers and its settings. Pure."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +34,23 @@ _DEVICE_GRANTS = (
 _Group = tuple[str, list[str]]
 
 
+@dataclass(frozen=True)
+class Content:
+    """One engine of an image. Each mapping gives a file's place on disk, by its path in the engine's folder."""
+
+    plan: InstallPlan
+    files: Mapping[str, Path]
+    model_files: Mapping[str, Path] = field(default_factory=dict)
+
+
+def _folder(content: Content, contents: Sequence[Content], root: str = ROOT) -> str:
+    """Engines cannot share a folder, because each has a ggml of its own."""
+    return f"{root}/{content.plan.engine.name}" if len(contents) > 1 else root
+
+
 def require_room(base: Image, tree: FileTree, name: str) -> None:
     if tree.find(ROOT):
-        raise InputError(f"{name} already has {ROOT}, and two engines cannot share it.", "Name that image's own base.")
+        raise InputError(f"{name} already has {ROOT}.", "Name that image's own base, and all the engines.")
     if len(base.layers) > _MOST_BASE_LAYERS:
         message = f"{name} has {len(base.layers)} layers, and Docker runs no image of more than {MAX_LAYERS}."
         raise InputError(message, f"Use a base with {_MOST_BASE_LAYERS} at most.")
@@ -48,35 +63,50 @@ def _paths_by_layer(stored: StoredPart) -> list[list[str]]:
     return sorted(map(sorted, paths.values()))
 
 
-def _vendor_groups(parts: Iterable[StoredPart], room: int) -> list[_Group]:
-    """As finely divided as there is room for. Libraries come first: more images share them than one GPU's data."""
-    vendors = [stored for stored in parts if stored.part.kind == "runtime" and stored.files]
-    vendors.sort(key=lambda stored: (bool(stored.part.targets), stored.part.name, stored.part.key))
-    as_published = [(stored.part.name, paths) for stored in vendors for paths in _paths_by_layer(stored)]
+def _vendor_groups(folders: Mapping[str, Content], room: int) -> list[_Group]:
+    """As finely divided as there is room for. Libraries come first: more images share them than one GPU's data.
+
+    A part that several engines use goes into one layer, where equal files are stored once.
+    """
+    users: dict[str, list[str]] = {}
+    vendors: dict[str, StoredPart] = {}
+    for folder, content in folders.items():
+        for stored in (each for each in content.plan.parts if each.part.kind == "runtime" and each.files):
+            vendors[stored.part.key] = stored
+            users.setdefault(stored.part.key, []).append(folder)
+    ordered = sorted(
+        vendors.values(), key=lambda stored: (bool(stored.part.targets), stored.part.name, stored.part.key)
+    )
+
+    def group(stored: StoredPart, paths: Sequence[str]) -> _Group:
+        return stored.part.name, [f"{folder}/{path}" for folder in users[stored.part.key] for path in paths]
+
+    as_published = [group(stored, paths) for stored in ordered for paths in _paths_by_layer(stored)]
     if len(as_published) <= room:
         return as_published
-    by_part = [(stored.part.name, [file.path for file in stored.files]) for stored in vendors]
+    by_part = [group(stored, [file.path for file in stored.files]) for stored in ordered]
     if len(by_part) <= room:
         return by_part
     kept, merged = by_part[: room - 1], by_part[room - 1 :]
     return [*kept, ("vendor libraries", [path for _, paths in merged for path in paths])]
 
 
-def plan_layers(plan: InstallPlan, files: Mapping[str, Path], base: Image, tree: FileTree) -> list[Layer]:
+def plan_layers(contents: Sequence[Content], base: Image, tree: FileTree) -> list[Layer]:
     """Vendor layers lie right on the base: Docker shares a layer on disk only if all below it are the same too."""
     # A directory in a layer would take the place of a link in the base, such as /opt -> var/opt.
-    root = tree.real_path(ROOT)
+    folders = {_folder(content, contents, tree.real_path(ROOT)): content for content in contents}
     writable = {tree.real_path(path): USER for path in (HOME, WORKING_DIRECTORY)}
     if not tree.find(_TEMPORARY):
         writable[tree.real_path(_TEMPORARY)] = 0
-
-    def placed(paths: Iterable[str]) -> dict[str, Path]:
-        return {f"{root}/{path}": files[path] for path in paths}
-
-    groups = _vendor_groups(plan.parts, MAX_LAYERS - len(base.layers) - 1)
-    own = files.keys() - {path for _, paths in groups for path in paths}
-    vendor_layers = [Layer(title, placed(paths)) for title, paths in groups]
-    return [*vendor_layers, Layer(plan.engine.name, placed(own), writable)]
+    files = {f"{folder}/{path}": file for folder, each in folders.items() for path, file in each.files.items()}
+    models = {f"{folder}/{path}": file for folder, each in folders.items() for path, file in each.model_files.items()}
+    room = MAX_LAYERS - len(base.layers) - 1
+    # Weights hardly compress, and they outlast many releases of an engine.
+    model_layers = [Layer("models", models, is_compressed=False)] if models and room > 1 else []
+    groups = _vendor_groups(folders, room - len(model_layers))
+    vendor_layers = [Layer(title, {path: files.pop(path) for path in paths}) for title, paths in groups]
+    title = ", ".join(content.plan.engine.name for content in contents)
+    return [*vendor_layers, *model_layers, Layer(title, files if model_layers else files | models, writable)]
 
 
 def _gpu_variables(gpus: Sequence[Part], variants: Variants) -> dict[str, str]:
@@ -93,27 +123,28 @@ def _without_grants(variables: Mapping[str, str]) -> dict[str, str]:
     return kept | ({"NVIDIA_VISIBLE_DEVICES": "void"} if "CUDA_VERSION" in kept else {})
 
 
-def plan_settings(plan: InstallPlan, base: Image, variants: Variants) -> dict[str, Any]:
+def plan_settings(contents: Sequence[Content], base: Image, variants: Variants) -> dict[str, Any]:
     """The base's command, health check, ports and stop signal are for its own program, and are left behind."""
-    inherited, engine = base.settings, plan.engine
-    path = inherited.variables.get("PATH") or _USUAL_PATH
-    variables = inherited.variables | {"PATH": f"{ROOT}/bin:{path}", "HOME": HOME}
-    variables = _without_grants(variables | _gpu_variables(plan.gpus, variants))
-    parts = ", ".join(part.name for part in (*plan.levels, *plan.gpus))
+    inherited, plans = base.settings, [content.plan for content in contents]
+    folders, gpus = [_folder(content, contents) for content in contents], [gpu for plan in plans for gpu in plan.gpus]
+    path = [*(f"{folder}/bin" for folder in folders), inherited.variables.get("PATH") or _USUAL_PATH]
+    variables = inherited.variables | {"PATH": ":".join(path), "HOME": HOME}
+    variables = _without_grants(variables | _gpu_variables(gpus, variants))
+    held = (f"{plan.engine.name} for {', '.join(part.name for part in (*plan.levels, *plan.gpus))}" for plan in plans)
     labels = {name: value for name, value in inherited.labels.items() if not name.startswith(STANDARD_PREFIX)}
     # The base's name is left out, so that a mirror of it gives the same image.
-    labels |= standard_labels(engine) | {
-        f"{STANDARD_PREFIX}description": f"{engine.name} for {parts}, exported by variantkit",
+    labels |= standard_labels(*(plan.engine for plan in plans)) | {
+        f"{STANDARD_PREFIX}description": f"{'; '.join(held)}, exported by variantkit",
         f"{STANDARD_PREFIX}base.digest": base.digest,
     }
     settings: dict[str, Any] = {
         "User": f"{USER}:{USER}",
         "WorkingDir": WORKING_DIRECTORY,
-        "Entrypoint": [f"{ROOT}/run.sh"],
+        "Entrypoint": [f"{folders[0]}/run.sh"],
         "Env": [f"{name}={value}" for name, value in variables.items()],
         "Labels": labels,
     }
-    if not engine.programs:
+    if not plans[0].engine.programs:
         del settings["Entrypoint"]
     if inherited.volumes:
         settings["Volumes"] = inherited.volumes

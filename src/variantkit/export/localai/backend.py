@@ -31,7 +31,7 @@ from variantkit.oci.layout import Layout
 from variantkit.parts.layers import QUICKEST
 from variantkit.parts.packer import Packer
 from variantkit.repo.artifacts import read_part
-from variantkit.repo.images import ImageDestination, standard_labels
+from variantkit.repo.images import ImageDestination, ImagePlan, standard_labels
 from variantkit.reporter import Reporter
 from variantkit.select.host_fit import host_refusal
 from variantkit.system.files import user_path
@@ -156,7 +156,7 @@ def _to_image(request: ExportRequest, reference: str, project: Project, reporter
     with _staged_backend(request.writing_to(name.repository), project, reporter) as backend:
         engine = backend.plan.engine
         settings = {"Labels": standard_labels(engine)}
-        manifest = destination.write(backend.bridge.part.platform, backend.layers(), settings)
+        manifest = destination.write(ImagePlan(backend.bridge.part.platform, backend.layers(), settings))
     uri, advice = gallery_uri(name)
     entry = gallery_entry(engine, backend.table, uri)
     exported = replace(backend.exported(request, str(name)), digest=manifest.digest)

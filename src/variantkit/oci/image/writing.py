@@ -35,6 +35,8 @@ class Layer:
     """The location on disk of each file or symbolic link, by its path in the image."""
     writable: Mapping[str, int] = field(default_factory=dict)
     """Directories that any user may write to, each with its owner."""
+    is_compressed: bool = True
+    """If not, gzip only frames it."""
 
 
 def files_under(root: Path) -> dict[str, Path]:
@@ -99,8 +101,8 @@ class _Hashing:
 def _compress(layer: Layer, target: Path, progress: Progress) -> tuple[Descriptor, str]:
     """Returns the descriptor of `target`, and the digest of the tar in it."""
     members = _members(layer)
-    total = sum(member.size for member in members)
-    with target.open("wb") as file, gzip.GzipFile("", "wb", _LEVEL, file, mtime=0) as compressed:
+    total, level = sum(member.size for member in members), _LEVEL if layer.is_compressed else 0
+    with target.open("wb") as file, gzip.GzipFile("", "wb", level, file, mtime=0) as compressed:
         tar = _Hashing(compressed, lambda done: progress(min(done, total), total))
         contents = ((member, layer.files[member.name] if member.isreg() else None) for member in members)
         write_members(contents, cast("IO[bytes]", tar))
