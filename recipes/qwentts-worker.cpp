@@ -26,6 +26,23 @@ void set_sampling(qt_tts_params &params, const worker::Values &values) {
     params.repetition_penalty = static_cast<float>(values.number("params.repetition_penalty", params.repetition_penalty));
 }
 
+struct Stream {
+    worker::Call &call;
+    bool has_begun;
+
+    bool send(const float *samples, int count, int rate) {
+        if (!has_begun) call.send("rate", std::to_string(rate));
+        has_begun = true;
+        call.send_audio(samples, count);
+        return !call.is_cancelled();
+    }
+};
+
+bool send_chunk(const float *samples, int count, void *stream) {
+    const int rate = 24000;  // the codec's
+    return static_cast<Stream *>(stream)->send(samples, count, rate);
+}
+
 void speak(qt_context *model, worker::Call &call, int64_t seed) {
     qt_tts_params params;
     qt_tts_default_params(&params);
@@ -42,13 +59,17 @@ void speak(qt_context *model, worker::Call &call, int64_t seed) {
     set_sampling(params, call.values);
     params.cancel = worker::is_cancelled;
     params.cancel_user_data = &call;
+    Stream stream = {call, false};
+    if (call.values.text("stream")) {
+        params.on_chunk = send_chunk;
+        params.on_chunk_user_data = &stream;
+    }
 
     qt_audio audio = {};
     const qt_status status = qt_synthesize(model, &params, &audio);
     if (status == QT_STATUS_INVALID_PARAMS || status == QT_STATUS_MODE_INVALID) throw worker::Refusal(qt_last_error());
     if (status != QT_STATUS_OK) throw std::runtime_error(qt_last_error());
-    call.send("rate", std::to_string(audio.sample_rate));
-    call.send_audio(audio.samples, audio.n_samples);
+    if (!stream.has_begun) stream.send(audio.samples, audio.n_samples, audio.sample_rate);
     qt_audio_free(&audio);
 }
 

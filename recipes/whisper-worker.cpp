@@ -1,4 +1,4 @@
-// Transcribes for the LocalAI bridge. The weights are shared, and each slot has a state of its own.
+// Transcribes or finds speech for the LocalAI bridge. The weights are shared, and each slot has a state of its own.
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
@@ -33,20 +33,38 @@ struct ModelFile {
     }
 };
 
-whisper_context *read_model(const char *path) {
-    ModelFile file = {fopen(path, "rb")};
-    if (!file.stream) throw std::runtime_error(std::string("cannot open the model: ") + strerror(errno));
-    whisper_model_loader loader = {
-        &file,
-        ModelFile::read,
-        [](void *self) { return feof(static_cast<ModelFile *>(self)->stream) != 0; },
-        [](void *self) { fclose(static_cast<ModelFile *>(self)->stream); },
-    };
-    whisper_context *loaded = whisper_init_with_params_no_state(&loader, whisper_context_default_params());
-    if (file.is_cut_short) throw std::runtime_error("the model's file is cut short. Download it again.");
-    if (!loaded) throw std::runtime_error("this is not a whisper model in ggml's format, or there is no memory for it");
-    return loaded;
+bool is_voice_detector(FILE *stream) {
+    char head[14] = {};  // a magic number, a length and a name
+    const bool is_silero = fread(head, sizeof head, 1, stream) && memcmp(head + 8, "silero", 6) == 0;
+    rewind(stream);
+    return is_silero;
 }
+
+void require_loaded(const void *loaded, const whisper_model_loader &loader) {
+    if (static_cast<ModelFile *>(loader.context)->is_cut_short) throw std::runtime_error("the model's file is cut short. Download it again.");
+    if (!loaded) throw std::runtime_error("this is not a whisper model in ggml's format, or there is no memory for it");
+}
+
+// A template, so that it is passed over where whisper is too old to have these functions.
+template <class Loader, class Params>
+auto voice_detector(Loader *loader, Params usual) -> decltype(usual.vad_params, worker::Engine()) {
+    const auto detector = whisper_vad_init_with_params(loader, {/* threads */ 1, /* GPU */ false, 0});
+    require_loaded(detector, *loader);
+    return {1, [detector, usual](worker::Call &call) {
+        if (!call.values.text("find_speech")) throw worker::Refusal("this model only finds speech; it cannot transcribe");
+        if (call.audio.empty()) return;
+        const auto found = whisper_vad_segments_from_samples(detector, usual.vad_params, call.audio.data(), static_cast<int>(call.audio.size()));
+        if (!found) throw std::runtime_error("finding speech failed");
+        const float seconds_per_tick = MILLISECONDS_PER_TICK / 1000.0f;
+        for (int i = 0; i < whisper_vad_segments_n_segments(found); i++) {
+            call.send("speech", std::to_string(whisper_vad_segments_get_segment_t0(found, i) * seconds_per_tick) + " " +
+                                    std::to_string(whisper_vad_segments_get_segment_t1(found, i) * seconds_per_tick));
+        }
+        whisper_vad_free_segments(found);
+    }};
+}
+
+worker::Engine voice_detector(...) { throw std::runtime_error("this whisper is too old for a Silero model"); }
 
 whisper_state *state_for(int slot) {
     const std::lock_guard<std::mutex> held(states_lock);
@@ -79,6 +97,7 @@ void send_segments(whisper_context *, whisper_state *state, int added, void *cal
 bool may_encode(whisper_context *, whisper_state *, void *call) { return !worker::is_cancelled(call); }
 
 void transcribe(worker::Call &call, int usual_threads) {
+    if (call.values.text("find_speech")) throw worker::Refusal("finding speech takes a Silero model, such as ggml-silero-v6.2.0.bin");
     if (call.audio.empty()) throw worker::Refusal("the file holds no sound");
     whisper_full_params params = whisper_full_default_params(WHISPER_SAMPLING_GREEDY);
     // LocalAI counts the machine's cores, of which a container may have few.
@@ -106,7 +125,17 @@ void transcribe(worker::Call &call, int usual_threads) {
 }  // namespace
 
 worker::Engine worker::load(const Values &arguments) {
-    model = read_model(arguments.text("model"));
+    ModelFile file = {fopen(arguments.text("model"), "rb")};
+    if (!file.stream) throw std::runtime_error(std::string("cannot open the model: ") + strerror(errno));
+    whisper_model_loader loader = {
+        &file,
+        ModelFile::read,
+        [](void *self) { return feof(static_cast<ModelFile *>(self)->stream) != 0; },
+        [](void *self) { fclose(static_cast<ModelFile *>(self)->stream); },
+    };
+    if (is_voice_detector(file.stream)) return voice_detector(&loader, whisper_full_default_params(WHISPER_SAMPLING_GREEDY));
+    model = whisper_init_with_params_no_state(&loader, whisper_context_default_params());
+    require_loaded(model, loader);
     state_for(0);  // so that a device that cannot hold it fails the load
     const int threads = arguments.count("threads", 0);
     return {arguments.count("parallel", 1), [threads](Call &call) { transcribe(call, threads); }};

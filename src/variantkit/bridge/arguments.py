@@ -1,7 +1,7 @@
 """The engine's arguments, from what LoadModel says and from the recipe's `[localai]` table in localai.json."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from fnmatch import fnmatchcase
@@ -21,6 +21,8 @@ class Table:
     listen: list[str] = field(default_factory=lambda: ["--socket", "{socket}"])
     flags: dict[str, list[str]] = field(default_factory=dict)
     options: dict[str, list[str]] = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)
+    implies: dict[str, list[str]] = field(default_factory=dict)
     passes_flags: bool = False
     companion: Fields = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
@@ -78,9 +80,10 @@ def option_words(table: Table, name: str, value: str) -> list[str] | None:
     """None if the recipe has no use for the option."""
     if name.startswith("-"):
         return [word for word in (name, value) if word] if table.passes_flags else None
+    spelled = ",".join(table.spellings.get(item.strip(), item) for item in value.split(","))
     for key in (f"{name}:{_TRUTH.get(value.lower())}", name):
         if key in table.options:
-            return filled(table.options[key], "value", value)
+            return filled(table.options[key], "value", spelled)
     return None
 
 
@@ -125,6 +128,15 @@ def _check_adapters(table: Table, request: Request, options: Iterable[tuple[str,
         raise BadRequestError(f"lora_adapter and lora_adapters do not reach {table.engine}. {hint}")
 
 
+def _field_words(table: Table, request: Request, folders: tuple[Path, ...]) -> Iterator[str]:
+    if request.DraftModel and "DraftModel" not in table.flags:
+        raise BadRequestError(f"This {table.engine} backend takes no draft_model. Take it out of the model's config.")
+    for name, words in table.flags.items():
+        for value in stated(request, name):
+            given = find_file(value, folders, "the draft model") if name == "DraftModel" else value
+            yield from filled(words, "value", given)
+
+
 def model_of(table: Table, request: Request) -> Model:
     if not (request.ModelFile or request.Model):
         raise BadRequestError("No model is named. Set parameters.model in the model's config.")
@@ -135,14 +147,14 @@ def model_of(table: Table, request: Request) -> Model:
     _check_adapters(table, request, options)
 
     arguments, ignored = filled(table.args, "model", file), []
-    for field_name, words in table.flags.items():
-        for value in stated(request, field_name):
-            arguments += filled(words, "value", value)
+    arguments += _field_words(table, request, folders)
     for name, value in options:
         if (given := option_words(table, name, value)) is not None:
             arguments += given
         elif name not in table.companion.get("options", ()):
             ignored.append(name)
+    for flag, words in table.implies.items():
+        arguments += words if flag in arguments and words[0] not in arguments else []
     if table.companion:
         arguments += filled(table.companion["args"], "value", _companion_file(table, dict(options), file, folders))
     if any("\0" in argument for argument in arguments):

@@ -45,8 +45,8 @@ class Engine:
             model = self._model
             if model is None:
                 raise NotLoadedError(f"{self.table.engine}: model not loaded")
-            if model.name and request.ModelIdentity not in ("", model.name):
-                names = f"loaded {model.name!r}, requested {request.ModelIdentity!r}"
+            if model.name and (wanted := getattr(request, "ModelIdentity", "")) not in ("", model.name):
+                names = f"loaded {model.name!r}, requested {wanted!r}"
                 raise OtherModelError(f"{self.table.engine}: model identity mismatch: {names}")
             return Call(self.table, model, self._running(model, context), context)
 

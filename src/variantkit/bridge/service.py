@@ -26,12 +26,14 @@ _CALLS: dict[str, dict[str, Callable[[Call, Request], Any]]] = {
         "Embedding": text.embed,
         "TokenizeString": text.tokenize,
         "Rerank": text.rerank,
+        "ModelMetadata": text.describe,
     },
     "transcription": {
         "AudioTranscription": speech.transcribe,
         "AudioTranscriptionStream": speech.transcribe_stream,
+        "VAD": speech.find_speech,
     },
-    "speech": {"TTS": speech.speak},
+    "speech": {"TTS": speech.speak, "TTSStream": speech.speak_stream},
 }
 
 Answer = Callable[[Request, grpc.ServicerContext], Any]

@@ -1,9 +1,11 @@
 """Speech to text and text to speech, through a worker. The worker's worker.h describes the frames."""
 
 import codecs
+import json
 import re
 import tempfile
 import wave
+from array import array
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -11,7 +13,7 @@ from pathlib import Path
 from .arguments import find_file
 from .audio import SAMPLE_BYTES, samples_of
 from .call import Call
-from .messages import BadRequestError, BridgeError, Fields, HungUpError, Request
+from .messages import BadRequestError, BridgeError, Fields, HungUpError, Request, UnsupportedError
 
 _ERRORS = {"refused": BadRequestError, "failed": BridgeError}
 
@@ -82,6 +84,17 @@ def transcribe(call: Call, request: Request) -> Fields:
     return dict(last["final_result"])
 
 
+_LOUDEST = 32767
+
+
+def find_speech(call: Call, request: Request) -> Fields:
+    if not call.table.transcription.get("finds_speech"):
+        raise UnsupportedError(f"This {call.table.engine} backend cannot find speech. Export a newer release.")
+    samples = array("h", (round(max(-1, min(1, each)) * _LOUDEST) for each in request.audio))
+    spans = (content.split() for _, content in exchange(call, {"find_speech": True}, [samples.tobytes()]))
+    return {"segments": [{"start": float(start), "end": float(end)} for start, end in spans]}
+
+
 _AUDIO_FILE = re.compile(r".*\.(wav|flac|mp3|ogg|opus|m4a)", re.IGNORECASE | re.DOTALL)
 _PARAMETER = re.compile(r"[a-z_]{1,40}")
 
@@ -102,14 +115,13 @@ def _write(path: Path, frames: Iterator[tuple[str, bytes]]) -> None:
         raise BridgeError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def speak(call: Call, request: Request) -> Fields:
+def _spoken(call: Call, request: Request, *, is_streamed: bool) -> Iterator[tuple[str, bytes]]:
+    """The sample rate, and then the audio."""
     if not request.text.strip():
         raise BadRequestError("There is no text to speak.")
-    if not Path(request.dst).name or "\0" in request.dst:
-        raise BadRequestError("The request names no file to write the speech to.")
     language = language_code(request.language)
     values = {f"params.{name}": value for name, value in request.params.items() if _PARAMETER.fullmatch(name)}
-    values |= {"text": request.text, "instructions": request.instructions}
+    values |= {"text": request.text, "instructions": request.instructions, "stream": is_streamed}
     values["language"] = call.table.speech.get("languages", {}).get(language, language)
 
     voice = request.voice.strip()
@@ -119,5 +131,18 @@ def speak(call: Call, request: Request) -> Fields:
     elif recording := voice or call.model.voice:
         path = find_file(recording, call.model.folders, "the voice")
         audio = samples_of(call, path, call.table.speech["sample_rate"])
-    _write(Path(request.dst), exchange(call, values, audio))
+    return exchange(call, values, audio)
+
+
+def speak(call: Call, request: Request) -> Fields:
+    frames = _spoken(call, request, is_streamed=False)
+    if not Path(request.dst).name or "\0" in request.dst:
+        raise BadRequestError("The request names no file to write the speech to.")
+    _write(Path(request.dst), frames)
     return {"success": True}
+
+
+def speak_stream(call: Call, request: Request) -> Iterator[Fields]:
+    """LocalAI makes a WAV header from the first reply."""
+    for name, content in _spoken(call, request, is_streamed=True):
+        yield {"message": json.dumps({"sample_rate": int(content)}).encode()} if name == "rate" else {"audio": content}

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator
 
 from . import web
@@ -9,6 +10,8 @@ from .call import Call
 from .completions import as_json_request, as_tool_call, generation_request, joined, reply_to
 from .messages import BadRequestError, Fields, Request, UnsupportedError
 from .process import say
+
+_THOUGHTS = re.compile(r"reasoning_content|</?[\w:]*think(ing)?>|\[THINK\]|<\|channel\|>analysis")
 
 
 def _replies(call: Call, kind: str, body: Fields) -> Iterator[Fields]:
@@ -20,6 +23,19 @@ def _replies(call: Call, kind: str, body: Fields) -> Iterator[Fields]:
 def _template_knows_tools(call: Call) -> bool:
     properties = web.ask(call, "properties") if call.table.routes.get("properties") else {}
     return bool(properties.get("chat_template_caps", {}).get("supports_tool_calls", True))
+
+
+def describe(call: Call, _request: Request) -> Fields:
+    """LocalAI learns from the prompt whether the model's answer starts inside its thoughts."""
+    properties = web.ask(call, "properties")
+    chat = {"messages": [{"role": "user", "content": "test"}]}
+    thinking, plain = (
+        web.ask(call, "template", chat | {"chat_template_kwargs": {"enable_thinking": is_on}})["prompt"]
+        for is_on in (True, False)
+    )
+    always_thinks = _THOUGHTS.search(properties.get("chat_template", ""))
+    answer = {"supports_thinking": thinking != plain or bool(always_thinks), "rendered_template": thinking}
+    return answer | {"media_marker": properties.get("media_marker", "")}
 
 
 def predict_stream(call: Call, request: Request) -> Iterator[Fields]:

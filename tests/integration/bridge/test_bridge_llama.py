@@ -59,6 +59,22 @@ def test_an_answer_is_the_same_whole_and_streamed(backend, asked):
     assert len(localai.open_ports(backend)) == 1
 
 
+def test_a_draft_model_proposes_tokens_and_changes_no_answer(backend):
+    plain = text(backend, Prompt=FRANCE)
+    backend.load(engines.model("llama"), DraftModel=engines.model("llama").name, Options=["spec_n_max:4"])
+    assert text(backend, Prompt=FRANCE) == plain
+    wait_for(lambda: "draft acceptance" in backend.log)
+
+
+def test_the_model_is_described_by_its_chat_template(backend):
+    plain = backend.call("ModelMetadata")
+    assert (plain.supports_thinking, plain.media_marker) == (False, "<__media__>")
+    assert plain.rendered_template.endswith("test<|im_end|>\n<|im_start|>assistant\n")
+    template = "{% for each in messages %}{{ each.content }}{% endfor %}{% if enable_thinking %}<think>{% endif %}"
+    backend.load(engines.model("llama"), Options=[f"--chat-template:{template}"])
+    assert backend.call("ModelMetadata").supports_thinking
+
+
 def test_sampling_options_reach_the_model(backend):
     greedy = text(backend, Prompt=FRANCE)
     hot = {"Prompt": FRANCE, "Temperature": 2.0}

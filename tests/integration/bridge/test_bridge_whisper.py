@@ -170,3 +170,18 @@ def test_a_bad_model_and_an_install_that_cannot_run_fail_the_load_in_words(insta
         said = backend.try_to_load(engines.model("whisper")).message
     assert "whisper cannot run here" in said
     assert "variantkit: " in said
+
+
+def test_a_silero_model_finds_the_speech(backend, folder, jfk):
+    with wave.open(str(jfk)) as sound:
+        speech = [sample / 32768 for (sample,) in struct.iter_unpack("<h", sound.readframes(2 * 16000))]
+    silence = [0.0] * 3 * 16000
+    silero = engines.weightless_model().with_name("for-tests-silero-v6.2.0-ggml.bin")
+
+    with localai.started(folder) as detector:
+        (found,) = detector.load(silero, Options=["vad_only"]).call("VAD", audio=silence + speech + silence).segments
+        assert not detector.call("VAD", audio=silence).segments
+        assert "only finds speech" in failure(detector, "AudioTranscription", dst=str(jfk))[1]
+
+    assert (found.start, found.end) == pytest.approx((3.25, 5), abs=0.3)
+    assert "takes a Silero model" in failure(backend, "VAD", audio=speech)[1]

@@ -111,9 +111,12 @@ def test_a_moved_folder_of_the_stand_in_speaks(standin, tmp_path):
 
     with localai.started(folder, env=BARE) as backend:
         assert backend.load(tmp_path / "talker.gguf").call("TTS", text="Hi", dst=str(tmp_path / "hi.wav")).success
+        header, *pieces = backend.call("TTSStream", text="Hi")
 
     with wave.open(str(tmp_path / "hi.wav")) as spoken:
-        assert spoken.getnframes() > 0
+        assert json.loads(header.message) == {"sample_rate": spoken.getframerate()}
+        assert b"".join(piece.audio for piece in pieces) == spoken.readframes(spoken.getnframes())
+    assert len(pieces) == len("Hi")
 
 
 @pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "no such locale"}])

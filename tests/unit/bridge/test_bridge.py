@@ -57,6 +57,18 @@ def test_a_zero_is_passed_on_only_where_localai_means_it(tmp_path):
     assert arguments[len(LLAMA.args) :] == ("--gpu-layers", "0")
 
 
+def test_a_draft_model_is_used_or_refused(tmp_path):
+    def arguments(table, *options):
+        request = message("LoadModel", Model="m", DraftModel="m", ModelPath=str(tmp_path), Options=options)
+        return model_of(table, request).arguments[-4:]
+
+    (tmp_path / "m").touch()
+    assert arguments(LLAMA) == ("--model-draft", str(tmp_path / "m"), "--spec-type", "draft-simple")
+    assert arguments(LLAMA, "spec_type:eagle3") == ("--model-draft", str(tmp_path / "m"), "--spec-type", "draft-eagle3")
+    with pytest.raises(BadRequestError, match="takes no draft_model"):
+        arguments(Table("whisper", []))
+
+
 @pytest.mark.parametrize(
     ("option", "words"),
     [
@@ -66,6 +78,7 @@ def test_a_zero_is_passed_on_only_where_localai_means_it(tmp_path):
         ("context_shift:maybe", None),
         ("--lora:/a:b c", ["--lora", "/a:b c"]),
         ("--swa-full", ["--swa-full"]),
+        ("spec_type:draft, ngram_mod,draft-mtp", ["--spec-type", "draft-simple,ngram-mod,draft-mtp"]),
         ("", None),
     ],
 )

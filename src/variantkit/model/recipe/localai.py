@@ -16,7 +16,7 @@ WORKER_OPTION = "VARIANTKIT_WORKER"
 LoadField = Literal[
     "ContextSize", "Seed", "NBatch", "Embeddings", "NGPULayers", "MainGPU", "TensorSplit", "Threads", "RopeFreqBase",
     "RopeFreqScale", "MMProj", "RopeScaling", "FlashAttention", "NoKVOffload", "CacheTypeKey", "CacheTypeValue",
-    "Reranking", "Overrides",
+    "Reranking", "Overrides", "DraftModel", "YarnExtFactor", "YarnAttnFactor", "YarnBetaFast", "YarnBetaSlow",
 ]  # fmt: skip
 PredictField = Literal[
     "Seed", "Tokens", "TopK", "Repeat", "NKeep", "Temperature", "Penalty", "StopPrompts", "IgnoreEOS", "TypicalP",
@@ -56,6 +56,7 @@ class Routes(StrictModel):
 
     health: Route
     properties: Route | None = Field(default=None, description="Says whether the chat template knows tools.")
+    template: Route | None = Field(default=None, description="Turns messages into a prompt.")
     completion: Route | None = None
     chat: Route | None = None
     embedding: Route | None = None
@@ -65,6 +66,7 @@ class Routes(StrictModel):
 
 class Transcription(StrictModel):
     sample_rate: int = Field(ge=1, description="Of the audio that the worker takes.")
+    finds_speech: bool = Field(default=False, description="Whether the worker also answers VAD.")
 
 
 class Speech(StrictModel):
@@ -80,6 +82,10 @@ class LocalAI(StrictModel):
     listen: SocketWords = Field(default=("--socket", "{socket}"), description="The last arguments.")
     flags: dict[LoadField, ValueWords] = Field(default={}, description="Arguments for each field of LoadModel.")
     options: dict[OptionName, ValueWords] = Field(default={}, description="Arguments for each of a model's options.")
+    spellings: dict[Name, Name] = Field(default={}, description="The engine's word for one in an option's value.")
+    implies: dict[Word, Annotated[tuple[Word, ...], Field(min_length=1)]] = Field(
+        default={}, description="Arguments to add after a flag, unless the first of them is there."
+    )
     passes_flags: bool = Field(default=False, description="Whether an option such as `--flag:value` is passed on.")
     companion: Companion | None = None
     env: dict[Variable, Word] = Field(default={}, description="Set for the program. An empty value unsets.")

@@ -75,5 +75,8 @@ qt_status qt_synthesize(qt_context *, const qt_tts_params *params, qt_audio *out
     }
     *out = {(float *)malloc(sizeof(float) * FRAME * frames), FRAME * frames, RATE, 1};
     for (int i = 0; i < out->n_samples; i++) out->samples[i] = 0.5f * std::sin(i * 0.1f);
+    if (!params->on_chunk) return QT_STATUS_OK;
+    for (int i = 0; i < frames; i++) params->on_chunk(out->samples + i * FRAME, FRAME, params->on_chunk_user_data);
+    qt_audio_free(out);
     return QT_STATUS_OK;
 }
