@@ -13,7 +13,7 @@ from variantkit.errors import CancelledError, InputError, IntegrityError, Nothin
 from variantkit.export.options import Exported
 from variantkit.install.activate import Installed
 from variantkit.model.host import Host
-from variantkit.reporter import Reporter
+from variantkit.reporter import Progress, Reporter
 from variantkit.select import Selection
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "Installed",
     "IntegrityError",
     "NothingFitsError",
+    "Progress",
     "Removed",
     "Reporter",
     "Selection",

@@ -33,7 +33,7 @@ class Unit:
 def ninja_program() -> Path:
     import ninja  # noqa: PLC0415 - it is not installed where nothing is compiled
 
-    return Path(ninja.BIN_DIR, "ninja")
+    return Path(ninja.BIN_DIR or Path(ninja.__file__).parent, "ninja")  # the latter in a frozen application
 
 
 def _ask(root: Path, tool: str, arguments: Sequence[str] = ()) -> str:
