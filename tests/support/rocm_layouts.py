@@ -151,5 +151,10 @@ def amd_toolchain(project, digests):
     definition = {"format": 1, "name": "amd", "platforms": {"linux/x86_64": compilers}, "runtimes": {"rocm": table}}
     (project / "build/toolchains").mkdir(parents=True)
     (project / "recipes").mkdir(exist_ok=True)
+    text(project / "AMD.txt")
+    with (project / "variants.toml").open("a") as variants:
+        variants.write(
+            '[runtimes.rocm]\nlicenses = { "lib[!ar]*" = "AMD.txt", "libamd_*" = "AMD.txt", "librocm_*" = "AMD.txt" }\n'
+        )
     (project / "build/toolchains/amd.toml").write_text(tomlkit.dumps(definition))
     return project

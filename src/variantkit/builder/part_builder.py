@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from variantkit.config.settings import cache_directory
 from variantkit.errors import BuildError, InputError
 from variantkit.model.base import key_of
 from variantkit.model.install.cost import Cost
+from variantkit.model.policy.runtimes import Runtime
 from variantkit.model.policy.variants import Variants
 from variantkit.model.recipe.recipe import SAMPLES
 from variantkit.model.recipe.tables import PAGE
@@ -28,6 +29,7 @@ from variantkit.parts.packer import Packer, UnpackedPart
 from variantkit.plan import PlannedPart
 from variantkit.repo.artifacts import Artifact
 from variantkit.reporter import Reporter
+from variantkit.runtimes.support import Toolkit
 from variantkit.sources.sources import Sources
 from variantkit.system.files import locked, scratch_directory
 from variantkit.toolchains.compilers import Compilers
@@ -92,7 +94,16 @@ class PartBuilder:
             self.toolchain.provision(each.toolkit, self.reporter, each.part.targets)
         for each in unbuilt:
             self.check_tools(each)
+        for warning in dict.fromkeys(warning for each in unbuilt for warning in self._toolkit_warnings(each)):
+            self.reporter.warn(warning)
         return [self._build(each) for each in planned]
+
+    def _toolkit_warnings(self, planned: PlannedPart) -> Iterator[str]:
+        version = self.toolchain.compilers(planned.toolkit).toolkit.version
+        for slow in self.variants.slow_toolkits.values():
+            if slow.runtime == planned.part.runtime and version and slow.covers(version):
+                title, better = self.variants.runtimes[slow.runtime].title, slow.before or f"older than {slow.since}"
+                yield f"{title} {version} makes slower code than {better}: {slow.reason} ({slow.source})."
 
     def check_tools(self, planned: PlannedPart) -> None:
         compilers = self.toolchain.compilers(planned.toolkit)
@@ -126,6 +137,10 @@ class PartBuilder:
         cflags = self.variants.platforms[part.platform].cflags
         return BuildTree(root, self.sources.tree(self.reporter), compilers, part.platform, cflags, self.sources.worker)
 
+    def vendor_libraries(self, policy: Runtime, toolkit: Toolkit, *, needs_licenses: bool) -> dict[str, Path]:
+        audit, project = self.variants.audit, self.toolchain.project_directory
+        return vendor.library_files(policy, toolkit, audit, needs_licenses=needs_licenses, project=project)
+
     def _pack_vendor_files(self, part: Part, compilers: Compilers) -> Artifact:
         toolkit = compilers.toolkit
         with self.reporter.task(f"Reading {part.name}"):
@@ -133,9 +148,7 @@ class PartBuilder:
             if part.targets:
                 files = vendor.target_files(policy, toolkit, self.variants.audit, part.targets[0])
             else:
-                files = vendor.library_files(
-                    policy, toolkit, self.variants.audit, needs_licenses=not self.is_for_this_machine
-                )
+                files = self.vendor_libraries(policy, toolkit, needs_licenses=not self.is_for_this_machine)
             checks = self.checks_for(part, files, compilers, [])
         return self.packer.pack([UnpackedPart(checks, files, {"toolchain": compilers.versions})])[0]
 

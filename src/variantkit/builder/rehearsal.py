@@ -56,7 +56,7 @@ def check_vendor_files(builder: PartBuilder, module: PlannedPart) -> None:
     """Checks that the libraries, licences and data of the module's vendor parts are all there."""
     toolkit = builder.toolchain.compilers(module.toolkit).toolkit
     policy, audit = builder.variants.runtimes[module.part.runtime or ""], builder.variants.audit
-    vendor.library_files(policy, toolkit, audit, needs_licenses=True)
+    builder.vendor_libraries(policy, toolkit, needs_licenses=True)
     for target in (target for each in module.vendor_parts for target in each.part.targets):
         if not vendor.target_files(policy, toolkit, audit, target):
             raise BuildError(f"The vendor's libraries have no data for {target}.", "Check the toolchain's packages.")

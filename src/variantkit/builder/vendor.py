@@ -1,6 +1,7 @@
 """Chooses the files of runtime parts: vendor libraries, their data and their licences."""
 
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from variantkit.audit.tree import read_binaries
@@ -52,17 +53,29 @@ def vendor_libraries(runtime: Runtime, toolkit: Toolkit, policy: AuditPolicy) ->
     return linked_files(roots, toolkit.library_directories, policy)
 
 
-def library_files(runtime: Runtime, toolkit: Toolkit, policy: AuditPolicy, *, needs_licenses: bool) -> dict[str, Path]:
-    files = {}
-    for name, location in vendor_libraries(runtime, toolkit, policy).items():
-        files[f"lib/{name}"] = location
-        licenses = licenses_of(location, toolkit)
-        if needs_licenses and not licenses:
-            raise BuildError(
-                f"No licence was found for {location}, and it cannot be shipped without one.",
-                f"Put the vendor's licence at {toolkit.root}/LICENSE.",
-            )
-        files |= {f"licenses/{name}/{file.name}": file for file in licenses}
+def _named_licenses(name: str, runtime: Runtime, project: Path | None) -> list[Path]:
+    files = [(project or Path()) / file for pattern, file in runtime.licenses.items() if fnmatchcase(name, pattern)]
+    if missing := next((file for file in files if not file.is_file()), None):
+        raise BuildError(f"There is no licence file {missing}.", "Correct `licenses` in variants.toml.")
+    return files
+
+
+def library_files(
+    runtime: Runtime, toolkit: Toolkit, policy: AuditPolicy, *, needs_licenses: bool, project: Path | None = None
+) -> dict[str, Path]:
+    libraries = vendor_libraries(runtime, toolkit, policy)
+    licenses = {
+        name: _named_licenses(name, runtime, project) or licenses_of(location, toolkit)
+        for name, location in libraries.items()
+    }
+    if needs_licenses and (lacking := sorted(name for name, files in licenses.items() if not files)):
+        raise BuildError(
+            f"No licence was found for {', '.join(lacking)}, and a library cannot be shipped without one.",
+            f"Get each from its vendor. Then, in the table of {runtime.title} in a project's variants.toml, write: "
+            f'licenses = {{ "{lacking[0]}" = "FILE" }}',
+        )
+    files = {f"lib/{name}": location for name, location in libraries.items()}
+    files |= {f"licenses/{name}/{file.name}": file for name, found in licenses.items() for file in found}
     return files | toolkit.shared_data()
 
 

@@ -23,6 +23,7 @@ from variantkit.oci.reference import RegistryName
 from variantkit.oci.repository import Repository, incomplete_tag_list, until_caught_up
 from variantkit.oci.spec import (
     INDEX_TYPES,
+    MANIFEST,
     MANIFEST_TYPES,
     MAX_ENTRIES,
     MAX_TAGS,
@@ -37,6 +38,8 @@ from variantkit.reporter import SILENT, Progress, Reporter
 
 # Some registries list every tag on one page, and a tag has up to 128 characters.
 _MAX_TAG_PAGE_BYTES = 128 << 20
+# Quay answers 404 unless Accept names the exact type.
+_ACCEPTED = {"Accept": ", ".join((*INDEX_TYPES, *MANIFEST_TYPES))}
 _AnswerT = TypeVar("_AnswerT")
 
 
@@ -81,6 +84,8 @@ class Registry(Repository):
         # A replica may not yet have a tag that was just written, so what this command wrote is remembered.
         self._written: dict[str, bytes] = {}
         self._listed: set[str] = set()
+        self._read: dict[str, bytes] = {}
+        """Each manifest that was read whole or written, by the name that it had and by its digest."""
         self.reference = str(name)
         self._host, self._reporter = name.host, reporter
         self._client = Transport(name, ca_file, login, reporter)
@@ -103,10 +108,23 @@ class Registry(Repository):
                     raise TransientError(f"{self.reference} sent an answer that is cut or garbled.")
         return response
 
+    def _unchanged_manifest(self, name: str, url: str) -> bytes | None:
+        """Docker Hub counts each GET of a manifest against its limit on pulls, and no HEAD."""
+        if name not in self._read:
+            return None
+        try:
+            return self._read.get(_stated_digest(self._client.request_once(url, "HEAD", headers=_ACCEPTED)) or "")
+        except RegistryError:
+            return None  # the GET retries, or explains
+
+    def _remember(self, name: str, content: bytes) -> None:
+        self._read |= {name: content, digest_of(content): content}
+
     def _read_manifest(self, name: str) -> bytes:
-        # Quay answers 404 unless Accept names the exact type.
-        headers = {"Accept": ", ".join((*INDEX_TYPES, *MANIFEST_TYPES))}
-        ask = partial(self._document, self._url(self._container.manifest_url(name)), "schemaVersion", headers=headers)
+        url = self._url(self._container.manifest_url(name))
+        if content := self._unchanged_manifest(name, url):
+            return content
+        ask = partial(self._document, url, "schemaVersion", headers=_ACCEPTED)
         try:
             response = _retrying_not_found(ask) if name in self._listed or name.startswith("sha256:") else ask()
         except NotFoundError:
@@ -115,12 +133,20 @@ class Registry(Repository):
             raise
         if _stated_digest(response) not in (None, digest_of(response.content)):
             raise IntegrityError(f"The manifest {name} from {self.reference} does not match its digest.", "Try again.")
+        self._remember(name, response.content)
         return response.content
 
-    def write_manifest(self, content: bytes, media_type: str, tag: str) -> None:
-        url = self._url(self._container.manifest_url(tag))
+    def _put_manifest(self, content: bytes, media_type: str, name: str) -> None:
+        url = self._url(self._container.manifest_url(name))
         self._client.do_request(url, "PUT", headers={"Content-Type": media_type}, body=lambda: content)
+        self._remember(name, content)
+
+    def write_manifest(self, content: bytes, media_type: str, tag: str) -> None:
+        self._put_manifest(content, media_type, tag)
         self._written[tag] = content
+
+    def write_listed_manifest(self, content: bytes) -> None:
+        self._put_manifest(content, MANIFEST, digest_of(content))
 
     def _delete_manifest(self, digest: str) -> None:
         with suppress(NotFoundError):

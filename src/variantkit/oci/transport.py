@@ -31,6 +31,12 @@ _LOG_IN = (
 )
 
 
+_HOW_TO_DELETE = (
+    "For docker-registry, set storage.delete.enabled. GHCR and Docker Hub delete only through their own sites and "
+    "APIs: `prune --dry-run` lists what to delete there."
+)
+
+
 def _origin(url: str) -> tuple[str, str]:
     return urlsplit(url)[:2]
 
@@ -197,5 +203,5 @@ class Transport(oras.provider.Registry):  # type: ignore[misc]
         if status in _REFUSED:
             raise RegistryError(message, _LOG_IN)
         if response.request.method == "DELETE":
-            raise RegistryError(message, "Let the registry delete: for docker-registry, set storage.delete.enabled.")
+            raise RegistryError(f"{message} It does not let a client delete.", _HOW_TO_DELETE)
         raise RegistryError(message, "Check that the registry accepts OCI artifacts.")

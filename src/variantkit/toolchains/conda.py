@@ -81,7 +81,9 @@ def _channel() -> str:
 def _solve(specs: Sequence[str], store: Path, platform: str) -> list[rattler.RepoDataRecord]:
     gateway = rattler.Gateway(cache_dir=store / "repodata")
     if platform == own_platform():
-        machine = [each.into_generic() for each in rattler.VirtualPackage.detect()]
+        # A toolkit only compiles here, so this machine's NVIDIA driver must not rule out a newer one.
+        detected = (each.into_generic() for each in rattler.VirtualPackage.detect())
+        machine = [each for each in detected if not each.name.normalized.startswith("__cuda")]
     else:
         machine = [
             rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))

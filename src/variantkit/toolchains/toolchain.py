@@ -38,6 +38,7 @@ class Toolchain:
     def __init__(self, project: Project, name: str, platform: str) -> None:
         self.name = name
         self.platform = platform
+        self.project_directory = project.directory
         self._variants = project.variants
         self._definition = project.toolchain(name)
         self._cross_machine = cross_machine(project, platform)

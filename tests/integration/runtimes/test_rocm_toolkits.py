@@ -76,8 +76,15 @@ def test_amds_current_layout_gives_what_runpath_finds_and_one_gpus_packs(find, t
     toolkit = find(rocm_layouts.current(tmp_path / "rocm"))
 
     assert (toolkit.version, toolkit.targets) == ("10.0", set(rocm_layouts.TARGETS))
-    files = vendor.library_files(POLICY, toolkit, VARIANTS.audit, needs_licenses=True)
-    assert {"lib/libLLVM.so.23.0", "lib/librocm_sysdeps_z.so.1", "licenses/libLLVM.so.23.0/NOTICES.txt"} <= set(files)
+    with pytest.raises(BuildError, match=r"No licence was found for libLLVM\S+, libamd_comgr"):
+        vendor.library_files(POLICY, toolkit, VARIANTS.audit, needs_licenses=True)
+    (tmp_path / "AMD.txt").touch()
+    named = POLICY.model_copy(
+        update={"licenses": dict.fromkeys(("libLLVM*", "*comgr*", "*sysdeps*", "*hipblas*"), "AMD.txt")}
+    )
+    files = vendor.library_files(named, toolkit, VARIANTS.audit, needs_licenses=True, project=tmp_path)
+    assert {"lib/libLLVM.so.23.0", "lib/librocm_sysdeps_z.so.1", "licenses/libLLVM.so.23.0/AMD.txt"} <= set(files)
+    assert not any("NOTICES" in name for name in files)
     assert data(toolkit, "gfx1151") == {
         ".kpack/blas_lib_gfx1151.kpack",
         "lib/rocblas/library/TensileLibrary_lazy_gfx1151.dat",

@@ -39,7 +39,7 @@ def select(fix, arch="x86_64", **runtimes):
     profile = {"os": "linux", "arch": arch, "cpu": {"flags": []}, "vulkan": {"devices": [{"api": "1.2"}]}}
     given = options(fix)
     gpu = given.get("gpu") or next(iter(given.get("gpus") or ()), None)
-    api.select(given["engine"], gpu=gpu, host=Host.model_validate(profile | runtimes))
+    api.select(given.get("engine") or given["engines"][0], gpu=gpu, host=Host.model_validate(profile | runtimes))
     return gpu
 
 
@@ -49,7 +49,7 @@ def test_an_amd_gpu_gets_rocm_only_where_it_has_a_part(start):
     for gfx in AMD:
         (fix,) = fixes(f"{start}\nDevice 0: Radeon, {gfx} (0x0), VMM: no\nROCm error: invalid device function\n")
         offered[gfx] = select(fix, rocm={"devices": [{"gfx": gfx}]})
-    assert [gfx for gfx in AMD if offered[gfx] != "vulkan"] == ["gfx1030", "gfx1031", "gfx1201"]
+    assert [gfx for gfx in AMD if offered[gfx] != "vulkan"] == ["gfx1030", "gfx1031", "gfx1152", "gfx1201"]
 
 
 def test_an_nvidia_gpu_gets_cuda_only_where_its_driver_runs_a_part():

@@ -21,6 +21,7 @@ def test_only_these_files_name_a_runtime():
     outside = [path.relative_to(SOURCE) for path in SOURCE.rglob("*.py") if "runtimes" not in path.parts]
     assert {path.as_posix() for path in outside if named.search((SOURCE / path).read_text("utf-8"))} == {
         "audit/report.py",
+        "toolchains/conda.py",  # conda's name for the NVIDIA driver
         # These give examples in their help.
         "api/new_installs.py",
         "api/results.py",

@@ -98,7 +98,7 @@ def test_cuda_from_a_release(cards, driver, part):
     [
         ("7.5", ["cuda12-sm75 cuda12-runtime"]),
         ("8.6", ["cuda12-sm80 cuda12-runtime"]),
-        ("8.7", ["cuda12-sm87 cuda12-tegra-runtime"]),
+        ("8.7", ["cuda13-sm87 cuda13-runtime"]),
         ("8.9", ["cuda12-sm89 cuda12-runtime"]),
         ("9.0", ["cuda12-sm90 cuda12-runtime", "cuda13-ptx cuda13-runtime"]),
         ("11.0", ["cuda13-sm110 cuda13-runtime"]),
@@ -109,6 +109,18 @@ def test_each_arm_card_gets_its_own_toolkits_in_order(card, tried):
     names = {part.key: part.name for part in published("linux/aarch64")}
     options = select(host(["asimd"], arch="aarch64", cuda=cuda(card, driver="13.0"))).gpus
     assert [f"{each.part.name} {names[each.part.uses[0]]}" for each in options] == tried
+
+
+def test_an_orin_before_jetpack_7_gets_the_tegra_build():
+    orin = host(["asimd"], arch="aarch64", cuda=cuda("8.7", driver="12.6"))
+    assert [each.part.name for each in select(orin).gpus] == ["cuda12-sm87"]
+
+
+def test_the_part_for_all_cards_is_smaller_and_still_serves_each():
+    (every,) = (part.requires.cuda for part in published("linux/x86_64") if part.name == "cuda12-all")
+    assert {"sm_86", "sm_89", "sm_100"}.isdisjoint(every)
+    for card in ("5.0", "6.0", "7.0", "7.5", "8.6", "8.9", "9.0", "10.0", "12.0"):
+        assert select(host(cuda=cuda("6.1", card, driver="12.9"))).to_json()["gpu_parts"][0].startswith("cuda12")
 
 
 def test_a_part_is_built_by_the_toolkit_that_lists_its_targets():

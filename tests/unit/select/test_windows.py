@@ -106,7 +106,7 @@ def test_a_driver_that_could_not_be_probed_is_named_as_the_obstacle():
 @pytest.mark.parametrize(
     ("gpus", "unavailable", "is_offered"),
     [
-        ({"rocm": rocm("gfx1010")}, {}, True),
+        ({"rocm": rocm("gfx906")}, {}, True),
         ({"cuda": cuda("8.6")}, {"cuda": Refusal(Cause.TOOLCHAIN, "there is no nvcc")}, True),
         ({"cuda": cuda("8.6", driver="11.4")}, {}, False),
         ({"rocm": {"devices": [{"gfx": "gfx1100", "accessible": False}]}}, {}, False),

@@ -79,6 +79,8 @@ def _gpu(wanted: str, engine: str, hardware: Hardware) -> tuple[str | None, str]
         return "none", ""
     if wanted == "auto" or runtime is None:
         return None, ""
+    if any(getattr(each.device, "gfx", None) in facts().better_off_with_fallback for each in hardware.suspects):
+        wanted = "other"
     if wanted == "same" and _serves(runtime, engine, hardware, hardware.suspects):
         return runtime, ""
     if wanted == "same" and hardware.listed and _serves(runtime, engine, hardware, hardware.listed):

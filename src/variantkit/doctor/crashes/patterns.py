@@ -134,6 +134,7 @@ class Facts(StrictModel):
     format: Format
     quoted: str = Field(description="Matches the start of a line whose rest is a user's or a model's words.")
     fallback_runtime: str = Field(description="The runtime that drives any maker's GPU.")
+    better_off_with_fallback: tuple[str, ...]
     usual_engine: str
     facts: dict[str, Patterns]
     cards: dict[str, dict[str, str]] = Field(description="What old logs omit of a device, by a pattern for its name.")

@@ -65,7 +65,10 @@ class Runtime(StrictModel):
     target_option: Variable | None = None
     targets: dict[PlatformName, tuple[Name, ...]]
     toolkits: dict[Name, FurtherToolkit] = Field(default={}, description="More that a release is built with.")
-    exclusive_targets: tuple[Name, ...] = Field(default=(), description="Those that share no cubin with another.")
+    exclusive_targets: tuple[Name, ...] = Field(
+        default=(), description="Those that share no cubin with another, and need a toolkit as new as their driver."
+    )
+    left_out_of_all: tuple[Name, ...] = Field(default=(), description="The part `all` lacks these, if it serves them.")
     toolkit_needed: dict[Name, Version] = Field(default={}, description="The oldest whose libraries run on a target.")
     oldest_targets: dict[Version, Name] = Field(default={}, description="That each major version can compile for.")
     target_spellings: dict[Pattern, str] = Field(default={}, description="How people write a target, and its name.")
@@ -79,6 +82,9 @@ class Runtime(StrictModel):
     )
     libraries: tuple[Name, ...] = Field(default=(), description="Vendor libraries that the module links.")
     dlopened: tuple[Name, ...] = Field(default=(), description="Vendor libraries that those open by name.")
+    licenses: dict[str, str] = Field(
+        default={}, description="For vendor libraries that come with none: a pattern for their names, and a file."
+    )
     env: dict[Variable, str] = Field(default={})
     path_env: dict[Variable, RelativePath] = Field(
         default={}, description="Variables set to a path inside the install."
@@ -161,6 +167,10 @@ class KnownFault(StrictModel):
 
 class BadToolkit(KnownFault):
     """Versions of a GPU compiler that make wrong code. Nothing is built with them."""
+
+
+class SlowToolkit(KnownFault):
+    """Versions of a GPU toolkit that make slow code. A build with one warns."""
 
 
 class BadDriver(KnownFault):

@@ -18,7 +18,7 @@ from variantkit.model.base import (
     Version,
     suggest,
 )
-from variantkit.model.policy.runtimes import BadDriver, BadToolkit, IntegratedGpus, Override, Runtime
+from variantkit.model.policy.runtimes import BadDriver, BadToolkit, IntegratedGpus, Override, Runtime, SlowToolkit
 from variantkit.model.policy.tls import TlsLibrary
 from variantkit.model.spelling import KNOWN_FLAGS, platform_name
 
@@ -179,6 +179,7 @@ class Variants(StrictModel):
     overrides: dict[Name, Override]
     bad_drivers: dict[Name, BadDriver]
     bad_toolkits: dict[Name, BadToolkit] = Field(default={})
+    slow_toolkits: dict[Name, SlowToolkit] = Field(default={})
     integrated_gpus: IntegratedGpus
     audit: AuditPolicy
     pack: PackPolicy = Field(default_factory=PackPolicy)
@@ -199,8 +200,8 @@ class Variants(StrictModel):
         toolkits = [*self.runtimes, *(name for runtime in self.runtimes.values() for name in runtime.toolkits)]
         if len(set(toolkits)) < len(toolkits):
             yield "two toolkits, or a toolkit and a runtime, have the same name"
-        for table, quirks in (("bad_drivers", self.bad_drivers), ("bad_toolkits", self.bad_toolkits)):
-            for name, quirk in quirks.items():
+        for table in ("bad_drivers", "bad_toolkits", "slow_toolkits"):
+            for name, quirk in getattr(self, table).items():
                 if quirk.runtime not in self.runtimes:
                     yield f"{table}.{name} names the unknown runtime '{quirk.runtime}'"
 

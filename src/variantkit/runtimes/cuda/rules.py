@@ -53,7 +53,9 @@ class CudaRules(RuntimeRules):
 
     def planned(self, targets: Sequence[str], toolkit: ToolkitOffer) -> Requirements:
         if ALL in targets:
-            targets = [target for target in toolkit.targets if target != ALL]
+            every = [target for target in toolkit.targets if target != ALL]
+            kept = [self._code_of(target) for target in every if target not in self.policy.left_out_of_all]
+            targets = [each for each in every if self._code_of(each) in kept or not self.has_target(kept, each)]
         return Requirements(cuda=tuple(_sorted(map(self._code_of, targets))), cuda_toolkit=toolkit.version)
 
     def at_best(self, devices: Sequence[Device], toolkit: str | None) -> Requirements:
@@ -99,6 +101,10 @@ class CudaRules(RuntimeRules):
     def has_target(self, code: Collection[str], target: str) -> bool:
         return target in (PTX, ALL) or self._best_code(code, architecture(target)) is not None
 
+    def _too_new_driver(self, code: str, toolkit: str | None) -> str | None:
+        is_exclusive = f"sm{architecture(code)}" in self.policy.exclusive_targets and not _is_ptx(code)
+        return f"{major_version(toolkit) + 1}.0" if toolkit and is_exclusive else None
+
     def fit(self, device: Device, needs: Requirements, driver: str | None) -> Fit | Refusal:
         capability = device.capability if isinstance(device, CudaDevice) else "0.0"
         card = architecture(capability)
@@ -113,6 +119,11 @@ class CudaRules(RuntimeRules):
             return Refusal(
                 Cause.NO_CODE, f"{device.name} needs CUDA {oldest}, and the code is from {needs.cuda_toolkit}"
             )
+        if (newer := self._too_new_driver(code, needs.cuda_toolkit)) and driver and not is_older(driver, newer):
+            fault = (
+                f"has CUDA {driver}, and on a Jetson the libraries of CUDA {needs.cuda_toolkit} do not mix with that"
+            )
+            return Refusal(Cause.NO_CODE, f"{device.name} {fault}")
         needed = _driver_needed(code, needs.cuda_toolkit)
         if is_older(driver, needed):
             fault = f"has a driver for CUDA {driver}, and {code} code needs one for {needed}; update the NVIDIA driver"
@@ -124,7 +135,7 @@ class CudaRules(RuntimeRules):
         special = (*self.policy.exclusive_targets, *self.policy.toolkit_needed, *(code for code, _ in codes))
         # Code starts to serve at its own capability, and may stop at the next minor or major one.
         cards = {edge for card in map(architecture, special) for edge in (card, card + 1, (card // 10 + 1) * 10)}
-        drivers = [_driver_needed(code, toolkit) for code, toolkit in codes]
+        drivers = [bound(code, toolkit) for code, toolkit in codes for bound in (_driver_needed, self._too_new_driver)]
         return [
             Question.of_version("capability", (f"{card // 10}.{card % 10}" for card in cards), least="1.0"),
             Question.of_version(RUNTIME_DRIVER, [*drivers, *self.bad_driver_bounds()]),

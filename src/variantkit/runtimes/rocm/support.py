@@ -58,8 +58,10 @@ class RocmToolkit(Toolkit):
         if not library.is_relative_to(root.parent if root.name == _WHEEL_ROOT else root):
             return []
         stem = library.name.removeprefix("lib").partition(".")[0]
-        own = [file for name in {stem, _COMPONENTS.get(stem, stem)} for file in root.glob(f"share/doc/{name}/LICENSE*")]
-        return own or list(root.glob("share/doc/NOTICES.txt"))
+        # share/doc/NOTICES.txt looks like the whole toolkit's, and is GDB's.
+        return [
+            file for name in {stem, _COMPONENTS.get(stem, stem)} for file in root.glob(f"share/doc/{name}/LICENSE*")
+        ]
 
 
 def _same_c_libraries(cxx: Path) -> list[str]:

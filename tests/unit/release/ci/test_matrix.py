@@ -164,7 +164,7 @@ def test_an_exclusion_leaves_out_only_what_matches_all_its_keys(tmp_path):
         ("llama", "ubuntu-24.04"),
         ("whisper", "ubuntu-24.04"),
         ("whisper", "ubuntu-24.04-arm"),
-        ("whisper", "macos-15"),
+        ("whisper", "macos-26"),
         ("whisper", "ubuntu-24.04"),
     ]
     with pytest.raises(InputError, match="leaves nothing of qwentts"):
@@ -184,7 +184,7 @@ def test_a_toolkit_names_its_own_runners_and_keeps_its_keys(tmp_path, labels, ru
 
 def test_a_part_that_outlasts_a_hosted_job_is_refused_and_each_way_out_works(tmp_path):
     slow = "[runtimes.cuda]\nminutes = 40"
-    with pytest.raises(InputError, match=r"whisper: cuda12-all \(linux/x86_64\) takes about 480 minutes"):
+    with pytest.raises(InputError, match=r"whisper: cuda12-all \(linux/x86_64\) takes about 360 minutes"):
         plan(project_with(tmp_path, rest=slow), "whisper")
 
     assert plan(project_with(tmp_path, 'exclude = [{ part = "cuda12-all" }]', slow), "whisper").jobs
