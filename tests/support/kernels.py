@@ -10,6 +10,7 @@ from variantkit.config.project import Project
 # whisper's ggml rounds F16 products, attention and GELU to halves, and misses this by a factor of a hundred.
 SINGLE_PRECISION = 1e-5
 MASKS = NO_MASK, CAUSAL, WINDOW, SCATTERED = range(4)
+SUPER_FORMATS = ("q4_K", "q5_K", "q6_K", "iq4_xs")
 SPECIAL_VALUES = ("nan", "inf", "-inf", "0x1.fffffep127", "-0x1.fffffep127", "65504", "0x1p-149", "-0")
 
 
@@ -55,6 +56,7 @@ def products(module):
     formats = [("f16", 0)]
     if module.has_avx2:
         formats += [("q8_0", 0), ("q5_0", 0), ("q4_0", 0), ("q4_0", 1), ("q4_K", 1)]
+        formats += [(kind, 0) for kind in SUPER_FORMATS]
     return [("product", 1, kind, "f32", repacked, 256, 32, count) for kind, repacked in formats for count in (3, 19)]
 
 
@@ -76,6 +78,7 @@ def over_all_floats(module):
     of_attention = [*scaled("queries", -149, 120, 9), *planted("queries", "keys", "values", "mask")]
     of_attention += [change for name in ("keys", "values", "mask") for change in scaled(name, -26, 18, 4)]
     attentions = [("attention", 1, 16, 16, count, 200, 1, 2, 1, mask, 0) for count in (5, 33) for mask in MASKS]
+    attentions += [("with sinks 1", *shape) for shape in attentions if shape[-2] == WINDOW]
     return [
         *((change, *shape) for change in of_products for shape in products(module)),
         *((change, "product", 1, "f16", "f16", 0, 256, 32, 19) for change in of_half_batches),

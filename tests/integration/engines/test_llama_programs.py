@@ -11,6 +11,7 @@ import pytest
 import requests
 from support import engines
 from support.https_hub import FILE, REPOSITORY, https_hub, self_signed
+from support.hub import loopback_hub
 from support.registry import free_port, wait_for
 from support.servers import FOREIGN, serving, status_of
 from support.tools import BUILD_CACHE, KEPT, in_mount, need, run, vk, vk_json
@@ -205,3 +206,33 @@ def test_the_program_llama_is_linked_and_run_still_means_the_server(llama, tmp_p
     vk("link", "llama", "--dir", tmp_path / "bin", env=env)
     assert "Paris" in run(tmp_path / "bin/llama", "completion", "-m", engines.model("llama"), *QUESTION).stdout
     assert "--port" in vk("run", "llama", "--", "--help", env=env).stdout
+
+
+@pytest.mark.parametrize(("name", "quantisation"), [("llama", "Q8_0"), ("llama-experts", "Q4_K_M")])
+def test_the_default_servers_graphs_reach_the_kernels(llama, tmp_path, name, quantisation):
+    run(llama / "bin/llama-quantize", engines.model(name), tmp_path / "model.gguf", quantisation)
+    shown = {"VARIANTKIT_SHOW_KERNELS": 1}
+    with (
+        (tmp_path / "log").open("w") as log,
+        serving(llama / "run.sh", "-m", tmp_path / "model.gguf", env=shown, stderr=log) as address,
+    ):
+        for first in (100, 300):
+            asked = {"prompt": list(range(first, first + 150)), "n_predict": 3, "ignore_eos": True}
+            assert requests.post(f"{address}/completion", json=asked, timeout=600).ok
+
+    told = set(re.findall(r"variantkit: (\w+ \w+: .+)", (tmp_path / "log").read_text()))
+    # A router's few weights are F32.
+    assert {line for line in told if "ggml's" in line} <= {"MUL_MAT f32: ggml's code"}
+    product = "MUL_MAT q8_0" if name == "llama" else "MUL_MAT_ID q4_K"
+    assert {
+        f"{op}: own kernel, by {way}" for op in (product, "FLASH_ATTN_EXT f16") for way in ("rows", "panels")
+    } <= told
+
+
+def test_run_passes_a_repositorys_model_and_projector(llama, tmp_path):
+    with loopback_hub(tmp_path / "hf") as running:
+        running.files |= {f"me/seeing/{name}": b"GGUF" for name in ("m-Q4_K_M.gguf", "mmproj-F16.gguf")}
+        env = running.env | {"VARIANTKIT_HOME": llama.parents[1], "VARIANTKIT_RUNNER": "echo"}
+        first, again = (vk("run", "llama", "--model", "hf:me/seeing", env=env).stdout for _ in range(2))
+    assert re.search(r" -m \S+/m-Q4_K_M.gguf --mmproj \S+/mmproj-F16.gguf$", first)
+    assert again == first

@@ -4,7 +4,7 @@ import random
 
 import pytest
 from support import kernels
-from support.kernels import CAUSAL, MASKS, SINGLE_PRECISION, Module
+from support.kernels import CAUSAL, MASKS, SINGLE_PRECISION, SUPER_FORMATS, Module
 from support.tools import BUILD_CACHE, vk
 
 from variantkit.config.project import Project
@@ -36,6 +36,7 @@ def drawn(count, *choices):
     return [tuple(map(pick, choices)) for _ in range(count)]
 
 
+Q4_0, Q8_0 = 2, 8
 THREADS = (1, 2, 3, 7)
 ROWS = (1, 7, 63, 64, 65, 131)
 COLUMNS = (1, 2, 3, 4, 5, 6, 7, 13, 18, 19, 50, 289)
@@ -55,6 +56,12 @@ def test_products_with_quantised_weights(module):
     cases = drawn(80, ["product"], THREADS, ("q8_0", "q5_0", "q4_0"), ["f32"], [0], (32, 576, 1088), ROWS, COLUMNS)
     if module.has_avx2:  # below that, ggml repacks nothing
         cases += drawn(50, ["product"], THREADS, ("q4_0", "q4_K"), ["f32"], [1], (256, 1280), (8, 64, 136), COLUMNS)
+        cases += drawn(60, ["product"], THREADS, SUPER_FORMATS, ["f32"], [0], (256, 1280), ROWS, COLUMNS)
+        experts, forms = (
+            [f"with experts {count}" for count in (2, -3, 16, -16)],
+            ("q8_0 f32 0", "q4_K f32 1", "q6_K f32 0"),
+        )
+        cases += drawn(30, experts, ["product"], THREADS, forms, [256], (8, 72), (1, 4, 50, 500))
     assert module.inexact(cases) == {}
 
 
@@ -62,6 +69,12 @@ def test_attention(module):
     widths, queries, keys = (16, 64, 80), (1, 2, 5, 31, 32, 70), (1, 15, 48, 129, 301)
     cases = drawn(120, ["attention"], THREADS, widths, widths, queries, keys, (1, 2), (1, 3), (1, 2), MASKS, [0])
     cases += drawn(8, ["attention"], THREADS, [64], [64], (1, 5), [4500], [2], (1, 4), [1], MASKS, [0])
+    extras = ("with cells 1", "with sinks 1", "with cells 1 with sinks 1")
+    cases += drawn(
+        50, extras, ["attention"], THREADS, widths, widths, queries, keys, (1, 2), (1, 3), (1, 3), MASKS[1:], [0]
+    )
+    quantised = [f"with cache {number} {extra}" for number in (Q4_0, Q8_0) for extra in ("", *extras)]
+    cases += drawn(12, quantised, ["attention"], THREADS, [64], [96], [40], keys, [2], [2], (1, 2), MASKS[1:], [0])
     assert module.inexact(cases) == {}
 
 

@@ -7,6 +7,10 @@
 //   scale INPUT FACTOR    multiplies it
 //   plant INPUT VALUE     puts VALUE in one place, just past the middle
 //   litter INPUT VALUE    puts VALUE in each cell of the keys or values that every query masks
+// These change the operator:
+//   with experts COUNT    a product takes 2 of so many matrices for each column; a negative COUNT gives each its own
+//   input with cache TYPE       keys and values have the type with that number with sinks 1          each head has one
+//   with cells 1          sequences share one cache, in which their rows lie scattered
 // The first line printed is the module's file. Then each case has three errors: the kernels', the kernels' over only
 // those results that ggml's reference code gets finite when it should, and that code's over the same results.
 // The line ends with a checksum of every bit of the kernels' results.
@@ -40,20 +44,30 @@ static const float *change_to(const char *input, const char *how) {
 
 static double scale_of(const char *input) { return change_to(input, "scale") ? *change_to(input, "scale") : 1; }
 
+static int option(const char *name, int usual) { return change_to(name, "with") ? *change_to(name, "with") : usual; }
+
+static bool are_inputs_changed(void) {
+    for (int i = 0; i < change_count; i++)
+        if (strcmp(changes[i].how, "with")) return true;
+    return false;
+}
+
 struct problem {
     struct ggml_tensor *result;
     double *answers;
     double *slack;      // how far from each answer single precision alone may put a result
     double usual_size;  // of an answer, in case these few happen to be small
+    bool ggml_cannot;
     bool is_quantised;  // an infinity then has no way to be told from NaN
 };
 
 static struct problem problem_for(struct ggml_tensor *result, double usual_size) {
     const size_t count = ggml_nelements(result);
-    return (struct problem){result, calloc(count, sizeof(double)), calloc(count, sizeof(double)), usual_size, false};
+    return (struct problem){result, calloc(count, sizeof(double)), calloc(count, sizeof(double)), usual_size, false,
+                            false};
 }
 
-static struct ggml_context *new_context(void) { return ggml_init((struct ggml_init_params){1 << 14, NULL, true}); }
+static struct ggml_context *new_context(void) { return ggml_init((struct ggml_init_params){1 << 15, NULL, true}); }
 
 static void *proc(const char *name) {
     return ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(device), name);
@@ -104,7 +118,7 @@ static float *upload(const char *input, struct ggml_tensor *tensor, float *value
 
 static float *computed(struct ggml_tensor *result, bool by_reference_code) {
     ((void (*)(ggml_backend_t, bool))proc("ggml_backend_cpu_set_use_ref"))(backend, by_reference_code);
-    struct ggml_cgraph *graph = ggml_new_graph_custom(new_context(), 16, false);
+    struct ggml_cgraph *graph = ggml_new_graph_custom(new_context(), 32, false);
     ggml_build_forward_expand(graph, result);
     memset(result->data, 0x7F, ggml_nbytes(result));  // huge, so that no result can be left unwritten
     if (ggml_backend_graph_compute(backend, graph) != GGML_STATUS_SUCCESS) exit(1);
@@ -128,7 +142,7 @@ static unsigned long checksum(const void *bytes, size_t size) {
 
 // Each error is the largest distance from an answer, as a share of the largest answer.
 static void print_errors(struct problem problem) {
-    const float *ours = computed(problem.result, false), *ggmls = computed(problem.result, true);
+    const float *ours = computed(problem.result, false), *ggmls = computed(problem.result, !problem.ggml_cannot);
     double size = problem.usual_size, worst = 0, worst_beside_ggml = 0, ggmls_worst = 0;
     for (int64_t i = 0; i < ggml_nelements(problem.result); i++) {
         const double answer = problem.answers[i];
@@ -155,20 +169,35 @@ static struct problem product(void) {
     int is_repacked, width, rows, columns;
     if (scanf("%8s %8s %d %d %d %d", weight_type, batch_type, &is_repacked, &width, &rows, &columns) != 6) exit(2);
     struct ggml_context *model = new_context(), *context = new_context();
-    struct ggml_tensor *weights = ggml_new_tensor_2d(model, type_named(weight_type), width, rows);
-    struct ggml_tensor *batch = ggml_new_tensor_2d(context, type_named(batch_type), width, columns);
-    struct ggml_tensor *result = ggml_mul_mat(context, weights, batch);
+    const int experts = abs(option("experts", 1)), used = experts > 1 ? 2 : 1,
+              inputs = option("experts", 1) < 0 ? used : 1;
+    struct ggml_tensor *weights = ggml_new_tensor_3d(model, type_named(weight_type), width, rows, experts);
+    struct ggml_tensor *batch = ggml_new_tensor_3d(context, type_named(batch_type), width,
+                                                   experts > 1 ? inputs : columns, experts > 1 ? columns : 1);
+    // As in llama, the choices are the first of a ranking.
+    struct ggml_tensor *ranking = ggml_new_tensor_2d(context, GGML_TYPE_I32, experts, columns);
+    struct ggml_tensor *choices = ggml_view_2d(context, ranking, used, columns, ranking->nb[1], 0);
+    struct ggml_tensor *result =
+        experts > 1 ? ggml_mul_mat_id(context, weights, batch, choices) : ggml_mul_mat(context, weights, batch);
     ggml_backend_alloc_ctx_tensors_from_buft(model,
                                              is_repacked ? repacking_buffer() : ggml_backend_dev_buffer_type(device));
     ggml_backend_alloc_ctx_tensors(context, backend);
     const bool is_quantised = ggml_is_quantized(weights->type);
     const float *left = upload("weights", weights, random_values(weights));
     // A case that changes nothing is about shapes, and an exact answer shows the most there.
-    const float *right = upload("batch", batch, (is_quantised && !change_count ? whole_values : random_values)(batch));
+    const float *right =
+        upload("batch", batch, (is_quantised && !are_inputs_changed() ? whole_values : random_values)(batch));
     struct problem problem = problem_for(result, scale_of("weights") * scale_of("batch"));
     problem.is_quantised = is_quantised;
-    for (int i = 0; i < rows * columns; i++)
-        problem.answers[i] = dot(left + i % rows * width, right + i / rows * width, width);
+    for (int column = 0; column < columns; column++) {
+        const int first = drand48() * drand48() * experts;  // so that some are seldom used
+        for (int place = 0; place < used; place++) {
+            const int expert = ((int32_t *)ranking->data)[column * experts + place] = (first + place) % experts;
+            for (int row = 0; row < rows; row++)
+                problem.answers[(column * used + place) * rows + row] = dot(
+                    left + (expert * rows + row) * width, right + (column * inputs + place % inputs) * width, width);
+        }
+    }
     return problem;
 }
 
@@ -202,28 +231,50 @@ static struct problem attention(void) {
         exit(2);
     const int heads = key_heads * sharing;
     const float scale = 1.5;
+    const enum ggml_type cache_type = option("cache", GGML_TYPE_F16);
     // Heads lie within tokens, as they do in the engines' caches.
     struct ggml_context *context = new_context();
     struct ggml_tensor *q = ggml_new_tensor_4d(context, GGML_TYPE_F32, key_width, heads, queries, sequences);
-    struct ggml_tensor *k = ggml_new_tensor_4d(context, GGML_TYPE_F16, key_width, key_heads, keys, sequences);
-    struct ggml_tensor *v = ggml_new_tensor_4d(context, GGML_TYPE_F16, value_width, key_heads, keys, sequences);
+    struct ggml_tensor *k = ggml_new_tensor_4d(context, cache_type, key_width, key_heads, keys, sequences);
+    struct ggml_tensor *v = ggml_new_tensor_4d(context, cache_type, value_width, key_heads, keys, sequences);
     struct ggml_tensor *mask = ggml_new_tensor_4d(context, GGML_TYPE_F16, keys, queries, 1, sequences);
     struct ggml_tensor *result =
         ggml_flash_attn_ext(context, ggml_permute(context, q, 0, 2, 1, 3), ggml_permute(context, k, 0, 2, 1, 3),
                             ggml_permute(context, v, 0, 2, 1, 3), kind == NO_MASK ? NULL : mask, scale, 0, cap);
+    struct ggml_tensor *sinks = ggml_new_tensor_1d(context, GGML_TYPE_F32, heads);
+    struct ggml_tensor *places = ggml_new_tensor_2d(context, GGML_TYPE_I32, keys, sequences);
+    if (option("sinks", 0)) result->src[4] = sinks;
+    // By hand, since whisper's ggml has no function for this.
+    for (int i = 1; option("cells", 0) && i <= 2; i++) {
+        struct ggml_tensor *cache = i == 1 ? k : v;
+        cache = ggml_reshape_3d(context, cache, cache->ne[0], key_heads, keys * sequences);
+        result->src[i] = ggml_permute(context, cache, 0, 2, 1, 3);
+        result->src[5] = places;
+    }
     ggml_backend_alloc_ctx_tensors(context, backend);
     const float *biases = upload("mask", mask, mask_values(mask, kind)), *qs = upload("queries", q, random_values(q));
     const float *ks = upload("keys", k, cache_values("keys", k, biases, queries));
     const float *vs = upload("values", v, cache_values("values", v, biases, queries));
+    const float *sunk = upload("sinks", sinks, random_values(sinks));
+    int32_t *const place_of = places->data;
+    for (int i = 0; i < keys * sequences; i++) {
+        const int other = option("cells", 0) ? lrand48() % (i + 1) : i;
+        place_of[i] = place_of[other];
+        place_of[other] = i;
+    }
+    for (int i = 0; kind == CAUSAL && i < keys * sequences; i++)
+        if (i % keys > keys / 2 + queries) place_of[i] = -1;
     struct problem problem = problem_for(result, scale_of("values"));
+    problem.ggml_cannot = option("cells", 0) && !dlsym(RTLD_DEFAULT, "ggml_flash_attn_ext_rows");
     for (int row = 0; row < sequences * queries * heads; row++) {
         const int head = row % heads, query = row / heads % queries, sequence = row / heads / queries;
-        double scores[keys], highest = -INFINITY, total = 0, *const answers = problem.answers + row * value_width;
+        const double sink = option("sinks", 0) ? sunk[head] : -INFINITY;
+        double scores[keys], highest = sink, total = 0, *const answers = problem.answers + row * value_width;
         int cells[keys], seen = 0;
         for (int key = 0; key < keys; key++) {
             const double bias = kind == NO_MASK ? 0 : biases[(sequence * queries + query) * keys + key];
             if (bias == -INFINITY) continue;
-            cells[seen] = (sequence * keys + key) * key_heads + head / sharing;
+            cells[seen] = place_of[sequence * keys + key] * key_heads + head / sharing;
             const double score = scale * dot(qs + row * key_width, ks + cells[seen] * key_width, key_width);
             scores[seen] = (cap ? cap * tanh(score / cap) : score) + bias;
             highest = fmax(highest, scores[seen++]);
@@ -234,6 +285,7 @@ static struct problem attention(void) {
             for (int i = 0; i < value_width; i++) answers[i] += share * vs[cells[key] * value_width + i];
             total += share;
         }
+        if (sink != -INFINITY) total += exp(sink - highest);
         for (int i = 0; seen && i < value_width; i++) answers[i] /= total;
         // When large scores nearly tie, their last bits move the answer, and those depend on the order of a sum.
         const double slack = sqrt(key_width) * FLT_EPSILON * fabs(highest) * (1 - 1 / total) * problem.usual_size;

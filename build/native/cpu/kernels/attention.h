@@ -1,4 +1,4 @@
-// A fused attention over F16 keys and values. The heads that share a head of keys are taken together:
+// A fused attention. The heads that share a head of keys are taken together:
 // a "bundle" is one such head in one sequence, and its "rows" are each query in each head that uses it.
 #pragma once
 
@@ -16,23 +16,30 @@ constexpr half MASKED = 0xFC00;  // minus infinity
 constexpr float LOWEST_SCORE = -FLT_MAX;
 
 class Attention {
+    // A sink is a score that takes a share and has no value. Cells are the rows of a common cache that a sequence uses.
+    enum { SINKS = 4, CELLS = 5, WIDEST_HEAD = 1024 };
+
 public:
-    // ALiBi, soft caps, sinks and other types of cache are left to ggml.
+    // ALiBi and soft caps are left to ggml.
     static bool is_plain(const ggml_tensor &op) {
         enum { MAX_BIAS = 1, SOFT_CAP = 2, PRECISION = 3 };
-        if (op.op != GGML_OP_FLASH_ATTN_EXT || !uses_at_most(op, 4, PRECISION + 1)) return false;
+        if (op.op != GGML_OP_FLASH_ATTN_EXT || !uses_at_most(op, CELLS + 1, PRECISION + 1)) return false;
         const ggml_tensor &queries = *op.src[0], &keys = *op.src[1], &values = *op.src[2], *mask = op.src[3];
+        const ggml_tensor *const sinks = op.src[SINKS], *const cells = op.src[CELLS];
+        const int64_t caches = cells ? 1 : queries.ne[3];
+        if (cells && !(has_rows_of(*cells, GGML_TYPE_I32) && mask && mask->ne[0] == cells->ne[0] &&
+                       ggml_nrows(cells) == queries.ne[3]))
+            return false;
         return !op.op_params[MAX_BIAS] && !op.op_params[SOFT_CAP] && has_rows_of(op, GGML_TYPE_F32) &&
-               has_rows_of(queries, GGML_TYPE_F32) && has_rows_of(keys, GGML_TYPE_F16) &&
-               has_rows_of(values, GGML_TYPE_F16) && (!mask || has_rows_of(*mask, GGML_TYPE_F16)) &&
-               keys.ne[0] % LANES == 0 && values.ne[0] % LANES == 0 && keys.ne[1] > 0 && keys.ne[2] == values.ne[2] &&
-               keys.ne[3] == queries.ne[3] && values.ne[3] == queries.ne[3];
+               has_rows_of(queries, GGML_TYPE_F32) && is_readable(keys) && is_readable(values) &&
+               (!mask || has_rows_of(*mask, GGML_TYPE_F16)) && (!sinks || has_rows_of(*sinks, GGML_TYPE_F32)) &&
+               keys.ne[1] > 0 && keys.ne[2] == values.ne[2] && keys.ne[3] == caches && values.ne[3] == caches;
     }
 
     explicit Attention(const ggml_tensor &op)
         : key_width(op.src[1]->ne[0]),
           value_width(op.src[2]->ne[0]),
-          key_count(op.src[1]->ne[1]),
+          key_count(op.src[CELLS] ? op.src[CELLS]->ne[0] : op.src[1]->ne[1]),
           key_heads(op.src[1]->ne[2]),
           sharing_heads(op.src[0]->ne[2] / key_heads),
           bundles(key_heads * op.src[0]->ne[3]),
@@ -45,6 +52,7 @@ public:
         const float *query;
         const half *mask;  // null if there is none
         float *out;
+        float sink;  // minus infinity if there is none
     };
 
     Row row(int64_t bundle, int64_t number) const {
@@ -53,11 +61,20 @@ public:
         const ggml_tensor *const mask = op.src[3];
         return {row_of<float>(*op.src[0], query, head, sequence),
                 mask ? row_of<half>(*mask, query, head % mask->ne[2], sequence % mask->ne[3]) : nullptr,
-                row_of<float>(op, head, query, sequence)};
+                row_of<float>(op, head, query, sequence),
+                op.src[SINKS] ? row_of<float>(*op.src[SINKS], 0)[head] : -INFINITY};
     }
 
     HalfRows keys(int64_t bundle, int64_t first, int count) const { return cached(*op.src[1], bundle, first, count); }
     HalfRows values(int64_t bundle, int64_t first, int count) const { return cached(*op.src[2], bundle, first, count); }
+
+    // These take a cache of any type.
+    void widen_keys(float *to, int64_t bundle, int64_t first, int count) const {
+        widen_rows(to, *op.src[1], bundle, first, count);
+    }
+    void widen_values(float *to, int64_t bundle, int64_t first, int count) const {
+        widen_rows(to, *op.src[2], bundle, first, count);
+    }
 
     // The kernels give a masked key a share of 0, but 0 times NaN or infinity is NaN, and a masked cell may hold
     // whatever another request left there. So they pass each finished row here, and one that is not finite is
@@ -74,24 +91,21 @@ public:
 
 private:
     __attribute__((noinline)) void attend_key_by_key(int64_t bundle, const Row &row) const {
-        const HalfRows all_keys = keys(bundle, 0, key_count), all_values = values(bundle, 0, key_count);
-        float highest = LOWEST_SCORE, total = 0;
+        float highest = std::max(row.sink, LOWEST_SCORE), total = row.sink != -INFINITY, wide[WIDEST_HEAD];
         bool sees_any = false;
         std::fill_n(row.out, value_width, 0.0f);
         for (int64_t key = 0; key < key_count; key++) {
             if (row.mask && row.mask[key] == MASKED) continue;
             sees_any = true;
             floats products = {};
-            for (int i = 0; i < key_width; i += LANES) {
-                products += load(row.query + i) * load(all_keys.data + key * all_keys.step + i);
-            }
+            widen_keys(wide, bundle, key, 1);
+            for (int i = 0; i < key_width; i += LANES) products += load(row.query + i) * load(wide + i);
             const float score = sum_of(products) * scale + (row.mask ? load_at_most(row.mask + key, 1)[0] : 0);
             const float shrink = score > highest ? expf(highest - score) : 1;
             const float share = score > highest ? 1 : expf(score - highest);
-            for (int i = 0; i < value_width; i += LANES) {
-                const floats value = load(all_values.data + key * all_values.step + i);
-                store(row.out + i, load(row.out + i) * shrink + value * share);
-            }
+            widen_values(wide, bundle, key, 1);
+            for (int i = 0; i < value_width; i += LANES)
+                store(row.out + i, load(row.out + i) * shrink + load(wide + i) * share);
             total = total * shrink + share;
             highest = std::max(highest, score);
         }
@@ -99,9 +113,32 @@ private:
         for (int i = 0; i < value_width; i += LANES) store(row.out + i, load(row.out + i) / total);
     }
 
+    static bool is_readable(const ggml_tensor &cache) {
+        const bool is_known =
+            cache.type == GGML_TYPE_F16 || cache.type == GGML_TYPE_Q8_0 || cache.type == GGML_TYPE_Q4_0;
+        return is_known && has_rows_of(cache, cache.type) && cache.ne[0] % LANES == 0 && cache.ne[0] <= WIDEST_HEAD;
+    }
+
     HalfRows cached(const ggml_tensor &cache, int64_t bundle, int64_t first, int count) const {
-        return {row_of<half>(cache, first, bundle % key_heads, bundle / key_heads), count, int(cache.ne[0]),
-                ptrdiff_t(cache.nb[1] / sizeof(half))};
+        const int64_t head = bundle % key_heads, sequence = bundle / key_heads;
+        const ggml_tensor *const cells = op.src[CELLS];
+        return {cells ? row_of<half>(cache, 0, head) : row_of<half>(cache, first, head, sequence), count,
+                int(cache.ne[0]), ptrdiff_t(cache.nb[1] / sizeof(half)),
+                cells ? row_of<int32_t>(*cells, sequence) + first : nullptr};
+    }
+
+    __attribute__((noinline)) void widen_rows(float *to, const ggml_tensor &cache, int64_t bundle, int64_t first,
+                                              int count) const {
+        const HalfRows rows = cached(cache, bundle, first, count);
+        const auto unpack = cache.type == GGML_TYPE_F16 ? nullptr : ggml_get_type_traits(cache.type)->to_float;
+        for (int r = 0; r < count; r++, to += rows.width) {
+            const half *const row = rows.row(r);
+            if (unpack) unpack(row, to, rows.width);
+            for (int i = 0; !unpack && i < rows.width; i += LANES) {
+                __builtin_prefetch(row + count * rows.step + i);
+                store(to + i, load(row + i));
+            }
+        }
     }
 
     const ggml_tensor &op;

@@ -1,7 +1,8 @@
 // Quantised weights, rearranged so that each lane of a vector holds four bytes of its own row.
 #pragma once
 
-#include "block_product.h"
+#include "batch.h"
+#include "product.h"
 
 namespace variantkit {
 
@@ -10,30 +11,40 @@ constexpr int PANEL_VECTORS = PANEL_ROWS / LANES;
 
 struct PanelBlock {
     bytes words[WORDS][PANEL_VECTORS];
-    floats scales[PANEL_VECTORS], offsets[PANEL_VECTORS];  // an offset is that of all 32 weights together
+    floats scales[2][PANEL_VECTORS], offsets[PANEL_VECTORS];  // an offset is that of all 32 weights together
 };
 
 // Which of the weights go into a panel, and at which of its vectors.
 struct Filling {
-    const ggml_tensor &weights;
     const PanelJob &job;
     int64_t start;
     int blocks, v;
 
     template <class Block>
     const Block *row(int lane) const {
-        return row_of<Block>(weights, job.row(v * LANES + lane));
+        return job.product.row<Block>(job.row(v * LANES + lane));
     }
     template <class Block>
     const Block *group(int lane) const {
-        return row_of<Block>(weights, job.row(v * LANES + lane) / GROUP_ROWS * GROUP_ROWS);
+        return job.product.row<Block>(job.row(v * LANES + lane) / GROUP_ROWS * GROUP_ROWS);
     }
 };
 
+using QuantsOfLanes = __m256i[LANES];
+
+inline void put_quants(PanelBlock *panel, int v, const QuantsOfLanes *quants, int blocks) {
+    for (int b = 0; b < blocks; b++) {
+        floats words[WORDS];
+        UNROLLED for (int w = 0; w < WORDS; w++) words[w] = load((const float *)quants[b] + w * LANES);
+        transpose(words);
+        UNROLLED for (int w = 0; w < WORDS; w++) panel[b].words[w][v] = (bytes)words[w];
+    }
+}
+
 template <class Format>
-void fill(Format, PanelBlock *panel, const Filling &from) {
+void fill_from_blocks(PanelBlock *panel, const Filling &from) {
     half scales[PANEL_BLOCKS][LANES];
-    __m256i quants[PANEL_BLOCKS][LANES];
+    QuantsOfLanes quants[PANEL_BLOCKS];
     for (int lane = 0; lane < LANES; lane++) {
         const auto *const row = from.row<typename Format::Block>(lane) + from.start;
         for (int b = 0; b < from.blocks; b++) {
@@ -42,12 +53,50 @@ void fill(Format, PanelBlock *panel, const Filling &from) {
             scales[b][lane] = block.scale;
         }
     }
-    for (int b = 0; b < from.blocks; b++) {
-        floats words[WORDS];
-        UNROLLED for (int w = 0; w < WORDS; w++) words[w] = load((const float *)quants[b] + w * LANES);
-        transpose(words);
-        UNROLLED for (int w = 0; w < WORDS; w++) panel[b].words[w][from.v] = (bytes)words[w];
-        panel[b].scales[from.v] = load(scales[b]);
+    put_quants(panel, from.v, quants, from.blocks);
+    for (int b = 0; b < from.blocks; b++) panel[b].scales[0][from.v] = load(scales[b]);
+}
+
+__attribute__((noinline)) inline void transpose_scales(floats (&scales)[SUPER_SCALES]) { transpose(scales); }
+
+template <class Format>
+void fill_from_super_blocks(PanelBlock *panel, const Filling &from) {
+    constexpr int SUPERS = PANEL_BLOCKS / SUPER_BLOCKS;
+    floats scales[SUPERS][SUPER_SCALES], offsets[SUPERS][SUPER_SCALES];
+    QuantsOfLanes quants[PANEL_BLOCKS];
+    const int supers = from.blocks / SUPER_BLOCKS;
+    for (int lane = 0; lane < LANES; lane++) {
+        const auto *const row = from.row<typename Format::Block>(lane) + from.start / SUPER_BLOCKS;
+        for (int s = 0; s < supers; s++) {
+            UNROLLED for (int b = 0; b < SUPER_BLOCKS; b += BLOCKS_PER_VECTOR) {
+                const bytes read = Format::quants(row[s], b);
+                UNROLLED for (int i = 0; i < BLOCKS_PER_VECTOR; i++) {
+                    memcpy(&quants[s * SUPER_BLOCKS + b + i][lane], (const char *)&read + i * BLOCK_SIZE, BLOCK_SIZE);
+                }
+            }
+            UNROLLED for (int v = 0; v < SCALE_VECTORS; v++) {
+                scales[s][lane * SCALE_VECTORS + v] = Format::scales(row[s], v);
+                if constexpr (Format::HAS_OFFSETS) offsets[s][lane * SCALE_VECTORS + v] = Format::offsets(row[s], v);
+            }
+        }
+    }
+    put_quants(panel, from.v, quants, from.blocks);
+    for (int s = 0; s < supers; s++) {
+        transpose_scales(scales[s]);
+        if (Format::HAS_OFFSETS) transpose_scales(offsets[s]);
+        for (int b = 0; b < SUPER_BLOCKS; b++, panel++) {
+            for (int part = 0; part < Format::PARTS; part++) panel->scales[part][from.v] = scales[s][2 * b + part];
+            if (Format::HAS_OFFSETS) panel->offsets[from.v] = offsets[s][2 * b] * float(BLOCK_SIZE);
+        }
+    }
+}
+
+template <class Format>
+void fill(PanelBlock *panel, const Filling &from) {
+    if constexpr (Format::IS_SUPER) {
+        fill_from_super_blocks<Format>(panel, from);
+    } else {
+        fill_from_blocks<Format>(panel, from);
     }
 }
 
@@ -67,7 +116,8 @@ INLINE floats joined(uint64_t first_bytes, uint64_t last_bytes) {
     return WIDEST(cvtepi32_ps)(WIDEST(cvtepu8_epi32)(_mm_set_epi64x(last_bytes, first_bytes)));
 }
 
-inline void fill(RepackedQ4_0, PanelBlock *panel, const Filling &from) {
+template <>
+inline void fill<RepackedQ4_0>(PanelBlock *panel, const Filling &from) {
     const auto *first = from.group<RepackedQ4_0::Block>(0) + from.start;
     const auto *last = from.group<RepackedQ4_0::Block>(LANES - 1) + from.start;
     for (int b = 0; b < from.blocks; b++) {
@@ -80,11 +130,12 @@ inline void fill(RepackedQ4_0, PanelBlock *panel, const Filling &from) {
                 panel[b].words[2 * part + w + WORDS / 2][from.v] = nibbles_at(packed, 4);
             }
         }
-        panel[b].scales[from.v] = joined(first[b].scales, last[b].scales);
+        panel[b].scales[0][from.v] = joined(first[b].scales, last[b].scales);
     }
 }
 
-inline void fill(RepackedQ4_K, PanelBlock *panel, const Filling &from) {
+template <>
+inline void fill<RepackedQ4_K>(PanelBlock *panel, const Filling &from) {
     constexpr int BLOCKS = RepackedQ4_K::BLOCKS;
     static_assert(PANEL_BLOCKS % BLOCKS == 0);
     const auto *first = from.group<RepackedQ4_K::Block>(0) + from.start / BLOCKS;
@@ -93,7 +144,7 @@ inline void fill(RepackedQ4_K, PanelBlock *panel, const Filling &from) {
         const floats scale_units = joined(first->scale_units, last->scale_units);
         const floats offset_units = joined(first->offset_units, last->offset_units) * float(BLOCK_SIZE);
         for (int b = 0; b < BLOCKS; b++) {
-            panel[b].scales[from.v] = joined(first->scales(b), last->scales(b)) * scale_units;
+            panel[b].scales[0][from.v] = joined(first->scales(b), last->scales(b)) * scale_units;
             panel[b].offsets[from.v] = joined(first->offsets(b), last->offsets(b)) * offset_units;
         }
         for (int b = 0; b < BLOCKS; b += 2) {

@@ -1,8 +1,6 @@
 // ggml's quantised blocks of 32 weights, and products of their bytes. It needs AVX2.
 #pragma once
 
-#include <type_traits>
-
 #define GGML_COMMON_DECL_CPP
 #include "ggml-common.h"
 #include "vectors.h"
@@ -19,7 +17,19 @@ constexpr bool HAS_VNNI = true;
 constexpr bool HAS_VNNI = false;
 #endif
 
-// A weight is scale * (quant - ZERO). Each format that lies in rows says how to read a block that way.
+// A weight is scale * (quant - ZERO) - offset, and a block has a scale for each of its PARTS.
+template <int MOST_BITS, int ZERO_QUANT, bool OFFSETS = false, int SCALES = 1>
+struct Arithmetic {
+    static constexpr int BITS = MOST_BITS, ZERO = ZERO_QUANT, PARTS = SCALES;
+    static constexpr bool HAS_OFFSETS = OFFSETS, IS_SUPER = false;
+    // Only what matters once the weights are in a panel, so that formats share that code.
+    using InTiles = Arithmetic<HAS_VNNI ? 8 : BITS, 0, OFFSETS, SCALES>;
+};
+
+// Without VNNI, products of whole unsigned bytes would overflow, so the quants stay signed.
+using WholeBytes = Arithmetic<8, HAS_VNNI ? 128 : 0>;
+
+// Each format that lies in rows says how to read a block.
 struct Unpacked {
     __m256i quants;
     half scale;
@@ -29,18 +39,15 @@ INLINE __m256i nibbles_of(__m128i packed) {
     return _mm256_and_si256(_mm256_set_m128i(_mm_srli_epi16(packed, 4), packed), _mm256_set1_epi8(15));
 }
 
-struct Q8_0 {
+struct Q8_0 : WholeBytes {
     using Block = block_q8_0;
-    // Without VNNI, products of whole unsigned bytes would overflow, so the quants stay signed.
-    static constexpr int BITS = 8, ZERO = HAS_VNNI ? 128 : 0;
     static INLINE Unpacked read(const Block &block) {
         return {_mm256_xor_si256(_mm256_loadu_si256((const __m256i *)block.qs), _mm256_set1_epi8(char(ZERO))), block.d};
     }
 };
 
-struct Q5_0 {
+struct Q5_0 : Arithmetic<5, 16> {
     using Block = block_q5_0;
-    static constexpr int BITS = 5, ZERO = 16;
     static INLINE Unpacked read(const Block &block) {
         const __m256i low = nibbles_of(_mm_loadu_si128((const __m128i *)block.qs)), sixteen = _mm256_set1_epi8(16);
         uint32_t fifth_bits;
@@ -57,9 +64,8 @@ struct Q5_0 {
     }
 };
 
-struct Q4_0 {
+struct Q4_0 : Arithmetic<4, 8> {
     using Block = block_q4_0;
-    static constexpr int BITS = 4, ZERO = 8;
     static INLINE Unpacked read(const Block &block) {
         return {nibbles_of(_mm_loadu_si128((const __m128i *)block.qs)), block.d};
     }
@@ -72,8 +78,7 @@ using SideBySide = int64_t[GROUP_ROWS];
 
 INLINE bytes nibbles_at(bytes packed, int shift) { return WIDEST(srli_epi16)(packed, shift) & WIDEST(set1_epi8)(15); }
 
-struct RepackedQ4_0 {
-    static constexpr int BITS = 4, ZERO = 8;
+struct RepackedQ4_0 : Arithmetic<4, 8> {
     static INLINE bytes unsigned_nibbles(bytes packed) { return packed ^ WIDEST(set1_epi8)(char(0x88)); }
     struct Block {
         half scales[GROUP_ROWS];
@@ -81,25 +86,24 @@ struct RepackedQ4_0 {
     };
 };
 
-// Eight blocks share two halves. A weight is scale * quant - offset.
-struct RepackedQ4_K {
-    static constexpr int BITS = 4, ZERO = 0, BLOCKS = 8;
+// Eight bytes, from 6-bit numbers whose low and high bits are packed apart.
+INLINE uint64_t six_bits(uint32_t first, uint32_t rest) {
+    return (first & 0x3F3F3F3F) | uint64_t((rest & 0x0F0F0F0F) | (first >> 2 & 0x30303030)) << 32;
+}
+
+// Eight blocks share two halves.
+struct RepackedQ4_K : Arithmetic<4, 0, true> {
+    static constexpr int BLOCKS = 8;
     struct Block {
         half scale_units[GROUP_ROWS], offset_units[GROUP_ROWS];
         uint32_t counts[BLOCKS][3];
         SideBySide nibbles[BLOCKS / 2][4];  // an even block has the low ones
 
-        // A byte for each row, from 6-bit numbers whose low and high bits are packed apart.
+        // A byte for each row.
         INLINE uint64_t scales(int block) const { return six_bits(counts[block][0], counts[block][2]); }
         INLINE uint64_t offsets(int block) const { return six_bits(counts[block][1], counts[block][2] >> 4); }
-        static INLINE uint64_t six_bits(uint32_t first, uint32_t rest) {
-            return (first & 0x3F3F3F3F) | uint64_t((rest & 0x0F0F0F0F) | (first >> 2 & 0x30303030)) << 32;
-        }
     };
 };
-
-template <class Format>
-constexpr bool HAS_OFFSETS = std::is_same_v<Format, RepackedQ4_K>;
 
 // A block's products with 4-bit quants fit in 16 bits, which saves a step for each.
 template <class Format>

@@ -1,4 +1,7 @@
 // Where ggml's CPU backend meets the kernels. To arrange it, part.cmake renames two functions in ggml-cpu.c.
+#include <cstdio>
+#include <cstdlib>
+
 #include "ggml-cpu.h"
 #include "kernel.h"
 #if __has_include("traits.h")
@@ -14,8 +17,7 @@
 #include "row_attention.cpp"
 #include "tiles.cpp"
 #if defined(__AVX2__) && defined(__F16C__)
-#include "block_panel_product.cpp"
-#include "block_row_product.cpp"
+#include "block_product.cpp"
 #endif
 
 namespace variantkit {
@@ -28,9 +30,24 @@ const Kernel *const KERNELS[] = {
 #endif
 };
 
+bool is_costly(const ggml_tensor &op) {
+    return op.op == GGML_OP_MUL_MAT || op.op == GGML_OP_MUL_MAT_ID || op.op == GGML_OP_FLASH_ATTN_EXT;
+}
+
+// Once for each different line.
+void tell_of(const ggml_tensor &op, const Kernel *kernel) {
+    static const char *const wish = getenv("VARIANTKIT_SHOW_KERNELS");
+    if (!wish || !*wish || *wish == '0' || !(kernel || is_costly(op)) || ggml_is_empty(&op)) return;
+    static std::atomic<bool> was_told[GGML_OP_COUNT][GGML_TYPE_COUNT][std::size(KERNELS) + 1];
+    const ggml_type type = op.src[op.op == GGML_OP_FLASH_ATTN_EXT]->type;
+    if (was_told[op.op][type][std::find(std::begin(KERNELS), std::end(KERNELS), kernel) - KERNELS].exchange(true))
+        return;
+    fprintf(stderr, "variantkit: %s %s: %s%s\n", ggml_op_desc(&op), ggml_type_name(type),
+            kernel ? "own kernel, by " : "ggml's code", kernel ? kernel->name : "");
+}
+
 const Kernel *kernel_for(const ggml_tensor &op) {
-    const bool may_have_one = op.op == GGML_OP_MUL_MAT || op.op == GGML_OP_FLASH_ATTN_EXT || op.op == GGML_OP_UNARY;
-    if (!may_have_one || ggml_is_empty(&op)) return nullptr;
+    if (!(is_costly(op) || op.op == GGML_OP_UNARY) || ggml_is_empty(&op)) return nullptr;
     for (const Kernel *kernel : KERNELS) {
         if (kernel->accepts(op)) return kernel;
     }
@@ -71,10 +88,12 @@ bool variantkit_compute_forward(ggml_compute_params *params, ggml_tensor *op) {
         const Scratch scratch = kernel->scratch(*op);
         // ggml_graph_compute_with_ctx plans for ggml's code alone.
         if (Team::bytes_for(scratch, params->nth) <= params->wsize) {
+            if (params->ith == 0) tell_of(*op, kernel);
             kernel->compute(*op, Team(*params, scratch));
             return true;
         }
     }
+    if (params->ith == 0) tell_of(*op, nullptr);
     return ggml_cpu_extra_compute_forward(params, op);
 }
 }

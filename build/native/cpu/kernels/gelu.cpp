@@ -29,6 +29,6 @@ void apply_gelu(const ggml_tensor &op, const Team &team) {
 
 }  // namespace
 
-const Kernel GELU = {is_plain_gelu, [](const ggml_tensor &) { return Scratch{}; }, apply_gelu};
+const Kernel GELU = {"vectors", is_plain_gelu, [](const ggml_tensor &) { return Scratch{}; }, apply_gelu};
 
 }  // namespace variantkit

@@ -23,7 +23,8 @@ bool suits_panels(const ggml_tensor &op) {
 
 Scratch panel_scratch(const ggml_tensor &op) {
     const ggml_tensor &batch = *op.src[1];
-    return {batch.type == GGML_TYPE_F16 ? ggml_nelements(&batch) * sizeof(float) : 0, sizeof(HalfPanelMemory)};
+    return {batch.type == GGML_TYPE_F16 ? ggml_nelements(&batch) * sizeof(float) : 0,
+            sizeof(HalfPanelMemory) + Products::bytes_for(op)};
 }
 
 const float *as_floats(const ggml_tensor &batch, const Team &team) {
@@ -40,7 +41,7 @@ void multiply_half_panels(const ggml_tensor &op, const Team &team) {
     const int64_t width = weights.ne[0];
     const float *const batch = as_floats(*op.src[1], team);
     HalfPanelMemory &memory = *team.own<HalfPanelMemory>();
-    multiply_by_panels(op, team, memory.sums, [&](const PanelJob &job) {
+    multiply_by_panels(Products(op, &memory + 1), team, memory.sums, [&](const PanelJob &job, const PanelJob &) {
         const half *rows[PANEL_ROWS];
         for (int r = 0; r < PANEL_ROWS; r++) rows[r] = row_of<half>(weights, job.row(r));
         for (int64_t start = 0; start < width; start += PANEL_DEPTH) {
@@ -63,18 +64,25 @@ void multiply_half_rows(const ggml_tensor &op, const Team &team) {
     const int columns = columns_in(op);
     const float *column[FEWEST_PANEL_COLUMNS];
     for (int c = 0; c < columns; c++) column[c] = (const float *)op.src[1]->data + c * weights.ne[0];
-    for_groups_of_rows(op, team, CACHED_ROWS, [&](int64_t first, int count) {
-        const HalfRows rows{row_of<half>(weights, first), count, int(weights.ne[0]),
-                            ptrdiff_t(weights.nb[1] / sizeof(half))};
-        for (int c = 0; c < columns; c += TILE_COLUMNS) {
-            dot_products(result_column(op, c) + first, op.ne[0], rows, column + c, std::min(TILE_COLUMNS, columns - c));
-        }
-    });
+    for_groups_of_rows(Products(op, team.own<void>()), team, CACHED_ROWS,
+                       [&](const Product &product, int64_t first, int count) {
+                           const HalfRows rows{row_of<half>(weights, first), count, int(weights.ne[0]),
+                                               ptrdiff_t(weights.nb[1] / sizeof(half))};
+                           for (int c = 0; c < columns; c += TILE_COLUMNS) {
+                               dot_products(product.result(c) + first, op.ne[0], rows, column + c,
+                                            std::min(TILE_COLUMNS, columns - c));
+                           }
+                       });
 }
 
 }  // namespace
 
-const Kernel HALF_PANEL_PRODUCT = {suits_panels, panel_scratch, multiply_half_panels};
-const Kernel HALF_ROW_PRODUCT = {suits_rows, [](const ggml_tensor &) { return Scratch{}; }, multiply_half_rows};
+const Kernel HALF_PANEL_PRODUCT = {"panels", suits_panels, panel_scratch, multiply_half_panels};
+const Kernel HALF_ROW_PRODUCT = {
+    "rows",
+    suits_rows,
+    [](const ggml_tensor &op) { return Scratch{0, Products::bytes_for(op)}; },
+    multiply_half_rows,
+};
 
 }  // namespace variantkit

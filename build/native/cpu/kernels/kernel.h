@@ -53,6 +53,17 @@ public:
         for (int64_t i = params.ith; i < count; i = next.fetch_add(1, std::memory_order_relaxed)) job(i);
     }
 
+    // The same, but `job(i, later)` also learns which job this thread will do next. After its last, that is `count` or
+    // more.
+    template <class Job>
+    void queue_ahead(int64_t count, const Job &job) const {
+        auto &next = *(std::atomic<int64_t> *)memory;
+        if (params.ith == 0) next.store(size(), std::memory_order_relaxed);
+        wait_for_all();
+        for (int64_t i = params.ith, later; i < count; i = later)
+            job(i, later = next.fetch_add(1, std::memory_order_relaxed));
+    }
+
 private:
     static constexpr size_t CACHE_LINE = 64;
     static size_t padded(size_t bytes) { return GGML_PAD(bytes, CACHE_LINE); }
@@ -63,6 +74,7 @@ private:
 };
 
 struct Kernel {
+    const char *name;
     bool (*accepts)(const ggml_tensor &op);
     Scratch (*scratch)(const ggml_tensor &op);
     void (*compute)(const ggml_tensor &op, const Team &team);

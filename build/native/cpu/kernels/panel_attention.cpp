@@ -29,7 +29,8 @@ public:
             const Attention::Row row = attention.row(bundle, std::min(first_row + r, attention.rows - 1));
             for (int i = 0; i < attention.key_width; i++) queries[i][r] = row.query[i] * attention.scale;
             masks[r] = row.mask;
-            highest[r] = LOWEST_SCORE;
+            highest[r] = std::max(row.sink, LOWEST_SCORE);
+            totals[r] = row.sink != -INFINITY;
         }
         memset(outputs, 0, output_slices(attention) * sizeof(Slice));
     }
@@ -41,10 +42,10 @@ public:
         } else {
             memset(scores, 0, KEYS_AT_ONCE * sizeof(Slice));
         }
-        widen_rows(attention.keys(bundle, first_key, keys));
+        attention.widen_keys(wide, bundle, first_key, keys);
         add_panel_products(scores, queries, attention.key_width, {wide, keys, attention.key_width, 1});
         for (int r = 0; r < PANEL_ROWS; r += LANES) turn_scores_into_shares(r, keys);
-        widen_rows(attention.values(bundle, first_key, keys));
+        attention.widen_values(wide, bundle, first_key, keys);
         add_panel_products(outputs, scores, keys, {wide, attention.value_width, 1, attention.value_width});
     }
 
@@ -59,16 +60,6 @@ public:
 
 private:
     static int output_slices(const Attention &attention) { return rounded_up(attention.value_width, TILE_COLUMNS); }
-
-    void widen_rows(const HalfRows &rows) {
-        for (int r = 0; r < rows.count; r++) {
-            const half *const row = rows.data + r * rows.step;
-            for (int i = 0; i < rows.width; i += LANES) {
-                __builtin_prefetch(row + KEYS_AT_ONCE * rows.step + i);
-                store(wide + r * rows.width + i, load(row + i));
-            }
-        }
-    }
 
     // Shares are relative to the highest score so far, so a higher one shrinks what has been gathered.
     void turn_scores_into_shares(int r, int keys) {
@@ -92,7 +83,7 @@ private:
     Slice *const scores, *const queries, *const outputs;
     float *const wide;
     const half *masks[PANEL_ROWS];
-    Slice highest, totals = {};
+    Slice highest, totals;
 };
 
 bool has_many_queries(const ggml_tensor &op) {
@@ -116,6 +107,6 @@ void attend_by_panels(const ggml_tensor &op, const Team &team) {
 
 }  // namespace
 
-const Kernel PANEL_ATTENTION = {has_many_queries, sweep_scratch, attend_by_panels};
+const Kernel PANEL_ATTENTION = {"panels", has_many_queries, sweep_scratch, attend_by_panels};
 
 }  // namespace variantkit

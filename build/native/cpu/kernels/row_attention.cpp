@@ -51,7 +51,8 @@ private:
         int64_t first = span * length, end = std::min(first + length, attention.key_count);
         while (first + LANES <= end && are_hidden(masks, rows, first, LANES)) first += LANES;
         while (first + LANES <= end && are_hidden(masks, rows, end - LANES, LANES)) end -= LANES;
-        // The cells after the newest token hold an earlier request's data. Reading it could force every row to be redone.
+        // The cells after the newest token hold an earlier request's data. Reading it could force every row to be
+        // redone.
         while (first < end && are_hidden(masks, rows, end - 1, 1)) end--;
         const int keys = end - first;
         float *const results = result(team, bundle, span, first_row);
@@ -85,16 +86,17 @@ private:
     void combine(const Team &team, int64_t bundle, int64_t row) const {
         const int width = attention.value_width;
         const float *results[MOST_SPANS];
-        float highest = LOWEST_SCORE, total = 0, weights[MOST_SPANS];
+        const Attention::Row finished = attention.row(bundle, row);
+        float highest = std::max(finished.sink, LOWEST_SCORE), weights[MOST_SPANS];
         for (int span = 0; span < count; span++) {
             results[span] = result(team, bundle, span, row);
             highest = std::max(highest, results[span][width + HIGHEST]);
         }
+        float total = exponentials(broadcast(finished.sink - highest))[0];
         for (int span = 0; span < count; span++) {
             weights[span] = exponentials(broadcast(results[span][width + HIGHEST] - highest))[0];
             total += weights[span] * results[span][width + TOTAL];
         }
-        const Attention::Row finished = attention.row(bundle, row);
         for (int i = 0; i < width; i += LANES) {
             floats sum = {};
             for (int span = 0; span < count; span++) sum += weights[span] * load(results[span] + i);
@@ -111,7 +113,11 @@ private:
 }  // namespace
 
 const Kernel ROW_ATTENTION = {
-    [](const ggml_tensor &op) { return Attention::is_plain(op) && op.src[0]->ne[1] < FEWEST_PANEL_QUERIES; },
+    "rows",
+    [](const ggml_tensor &op) {
+        return Attention::is_plain(op) && op.src[0]->ne[1] < FEWEST_PANEL_QUERIES && op.src[1]->type == GGML_TYPE_F16 &&
+               op.src[2]->type == GGML_TYPE_F16;
+    },
     [](const ggml_tensor &op) { return Spans(op).scratch(); },
     [](const ggml_tensor &op, const Team &team) { Spans(op).compute(team); },
 };

@@ -3,12 +3,15 @@
 namespace variantkit {
 namespace {
 
-template <int COLUMNS, int VECTORS, class Element>
-INLINE void add_outer_products(floats (&tile)[COLUMNS][VECTORS], const Element *slices, ptrdiff_t slice_step,
-                               const float *const *columns, ptrdiff_t depth_step, int depth) {
+constexpr int ROWS_AHEAD = 16;  // to prefetch, where rows lie apart
+
+template <int COLUMNS, int VECTORS, class SliceAt>
+INLINE void add_outer_products(floats (&tile)[COLUMNS][VECTORS], const SliceAt &slice_at, const float *const *columns,
+                               ptrdiff_t depth_step, int depth) {
     for (ptrdiff_t step = 0; step < depth; step++) {
+        const auto *const from = slice_at(step);
         floats slice[VECTORS];
-        UNROLLED for (int v = 0; v < VECTORS; v++) slice[v] = load(slices + step * slice_step + v * LANES);
+        UNROLLED for (int v = 0; v < VECTORS; v++) slice[v] = load(from + v * LANES);
         UNROLLED for (int c = 0; c < COLUMNS; c++) {
             const floats factor = broadcast(columns[c][step * depth_step]);
             UNROLLED for (int v = 0; v < VECTORS; v++) tile[c][v] += slice[v] * factor;
@@ -24,15 +27,13 @@ void dot_products_of(float *out, ptrdiff_t out_step, const HalfRows &rows, const
     for (int first = 0; first < rows.count; first += TILE_VECTORS) {
         const int count = std::min(TILE_VECTORS, rows.count - first);
         const half *row[TILE_VECTORS];
-        UNROLLED for (int r = 0; r < TILE_VECTORS; r++) {
-            row[r] = rows.data + (first + std::min(r, count - 1)) * rows.step;
-        }
+        UNROLLED for (int r = 0; r < TILE_VECTORS; r++) { row[r] = rows.row(first + std::min(r, count - 1)); }
         floats tile[COLUMNS][TILE_VECTORS] = {};
         for (int i = 0; i < rows.width; i += LANES) {
             floats values[TILE_VECTORS];
             UNROLLED for (int r = 0; r < TILE_VECTORS; r++) {
                 ask_for(is_dense ? row[0] + next_tile + i * TILE_VECTORS + r * LANES
-                                 : row[r] + 2 * TILE_VECTORS * rows.step + i);
+                                 : row[r] + ROWS_AHEAD * rows.step + i);
                 values[r] = load(row[r] + i);
             }
             UNROLLED for (int c = 0; c < COLUMNS; c++) {
@@ -54,7 +55,12 @@ INLINE int weighted_sums_from(int start, float *out, ptrdiff_t out_step, const H
                               const float *const *shares) {
     for (; start + VECTORS * LANES <= rows.width; start += VECTORS * LANES) {
         floats tile[COLUMNS][VECTORS] = {};
-        add_outer_products(tile, rows.data + start, rows.step, shares, 1, rows.count);
+        const auto slice_at = [&](int r) {
+            const half *const from = rows.row(r) + start;
+            UNROLLED for (int v = 0; v < VECTORS; v += 2) ask_for(from + ROWS_AHEAD * rows.step + v * LANES);
+            return from;
+        };
+        add_outer_products(tile, slice_at, shares, 1, rows.count);
         UNROLLED for (int c = 0; c < COLUMNS; c++) {
             UNROLLED for (int v = 0; v < VECTORS; v++) store(out + c * out_step + start + v * LANES, tile[c][v]);
         }
@@ -93,7 +99,8 @@ void add_panel_products(Slice *sums, const Slice *panel, int depth, const Column
         }
         for (int row = 0; row < PANEL_ROWS; row += TILE_ROWS) {
             floats tile[TILE_COLUMNS][TILE_VECTORS] = {};
-            add_outer_products(tile, *panel + row, PANEL_ROWS, column, columns.depth_step, depth);
+            add_outer_products(
+                tile, [=](ptrdiff_t step) { return panel[step] + row; }, column, columns.depth_step, depth);
             UNROLLED for (int c = 0; c < TILE_COLUMNS; c++) {
                 float *const out = sums[first + c] + row;
                 UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {

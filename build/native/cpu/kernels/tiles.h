@@ -38,6 +38,9 @@ struct HalfRows {
     const half *data;
     int count, width;
     ptrdiff_t step;
+    const int32_t *places = nullptr;  // which rows they are, if not the first ones; a negative place stands for any
+
+    const half *row(int number) const { return data + (places ? std::max(places[number], 0) : number) * step; }
 };
 
 // For up to TILE_COLUMNS columns: out[c * out_step + r] = the product of row r and columns[c].
