@@ -10,4 +10,4 @@ pytestmark = pytest.mark.long
 
 def test_they_load_and_an_unknown_name_lists_them():
     command = [sys.executable, REPOSITORY / "benchmarks/main.py", "unknown"]
-    assert "Choose from: whisper" in run(*command, env={"PYTHONPATH": REPOSITORY / "tests"}, status=1).stderr
+    assert "Choose from: server" in run(*command, env={"PYTHONPATH": REPOSITORY / "tests"}, status=1).stderr

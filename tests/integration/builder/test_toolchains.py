@@ -12,9 +12,9 @@ import pytest
 from support import channels, engines, releases, toolkits
 from support.hosts import cuda, host_file
 from support.terminal import on_terminal
-from support.tools import REPOSITORY, in_mount, need, run, vk, vk_json
+from support.tools import BUILD_CACHE, REPOSITORY, in_mount, need, run, vk, vk_json
 
-from variantkit.errors import VariantkitError
+from variantkit.errors import BuildError, VariantkitError
 from variantkit.reporter import SILENT
 from variantkit.toolchains.conda import solve_for
 
@@ -244,3 +244,11 @@ def test_rattlers_thread_has_left_python_when_a_solve_returns(monkeypatch, tmp_p
     with pytest.raises(VariantkitError):
         solve_for(["anything"], "linux/x86_64", SILENT)
     assert waking.count("entered") == waking.count("left") > 0
+
+
+def test_an_old_driver_on_the_builder_does_not_rule_out_a_newer_toolkit(monkeypatch):
+    for name, value in (BUILD_CACHE | {"CONDA_OVERRIDE_CUDA": "11.4"}).items():
+        monkeypatch.setenv(name, value)
+    solve_for(["cuda-version=12.9", "cuda-cudart-dev"], "linux/x86_64", SILENT)
+    with pytest.raises(BuildError):
+        solve_for(["cuda-version=99"], "linux/x86_64", SILENT)

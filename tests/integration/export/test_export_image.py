@@ -193,6 +193,36 @@ def test_one_export_holds_several_engines(release, base, podman, tmp_path):
     assert "usage" in run(tmp_path / "both/llama/run.sh", "--help").text
 
 
+@pytest.mark.builds
+def test_one_tag_serves_amd64_and_arm64(standin, base_files, podman, tmp_path):
+    need("aarch64-linux-gnu-g++")
+    for platform, level in (("linux/amd64", "x64"), ("linux/arm64", "armv8.0_1")):
+        built = ("--platform", platform, "--cpu", level, "--quick", "--out", tmp_path / "parts")
+        vk("build", "qwentts", *standin[0], *built, env=standin[1])
+    libraries = Path("/usr/aarch64-linux-gnu/lib")
+    for_arm = {f"lib/{file.name}": file.read_bytes() for file in libraries.glob("*.so.?")} | {"bin/sh": b""}
+    bases = Layout(tmp_path / "bases")
+    by_platform = {
+        "linux/amd64": put_image(bases, "x86", base_files),
+        "linux/arm64": put_image(bases, "arm", for_arm, architecture="arm64"),
+    }
+    put_index(bases, "both", by_platform)
+    command = exporting(f"oci:{tmp_path}/parts", f"{bases.reference}:both", f"oci:{tmp_path}/out", "qwentts")
+
+    together = vk_json(*command, "--platform", "linux/amd64,linux/arm64")["digest"]
+
+    assert (
+        "sum 65"
+        in podman.run(podman.load(tmp_path / "out", "qwentts"), "-c", "printf A | qwen-tts", entrypoint="sh").stdout
+    )
+    on_arm = podman.load(tmp_path / "out", "qwentts", "--platform", "linux/arm64")
+    assert (
+        "armv8.0_1"
+        in podman("inspect", "--format", "{{.Architecture}} {{.Labels}}", on_arm).stdout.partition("arm64")[2]
+    )
+    assert vk_json(*command, "--platform", "linux/arm64")["digest"] == together
+
+
 def test_a_registry_serves_the_base_and_gets_each_blob_once(
     whisper_parts, base_files, registry, repository, quay, podman, tmp_path
 ):

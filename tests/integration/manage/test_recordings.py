@@ -155,3 +155,10 @@ def test_ffmpeg_is_fetched_where_there_is_none_and_a_large_video_takes_no_more_m
     assert engines.JFK in run(*command, small, *QUICKLY, env=bare).stdout.replace(",", "")
     assert large.stat().st_size > 1 << 30
     assert peak_kilobytes(large) < peak_kilobytes(small) + 50_000
+
+
+@pytest.mark.usefixtures("installed")
+def test_a_user_can_see_that_whisper_reaches_the_kernels(launcher):
+    told = run(launcher, "-m", engines.model("whisper"), engines.speech(), *QUICKLY, env={"VARIANTKIT_SHOW_KERNELS": 1})
+    for operator in ("MUL_MAT f16", "FLASH_ATTN_EXT f16"):
+        assert told.stderr.count(f"variantkit: {operator}: own kernel") == len(("rows", "panels"))

@@ -1,5 +1,6 @@
 """When ggml's source changes under variantkit's hooks, the build stops or says what it left out. Only CMake runs."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -155,3 +156,15 @@ def test_a_moved_file_is_named(tmp_path):
 def test_an_engine_that_does_not_ask_for_openssl_is_told(engine):
     [(what, _)] = left_out(engine.configure("core", VARIANTKIT_TLS_PACKAGE="anywhere"))
     assert what == "its OpenSSL"
+
+
+def test_an_edit_is_made_whole_or_left_out(engine):
+    def edited(*olds):
+        edits = json.dumps([{"what": "a change", "file": "program.cpp", "replace": dict.fromkeys(olds, "/*; new*/")}])
+        configured = engine.configure("core", VARIANTKIT_EDITS=edits)
+        return left_out(configured), "/*; new*/" in next(engine.tree.rglob("program.cpp")).read_text()
+
+    assert edited("return") == ([], True)
+    ((what, reason),), is_changed = edited("return", "throw")
+    assert (what, "does not hold `throw`" in reason, is_changed) == ("a change", True, False)
+    engine.configure("core", VARIANTKIT_EDITS="[]")

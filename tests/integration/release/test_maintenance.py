@@ -163,6 +163,16 @@ def test_restoring_a_moving_tag_is_reported(small, repository):
     assert "Moved whisper\n" in publish(source, repository).stdout
 
 
+def test_a_command_fetches_no_manifest_twice(small, quay):
+    publish(small("1.8"), quay.ref)
+    quay.requests.clear()
+    publish(small("1.9"), quay.ref)
+    tags = set(opened(quay.ref).tags())
+    fetched = [each.rpartition("/")[2] for each in quay.requests if each.startswith("GET") and "/manifests/" in each]
+    assert "whisper" in fetched
+    assert [name for name in set(fetched) & tags if fetched.count(name) > 1 and name.startswith("part-")] == []
+
+
 def test_prune_spares_a_matrix_in_flight_and_survives_a_refusal(small, quay, repository):
     source = small("2.0")
     for version in ("1.8", "1.9"):

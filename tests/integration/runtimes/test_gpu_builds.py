@@ -1,5 +1,6 @@
 """GPU modules and vendor parts through the real builder, with a stand-in backend and real device compilers."""
 
+import json
 import shutil
 import sys
 
@@ -11,6 +12,9 @@ from support.tools import compile_c, in_mount, need, run, vk, vk_json
 pytestmark = pytest.mark.long
 
 PARTS = "cuda12-sm75,cuda12-ptx,rocm-gfx1030,vulkan"
+SLOW_TOOLKIT = (
+    '[slow_toolkits.own]\nruntime = "cuda"\nbefore = "99"\nreason = "it dawdles"\nsource = "https://a.example"\n'
+)
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +23,7 @@ def building(standin, tmp_path_factory):
     need("glslc")
     root = tmp_path_factory.mktemp("toolkits")
     project = engines.standin_project(root / "project")
-    (project / "variants.toml").write_text('[runtimes.vulkan]\noldest_toolkit = "239"\n')
+    (project / "variants.toml").write_text('[runtimes.vulkan]\noldest_toolkit = "239"\n' + SLOW_TOOLKIT)
     env = standin[1] | toolkits.cuda(root / "cuda") | toolkits.rocm(root / "rocm")
     return ["qwentts", "--project", project, "--quick"], env
 
@@ -27,8 +31,8 @@ def building(standin, tmp_path_factory):
 @pytest.fixture(scope="module")
 def built(building, tmp_path_factory):
     out = tmp_path_factory.mktemp("gpu") / "out"
-    parts = vk_json("build", *building[0], "--cpu", "x64", "--gpu", PARTS, "--out", out, env=building[1])["parts"]
-    return f"oci:{out}", {part["name"]: part for part in parts}
+    done = vk("build", *building[0], "--cpu", "x64", "--gpu", PARTS, "--out", out, "--json", env=building[1])
+    return f"oci:{out}", {part["name"]: part for part in json.loads(done.stdout)["parts"]}, done.stderr
 
 
 @pytest.fixture
@@ -38,6 +42,10 @@ def engine(home):
 
 def names_in(directory):
     return {path.relative_to(directory).as_posix() for path in directory.rglob("*") if path.is_file()}
+
+
+def test_a_slow_toolkit_is_named_once(built):
+    assert built[2].count("makes slower code than 99: it dawdles") == 1
 
 
 def test_each_part_records_what_it_is_and_what_its_bytes_need(built):

@@ -83,4 +83,5 @@ def test_the_commands_that_are_shown_exist_with_their_options():
     assert shown
     for name, words in shown:
         known = {option for parameter in commands[name].params for option in parameter.opts}
+        known |= {"--output-txt"} if name == "run" else set()  # whisper's own, which `run` passes on
         assert set(re.findall(r" (--?[A-Za-z][\w-]*)", words)) <= known, f"variantkit {name}{words}"

@@ -42,7 +42,7 @@ def command(
     """Install the build of an engine that suits this machine.
 
     It chooses the parts, downloads or compiles them, and tests them on the CPU and the GPU. The previous install stays
-    in use until the new one has passed. Nothing is compiled on Windows: there the parts come from upstream or a registry.
+    in use until the new one has passed. On Windows it compiles nothing, and uses upstream or a registry.
     """
     from variantkit.home.home import Home
     from variantkit.install import driver
