@@ -83,7 +83,7 @@ def cold():
     for engine, program in ONE_MORE.items():
         upstream = builds.native(engine).cpu_seconds
         for toolchain in TOOLCHAINS:
-            first = builds.ours(engine, toolchain).cpu_seconds
+            first = builds.cold_seconds(engine, toolchain)
             again = [_one_more_program(engine, toolchain) for _ in range(3)]
             rows += [
                 row(f"a cold install of {engine} ({toolchain})", "CPU s", [first], NATIVE, [upstream], "<=0.6"),
@@ -137,7 +137,7 @@ def requests():
         f"tokenizing {len(long_text) // 1000} kB": ("/tokenize", long_text),
     }
     programs = {NATIVE: builds.native("llama").programs}
-    programs |= {toolchain: builds.ours("llama", toolchain).programs for toolchain in TOOLCHAINS}
+    programs |= {toolchain: builds.ours("llama", toolchain) for toolchain in TOOLCHAINS}
     rows = []
     with ExitStack() as servers:
         ports = {name: servers.enter_context(_serving(folder)) for name, folder in programs.items()}

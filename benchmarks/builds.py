@@ -1,9 +1,9 @@
 """The builds that are compared: ours, upstream's of the same source, and published ones. Each is made once and kept."""
 
-import json
 import os
 import shutil
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
@@ -14,11 +14,8 @@ from support.tools import BUILD_CACHE, vk
 from variantkit.config.project import Project
 from variantkit.model.policy.toolchain import HOST_TOOLCHAIN
 from variantkit.reporter import SILENT
-from variantkit.sources.sources import Sources
-from variantkit.system.files import locked
 from variantkit.system.machine import own_platform
 from variantkit.toolchains.openssl import TlsSource
-from variantkit.toolchains.toolchain import Toolchain
 
 NATIVE = "upstream's defaults"
 TOOLCHAINS = ("portable", "host")
@@ -58,12 +55,6 @@ def upstream_module(level, engine):
     return next(tree.rglob("libggml-cpu.so")).parent
 
 
-def _keys(engine, toolchain):
-    project = Project.load()
-    planner = Toolchain(project, toolchain, own_platform()).planner(Sources(project, engine).inputs, ())
-    return [planned.part.key for planned in (planner.core(), *planner.cpus())]
-
-
 def _download(engine, toolchain):
     engines.source_tree(engine)
     project = Project.load()
@@ -87,19 +78,28 @@ def timed_install(engine, toolchain, *options, home="home"):
     return measure(VARIANTKIT, "install", engine, *choices, env=env).cpu_seconds
 
 
+def _prepare(engine, toolchain):
+    _download(engine, toolchain)
+    own = folder_of_ours(engine, toolchain) / "cache"
+    if not own.exists():
+        own.mkdir(parents=True)
+        for name in ("sources", "toolchains"):
+            (own / name).symlink_to(Path(BUILD_CACHE["VARIANTKIT_CACHE"], name))
+
+
+def cold_seconds(engine, toolchain):
+    """The CPU seconds of a first install from source."""
+    shutil.rmtree(folder_of_ours(engine, toolchain), ignore_errors=True)
+    _prepare(engine, toolchain)
+    return timed_install(engine, toolchain)
+
+
+@cache
 def ours(engine, toolchain):
-    """A cold install from source. It is made again only when a part has another key."""
-    folder, keys = folder_of_ours(engine, toolchain), _keys(engine, toolchain)
-    record = folder / "cost.json"
-    with locked(folder.with_suffix(".lock")):
-        if not record.exists() or json.loads(record.read_text())["keys"] != keys:
-            _download(engine, toolchain)
-            shutil.rmtree(folder, ignore_errors=True)
-            (folder / "cache").mkdir(parents=True)
-            for name in ("sources", "toolchains"):
-                (folder / "cache" / name).symlink_to(Path(BUILD_CACHE["VARIANTKIT_CACHE"], name))
-            record.write_text(json.dumps({"keys": keys, "cpu_seconds": timed_install(engine, toolchain)}))
-        return Build(folder / "home/engines" / engine / "bin", json.loads(record.read_text())["cpu_seconds"])
+    """The programs of an install from source."""
+    _prepare(engine, toolchain)
+    timed_install(engine, toolchain)
+    return folder_of_ours(engine, toolchain) / "home/engines" / engine / "bin"
 
 
 def ours_at(level, engine, toolchain):

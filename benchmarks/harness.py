@@ -46,14 +46,19 @@ def peak_megabytes(*command, env=None):
     return int(run("time", "--format", "%M", *command, env=env).stderr.split()[-1]) * 1024 / 1e6
 
 
-def interleaved(contenders, runs, fewer=None):
-    """Each contender is a function that returns one sample. They take turns, after a turn that is not counted."""
+def capped(*command, env=None):
+    """For another project's program, which may run away."""
+    return run("timeout", "900", "prlimit", f"--data={12 << 30}", *command, env=env)
+
+
+def interleaved(contenders, runs, fewer=None, warm_up=True):
+    """Each contender is a function that returns one sample. They take turns, and one to warm up is not counted."""
     samples = {name: [] for name in contenders}
-    for turn in range(runs + 1):
+    for turn in range(not warm_up, runs + 1):
         for name in sorted(contenders, reverse=turn % 2 == 0):
             if turn <= (fewer or {}).get(name, runs):
                 samples[name].append(contenders[name]())
-    return {name: values[1:] for name, values in samples.items()}
+    return {name: values[warm_up:] for name, values in samples.items()}
 
 
 def summary(values):

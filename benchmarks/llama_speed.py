@@ -1,42 +1,26 @@
-"""llama, from both toolchains, beside other builds."""
+"""llama in the usual quantisations, beside upstream's build, ik_llama.cpp and the speed of memory."""
 
 import json
 import re
 import statistics
-import sys
 from functools import partial
 from pathlib import Path
 
 import builds
 import published
-from harness import WORK, interleaved, speed_row
+from harness import WORK, capped, interleaved, limit, speed_row
 from support import engines
 from support.tools import run
 
-PEER_BENCH = Path(__file__).with_name("peer_bench.py")
-PHASES = ("prompt", "generation")
+HERE = Path(__file__).parent
+PHASES = PROMPT, GENERATION = "prompt", "generation"
+TOKENS = (128, 24)
+MODELS = {f"SmolLM2-1.7B {name}": ("llama-1.7b", name) for name in ("Q4_K_M", "Q5_K_M", "Q6_K", "IQ4_XS", "Q8_0")}
+MODELS["Granite 1B-A400M Q4_K_M"] = ("llama-experts", "Q4_K_M")
+OURS, MEMORY = "ours", "reading memory"
 
 
-def _llama_bench(program, model, prompt, generated):
-    output = run(program, "-m", model, "-p", prompt, "-n", generated, "-r", "1", "-t", "2", "-o", "json").stdout
-    return [test["avg_ts"] for test in json.loads(re.search(r"(?s)\[.*\]", output)[0])]
-
-
-def _peer_bench(python, package, env, *work):
-    return [float(speed) for speed in run(python, PEER_BENCH, package, *work, env=env).stdout.split()[-2:]]
-
-
-def _contenders():
-    programs = {name: builds.ours("llama", name).programs for name in builds.TOOLCHAINS}
-    programs[builds.NATIVE] = builds.native("llama").programs
-    (node, libraries), (cyllama, directory, python) = published.node_llama_cpp(), published.cyllama()
-    return {name: partial(_llama_bench, folder / "llama-bench") for name, folder in programs.items()} | {
-        node: partial(_peer_bench, sys.executable, libraries, {}),
-        cyllama: partial(_peer_bench, python, "cyllama", {"PYTHONPATH": directory}),
-    }
-
-
-def _quantised(model, quantisation):
+def quantised(model, quantisation):
     path = WORK / f"{Path(engines.MODELS[model][-1]).stem}-{quantisation}.gguf"
     if not path.exists():
         unfinished = path.with_suffix(".part")
@@ -45,48 +29,79 @@ def _quantised(model, quantisation):
     return path
 
 
-def _speeds(title, model, quantisations, tokens, runs):
-    """For each quantisation and phase, each contender's samples."""
-    speeds = {}
-    for quantisation in quantisations:
-        work = (_quantised(model, quantisation), *tokens)
-        samples = interleaved({name: partial(bench, *work) for name, bench in _contenders().items()}, runs)
-        for place, phase in enumerate(PHASES):
-            by_name = {name: [sample[place] for sample in values] for name, values in samples.items()}
-            speeds[f"{title} {quantisation} {phase}"] = by_name
-    return speeds
+def _llama_bench(programs, model):
+    work = ("-m", model, "-p", TOKENS[0], "-n", TOKENS[1], "-r", "1", "-t", "2", "-o", "json")
+    output = run(programs / "llama-bench", *work).stdout
+    return [test["avg_ts"] for test in json.loads(re.search(r"(?s)\[.*\]", output)[0])]
 
 
-def _rows(what, samples):
-    def beside(toolchain, peer):
-        return speed_row(f"{what} ({toolchain})", "tokens/s", samples[toolchain], peer, samples[peer], 1)
+def _ik_bench():
+    title, folder = published.ik_llama_cpp()
+    links = [f"-I{folder}/include", f"-L{folder}/ik_llama_cpp/lib", f"-Wl,-rpath,{folder}/ik_llama_cpp/lib", "-lllama"]
+    run("c++", "-O2", HERE / "ik_bench.cpp", "-o", WORK / "ik_bench", *links, "-Wl,--allow-shlib-undefined")
 
-    packages = samples.keys() - {*builds.TOOLCHAINS, builds.NATIVE}
-    fastest = max(packages, key=lambda name: statistics.median(samples[name]))
-    return [beside(toolchain, peer) for peer in (builds.NATIVE, fastest) for toolchain in builds.TOOLCHAINS]
+    def speeds(model, repacks):
+        return list(map(float, capped(WORK / "ik_bench", model, *TOKENS, repacks).stdout.split()[-2:]))
 
-
-def _geometric_means(speeds, name):
-    return [statistics.geometric_mean(turn) for turn in zip(*(each[name] for each in speeds.values()), strict=True)]
+    return title, speeds
 
 
-def llama():
-    speeds = _speeds("SmolLM2-135M", "llama", ("Q8_0", "Q4_0", "Q4_K_M"), (256, 64), 11)
-    native = _geometric_means(speeds, builds.NATIVE)
-    means = [
-        speed_row(
-            f"geometric mean of the six ({name})",
-            "tokens/s",
-            _geometric_means(speeds, name),
-            builds.NATIVE,
-            native,
-            1.1,
-        )
-        for name in builds.TOOLCHAINS
-    ]
-    return [row for what, samples in speeds.items() for row in _rows(what, samples)] + means
+def _tokens_that_memory_allows(model):
+    """Each token reads every weight once. SmolLM2's embeddings are also its output layer."""
+    return [float(run(WORK / "bandwidth").stdout) / model.stat().st_size] * len(PHASES)
 
 
-def larger_llama():
-    speeds = _speeds("SmolLM2-1.7B", "llama-1.7b", ("Q4_K_M",), (64, 16), 7)
-    return [row for what, samples in speeds.items() for row in _rows(what, samples)]
+def _samples(model, ik, ik_speeds):
+    """By phase and contender. In each phase, ik_llama.cpp counts with the better of its two settings."""
+    contenders = {
+        OURS: partial(_llama_bench, builds.ours("llama", "portable"), model),
+        builds.NATIVE: partial(_llama_bench, builds.native("llama").programs, model),
+        MEMORY: partial(_tokens_that_memory_allows, model),
+        "ik": partial(ik_speeds, model, 0),
+        "ik, repacking": partial(ik_speeds, model, 1),
+    }
+    turns, phases = interleaved(contenders, 3, warm_up=False), {}
+    for place, phase in enumerate(PHASES):
+        own = phases[phase] = {name: [each[place] for each in values] for name, values in turns.items()}
+        own[ik] = max(own.pop("ik"), own.pop("ik, repacking"), key=statistics.median)
+    return phases
+
+
+def _mean_row(what, all_samples, peer, at_least):
+    ours, theirs = (
+        [statistics.geometric_mean(turn) for turn in zip(*(each[name] for each in all_samples), strict=True)]
+        for name in (OURS, peer)
+    )
+    return speed_row(what, "tokens/s", ours, peer, theirs, at_least)
+
+
+def quantisations():
+    run("cc", "-O2", "-march=native", "-fopenmp", HERE / "bandwidth.c", "-o", WORK / "bandwidth")
+    ik, ik_speeds = _ik_bench()
+    measured = {title: _samples(quantised(*model), ik, ik_speeds) for title, model in MODELS.items()}
+    rows = []
+    for title, phases in measured.items():
+        peers = [(PROMPT, builds.NATIVE, 1.5), (PROMPT, ik, 1), (GENERATION, builds.NATIVE, 1), (GENERATION, ik, 1)]
+        peers += [(GENERATION, MEMORY, 0.85)] * title.startswith("SmolLM2")
+        rows += [
+            speed_row(f"{title} {phase}", "tokens/s", phases[phase][OURS], peer, phases[phase][peer], target)
+            for phase, peer, target in peers
+        ]
+    every = [samples for phases in measured.values() for samples in phases.values()]
+    return rows + [_mean_row("geometric mean of those twelve", every, peer, 1) for peer in (builds.NATIVE, ik)]
+
+
+def _perplexity(programs, model):
+    text = engines.source_tree("llama") / "tools/server/README.md"
+    said = run(programs / "llama-perplexity", "-m", model, "-f", text, "-c", "512", "--chunks", "2", "-t", "2").text
+    return float(re.search(r"PPL = ([0-9.]+)", said)[1])
+
+
+def perplexity():
+    rows = []
+    for title, model in MODELS.items():
+        sides = (builds.ours("llama", "portable"), builds.native("llama").programs)
+        ours, theirs = (_perplexity(programs, quantised(*model)) for programs in sides)
+        row = limit(f"{title}, from upstream's perplexity", "%", [100 * abs(ours / theirs - 1)], 0.1)
+        rows.append(row | {"perplexities": [ours, theirs]})
+    return rows

@@ -1,4 +1,4 @@
-"""Runs the named benchmarks, or all, and writes the tables and chart of docs/performance.md."""
+"""Runs the named benchmarks, or all, and writes their tables and the chart in docs/."""
 
 import compileall
 import json
@@ -11,8 +11,10 @@ import build_cost
 import cpuinfo
 import limits
 import llama_speed
+import long_speech
 import report
 import self_test_cost
+import server_speed
 import start_up
 import tool_speed
 import transfer
@@ -22,9 +24,14 @@ import windows_speed
 from harness import WORK
 from support.tools import REPOSITORY
 
-SECTIONS = {
-    "whisper": (whisper_speed.whisper, whisper_speed.old_cpus),
-    "llama": (llama_speed.llama, llama_speed.larger_llama, build_cost.requests),
+SPEEDS = {
+    "llama-server with no flags": (server_speed.server,),
+    "llama in the usual quantisations": (llama_speed.quantisations,),
+    "whisper on ten minutes of speech": (long_speech.long_speech,),
+}
+OTHERS = {
+    "whisper on a short recording": (whisper_speed.whisper, whisper_speed.packaged_whispers, whisper_speed.old_cpus),
+    "llama's answers and requests": (llama_speed.perplexity, build_cost.requests),
     "Building": (build_cost.cold, build_cost.build),
     "Starting": (start_up.launch, start_up.detect, self_test_cost.self_test),
     "The LocalAI bridge": (bridge_cost.bridge,),
@@ -34,7 +41,7 @@ SECTIONS = {
     "Large inputs": (tool_speed.doctor, limits.limits),
 }
 RESULTS = REPOSITORY / "benchmarks/results.json"
-PAGE = REPOSITORY / "docs/performance.md"
+DOCS = REPOSITORY / "docs"
 
 
 def _this_cpu():
@@ -43,19 +50,26 @@ def _this_cpu():
     return f"{os.cpu_count()} cores of {cpu['brand_raw']} (family {cpu['family']}, model {cpu['model']})"
 
 
-def write_page(results):
-    sections = {
+def _write_page(name, sections, results, table_of):
+    """Returns the rows that it shows."""
+    shown = {
         title: [row for each in benchmarks for row in results.get(each.__name__, []) if report.is_headline(row)]
-        for title, benchmarks in SECTIONS.items()
+        for title, benchmarks in sections.items()
     }
-    tables = "\n".join(report.section(title, rows) for title, rows in sections.items() if rows)
-    before, _, after = re.split(r"(?s)(?<=<!-- results -->\n)(.*)(?=<!-- end -->)", PAGE.read_text())
-    PAGE.write_text(before + tables + after)
-    PAGE.with_suffix(".svg").write_text(report.chart([row for rows in sections.values() for row in rows]))
+    tables = "\n".join(report.section(title, rows, table_of) for title, rows in shown.items() if rows)
+    before, _, after = re.split(r"(?s)(?<=<!-- results -->\n)(.*)(?=<!-- end -->)", (DOCS / name).read_text())
+    (DOCS / name).write_text(before + tables + after)
+    return [row for rows in shown.values() for row in rows]
+
+
+def write_pages(results):
+    _write_page("measurements.md", OTHERS, results, report.row_for_each)
+    rows = _write_page("performance.md", SPEEDS, results, report.column_for_each_peer)
+    (DOCS / "performance.svg").write_text(report.chart(rows))
 
 
 def main(names):
-    known = {benchmark.__name__: benchmark for benchmarks in SECTIONS.values() for benchmark in benchmarks}
+    known = {benchmark.__name__: benchmark for benchmarks in (SPEEDS | OTHERS).values() for benchmark in benchmarks}
     if set(names) - known.keys():
         raise SystemExit(f"Choose from: {', '.join(known)}")
     WORK.mkdir(parents=True, exist_ok=True)
@@ -69,7 +83,7 @@ def main(names):
         print(report.table(measured), flush=True)
         results = (json.loads(RESULTS.read_text()) if RESULTS.exists() else {}) | {name: measured}
         RESULTS.write_text(json.dumps(results, indent=1) + "\n")
-        write_page(results)
+        write_pages(results)
 
 
 if __name__ == "__main__":

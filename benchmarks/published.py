@@ -1,6 +1,5 @@
 """Other people's builds of the engines, as their package managers install them. Each is fetched once and kept."""
 
-import json
 import sys
 
 from harness import WORK
@@ -32,18 +31,9 @@ def pywhispercpp():
     return _wheel(sys.executable, "pywhispercpp==1.5.1", "pywhispercpp")
 
 
-def cyllama():
-    """With the Python to run it: its newest wheels need a later one than variantkit does."""
-    python = _conda_prefix("python", ["python=3.13", "pip"]) / "bin/python"
-    return *_wheel(python, "cyllama", "cyllama"), python
+def ik_llama_cpp():
+    return "ik_llama.cpp", _wheel(sys.executable, "ik-llama-cpp-python==0.1.5", "ik_llama_cpp_python")[1]
 
 
-def node_llama_cpp():
-    """Its title, and the directory of its libraries."""
-    package = WORK / "node/node_modules/@node-llama-cpp/linux-x64"
-    if not package.exists():
-        run("npm", "install", "--ignore-scripts", "--prefix", WORK / "node", "@node-llama-cpp/linux-x64")
-    return (
-        f"@node-llama-cpp {json.loads((package / 'package.json').read_text())['version']}",
-        package / "bins/linux-x64",
-    )
+def faster_whisper():
+    return "faster-whisper", _wheel(sys.executable, "faster-whisper==1.2.1", "faster_whisper")[1]

@@ -1,6 +1,5 @@
-"""Results as the tables and the chart of docs/performance.md."""
+"""Results as the manual's tables and chart."""
 
-import math
 from html import escape
 
 
@@ -27,10 +26,8 @@ def table(rows):
 
 
 def is_headline(row):
-    """The page shows the published build beside its main peer. results.json has every row."""
-    if row["what"].endswith("(host)") or row["beside"] == "a tenth of that":
-        return False
-    return not row["met"] or not row["beside"].startswith(("@node-llama-cpp", "cyllama"))
+    """The pages show the published build. results.json has every row."""
+    return not row["what"].endswith("(host)") and row["beside"] != "a tenth of that"
 
 
 def _label(row):
@@ -45,30 +42,24 @@ def _short_row(row):
     return f"| {_label(row)} | {ours} | {row['beside']}: {theirs} | {ratio}{noise}{missed} |"
 
 
-def _gain(row):
-    """What one program adds to another's time can be nothing, or less."""
-    if row["target"].startswith(">"):
-        return row["ratio"]
-    return 1 / row["ratio"] if row["ratio"] > 0 else math.inf
-
-
 def chart(rows):
-    """How many times better variantkit is, as published. The line marks a tie."""
-    gains = [(row, _gain(row)) for row in rows if row["beside"] != "the limit"]
-    left, unit, longest, height = 480, 50, 6, 24 * len(gains) + 40
+    """How many times as fast variantkit is as the first peer of each row. The line marks a tie."""
+    first_peers = {row["what"]: row for row in reversed(rows)}
+    shown = (row for row in rows if row is first_peers[row["what"]] or row["what"].startswith("geometric"))
+    gains = [(row, row["ratio"]) for row in shown if row["target"].startswith(">")]
+    left, unit, longest, height = 420, 70, 5, 16 * len(gains) + 40
     shapes = [
         '<rect width="100%" height="100%" fill="white"/>',
-        f'<text x="{left}" y="18">times better than the peer</text>',
+        f'<text x="{left}" y="18">times as fast as the peer</text>',
     ]
     for place, (row, gain) in enumerate(gains):
-        top, width = 30 + 24 * place, unit * min(gain, longest)
+        top, width = 30 + 16 * place, unit * min(gain, longest)
         label = escape(f"{_label(row)}, beside {row['beside']}")
         colour, remark = ("#3b7ea1", "") if row["met"] else ("#c4820e", " (target missed)")
-        figure = f"{gain:.2f}" if gain < math.inf else "no cost"
         shapes += [
-            f'<text x="{left - 8}" y="{top + 13}" text-anchor="end">{label}</text>',
-            f'<rect x="{left}" y="{top}" width="{width:.0f}" height="17" fill="{colour}"/>',
-            f'<text x="{left + width + 6:.0f}" y="{top + 13}">{figure}{remark}</text>',
+            f'<text x="{left - 8}" y="{top + 11}" text-anchor="end">{label}</text>',
+            f'<rect x="{left}" y="{top}" width="{width:.0f}" height="13" fill="{colour}"/>',
+            f'<text x="{left + width + 6:.0f}" y="{top + 11}">{gain:.2f}{remark}</text>',
         ]
     shapes.append(f'<path d="M{left + unit} 26V{height - 10}" stroke="black" stroke-dasharray="3"/>')
     size = f'width="{left + unit * longest + 130}" height="{height}"'
@@ -81,7 +72,27 @@ def chart(rows):
     )
 
 
-def section(title, rows):
+def row_for_each(rows):
+    return ["| What | variantkit | Compared with | Ratio |", "|---|--:|---|---|", *map(_short_row, rows)]
+
+
+def _cell(row):
+    if row is None:
+        return ""
+    missed = "" if row["met"] else f", **misses** {row['target'][2:]}x"
+    return f"{_number(row['theirs']['median'])} ({row['ratio']:.2f}x{missed})"
+
+
+def column_for_each_peer(rows):
+    peers, lines = list(dict.fromkeys(row["beside"] for row in rows)), []
+    for what, first in {row["what"]: row for row in rows}.items():
+        cells = (
+            _cell(next((row for row in rows if (row["what"], row["beside"]) == (what, peer)), None)) for peer in peers
+        )
+        lines.append(f"| {what} | {_number(first['ours']['median'])} {first['unit']} | {' | '.join(cells)} |")
+    return [f"| What | variantkit | {' | '.join(peers)} |", f"|---|{'--:|' * (1 + len(peers))}", *lines]
+
+
+def section(title, rows, table_of):
     cpus = " and ".join(dict.fromkeys(row["cpu"] for row in rows))
-    table_lines = ["| What | variantkit | Compared with | Ratio |", "|---|--:|---|---|", *map(_short_row, rows)]
-    return "\n".join([f"## {title}", "", f"On {cpus}.", "", *table_lines, ""])
+    return "\n".join([f"## {title}", "", f"On {cpus}.", "", *table_of(rows), ""])

@@ -49,7 +49,7 @@ def _launcher_rows(scratch):
     native, peer = builds.native("whisper").programs / "whisper-cli", scratch / "peer.sh"
     peer.write_text(GREPPING_LAUNCHER.format(program=shlex.quote(str(native))))
     peer.chmod(0o755)
-    programs = {name: builds.ours("whisper", name).programs.with_name("run.sh") for name in TOOLCHAINS}
+    programs = {name: builds.ours("whisper", name).with_name("run.sh") for name in TOOLCHAINS}
     programs |= {"native": native, "peer": peer}
     samples = interleaved({name: partial(milliseconds, program, "--help") for name, program in programs.items()}, 300)
     added = {name: _added(values, samples["native"]) for name, values in samples.items()}
@@ -93,7 +93,7 @@ def _run_row(engine):
 
 
 def launch():
-    engine = builds.ours("whisper", TOOLCHAINS[0]).programs.parent
+    engine = builds.ours("whisper", TOOLCHAINS[0]).parent
     with tempfile.TemporaryDirectory(dir=WORK) as scratch:
         return [*_launcher_rows(Path(scratch)), _export_row(Path(scratch), engine), _run_row(engine)]
 

@@ -1,4 +1,4 @@
-"""whisper, from both toolchains, beside other builds."""
+"""whisper on a short recording, beside other builds."""
 
 import sys
 import time
@@ -57,7 +57,7 @@ def _beside_upstream(what, ours, upstream, title, target, runs):
 
 
 def _ours(model, toolchain):
-    return Transcriber(builds.ours("whisper", toolchain).programs / "whisper-cli", model)
+    return Transcriber(builds.ours("whisper", toolchain) / "whisper-cli", model)
 
 
 def whisper():
@@ -66,13 +66,17 @@ def whisper():
         ("whisper-tiny", "whisper", 1.5, 21),
         ("whisper-small", "whisper-small", 1.25, 7),
     ):
-        ours = {toolchain: _ours(model, toolchain) for toolchain in builds.TOOLCHAINS}
+        ours = {"portable": _ours(model, "portable")}
         native = Transcriber(builds.native("whisper").programs / "whisper-cli", model)
         rows += _beside_upstream(what, ours, native, builds.NATIVE, target, runs)
+    return rows
+
+
+def packaged_whispers():
     (forge, program), (wheel, directory) = published.conda("whisper.cpp=1.8.3", "whisper-cli"), published.pywhispercpp()
     peers = {forge: Transcriber(program, "whisper"), wheel: partial(_wheel_seconds, directory)}
     samples = interleaved(peers | {"ours": _ours("whisper", "portable")}, 7, fewer={forge: 2})
-    return rows + [speed_row("whisper-tiny (portable)", "s", samples["ours"], name, samples[name], 1) for name in peers]
+    return [speed_row("whisper-tiny (portable)", "s", samples["ours"], name, samples[name], 1) for name in peers]
 
 
 def old_cpus():
