@@ -62,6 +62,7 @@ def test_products_with_quantised_weights(module):
             ("q8_0 f32 0", "q4_K f32 1", "q6_K f32 0"),
         )
         cases += drawn(30, experts, ["product"], THREADS, forms, [256], (8, 72), (1, 4, 50, 500))
+        cases += drawn(12, ("with skips 1", "with skips 3"), experts, ["product"], THREADS, forms, [256], [72], (1, 70))
     assert module.inexact(cases) == {}
 
 

@@ -189,11 +189,14 @@ static struct problem product(void) {
         upload("batch", batch, (is_quantised && !are_inputs_changed() ? whole_values : random_values)(batch));
     struct problem problem = problem_for(result, scale_of("weights") * scale_of("batch"));
     problem.is_quantised = is_quantised;
+    problem.ggml_cannot = option("skips", 0);  // whisper's
     for (int column = 0; column < columns; column++) {
         const int first = drand48() * drand48() * experts;  // so that some are seldom used
         for (int place = 0; place < used; place++) {
-            const int expert = ((int32_t *)ranking->data)[column * experts + place] = (first + place) % experts;
-            for (int row = 0; row < rows; row++)
+            const bool is_skipped = option("skips", 0) && (column * used + place) % option("skips", 0) == 0;
+            const int expert = is_skipped ? -1 : (first + place) % experts;
+            ((int32_t *)ranking->data)[column * experts + place] = expert;
+            for (int row = 0; !is_skipped && row < rows; row++)
                 problem.answers[(column * used + place) * rows + row] = dot(
                     left + (expert * rows + row) * width, right + (column * inputs + place % inputs) * width, width);
         }

@@ -60,46 +60,48 @@ void multiply_block_panels(const ggml_tensor &op, const Team &team) {
     const int64_t width = op.src[0]->ne[0] / BLOCK_SIZE;
     const auto *const batch = (const BatchBlock *)reader.for_panels.of(*op.src[1], team);
     BlockPanelMemory &memory = *team.own<BlockPanelMemory>();
-    multiply_by_panels(Products(op, &memory + 1), team, memory.sums, [&](const PanelJob &job, const PanelJob &later) {
-        const BatchBlock *columns[MOST_JOB_COLUMNS];
-        const int count = rounded_up(job.columns, TILE_COLUMNS);
-        for (int c = 0; c < count; c++) {
-            columns[c] = batch + job.product.input(job.first_column + std::min(c, job.columns - 1)) * width;
-        }
-        for (int64_t start = 0; start < width; start += PANEL_BLOCKS) {
-            const int blocks = std::min<int64_t>(PANEL_BLOCKS, width - start);
-            for (int v = 0; v < PANEL_VECTORS; v++) reader.fill(memory.panel, {job, start, blocks, v});
-            const bool is_last = start + blocks == width;
-            Readahead readahead(is_last ? later : job, is_last ? 0 : (start + blocks) * BLOCK_SIZE,
-                                PANEL_BLOCKS * BLOCK_SIZE, op.src[0]->extra ? GROUP_ROWS : 1,
-                                count / TILE_COLUMNS * blocks);
-            for (int c = 0; c < count; c += TILE_COLUMNS) {
-                reader.add_tiles(memory.sums + c, memory.panel, blocks, columns + c, readahead);
+    multiply_by_panels(
+        Products(op, team, &memory + 1), team, memory.sums, [&](const PanelJob &job, const PanelJob &later) {
+            const BatchBlock *columns[MOST_JOB_COLUMNS];
+            const int count = rounded_up(job.columns, TILE_COLUMNS);
+            for (int c = 0; c < count; c++) {
+                columns[c] = batch + job.product.input(job.first_column + std::min(c, job.columns - 1)) * width;
             }
-            for (int c = 0; c < count; c++) columns[c] += blocks;
-        }
-    });
+            for (int64_t start = 0; start < width; start += PANEL_BLOCKS) {
+                const int blocks = std::min<int64_t>(PANEL_BLOCKS, width - start);
+                for (int v = 0; v < PANEL_VECTORS; v++) reader.fill(memory.panel, {job, start, blocks, v});
+                const bool is_last = start + blocks == width;
+                Readahead readahead(is_last ? later : job, is_last ? 0 : (start + blocks) * BLOCK_SIZE,
+                                    PANEL_BLOCKS * BLOCK_SIZE, op.src[0]->extra ? GROUP_ROWS : 1,
+                                    count / TILE_COLUMNS * blocks);
+                for (int c = 0; c < count; c += TILE_COLUMNS) {
+                    reader.add_tiles(memory.sums + c, memory.panel, blocks, columns + c, readahead);
+                }
+                for (int c = 0; c < count; c++) columns[c] += blocks;
+            }
+        });
 }
 
 void multiply_block_rows(const ggml_tensor &op, const Team &team) {
     const Reader &reader = *reader_of(*op.src[0]);
     const char *const batch = reader.for_rows.of(*op.src[1], team);
     const size_t column_bytes = reader.for_rows.bytes_for(op.src[0]->ne[0]);
-    for_groups_of_rows(Products(op, team.own<void>()), team, GROUP_ROWS,
-                       [&](const Product &product, int64_t first, int count) {
-                           for (int64_t done = 0; done < product.columns;) {
-                               const int together = product.columns - done < SEVERAL - 1 ? 1 : SEVERAL;
-                               float *outs[SEVERAL];
-                               const void *columns[SEVERAL];
-                               for (int c = 0; c < together; c++, done++) {
-                                   const int64_t column = std::min(done, product.columns - 1);
-                                   outs[c] = product.result(column) + first;
-                                   columns[c] = batch + product.input(column) * column_bytes;
-                               }
-                               together == 1 ? reader.multiply_one({product, first, count, outs, columns})
-                                             : reader.multiply_several({product, first, count, outs, columns});
-                           }
-                       });
+    const auto multiply = [&](const Product &product, int64_t first, int count) {
+        for (int64_t done = 0; done < product.columns;) {
+            // Three columns are quicker as four, with the last one twice.
+            const int together = product.columns - done < SEVERAL - 1 ? 1 : SEVERAL;
+            float *outs[SEVERAL];
+            const void *columns[SEVERAL];
+            for (int c = 0; c < together; c++, done++) {
+                const int64_t column = std::min(done, product.columns - 1);
+                outs[c] = product.result(column) + first;
+                columns[c] = batch + product.input(column) * column_bytes;
+            }
+            together == 1 ? reader.multiply_one({product, first, count, outs, columns})
+                          : reader.multiply_several({product, first, count, outs, columns});
+        }
+    };
+    for_groups_of_rows(Products(op, team, team.own<void>()), team, GROUP_ROWS, multiply);
 }
 
 }  // namespace

@@ -41,7 +41,7 @@ void multiply_half_panels(const ggml_tensor &op, const Team &team) {
     const int64_t width = weights.ne[0];
     const float *const batch = as_floats(*op.src[1], team);
     HalfPanelMemory &memory = *team.own<HalfPanelMemory>();
-    multiply_by_panels(Products(op, &memory + 1), team, memory.sums, [&](const PanelJob &job, const PanelJob &) {
+    multiply_by_panels(Products(op, team, &memory + 1), team, memory.sums, [&](const PanelJob &job, const PanelJob &) {
         const half *rows[PANEL_ROWS];
         for (int r = 0; r < PANEL_ROWS; r++) rows[r] = row_of<half>(weights, job.row(r));
         for (int64_t start = 0; start < width; start += PANEL_DEPTH) {
@@ -64,7 +64,7 @@ void multiply_half_rows(const ggml_tensor &op, const Team &team) {
     const int columns = columns_in(op);
     const float *column[FEWEST_PANEL_COLUMNS];
     for (int c = 0; c < columns; c++) column[c] = (const float *)op.src[1]->data + c * weights.ne[0];
-    for_groups_of_rows(Products(op, team.own<void>()), team, CACHED_ROWS,
+    for_groups_of_rows(Products(op, team, team.own<void>()), team, CACHED_ROWS,
                        [&](const Product &product, int64_t first, int count) {
                            const HalfRows rows{row_of<half>(weights, first), count, int(weights.ne[0]),
                                                ptrdiff_t(weights.nb[1] / sizeof(half))};

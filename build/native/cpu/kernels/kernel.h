@@ -25,6 +25,7 @@ public:
         : params(params), scratch(scratch), memory((char *)padded((uintptr_t)params.wdata)) {}
 
     int size() const { return params.nth; }
+    bool is_first() const { return params.ith == 0; }
     template <class T>
     T *shared() const {
         return (T *)(memory + CACHE_LINE);

@@ -54,9 +54,9 @@ public:
         return op.src[0]->ne[2] * sizeof(Product) + (op.src[2] ? ggml_nrows(&op) * sizeof(int32_t) : 0);
     }
 
-    Products(const ggml_tensor &op, void *memory) : op(op), all((Product *)memory) {
+    Products(const ggml_tensor &op, const Team &team, void *memory) : op(op), all((Product *)memory) {
         if (op.src[2]) {
-            sort_by_expert(*op.src[2]);
+            sort_by_expert(*op.src[2], team);
         } else {
             all[count++] = {&op, 0, most_columns = ggml_nrows(&op), nullptr};
         }
@@ -67,14 +67,16 @@ public:
     int64_t count = 0, most_columns = 0;
 
 private:
-    void sort_by_expert(const ggml_tensor &choices) {
+    static constexpr int32_t NO_EXPERT = -1;  // its result is zero
+
+    void sort_by_expert(const ggml_tensor &choices, const Team &team) {
         const int64_t experts = op.src[0]->ne[2];
         for (int64_t expert = 0; expert < experts; expert++) all[expert] = {&op, expert, 0, nullptr};
         for (int64_t token = 0; token < choices.ne[1]; token++) {
             for (int64_t place = 0; place < choices.ne[0]; place++) {
                 const int32_t expert = row_of<int32_t>(choices, token)[place];
-                GGML_ASSERT(expert >= 0 && expert < experts);
-                all[expert].columns++;
+                GGML_ASSERT(expert >= NO_EXPERT && expert < experts);
+                if (expert != NO_EXPERT) all[expert].columns++;
             }
         }
         int32_t *next = (int32_t *)(all + experts);
@@ -85,9 +87,13 @@ private:
             each->columns = 0;
         }
         for (int64_t token = 0, column = 0; token < choices.ne[1]; token++) {
-            for (int64_t place = 0; place < choices.ne[0]; place++) {
-                Product &product = all[row_of<int32_t>(choices, token)[place]];
-                product.chosen[product.columns++] = column++;
+            for (int64_t place = 0; place < choices.ne[0]; place++, column++) {
+                const int32_t expert = row_of<int32_t>(choices, token)[place];
+                if (expert != NO_EXPERT) {
+                    all[expert].chosen[all[expert].columns++] = column;
+                } else if (team.is_first()) {
+                    std::fill_n((float *)op.data + column * op.ne[0], op.ne[0], 0.0f);
+                }
             }
         }
         count = std::remove_if(all, all + experts, [](const Product &each) { return !each.columns; }) - all;
@@ -99,6 +105,7 @@ private:
 template <class Multiply>
 void for_groups_of_rows(const Products &products, const Team &team, int group, const Multiply &multiply) {
     constexpr int64_t MOST_JOBS_PER_THREAD = 8, FEWEST_JOB_BYTES = 128 << 10;
+    if (!products.count) return;
     const int64_t rows = products.op.ne[0];
     const int64_t bytes_per_thread = products.count * rows * products.op.src[0]->nb[1] / team.size();
     const int64_t jobs =
@@ -155,6 +162,7 @@ private:
 template <class AddProducts>
 void multiply_by_panels(const Products &products, const Team &team, JobSums &sums, const AddProducts &add_products) {
     constexpr int JOBS_PER_THREAD = 3, FEWEST_JOB_COLUMNS = 8 * TILE_COLUMNS;
+    if (!products.count) return;
     const int64_t rows = products.op.ne[0], columns = products.most_columns, panels = pieces_in(rows, PANEL_ROWS);
     const int64_t all_panels = products.count * panels;
     // Each run has to fill its panel again, so runs are made as long as they can be without leaving a thread idle.
