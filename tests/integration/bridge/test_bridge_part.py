@@ -67,6 +67,7 @@ def test_it_is_compiled_licensed_and_has_all_that_the_bridge_imports(kept_parts,
     assert ("/grpc/__pycache__/" in log, sources) == (True, [])
 
 
+@pytest.mark.builds
 def test_it_has_the_same_bytes_wherever_it_is_made(kept_parts, tmp_path, monkeypatch):
     first = builder(tmp_path / "first").build()
     (tmp_path / "other cache/blobs").mkdir(parents=True)

@@ -60,6 +60,7 @@ def test_upgrade_keeps_the_source_and_the_options(standin, home, tmp_path):
     assert "Did you mean 'GGML_OPENMP'" in failed.stderr
 
 
+@pytest.mark.builds
 def test_a_page_is_built_once_skipped_on_request_and_no_reason_to_fail(standin, home, tmp_path):
     env = standin[1] | {"VARIANTKIT_PASSWORD": "secret"}
     # A new variable gives a new key, which keeps an earlier run's page out of this one.

@@ -9,12 +9,15 @@ import pytest
 from support import releases
 from support.tools import run
 
+from variantkit.config.project import Project
+from variantkit.model.release.engine import Engine
+
 pytestmark = pytest.mark.long
 
 QUICK = "from variantkit.cli.main import main; main()"
 FULL = "from variantkit.cli import main; main.run_reporting_errors(main._parse_and_run)"
 # An editable install imports more to find the package.
-ALLOWED = "import atexit, collections.abc, gc, os, signal, variantkit"
+ALLOWED = "import atexit, collections.abc, fnmatch, gc, itertools, json, os, signal, variantkit"
 SLOW_TO_IMPORT = {"typer", "rich", "variantkit.model.policy.variants", "platformdirs", "elftools"}
 TELLING_LAUNCHER = """\
 #!/bin/sh
@@ -55,8 +58,11 @@ def whisper(home):
 
 
 @pytest.mark.usefixtures("whisper")
-@pytest.mark.parametrize("words", ["whisper -- --help", "whisper-server --port 1", "llama --model /dev/null"])
-def test_run_imports_only_these(words):
+@pytest.mark.parametrize("words", ["whisper -- --help", "whisper-server -m own", "llama --model /dev/null"])
+def test_run_imports_only_these(home, words):
+    for name in ("llama", "whisper"):
+        record = {"engine": Engine.of(Project.load().recipe(name)).model_dump(mode="json", exclude_none=True)}
+        (home / "engines" / name / "current/install.json").write_text(json.dumps(record))
     assert imports(QUICK, "run", *words.split()) - imports(ALLOWED) == {
         "variantkit.cli",
         "variantkit.cli.main",
@@ -64,6 +70,9 @@ def test_run_imports_only_these(words):
         "variantkit.system",
         "variantkit.system.quick_start",
         "variantkit.launcher",
+        "variantkit.launcher.run_rules",
+        "variantkit.weights",
+        "variantkit.weights.ready",
     }
 
 
@@ -71,7 +80,7 @@ def test_run_imports_only_these(words):
 def test_the_full_run_imports_nothing_for_models_unless_one_is_named():
     imported = imports(FULL, "run", "whisper")
     assert "variantkit.home.home" in imported
-    assert not imported & {"huggingface_hub", "variantkit.weights.models"}
+    assert not imported & {"huggingface_hub", "variantkit.weights.hub"}
 
 
 def test_a_command_loads_no_other_commands_file():

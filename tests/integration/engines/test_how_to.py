@@ -47,9 +47,9 @@ def serving(command, port):
 
 
 def test_a_phone_recording_is_transcribed(tmp_path):
-    (commands,) = code_blocks("how-to/models.md", "Transcribing a phone recording")
+    (commands,) = code_blocks("how-to/models.md", "Transcribing a recording")
     run("sh", "-ec", commands)
-    assert engines.JFK in (tmp_path / "memo.txt").read_text()
+    assert engines.JFK in (tmp_path / "memo.m4a.txt").read_text()
 
 
 def test_an_openai_client_gets_a_transcript():

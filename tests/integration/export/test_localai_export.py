@@ -72,6 +72,7 @@ def short_sighted(model, positions, target):
     return target
 
 
+@pytest.mark.builds
 def test_the_same_folder_transcribes_as_denverton(whisper, jfk, tmp_path):
     with wave.open(str(jfk)) as whole, wave.open(str(tmp_path / "start.wav"), "wb") as start:
         start.setparams(whole.getparams())

@@ -236,6 +236,7 @@ def test_an_integrated_gpu_is_kept_unless_it_is_clearly_slower_than_the_cpu(rele
     assert installed("fast")["gpu"] == installed("slow", "--gpu", "cuda")["gpu"] == "cuda"
 
 
+@pytest.mark.builds
 def test_tune_leaves_a_slow_gpu_and_remembers_across_upgrades(release, card):
     env = card | {"STANDIN_CUDA": "slow"}
     install(release, env=env)

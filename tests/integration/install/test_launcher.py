@@ -51,8 +51,8 @@ def test_it_ends_in_exec(launcher, spy, tmp_path):
 
 @pytest.mark.usefixtures("installed")
 def test_run_and_bin_start_the_same_programs(launcher, spy):
-    through_cli = spy(sys.executable, "-m", "variantkit", "run", "whisper.cpp", "--", *AWKWARD)
-    assert through_cli["argv"] == spy(launcher, *AWKWARD)["argv"]
+    through_cli = spy(sys.executable, "-m", "variantkit", "run", "whisper.cpp", "--", "-m", "own", *AWKWARD)
+    assert through_cli["argv"] == spy(launcher, "-m", "own", *AWKWARD)["argv"]
     assert spy(launcher.parent / "bin/whisper-server")["argv"][0].endswith("/lib/whisper-server")
 
 

@@ -69,7 +69,9 @@ DAMAGE = {
 
 
 @pytest.mark.usefixtures("two_installs")
-@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize(
+    "damage", [pytest.param(each, marks=[pytest.mark.builds] * (each == "cut short")) for each in DAMAGE]
+)
 def test_every_stored_file_may_be_damaged(release, home, launcher, tmp_path, damage):
     sound = home.rename(tmp_path / "sound")
     for name in stored_files(sound):

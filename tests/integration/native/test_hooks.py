@@ -150,7 +150,7 @@ def test_a_moved_file_is_named(tmp_path):
 
     reasons = [reason for _, reason in left_out(moved.configure("cpu", VARIANTKIT_KERNELS="OFF"))]
 
-    assert reasons == [f"{CPU_C} does not exist", f"{CPU_C} does not exist", "no file matches ggml-cpu/hbm.cpp"]
+    assert reasons == [*[f"{CPU_C} does not exist"] * 3, "no file matches ggml-cpu/hbm.cpp"]
 
 
 def test_an_engine_that_does_not_ask_for_openssl_is_told(engine):
@@ -162,9 +162,10 @@ def test_an_edit_is_made_whole_or_left_out(engine):
     def edited(*olds):
         edits = json.dumps([{"what": "a change", "file": "program.cpp", "replace": dict.fromkeys(olds, "/*; new*/")}])
         configured = engine.configure("core", VARIANTKIT_EDITS=edits)
-        return left_out(configured), "/*; new*/" in next(engine.tree.rglob("program.cpp")).read_text()
+        return left_out(configured), "variantkit-hooked/program.cpp" in (engine.tree / "build.ninja").read_text()
 
     assert edited("return") == ([], True)
+    assert "/*; new*/ std::thread" in (engine.tree / "variantkit-hooked/program.cpp").read_text()
     ((what, reason),), is_changed = edited("return", "throw")
     assert (what, "does not hold `throw`" in reason, is_changed) == ("a change", True, False)
     engine.configure("core", VARIANTKIT_EDITS="[]")

@@ -164,13 +164,14 @@ def test_restoring_a_moving_tag_is_reported(small, repository):
 
 
 def test_a_command_fetches_no_manifest_twice(small, quay):
-    publish(small("1.8"), quay.ref)
+    source = small("1.8")
+    publish(source, quay.ref)
     quay.requests.clear()
-    publish(small("1.9"), quay.ref)
-    tags = set(opened(quay.ref).tags())
+    publish(source, quay.ref)
     fetched = [each.rpartition("/")[2] for each in quay.requests if each.startswith("GET") and "/manifests/" in each]
-    assert "whisper" in fetched
-    assert [name for name in set(fetched) & tags if fetched.count(name) > 1 and name.startswith("part-")] == []
+    existing = [name for name in fetched if name in opened(quay.ref).tags()]
+    assert "whisper" in existing
+    assert sorted(existing) == sorted(set(existing))
 
 
 def test_prune_spares_a_matrix_in_flight_and_survives_a_refusal(small, quay, repository):

@@ -38,6 +38,7 @@ def test_bad_copies_between_cards_are_told_apart_from_a_bad_card(machine):
     assert not within.only_copies_failed
 
 
+@pytest.mark.builds
 def test_the_share_of_faults_that_it_catches_is_the_published_one(machine):
     seeded = faults.by_kind()
     missed = {kind: [fault for fault in group if not machine.catches(fault)] for kind, group in seeded.items()}

@@ -73,7 +73,8 @@ def pytest_under_wine(wine, python, checkout, tmp_path):
 
 
 def test_the_unit_tests_pass(pytest_under_wine):
-    counts = pytest_under_wine("tests/unit", "-m", "not many_files")
+    # Matching logs against patterns is the same on every system, and takes Wine a minute.
+    counts = pytest_under_wine("tests/unit", "-m", "not many_files", "--ignore", "tests/unit/doctor/test_logs.py")
     assert counts["passed"] > 20 * counts["skipped"]
 
 

@@ -76,8 +76,12 @@ class Engine(Stored):
 
     def completed_by(self, other: "Engine") -> "Engine":
         """With the other's models and `[run]` table, where it has none of its own."""
-        lacking = [*(() if self.lists_models else _MODEL_FIELDS), *(() if self.run else ["run"])]
-        return self.model_copy(update={field: getattr(other, field) for field in lacking})
+        models = {} if self.lists_models else {field: getattr(other, field) for field in _MODEL_FIELDS}
+        run = other.run or Run()
+        # This release's programs may work with no model. Only a recording among the arguments shows that one is needed.
+        takes_recordings = any(program.audio for program in run.programs.values())
+        borrowed = run if takes_recordings else run.model_copy(update={"model": None})
+        return self.model_copy(update=models | {"run": self.run or borrowed})
 
     @property
     def takes_projector(self) -> bool:

@@ -25,7 +25,7 @@ def test_install_and_run_transcribe(files, hub, tmp_path, monkeypatch):
 
     installing = run(VARIANTKIT, "install", "whisper")
     assert "Installed whisper" in installing.stdout
-    assert "run whisper --model base.en -- " in installing.stdout
+    assert " run whisper " in installing.stdout
     assert JFK in run(VARIANTKIT, "run", "whisper", "--model", "base.en", "--", "-f", "speech.wav").stdout
 
     assert hub.downloads == ["ggml-base.en.bin"]

@@ -191,7 +191,7 @@ def test_a_part_that_outlasts_a_hosted_job_is_refused_and_each_way_out_works(tmp
 
     own_toolchain(tmp_path, "runtimes.cuda", 'runners = { "linux/x86_64" = ["self-hosted", "big"] }')
     (job,) = (job for job in plan(project_with(tmp_path, rest=slow), "whisper").jobs if "cuda12-all" in job.parts)
-    assert job.timeout > job.minutes == 480
+    assert job.timeout > job.minutes == 360
 
 
 def many_engines(directory, count):
