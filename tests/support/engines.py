@@ -143,6 +143,7 @@ def standin_project(directory, extra=""):
     recipe = Project.load().recipe_path("qwentts").read_text()
     source = Project.load().recipe("qwentts").source
     recipe = recipe.replace(f'git = "{source.git}"', f'git = "{url}"').replace(source.commit, commit)
+    recipe = recipe.replace('model = "0.6b-base"\n', "")  # the stand-in needs none
     (directory / "recipes").mkdir(parents=True, exist_ok=True)
     (directory / "recipes/qwentts.toml").write_text(f"{recipe}\n{extra}\n")
     return directory

@@ -64,6 +64,10 @@ class RunWords:
             return own
         if "--" not in words:
             own._take_late_model()
+            own.is_offline |= "--offline" in words
+            if own.passed_on[-1:] == ["--model"]:
+                own.lacks_model = True
+                return own
         # Engines have these options too. With no `--`, the engine gets them if it could use them unchanged.
         if len(own.models) > 1 or not all(map(os.path.exists, own.models)):
             return own
@@ -87,7 +91,9 @@ def _arguments(record_path: str, program: str | None, given: RunWords) -> list[s
         engine = json.load(record)["engine"]
     program = program or engine["programs"][0]
     rules = RunRules(engine["run"], program, given.passed_on, is_exact=given.is_exact)
-    if rules.wants_ffmpeg or rules.foreign_inputs or (rules.wants_default_model and not given.models):
+    if rules.has_stray_offline or rules.wants_ffmpeg or rules.foreign_inputs:
+        return None
+    if rules.wants_default_model and not given.models:
         return None
     flags = engine.get("model_flags_by_program", {}).get(program, engine.get("model_flags", []))
     files = list[str]()

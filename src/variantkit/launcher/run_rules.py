@@ -68,6 +68,12 @@ class RunRules:
         return None if self._shows(self._run["no_projector_with"]) else self._program.get("projector_flag")
 
     @property
+    def has_stray_offline(self) -> bool:
+        """Whether variantkit's --offline is among the words, and the program would refuse it."""
+        is_refused = self._program and not self._run.get("takes_offline")
+        return bool(is_refused) and not self._is_exact and "--offline" in self._words
+
+    @property
     def wants_ffmpeg(self) -> bool:
         return self._shows(self._program.get("ffmpeg_with", ()))
 
@@ -110,7 +116,8 @@ class RunRules:
             return []
         is_excepted = fnmatchcase(os.path.basename(model), self._program.get("args_except_for") or "")
         is_short_form = self._audio and not self._is_exact and any(flag is None for flag, _ in self._values())
-        return [*(() if is_excepted else self._program["args"]), *(self._audio["quiet"] if is_short_form else ())]
+        is_quiet = is_short_form and os.path.exists(model)  # otherwise only the log says what is wrong
+        return [*(() if is_excepted else self._program["args"]), *(self._audio["quiet"] if is_quiet else ())]
 
 
 def flagged(flags: "Sequence[str]", files: "Sequence[str]") -> list[str]:

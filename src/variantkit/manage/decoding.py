@@ -15,7 +15,7 @@ from variantkit.system.processes import run
 from variantkit.system.quick_start import hand_over
 from variantkit.toolchains.provision import has_base, provision
 
-_FFMPEG = Packages(conda=("ffmpeg=*=lgpl*",))
+_FFMPEG = Packages(conda=("ffmpeg[build=lgpl*]",))
 _DOWNLOAD = "about 160 MB"
 _INSTALL_IT = "Install ffmpeg with your system's package manager"
 _NO_SOUND = "does not contain any stream"

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from variantkit.config.cache_lock import using_cache
 from variantkit.config.project import Project
+from variantkit.config.settings import load_settings, settings_file
 from variantkit.errors import InputError
 from variantkit.home.home import Home
 from variantkit.launcher import launchers_named, program_names
@@ -119,9 +120,14 @@ def _model_files(  # noqa: PLR0913, PLR0917
         message = f"The recipe for {engine.name} does not say how {program.name or 'its program'} takes a model."
         raise InputError(message, "Pass the file after `--`, or add `model_flags` to the recipe.")
     with_projector, gpu = bool(rules.projector_flag), runtime_of(engine.name, home)
-    files = pull(
-        engine, models, reporter, count=count, with_projector=with_projector, is_offline=start.is_offline, gpu=gpu
-    )
+    try:
+        files = pull(
+            engine, models, reporter, count=count, with_projector=with_projector, is_offline=start.is_offline, gpu=gpu
+        )
+    except InputError as error:
+        if start.models or engine.name not in load_settings().models:
+            raise
+        raise InputError(f"{settings_file()} names the default model. {error.message}", error.hint) from None
     # Absolute, so that no name is taken for an option.
     return [str(SYSTEM.plain_path(file.absolute())) for file in files]
 
@@ -134,6 +140,9 @@ def prepared_arguments(program: Program, start: Start, home: Home, reporter: Rep
     engine = with_models(record.engine, record.origin.project)
     name, run = program.name or next(iter(engine.programs), ""), engine.run or Run()
     rules = RunRules(run.model_dump(), name, start.words, is_exact=start.is_exact)
+    if rules.has_stray_offline:
+        start = replace(start, words=[word for word in start.words if word != "--offline"])
+        rules = RunRules(run.model_dump(), name, start.words, is_exact=False)
     words, audio = list(start.words), run.programs[name].audio if name in run.programs else None
     # Before any model is downloaded, so that a bad file is reported at once.
     if audio and (rules.foreign_inputs or rules.wants_default_model):

@@ -112,6 +112,17 @@ def test_the_config_names_another_default_model(hub, tmp_path):
     said = vk("run", "whisper", engines.speech(), env=env).stdout
     assert "ggml-base.en.bin" in said
     assert "--language" not in said
+    (tmp_path / "config.toml").write_text('format = 1\n[models]\nwhisper = "tiyn"\n')
+    assert "config.toml names the default" in vk("run", "whisper", engines.speech(), env=env, status=2).stderr
+
+
+@pytest.mark.usefixtures("installed")
+def test_variantkits_options_work_after_the_file_too(hub):
+    assert "--offline fetches nothing" in vk("run", "whisper", engines.speech(), "--offline", status=1).stderr
+    assert "--model needs a value" in vk("run", "whisper", engines.speech(), "--model", status=2).stderr
+    said = vk("run", "whisper", "--offline", "-m", "lost", engines.speech(), status=3).stderr
+    assert "failed to open 'lost'" in said
+    assert hub.requests == []
 
 
 @pytest.mark.usefixtures("installed")

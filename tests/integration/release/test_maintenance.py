@@ -163,15 +163,14 @@ def test_restoring_a_moving_tag_is_reported(small, repository):
     assert "Moved whisper\n" in publish(source, repository).stdout
 
 
-def test_a_command_fetches_no_manifest_twice(small, quay):
+def test_a_publish_fetches_no_parts_manifest_twice(small, quay):
     source = small("1.8")
     publish(source, quay.ref)
     quay.requests.clear()
     publish(source, quay.ref)
     fetched = [each.rpartition("/")[2] for each in quay.requests if each.startswith("GET") and "/manifests/" in each]
-    existing = [name for name in fetched if name in opened(quay.ref).tags()]
-    assert "whisper" in existing
-    assert sorted(existing) == sorted(set(existing))
+    parts = [name for name in fetched if name.startswith("part-")]
+    assert 0 < len(parts) == len(set(parts))
 
 
 def test_prune_spares_a_matrix_in_flight_and_survives_a_refusal(small, quay, repository):

@@ -69,4 +69,4 @@ def test_a_release_is_built_signed_verified_and_promoted(registry, tmp_path):
 
     assert done.text.count("Job succeeded") >= len(("list", "plan", "build", "release", "verify", "promote"))
     assert PASSWORD not in done.text
-    assert vk("run", "qwentts", "--", "--model", "unused", input="A").stdout.startswith("sum 65")
+    assert vk("run", "qwentts", input="A").stdout.startswith("sum 65")

@@ -35,4 +35,5 @@ class Run(StrictModel):
     no_model_with: tuple[Word, ...] = Field(default=(), description=f"{_SIGNS}, with which it needs no other model.")
     no_model_if_exists: Word | None = Field(default=None, description="The file that the engine reads by default.")
     no_projector_with: tuple[Word, ...] = Field(default=(), description=f"{_SIGNS}, with which it needs no projector.")
+    takes_offline: bool = Field(default=False, description="Whether its programs have an --offline of their own.")
     programs: dict[Name, ProgramRun] = Field(default={}, description="Any other program gets nothing added.")
