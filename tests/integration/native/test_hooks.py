@@ -9,7 +9,7 @@ import cmake
 import ninja
 import pytest
 from support import engines
-from support.tools import run
+from support.tools import need, run
 
 from variantkit.sources.native import NATIVE_SOURCES, additions_for
 
@@ -169,3 +169,11 @@ def test_an_edit_is_made_whole_or_left_out(engine):
     ((what, reason),), is_changed = edited("return", "throw")
     assert (what, "does not hold `throw`" in reason, is_changed) == ("a change", True, False)
     engine.configure("core", VARIANTKIT_EDITS="[]")
+
+
+def test_shader_extensions_that_glslc_lacks_are_named(tmp_path):
+    need("glslc")
+    options = {"GGML_VULKAN": "ON", "GGML_CPU": "OFF", "VARIANTKIT_MODULE": "ggml-vulkan"}
+    configured = Engine(tmp_path / "source", "whisper").configure("vulkan", **options)
+    ((what, _),) = left_out(configured)
+    assert len(what.split(", ")) == configured.stdout.count("not supported by glslc")

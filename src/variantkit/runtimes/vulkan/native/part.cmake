@@ -14,6 +14,27 @@ endfunction()
 variantkit_required_change("its choice of Vulkan devices" variantkit_add_device_finder
   "Use a version of the engine whose ggml reads that variable, or build without Vulkan.")
 
+# ggml leaves these out with no more than a line in CMake's log.
+function(variantkit_name_missing_shader_extensions)
+  get_target_property(directory ${VARIANTKIT_MODULE} SOURCE_DIR)
+  get_directory_property(results DIRECTORY "${directory}" VARIABLES)
+  list(FILTER results INCLUDE REGEX "^GGML_VULKAN_.+_GLSLC_SUPPORT$")
+  set(missing "")
+  foreach(result IN LISTS results)
+    get_directory_property(is_supported DIRECTORY "${directory}" DEFINITION ${result})
+    if(NOT is_supported)
+      string(REGEX REPLACE "^GGML_VULKAN_(.+)_GLSLC_SUPPORT$" "\\1" extension ${result})
+      list(APPEND missing ${extension})
+    endif()
+  endforeach()
+  if(missing)
+    list(JOIN missing ", " missing)
+    variantkit_leave_out("the faster shaders for ${missing}" "its glslc is too old for them")
+  endif()
+endfunction()
+
+variantkit_name_missing_shader_extensions()
+
 # The toolkit has only the build machine's loader. An import library for vulkan-1.dll comes from a stub of that name.
 function(variantkit_link_vulkan_stub)
   file(STRINGS "${Vulkan_INCLUDE_DIR}/vulkan/vulkan_core.h" functions REGEX "^VKAPI_ATTR .* VKAPI_CALL vk")
