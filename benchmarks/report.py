@@ -34,12 +34,19 @@ def _label(row):
     return row["what"].removesuffix(" (portable)")
 
 
+def _is_within_noise(row):
+    return "interval" in row and row["ratio"] >= float(row["target"][2:])
+
+
+def _verdict(row):
+    return "" if row["met"] else f", {'may miss' if _is_within_noise(row) else '**misses**'} {row['target'][2:]}x"
+
+
 def _short_row(row):
     ours, theirs = (f"{_number(row[side]['median'])} {row['unit']}" for side in ("ours", "theirs"))
     ratio = f"{row['ratio']:.2f}x {'speed' if row['target'].startswith('>') else 'cost'}"
     noise = " ({:.2f}-{:.2f})".format(*row["interval"]) if "interval" in row else ""
-    missed = "" if row["met"] else f", **misses** {row['target'][2:]}x"
-    return f"| {_label(row)} | {ours} | {row['beside']}: {theirs} | {ratio}{noise}{missed} |"
+    return f"| {_label(row)} | {ours} | {row['beside']}: {theirs} | {ratio}{noise}{_verdict(row)} |"
 
 
 def chart(rows):
@@ -55,7 +62,7 @@ def chart(rows):
     for place, (row, gain) in enumerate(gains):
         top, width = 30 + 16 * place, unit * min(gain, longest)
         label = escape(f"{_label(row)}, beside {row['beside']}")
-        colour, remark = ("#3b7ea1", "") if row["met"] else ("#c4820e", " (target missed)")
+        colour, remark = ("#3b7ea1", "") if row["met"] or _is_within_noise(row) else ("#c4820e", " (target missed)")
         shapes += [
             f'<text x="{left - 8}" y="{top + 11}" text-anchor="end">{label}</text>',
             f'<rect x="{left}" y="{top}" width="{width:.0f}" height="13" fill="{colour}"/>',
@@ -79,8 +86,7 @@ def row_for_each(rows):
 def _cell(row):
     if row is None:
         return ""
-    missed = "" if row["met"] else f", **misses** {row['target'][2:]}x"
-    return f"{_number(row['theirs']['median'])} ({row['ratio']:.2f}x{missed})"
+    return f"{_number(row['theirs']['median'])} ({row['ratio']:.2f}x{_verdict(row)})"
 
 
 def column_for_each_peer(rows):
