@@ -55,7 +55,7 @@ def products(module):
     """One for each kernel and each format that it reads."""
     formats = [("f16", 0)]
     if module.has_avx2:
-        formats += [("q8_0", 0), ("q5_0", 0), ("q4_0", 0), ("q4_0", 1), ("q4_K", 1)]
+        formats += [("q8_0", 0), ("q5_0", 0), ("q4_0", 0), ("q4_0", 1), ("q4_K", 1), ("mxfp4", 1)]
         formats += [(kind, 0) for kind in SUPER_FORMATS]
     return [("product", 1, kind, "f32", repacked, 256, 32, count) for kind, repacked in formats for count in (3, 19)]
 

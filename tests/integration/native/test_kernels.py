@@ -55,11 +55,11 @@ def test_products_with_f16_weights(module):
 def test_products_with_quantised_weights(module):
     cases = drawn(80, ["product"], THREADS, ("q8_0", "q5_0", "q4_0"), ["f32"], [0], (32, 576, 1088), ROWS, COLUMNS)
     if module.has_avx2:  # below that, ggml repacks nothing
-        cases += drawn(50, ["product"], THREADS, ("q4_0", "q4_K"), ["f32"], [1], (256, 1280), (8, 64, 136), COLUMNS)
+        cases += drawn(50, ["product"], THREADS, ("q4_0", "q4_K", "mxfp4"), ["f32"], [1], (256, 1280), (8, 64, 136), COLUMNS)
         cases += drawn(60, ["product"], THREADS, SUPER_FORMATS, ["f32"], [0], (256, 1280), ROWS, COLUMNS)
         experts, forms = (
             [f"with experts {count}" for count in (2, -3, 16, -16)],
-            ("q8_0 f32 0", "q4_K f32 1", "q6_K f32 0"),
+            ("q8_0 f32 0", "q4_K f32 1", "mxfp4 f32 1", "q6_K f32 0"),
         )
         cases += drawn(30, experts, ["product"], THREADS, forms, [256], (8, 72), (1, 4, 50, 500))
         cases += drawn(12, ("with skips 1", "with skips 3"), experts, ["product"], THREADS, forms, [256], [72], (1, 70))

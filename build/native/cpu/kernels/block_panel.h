@@ -91,15 +91,6 @@ void fill_from_super_blocks(PanelBlock *panel, const Filling &from) {
     }
 }
 
-template <class Format>
-void fill(PanelBlock *panel, const Filling &from) {
-    if constexpr (Format::IS_SUPER) {
-        fill_from_super_blocks<Format>(panel, from);
-    } else {
-        fill_from_blocks<Format>(panel, from);
-    }
-}
-
 // A vector's rows come from two repacked groups with AVX-512. Otherwise `first` and `last` are the same group.
 INLINE void split_words(floats (&words)[2], const SideBySide &first, const SideBySide &last) {
     words[0] = load((const float *)first);
@@ -116,26 +107,29 @@ INLINE floats joined(uint64_t first_bytes, uint64_t last_bytes) {
     return WIDEST(cvtepi32_ps)(WIDEST(cvtepu8_epi32)(_mm_set_epi64x(last_bytes, first_bytes)));
 }
 
-template <>
-inline void fill<RepackedQ4_0>(PanelBlock *panel, const Filling &from) {
-    const auto *first = from.group<RepackedQ4_0::Block>(0) + from.start;
-    const auto *last = from.group<RepackedQ4_0::Block>(LANES - 1) + from.start;
+INLINE floats joined(const Exponent (&first)[GROUP_ROWS], const Exponent (&last)[GROUP_ROWS]) {
+    return powers_of_two(
+        _mm_unpacklo_epi64(_mm_loadl_epi64((const __m128i *)first), _mm_loadl_epi64((const __m128i *)last)));
+}
+
+template <class Format>
+void fill_from_groups(Format, PanelBlock *panel, const Filling &from) {
+    const auto *first = from.group<typename Format::Block>(0) + from.start;
+    const auto *last = from.group<typename Format::Block>(LANES - 1) + from.start;
     for (int b = 0; b < from.blocks; b++) {
         UNROLLED for (int part = 0; part < 2; part++) {
             floats words[2];
-            split_words(words, first[b].signed_nibbles[part], last[b].signed_nibbles[part]);
+            split_words(words, first[b].nibbles[part], last[b].nibbles[part]);
             UNROLLED for (int w = 0; w < 2; w++) {
-                const bytes packed = RepackedQ4_0::unsigned_nibbles((bytes)words[w]);
-                panel[b].words[2 * part + w][from.v] = nibbles_at(packed, 0);
-                panel[b].words[2 * part + w + WORDS / 2][from.v] = nibbles_at(packed, 4);
+                panel[b].words[2 * part + w][from.v] = Format::quants((bytes)words[w], 0);
+                panel[b].words[2 * part + w + WORDS / 2][from.v] = Format::quants((bytes)words[w], 4);
             }
         }
         panel[b].scales[0][from.v] = joined(first[b].scales, last[b].scales);
     }
 }
 
-template <>
-inline void fill<RepackedQ4_K>(PanelBlock *panel, const Filling &from) {
+inline void fill_from_groups(RepackedQ4_K, PanelBlock *panel, const Filling &from) {
     constexpr int BLOCKS = RepackedQ4_K::BLOCKS;
     static_assert(PANEL_BLOCKS % BLOCKS == 0);
     const auto *first = from.group<RepackedQ4_K::Block>(0) + from.start / BLOCKS;
@@ -157,6 +151,17 @@ inline void fill<RepackedQ4_K>(PanelBlock *panel, const Filling &from) {
                 }
             }
         }
+    }
+}
+
+template <class Format>
+void fill(PanelBlock *panel, const Filling &from) {
+    if constexpr (Format::IS_REPACKED) {
+        fill_from_groups(Format{}, panel, from);
+    } else if constexpr (Format::IS_SUPER) {
+        fill_from_super_blocks<Format>(panel, from);
+    } else {
+        fill_from_blocks<Format>(panel, from);
     }
 }
 

@@ -36,6 +36,8 @@ const Reader *reader_of(const ggml_tensor &weights) {
     if (weights.extra) {
         if (strcmp(ggml_backend_buffer_name(weights.buffer), "CPU_REPACK") != 0) return nullptr;
         if (weights.type == GGML_TYPE_Q4_0) return &READER<RepackedQ4_0>;
+        // By its name, which an older ggml lacks.
+        if (strcmp(ggml_type_name(weights.type), "mxfp4") == 0) return &READER<RepackedMXFP4>;
         return weights.type == GGML_TYPE_Q4_K ? &READER<RepackedQ4_K> : nullptr;
     }
     switch (weights.type) {

@@ -62,7 +62,7 @@ struct Meeting {
 };
 
 template <class Format, int COLUMNS>
-void multiply_blocks(Format, const Meeting<COLUMNS> &meeting) {
+void multiply_blocks(const Meeting<COLUMNS> &meeting) {
     constexpr int AT_ONCE = COLUMNS == 1 || LANES == 16 ? ROWS : 2, VECTORS = AT_ONCE / BLOCKS_PER_VECTOR;
     for (int first = 0; first < meeting.rows; first += AT_ONCE) {
         const typename Format::Block *rows[AT_ONCE];
@@ -116,16 +116,22 @@ INLINE floats each_twice(uint64_t byte_of_each_row, int v) {
     return WIDEST(cvtepi32_ps)(WIDEST(cvtepu8_epi32)(_mm_unpacklo_epi8(once, once)));
 }
 
+INLINE floats each_twice(const Exponent (&rows)[ROWS], int v) {
+    const __m128i once = _mm_srli_epi64(_mm_loadl_epi64((const __m128i *)rows), 8 * v * ROWS_PER_VECTOR);
+    return powers_of_two(_mm_unpacklo_epi8(once, once));
+}
+
 INLINE __m256 each_once(const half (&rows)[ROWS]) { return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)rows)); }
 INLINE __m256 each_once(uint64_t byte_of_each_row) {
     return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(byte_of_each_row)));
 }
 
-INLINE floats side_products(const bytes (&quants)[4], const BatchBlock &column, int32_t correction) {
-    ints products = first_sums<Q4_0>(correction);
-    UNROLLED for (int part = 0; part < 4; part++) products =
-        add_byte_products<Q4_0>(products, quants[part], eight_factors(column, part));
-    return final_sums<Q4_0>(products, correction);
+template <class Format>
+INLINE floats side_products(const bytes (&quants)[4], const BatchBlock &column) {
+    const int32_t correction = Format::ZERO ? column.corrections[0] / 2 : 0;
+    ints sums = first_sums<Format>(correction);
+    UNROLLED for (int i = 0; i < 4; i++) sums = add_byte_products<Format>(sums, quants[i], eight_factors(column, i));
+    return final_sums<Format>(sums, correction);
 }
 
 INLINE void store_pair_sums(float *out, const floats (&sums)[REPACKED_VECTORS], __m256 offsets) {
@@ -134,22 +140,21 @@ INLINE void store_pair_sums(float *out, const floats (&sums)[REPACKED_VECTORS], 
     for (int r = 0; r < ROWS; r++) out[r] = lanes[r][0] + lanes[r][1] - offsets[r];
 }
 
-template <int COLUMNS>
-void multiply_blocks(RepackedQ4_0, const Meeting<COLUMNS> &meeting) {
-    const auto *const blocks = meeting.product.template row<RepackedQ4_0::Block>(meeting.first);
+template <class Format, int COLUMNS>
+void multiply_group(Format, const Meeting<COLUMNS> &meeting) {
+    const auto *const blocks = meeting.product.template row<typename Format::Block>(meeting.first);
     floats sums[COLUMNS][REPACKED_VECTORS] = {};
     for (int64_t place = 0, count = meeting.width() / BLOCK_SIZE; place < count; place++) {
         prefetch<sizeof *blocks>((const char *)blocks + PREFETCH_BYTES, place);
         UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
             bytes quants[4];
             UNROLLED for (int part = 0; part < 4; part++) {
-                const bytes packed = side_by_side(blocks[place].signed_nibbles[part % 2], v);
-                quants[part] = nibbles_at(RepackedQ4_0::unsigned_nibbles(packed), part / 2 * 4);
+                quants[part] = Format::quants(side_by_side(blocks[place].nibbles[part % 2], v), part / 2 * 4);
             }
             const floats scales = each_twice(blocks[place].scales, v);
             UNROLLED for (int c = 0; c < COLUMNS; c++) {
                 const BatchBlock &column = meeting.column(c, place);
-                sums[c][v] += side_products(quants, column, column.corrections[0] / 2) * (scales * column.scale);
+                sums[c][v] += side_products<Format>(quants, column) * (scales * column.scale);
             }
         }
     }
@@ -157,7 +162,7 @@ void multiply_blocks(RepackedQ4_0, const Meeting<COLUMNS> &meeting) {
 }
 
 template <int COLUMNS>
-void multiply_blocks(RepackedQ4_K, const Meeting<COLUMNS> &meeting) {
+void multiply_group(RepackedQ4_K, const Meeting<COLUMNS> &meeting) {
     constexpr int BLOCKS = RepackedQ4_K::BLOCKS;
     const auto *whole = meeting.product.template row<RepackedQ4_K::Block>(meeting.first);
     floats sums[COLUMNS][REPACKED_VECTORS] = {};
@@ -177,7 +182,7 @@ void multiply_blocks(RepackedQ4_K, const Meeting<COLUMNS> &meeting) {
                 const floats scales = each_twice(whole->scales(b), v) * scale_units[v];
                 UNROLLED for (int c = 0; c < COLUMNS; c++) {
                     const BatchBlock &column = meeting.column(c, start + b);
-                    sums[c][v] += side_products(quants, column, 0) * (scales * column.scale);
+                    sums[c][v] += side_products<RepackedQ4_K>(quants, column) * (scales * column.scale);
                 }
             }
             const __m256 own_offsets = each_once(whole->offsets(b)) * offset_units;
@@ -236,10 +241,12 @@ void multiply_super_blocks(const Meeting<COLUMNS> &meeting) {
 
 template <class Format, int COLUMNS>
 void multiply_rows(const Meeting<COLUMNS> &meeting) {
-    if constexpr (Format::IS_SUPER) {
+    if constexpr (Format::IS_REPACKED) {
+        multiply_group(Format{}, meeting);
+    } else if constexpr (Format::IS_SUPER) {
         multiply_super_blocks<Format>(meeting);
     } else {
-        multiply_blocks(Format{}, meeting);
+        multiply_blocks<Format>(meeting);
     }
 }
 

@@ -21,7 +21,7 @@ constexpr bool HAS_VNNI = false;
 template <int MOST_BITS, int ZERO_QUANT, bool OFFSETS = false, int SCALES = 1>
 struct Arithmetic {
     static constexpr int BITS = MOST_BITS, ZERO = ZERO_QUANT, PARTS = SCALES;
-    static constexpr bool HAS_OFFSETS = OFFSETS, IS_SUPER = false;
+    static constexpr bool HAS_OFFSETS = OFFSETS, IS_SUPER = false, IS_REPACKED = false;
     // Only what matters once the weights are in a panel, so that formats share that code.
     using InTiles = Arithmetic<HAS_VNNI ? 8 : BITS, 0, OFFSETS, SCALES>;
 };
@@ -78,12 +78,34 @@ using SideBySide = int64_t[GROUP_ROWS];
 
 INLINE bytes nibbles_at(bytes packed, int shift) { return WIDEST(srli_epi16)(packed, shift) & WIDEST(set1_epi8)(15); }
 
-struct RepackedQ4_0 : Arithmetic<4, 8> {
-    static INLINE bytes unsigned_nibbles(bytes packed) { return packed ^ WIDEST(set1_epi8)(char(0x88)); }
+template <class Scale, int BITS, int ZERO>
+struct RepackedNibbles : Arithmetic<BITS, ZERO> {
+    static constexpr bool IS_REPACKED = true;
     struct Block {
-        half scales[GROUP_ROWS];
-        SideBySide signed_nibbles[2];  // the low ones are the first 16 weights
+        Scale scales[GROUP_ROWS];
+        SideBySide nibbles[2];  // the low ones are the first 16 weights
     };
+};
+
+struct RepackedQ4_0 : RepackedNibbles<half, 4, 8> {
+    static INLINE bytes quants(bytes packed, int shift) {
+        return nibbles_at(packed ^ WIDEST(set1_epi8)(char(0x88)), shift);
+    }
+};
+
+// A scale is 2 to the power of (its byte - 128). The two that would be subnormal count as 0.
+enum class Exponent : uint8_t {};
+INLINE floats powers_of_two(__m128i exponents) {
+    return (floats)WIDEST(slli_epi32)(WIDEST(cvtepu8_epi32)(_mm_subs_epu8(exponents, _mm_set1_epi8(1))), 23);
+}
+
+struct RepackedMXFP4 : RepackedNibbles<Exponent, 5, 12> {
+    static INLINE bytes quants(bytes packed, int shift) {
+        constexpr int64_t POSITIVE = 0x181412100F0E0D0C, NEGATIVE = 0x00040608090A0B0C;  // 12 +- (0 1 2 3 4 6 8 12)
+        bytes levels = {};
+        UNROLLED for (int i = 0; i < LANES / 2; i++) levels[i] = i % 2 ? NEGATIVE : POSITIVE;
+        return WIDEST(shuffle_epi8)(levels, nibbles_at(packed, shift));
+    }
 };
 
 // Eight bytes, from 6-bit numbers whose low and high bits are packed apart.
@@ -93,6 +115,7 @@ INLINE uint64_t six_bits(uint32_t first, uint32_t rest) {
 
 // Eight blocks share two halves.
 struct RepackedQ4_K : Arithmetic<4, 0, true> {
+    static constexpr bool IS_REPACKED = true;
     static constexpr int BLOCKS = 8;
     struct Block {
         half scale_units[GROUP_ROWS], offset_units[GROUP_ROWS];
