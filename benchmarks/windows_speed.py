@@ -36,7 +36,7 @@ def under_wine():
     on_linux, rows = builds.ours_at(LEVEL, "whisper", "portable") / "whisper-cli", []
     with tempfile.TemporaryDirectory() as scratch, running_wine(Path(scratch)) as wine:
         on_windows = _exported(Path(scratch, "whisper"))
-        for what, name, runs in (("whisper-tiny", "whisper", 101), ("whisper-small", "whisper-small", 7)):
+        for what, name, runs in (("whisper-tiny", "whisper", 101), ("whisper-small", "whisper-small", 41)):
             files = [Path(shutil.copy(file, scratch)) for file in (engines.model(name), engines.speech())]
             contenders = {
                 "wine": partial(_seconds, wine.run, on_windows, *files),
