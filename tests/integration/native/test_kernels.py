@@ -55,7 +55,9 @@ def test_products_with_f16_weights(module):
 def test_products_with_quantised_weights(module):
     cases = drawn(80, ["product"], THREADS, ("q8_0", "q5_0", "q4_0"), ["f32"], [0], (32, 576, 1088), ROWS, COLUMNS)
     if module.has_avx2:  # below that, ggml repacks nothing
-        cases += drawn(50, ["product"], THREADS, ("q4_0", "q4_K", "mxfp4"), ["f32"], [1], (256, 1280), (8, 64, 136), COLUMNS)
+        cases += drawn(
+            50, ["product"], THREADS, ("q4_0", "q4_K", "mxfp4"), ["f32"], [1], (256, 1280), (8, 64, 136), COLUMNS
+        )
         cases += drawn(60, ["product"], THREADS, SUPER_FORMATS, ["f32"], [0], (256, 1280), ROWS, COLUMNS)
         experts, forms = (
             [f"with experts {count}" for count in (2, -3, 16, -16)],
