@@ -6,12 +6,11 @@ import os
 from variantkit.launcher import intact_engines, launchers_named, live_record_path
 from variantkit.launcher.run_rules import RunRules, flagged
 from variantkit.system.quick_start import replace_process, usual_home
-from variantkit.weights.ready import ready_files
+from variantkit.weights.ready import LONGEST_PLAIN_PATH, ready_files
 
 # ruff: noqa: PTH100, PTH110, PTH113, PTH123
 
 _OWN_PROGRAMS = "variantkit-"
-_LONGEST_PLAIN_PATH = 259
 
 
 def _is_name_of_model(text: str) -> bool:
@@ -78,7 +77,7 @@ class RunWords:
 
 def _files_at_hand(model: str, listed: dict[str, list[str]], *, with_projector: bool) -> list[str] | None:
     if os.path.isfile(model):
-        return [path] if len(path := os.path.abspath(model)) <= _LONGEST_PLAIN_PATH and ".." not in model else None
+        return [path] if len(path := os.path.abspath(model)) <= LONGEST_PLAIN_PATH and ".." not in model else None
     if model.startswith("hf:"):
         return ready_files(model, with_projector=with_projector)
     found = [ready_files(file, with_projector=with_projector) for file in listed.get(model.lower(), [])]
@@ -97,8 +96,8 @@ def _arguments(record_path: str, program: str | None, given: RunWords) -> list[s
         return None
     flags = engine.get("model_flags_by_program", {}).get(program, engine.get("model_flags", []))
     files = list[str]()
+    listed = {each["name"].lower(): each["files"] for each in engine.get("models", ())}
     for model in given.models:
-        listed = {each["name"].lower(): each["files"] for each in engine.get("models", ())}
         if not (found := _files_at_hand(model, listed, with_projector=bool(rules.projector_flag))):
             return None
         files += found

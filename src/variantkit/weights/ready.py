@@ -8,7 +8,7 @@ import os
 # ruff: noqa: PTH111, PTH116, PTH117, PTH118, PTH123
 
 NOTES = ".variantkit"
-_LONGEST_PLAIN_PATH = 259
+LONGEST_PLAIN_PATH = 259
 _PASSED, _WATCHED = "+", "-"
 
 
@@ -58,5 +58,5 @@ def ready_files(model: str, *, with_projector: bool) -> list[str] | None:
         files = [(mark, noted, os.path.join(root, path)) for mark, noted, path in lines]
     except (OSError, ValueError):
         return None
-    is_valid = all(stamp(path) == noted and len(path) <= _LONGEST_PLAIN_PATH for _, noted, path in files)
+    is_valid = all(stamp(path) == noted and len(path) <= LONGEST_PLAIN_PATH for _, noted, path in files)
     return [path for mark, _, path in files if mark == _PASSED] if is_valid else None

@@ -1,14 +1,13 @@
 """`variantkit run whisper FILE`, with what phones and meeting programs save."""
 
 import os
-import pty
 import re
 import shutil
-import subprocess
 import sys
 
 import pytest
 from support import engines
+from support.terminal import on_terminal
 from support.tools import BUILD_CACHE, need, run, vk
 
 from variantkit.config.project import Project
@@ -142,12 +141,10 @@ def test_a_model_that_is_here_starts_without_the_parser_until_it_changes(hub):
 
 def test_on_a_terminal_a_missing_engine_is_offered(whisper_parts, launcher):
     assert "Run: variantkit install whisper" in vk("run", "whisper", "memo.m4a", status=2).stderr
-    ours, theirs = pty.openpty()
-    os.write(ours, b"y\n")
-    command = [sys.executable, "-m", "variantkit", "run", "whisper", "--version"]
-    env = os.environ | {"VARIANTKIT_REGISTRY": f"oci:{whisper_parts}"}
-    subprocess.run(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env, check=True)
-    assert b"Install it now?" in os.read(ours, 4096)
+    env = {"VARIANTKIT_REGISTRY": f"oci:{whisper_parts}"}
+    status, shown = on_terminal("run", "whisper", "--version", typed="y\n", env=env)
+    assert status == 0
+    assert any("Install it now?" in line for line in shown)
     assert launcher.exists()
 
 
