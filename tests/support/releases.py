@@ -78,6 +78,8 @@ class Variation:
         self.engine = release.engine
         self.artifacts = {each.part.name: each for each in release.artifacts}
         self._core = self.artifacts["core"]
+        # A kept build directory may spell the same release in other bytes, as an older commit wrote it.
+        self.publish()
 
     def _core_libraries(self):
         home = Home(self.layout.root.with_name(f"{self.layout.root.name}-unpacked"))

@@ -39,9 +39,9 @@ def test_install_and_run_transcribe(files, hub, tmp_path, monkeypatch):
     assert str(home) in piped.stderr
 
     # The parser must not expand these, as it does by default on Windows.
-    unexpanded = run(VARIANTKIT, "run", "whisper-cli", "--model", "base.en", "--", "-f", "%OS%*.wav", "*.wav", status=2)
-    assert "'%OS%*.wav'" in unexpanded.stderr
-    assert "'*.wav'" in unexpanded.stderr
+    for name in ("%OS%.wav", "*.wav"):
+        unexpanded = run(VARIANTKIT, "run", "whisper-cli", "--model", "base.en", "--", "-f", name, status=2)
+        assert f"There is no file {name}." in unexpanded.stderr
 
 
 def test_help_survives_a_legacy_code_page_and_nul():
