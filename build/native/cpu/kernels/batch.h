@@ -9,8 +9,6 @@
 
 namespace variantkit {
 
-constexpr int WORDS = BLOCK_SIZE / 4;
-
 struct BatchBlock {
     int32_t words[WORDS];
     float scale, mean;       // the sum could overflow
@@ -37,7 +35,7 @@ INLINE __m256i nearest_bytes(const float *block, float factor) {
 }
 
 // The bytes are those of Q8_0. Its scale is a half, which would lose small activations and overflow on large ones.
-INLINE void round_block(BatchBlock &rounded, const float *block, int zero, int parts) {
+__attribute__((noinline)) inline void round_block(BatchBlock &rounded, const float *block, int zero, int parts) {
     constexpr float NARROWEST_RANGE = 0x1p-121f;  // 127 over anything less overflows
     const float largest = largest_magnitude(block), range = std::max(largest, NARROWEST_RANGE);
     const __m256i quants = nearest_bytes(block, 127 / range);
@@ -51,35 +49,42 @@ INLINE void round_block(BatchBlock &rounded, const float *block, int zero, int p
     rounded.corrections[0] = -zero * sum - (parts > 1 ? rounded.corrections[1] : 0);
 }
 
-// The same numbers for a format of 256 weights, lined up with its vectors.
-struct BatchSuperBlock {
-    bytes factors[SUPER_SIZE / VECTOR_BYTES];
-    ints corrections[SUPER_SIZE / VECTOR_BYTES];
-    floats scales[SCALE_VECTORS], means[SCALE_VECTORS];
-};
-
-inline void round_blocks(void *to, const float *values, int64_t count, int zero, int parts) {
-    for (int64_t b = 0; b < count; b++) round_block(((BatchBlock *)to)[b], values + b * BLOCK_SIZE, zero, parts);
+template <class Format>
+void round_blocks(void *to, const float *values, int64_t count) {
+    for (int64_t b = 0; b < count; b++) {
+        round_block(((BatchBlock *)to)[b], values + b * BLOCK_SIZE, Format::ZERO, Format::PARTS);
+    }
 }
 
-inline void round_super_blocks(void *to, const float *values, int64_t count, int zero, int parts) {
-    for (BatchSuperBlock *super = (BatchSuperBlock *)to; count--; super++, values += SUPER_SIZE) {
+// The same numbers for a format of 256 weights, lined up with its lanes.
+struct BatchSpan {
+    ints words[RUN_WORDS], corrections;
+    floats scales, means;
+};
+
+__attribute__((noinline)) inline void line_up(BatchSpan &span, const BatchBlock *blocks, ints runs) {
+    for (int lane = 0; lane < LANES; lane++) {
+        const BatchBlock &block = blocks[runs[lane] / 2];
+        const int part = runs[lane] % 2;
+        UNROLLED for (int w = 0; w < RUN_WORDS; w++) span.words[w][lane] = block.words[part * RUN_WORDS + w];
+        span.corrections[lane] = block.corrections[part];
+        span.scales[lane] = block.scale;
+        span.means[lane] = part ? block.mean : 0;
+    }
+}
+
+template <class Format>
+void round_super_blocks(void *to, const float *values, int64_t count) {
+    for (BatchSpan *span = (BatchSpan *)to; count--; values += SUPER_SIZE) {
         BatchBlock blocks[SUPER_BLOCKS];
-        round_blocks(blocks, values, SUPER_BLOCKS, zero, parts);
-        for (int b = 0; b < SUPER_BLOCKS; b++) {
-            memcpy((char *)super->factors + b * BLOCK_SIZE, blocks[b].words, BLOCK_SIZE);
-            std::fill_n((float *)super->scales + 2 * b, 2, blocks[b].scale);
-            std::fill_n((float *)super->means + 2 * b, 2, blocks[b].mean);
-        }
-        for (int v = 0; v < SUPER_SIZE / VECTOR_BYTES; v++) {
-            super->corrections[v] = pair_sums(WIDEST(maddubs_epi16)(each_byte(1), super->factors[v])) * -zero;
-        }
+        for (int b = 0; b < SUPER_BLOCKS; b++) round_block(blocks[b], values + b * BLOCK_SIZE, Format::ZERO, 2);
+        for (int number = 0; number < SPANS; number++, span++) line_up(*span, blocks, runs_in<Format>(number));
     }
 }
 
 struct Rounding {
-    void (*round)(void *to, const float *values, int64_t count, int zero, int parts);
-    int size, bytes, zero, parts;  // the first two are those of a block
+    void (*round)(void *to, const float *values, int64_t count);
+    int size, bytes;  // of a block
 
     size_t bytes_for(int64_t values) const { return values / size * bytes; }
 
@@ -88,8 +93,7 @@ struct Rounding {
         const int64_t count = ggml_nelements(&batch) / size;
         team.divide(team.size(), [&](int64_t share) {
             const int64_t first = count * share / team.size(), end = count * (share + 1) / team.size();
-            round(team.shared<char>() + first * bytes, (const float *)batch.data + first * size, end - first, zero,
-                  parts);
+            round(team.shared<char>() + first * bytes, (const float *)batch.data + first * size, end - first);
         });
         return team.shared<char>();
     }
@@ -97,13 +101,13 @@ struct Rounding {
 
 template <class Format>
 constexpr Rounding as_blocks() {
-    return {round_blocks, BLOCK_SIZE, sizeof(BatchBlock), Format::ZERO, Format::PARTS};
+    return {round_blocks<Format>, BLOCK_SIZE, sizeof(BatchBlock)};
 }
 
 template <class Format>
 constexpr Rounding for_rows() {
-    if (!Format::IS_SUPER) return as_blocks<Format>();
-    return {round_super_blocks, SUPER_SIZE, sizeof(BatchSuperBlock), Format::ZERO, Format::PARTS};
+    if constexpr (Format::IS_SUPER) return {round_super_blocks<Format>, SUPER_SIZE, SPANS * sizeof(BatchSpan)};
+    return as_blocks<Format>();
 }
 
 }  // namespace variantkit

@@ -10,14 +10,14 @@ constexpr int FEWEST_BLOCK_PANEL_COLUMNS = TILE_COLUMNS, SEVERAL = 4;
 
 struct BlockPanelMemory {
     JobSums sums;
-    PanelBlock panel[PANEL_BLOCKS];
+    Strip strip;
 };
 
 // The code for one format.
 struct Reader {
     Rounding for_panels, for_rows;
-    void (*fill)(PanelBlock *, const Filling &);
-    void (*add_tiles)(Slice *, const PanelBlock *, int, const BatchBlock *const *, Readahead &);
+    void (*fill)(StripBlock *, const Filling &);
+    void (*add_tile)(Slice *, int, const Strip &, int, const BatchBlock *const *, Readahead &);
     void (*multiply_one)(const Meeting<1> &);
     void (*multiply_several)(const Meeting<SEVERAL> &);
 };
@@ -27,7 +27,7 @@ constexpr Reader READER = {
     as_blocks<Format>(),
     for_rows<Format>(),
     fill<Format>,
-    add_tiles<typename Format::InTiles>,
+    add_tile<typename Format::InTiles>,
     multiply_rows<Format, 1>,
     multiply_rows<Format, SEVERAL>,
 };
@@ -69,15 +69,17 @@ void multiply_block_panels(const ggml_tensor &op, const Team &team) {
             for (int c = 0; c < count; c++) {
                 columns[c] = batch + job.product.input(job.first_column + std::min(c, job.columns - 1)) * width;
             }
-            for (int64_t start = 0; start < width; start += PANEL_BLOCKS) {
-                const int blocks = std::min<int64_t>(PANEL_BLOCKS, width - start);
-                for (int v = 0; v < PANEL_VECTORS; v++) reader.fill(memory.panel, {job, start, blocks, v});
+            for (int64_t start = 0; start < width; start += STRIP_BLOCKS) {
+                const int blocks = std::min<int64_t>(STRIP_BLOCKS, width - start);
                 const bool is_last = start + blocks == width;
                 Readahead readahead(is_last ? later : job, is_last ? 0 : (start + blocks) * BLOCK_SIZE,
-                                    PANEL_BLOCKS * BLOCK_SIZE, op.src[0]->extra ? GROUP_ROWS : 1,
-                                    count / TILE_COLUMNS * blocks);
-                for (int c = 0; c < count; c += TILE_COLUMNS) {
-                    reader.add_tiles(memory.sums + c, memory.panel, blocks, columns + c, readahead);
+                                    STRIP_BLOCKS * BLOCK_SIZE, op.src[0]->extra ? GROUP_ROWS : 1,
+                                    pieces_in(job.rows, STRIP_ROWS) * count / TILE_COLUMNS * blocks);
+                for (int row = 0; row < job.rows; row += STRIP_ROWS) {
+                    for (int v = 0; v < STRIP_VECTORS; v++) reader.fill(memory.strip, {job, start, blocks, row, v});
+                    for (int c = 0; c < count; c += TILE_COLUMNS) {
+                        reader.add_tile(memory.sums + c, row, memory.strip, blocks, columns + c, readahead);
+                    }
                 }
                 for (int c = 0; c < count; c++) columns[c] += blocks;
             }

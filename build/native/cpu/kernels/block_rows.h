@@ -55,15 +55,13 @@ struct Meeting {
     const void *const *columns;
 
     int64_t width() const { return product.op->src[0]->ne[0]; }
-    template <class Block = BatchBlock>
-    const Block &column(int c, int64_t place) const {
-        return ((const Block *)columns[c])[place];
-    }
+    const BatchBlock &column(int c, int64_t place) const { return ((const BatchBlock *)columns[c])[place]; }
 };
 
 template <class Format, int COLUMNS>
 void multiply_blocks(const Meeting<COLUMNS> &meeting) {
     constexpr int AT_ONCE = COLUMNS == 1 || LANES == 16 ? ROWS : 2, VECTORS = AT_ONCE / BLOCKS_PER_VECTOR;
+    using Sums = ByteSums<Format, 1>;
     for (int first = 0; first < meeting.rows; first += AT_ONCE) {
         const typename Format::Block *rows[AT_ONCE];
         UNROLLED for (int r = 0; r < AT_ONCE; r++) {
@@ -78,11 +76,10 @@ void multiply_blocks(const Meeting<COLUMNS> &meeting) {
                 const Spread block = read_across<Format>(rows + v * BLOCKS_PER_VECTOR, place);
                 UNROLLED for (int c = 0; c < COLUMNS; c++) {
                     const BatchBlock &column = meeting.column(c, place);
-                    const int32_t correction =
-                        column.corrections[0] >> 3;  // for each of the eight lanes; every zero is a multiple of 8
-                    const ints products =
-                        add_byte_products<Format>(first_sums<Format>(correction), block.quants, repeated(column));
-                    sums[c][v] += final_sums<Format>(products, correction) * (block.scales * column.scale);
+                    // For each of the eight lanes; every zero is a multiple of 8.
+                    const ints correction = ints{} + (column.corrections[0] >> 3);
+                    const ints products = Sums::add(Sums::first(correction), block.quants, repeated(column));
+                    sums[c][v] += Sums::last(products, correction) * (block.scales * column.scale);
                 }
             }
         }
@@ -98,12 +95,9 @@ void multiply_blocks(const Meeting<COLUMNS> &meeting) {
 }
 
 // In the repacked formats rows already lie side by side, with two lanes for each.
-constexpr int ROWS_PER_VECTOR = LANES / 2, REPACKED_VECTORS = ROWS / ROWS_PER_VECTOR;
-
 INLINE bytes side_by_side(const SideBySide &rows, int v) {
     return (bytes)load((const float *)(rows + v * ROWS_PER_VECTOR));
 }
-INLINE bytes eight_factors(const BatchBlock &block, int part) { return bytes{} + ((const int64_t *)block.words)[part]; }
 
 INLINE floats each_twice(const half (&rows)[ROWS], int v) {
     const __m128i once = _mm_loadu_si128((const __m128i *)rows);
@@ -111,42 +105,39 @@ INLINE floats each_twice(const half (&rows)[ROWS], int v) {
     return load((const half *)&twice + v * LANES);
 }
 
-INLINE floats each_twice(uint64_t byte_of_each_row, int v) {
-    const __m128i once = _mm_cvtsi64_si128(byte_of_each_row >> 8 * v * ROWS_PER_VECTOR);
-    return WIDEST(cvtepi32_ps)(WIDEST(cvtepu8_epi32)(_mm_unpacklo_epi8(once, once)));
-}
-
 INLINE floats each_twice(const Exponent (&rows)[ROWS], int v) {
     const __m128i once = _mm_srli_epi64(_mm_loadl_epi64((const __m128i *)rows), 8 * v * ROWS_PER_VECTOR);
     return powers_of_two(_mm_unpacklo_epi8(once, once));
 }
 
-INLINE __m256 each_once(const half (&rows)[ROWS]) { return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)rows)); }
-INLINE __m256 each_once(uint64_t byte_of_each_row) {
-    return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(byte_of_each_row)));
+template <class Format, class Words>
+INLINE floats four_products(const bytes (&quants)[4], const Words (&factors)[4], ints correction) {
+    using Sums = ByteSums<Format, 4>;
+    ints sums = Sums::first(correction);
+    UNROLLED for (int i = 0; i < 4; i++) sums = Sums::add(sums, quants[i], (bytes)factors[i]);
+    return Sums::last(sums, correction);
 }
 
 template <class Format>
 INLINE floats side_products(const bytes (&quants)[4], const BatchBlock &column) {
-    const int32_t correction = Format::ZERO ? column.corrections[0] / 2 : 0;
-    ints sums = first_sums<Format>(correction);
-    UNROLLED for (int i = 0; i < 4; i++) sums = add_byte_products<Format>(sums, quants[i], eight_factors(column, i));
-    return final_sums<Format>(sums, correction);
+    bytes factors[4];
+    UNROLLED for (int i = 0; i < 4; i++) factors[i] = bytes{} + ((const int64_t *)column.words)[i];
+    return four_products<Format>(quants, factors, ints{} + (Format::ZERO ? column.corrections[0] / 2 : 0));
 }
 
-INLINE void store_pair_sums(float *out, const floats (&sums)[REPACKED_VECTORS], __m256 offsets) {
+INLINE void store_pair_sums(float *out, const floats (&sums)[GROUP_VECTORS]) {
     float lanes[ROWS][2];
     memcpy(lanes, sums, sizeof sums);
-    for (int r = 0; r < ROWS; r++) out[r] = lanes[r][0] + lanes[r][1] - offsets[r];
+    for (int r = 0; r < ROWS; r++) out[r] = lanes[r][0] + lanes[r][1];
 }
 
 template <class Format, int COLUMNS>
 void multiply_group(Format, const Meeting<COLUMNS> &meeting) {
     const auto *const blocks = meeting.product.template row<typename Format::Block>(meeting.first);
-    floats sums[COLUMNS][REPACKED_VECTORS] = {};
+    floats sums[COLUMNS][GROUP_VECTORS] = {};
     for (int64_t place = 0, count = meeting.width() / BLOCK_SIZE; place < count; place++) {
         prefetch<sizeof *blocks>((const char *)blocks + PREFETCH_BYTES, place);
-        UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
+        UNROLLED for (int v = 0; v < GROUP_VECTORS; v++) {
             bytes quants[4];
             UNROLLED for (int part = 0; part < 4; part++) {
                 quants[part] = Format::quants(side_by_side(blocks[place].nibbles[part % 2], v), part / 2 * 4);
@@ -158,84 +149,63 @@ void multiply_group(Format, const Meeting<COLUMNS> &meeting) {
             }
         }
     }
-    for (int c = 0; c < COLUMNS; c++) store_pair_sums(meeting.outs[c], sums[c], __m256{});
+    for (int c = 0; c < COLUMNS; c++) store_pair_sums(meeting.outs[c], sums[c]);
 }
 
 template <int COLUMNS>
 void multiply_group(RepackedQ4_K, const Meeting<COLUMNS> &meeting) {
     constexpr int BLOCKS = RepackedQ4_K::BLOCKS;
     const auto *whole = meeting.product.template row<RepackedQ4_K::Block>(meeting.first);
-    floats sums[COLUMNS][REPACKED_VECTORS] = {};
-    __m256 offsets[COLUMNS] = {};
+    floats sums[COLUMNS][GROUP_VECTORS] = {}, offsets[COLUMNS][GROUP_VECTORS] = {};
     for (int64_t start = 0, count = meeting.width() / BLOCK_SIZE; start < count; start += BLOCKS, whole++) {
         // The units are applied first. Without them, a sum would overflow long before the result does.
-        floats scale_units[REPACKED_VECTORS];
-        UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) scale_units[v] = each_twice(whole->scale_units, v);
-        const __m256 offset_units = each_once(whole->offset_units) * float(BLOCK_SIZE);
-        UNROLLED for (int b = 0; b < BLOCKS; b++) {
-            prefetch<sizeof *whole / BLOCKS>(whole + 2, b);
-            UNROLLED for (int v = 0; v < REPACKED_VECTORS; v++) {
+        floats units[GROUP_VECTORS];
+        UNROLLED for (int v = 0; v < GROUP_VECTORS; v++) units[v] = whole->units(v);
+        for (int pair = 0; pair < BLOCKS / 2; pair++) {
+            prefetch<sizeof *whole / (BLOCKS / 2)>(whole + 2, pair);
+            UNROLLED for (int each = 0; each < 2 * GROUP_VECTORS; each++) {
+                const int v = each / 2, b = 2 * pair + each % 2;
                 bytes quants[4];
                 UNROLLED for (int part = 0; part < 4; part++) {
-                    quants[part] = nibbles_at(side_by_side(whole->nibbles[b / 2][part], v), b % 2 * 4);
+                    quants[part] = nibbles_at(side_by_side(whole->nibbles[pair][part], v), each % 2 * 4);
                 }
-                const floats scales = each_twice(whole->scales(b), v) * scale_units[v];
+                const floats both = whole->counts_of(b, v) * units[v], scales = WIDEST(moveldup_ps)(both);
                 UNROLLED for (int c = 0; c < COLUMNS; c++) {
                     const BatchBlock &column = meeting.column(c, start + b);
                     sums[c][v] += side_products<RepackedQ4_K>(quants, column) * (scales * column.scale);
+                    offsets[c][v] += both * column.mean;
                 }
             }
-            const __m256 own_offsets = each_once(whole->offsets(b)) * offset_units;
-            UNROLLED for (int c = 0; c < COLUMNS; c++) offsets[c] += own_offsets * meeting.column(c, start + b).mean;
         }
     }
-    for (int c = 0; c < COLUMNS; c++) store_pair_sums(meeting.outs[c], sums[c], offsets[c]);
-}
-
-// Each scale fills the four lanes of its 16 weights.
-INLINE floats scales_from(const floats (&scales)[SCALE_VECTORS], int b) {
-    const bytes places = (bytes)((lane_numbers() >> 2) + 2 * b % LANES);
-#if VECTOR_BYTES == 64
-    return _mm512_permutexvar_ps(places, scales[0]);
-#else
-    return _mm256_permutevar8x32_ps(scales[2 * b / LANES], places);
-#endif
+    for (int c = 0; c < COLUMNS; c++) {
+        // Only the odd lanes hold offsets. Each is taken from both lanes of its row, so half as often.
+        for (int v = 0; v < GROUP_VECTORS; v++) sums[c][v] -= WIDEST(movehdup_ps)(offsets[c][v]) * float(BLOCK_SIZE / 2);
+        store_pair_sums(meeting.outs[c], sums[c]);
+    }
 }
 
 // One row at a time. Its blocks are long enough for that.
 template <class Format, int COLUMNS>
 void multiply_super_blocks(const Meeting<COLUMNS> &meeting) {
+    const BatchSpan *columns[COLUMNS];
+    memcpy(columns, meeting.columns, sizeof columns);
     for (int r = 0; r < meeting.rows; r++) {
         const auto *row = meeting.product.template row<typename Format::Block>(meeting.first + r);
-        floats sums[COLUMNS][2] = {}, offsets[COLUMNS] = {};
+        floats sums[COLUMNS] = {}, offsets[COLUMNS] = {};
         for (int64_t place = 0, count = meeting.width() / SUPER_SIZE; place < count; place++, row++) {
             prefetch<sizeof *row>((const char *)row + PREFETCH_BYTES, 0);
-            bytes quants[SUPER_SIZE / VECTOR_BYTES];
-            floats own_scales[SCALE_VECTORS], own_offsets[SCALE_VECTORS];
-            UNROLLED for (int v = 0; v < SUPER_SIZE / VECTOR_BYTES; v++) quants[v] =
-                Format::quants(*row, v * BLOCKS_PER_VECTOR);
-            UNROLLED for (int v = 0; v < SCALE_VECTORS; v++) {
-                own_scales[v] = Format::scales(*row, v);
-                if constexpr (Format::HAS_OFFSETS) own_offsets[v] = Format::offsets(*row, v);
-            }
-            UNROLLED for (int c = 0; c < COLUMNS; c++) {
-                const BatchSuperBlock &column = meeting.template column<BatchSuperBlock>(c, place);
-                floats scales[SCALE_VECTORS];
-                UNROLLED for (int v = 0; v < SCALE_VECTORS; v++) {
-                    scales[v] = own_scales[v] * column.scales[v];
-                    if constexpr (Format::HAS_OFFSETS) offsets[c] += own_offsets[v] * column.means[v];
-                }
-                UNROLLED for (int v = 0; v < SUPER_SIZE / VECTOR_BYTES; v++) {
-                    const ints start = Format::ZERO ? column.corrections[v] : ints{};
-                    const floats products =
-                        final_sums<Format>(add_byte_products<Format>(start, quants[v], column.factors[v]), 0);
-                    sums[c][v % 2] += products * scales_from(scales, v * BLOCKS_PER_VECTOR);
+            UNROLLED for (int number = 0; number < SPANS; number++) {
+                const Span span = read_span<Format>(*row, number);
+                UNROLLED for (int c = 0; c < COLUMNS; c++) {
+                    const BatchSpan &column = columns[c][place * SPANS + number];
+                    const ints correction = Format::ZERO ? column.corrections : ints{};
+                    sums[c] += four_products<Format>(span.words, column.words, correction) * (span.scales * column.scales);
+                    if (Format::HAS_OFFSETS) offsets[c] += span.offsets * column.means;
                 }
             }
         }
-        UNROLLED for (int c = 0; c < COLUMNS; c++) {
-            meeting.outs[c][r] = sum_of(sums[c][0] + sums[c][1] - offsets[c] * float(SUPER_SIZE / SUPER_SCALES));
-        }
+        UNROLLED for (int c = 0; c < COLUMNS; c++) meeting.outs[c][r] = sum_of(sums[c] - offsets[c] * float(BLOCK_SIZE));
     }
 }
 

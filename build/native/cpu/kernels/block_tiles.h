@@ -6,45 +6,49 @@
 
 namespace variantkit {
 
+using Tile = floats[TILE_COLUMNS][STRIP_VECTORS];
+
 // For the words of a block that share a scale.
 template <class Format>
-INLINE void add_tile(Slice *sums, const PanelBlock &block, int part, int first, const BatchBlock *const *columns,
-                     int place) {
+INLINE void add_part(Tile &tile, const StripBlock &block, int part, const BatchBlock *const *columns, int place) {
     constexpr int PART_WORDS = WORDS / Format::PARTS;
-    ints tile[TILE_COLUMNS][TILE_VECTORS];
+    using Sums = ByteSums<Format, PART_WORDS>;
+    const auto correction = [&](int c) { return ints{} + (Format::HAS_OFFSETS ? 0 : columns[c][place].corrections[part]); };
+    ints sums[TILE_COLUMNS][STRIP_VECTORS];
     UNROLLED for (int c = 0; c < TILE_COLUMNS; c++) {
-        const ints start = first_sums<Format>(Format::HAS_OFFSETS ? 0 : columns[c][place].corrections[part]);
-        UNROLLED for (int v = 0; v < TILE_VECTORS; v++) tile[c][v] = start;
+        UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) sums[c][v] = Sums::first(correction(c));
     }
-    for (int w = part * PART_WORDS; w < (part + 1) * PART_WORDS; w++) {
+    _Pragma("GCC unroll 4") for (int w = part * PART_WORDS; w < (part + 1) * PART_WORDS; w++) {
         UNROLLED for (int c = 0; c < TILE_COLUMNS; c++) {
             const bytes factors = WIDEST(set1_epi32)(columns[c][place].words[w]);
-            UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
-                tile[c][v] = add_byte_products<Format>(tile[c][v], block.words[w][first + v], factors);
-            }
+            UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) sums[c][v] = Sums::add(sums[c][v], block.words[w][v], factors);
         }
     }
     UNROLLED for (int c = 0; c < TILE_COLUMNS; c++) {
-        const float scale = columns[c][place].scale, mean = columns[c][place].mean;
-        const int32_t correction = columns[c][place].corrections[part];
-        UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
-            const floats whole = final_sums<Format>(tile[c][v], correction);
-            float *const out = sums[c] + (first + v) * LANES;
-            const floats before = Format::HAS_OFFSETS ? load(out) - block.offsets[first + v] * mean : load(out);
-            store(out, before + whole * (block.scales[part][first + v] * scale));
+        const BatchBlock &column = columns[c][place];
+        UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) {
+            if (Format::HAS_OFFSETS) tile[c][v] -= block.scales[1][v] * column.mean;
+            tile[c][v] += Sums::last(sums[c][v], correction(c)) * (block.scales[part][v] * column.scale);
         }
     }
 }
 
+// With AVX-512 the tile stays in registers, beside its whole numbers. Storing it after each block cost a third more.
 template <class Format>
-void add_tiles(Slice *sums, const PanelBlock *panel, int blocks, const BatchBlock *const *from, Readahead &readahead) {
+void add_tile(Slice *sums, int first_row, const Strip &strip, int blocks, const BatchBlock *const *from,
+              Readahead &readahead) {
     const BatchBlock *columns[TILE_COLUMNS];
-    std::copy_n(from, TILE_COLUMNS, columns);
+    Tile tile;
+    UNROLLED for (int c = 0; c < TILE_COLUMNS; c++) {
+        columns[c] = from[c];
+        UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) tile[c][v] = load(sums[c] + first_row + v * LANES);
+    }
     for (int b = 0; b < blocks; b++) {
         readahead.ask_for_share();
-        UNROLLED for (int part = 0; part < Format::PARTS; part++) {
-            for (int v = 0; v < PANEL_VECTORS; v += TILE_VECTORS) add_tile<Format>(sums, panel[b], part, v, columns, b);
-        }
+        for (int part = 0; part < Format::PARTS; part++) add_part<Format>(tile, strip[b], part, columns, b);
+    }
+    UNROLLED for (int c = 0; c < TILE_COLUMNS; c++) {
+        UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) store(sums[c] + first_row + v * LANES, tile[c][v]);
     }
 }
 

@@ -17,6 +17,37 @@ constexpr bool HAS_VNNI = true;
 constexpr bool HAS_VNNI = false;
 #endif
 
+constexpr int WORDS = BLOCK_SIZE / 4, BLOCKS_PER_VECTOR = VECTOR_BYTES / BLOCK_SIZE;
+
+INLINE floats as_floats(ints whole) { return WIDEST(cvtepi32_ps)((bytes)whole); }
+INLINE bytes each_byte(int value) { return WIDEST(set1_epi8)(char(value)); }
+INLINE bytes nibbles_at(bytes packed, int shift) { return WIDEST(srli_epi16)(packed, shift) & each_byte(15); }
+
+// `looked_up` gives a byte of the table's 16 for each byte of `places`, and `picked` a lane for each lane.
+#if VECTOR_BYTES == 64
+INLINE ints lane_numbers() { return ints{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}; }
+INLINE floats picked(floats from, ints places) { return _mm512_permutexvar_ps((bytes)places, from); }
+INLINE bytes looked_up(const void *table, bytes places) {
+    return _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)table)), places);
+}
+#else
+INLINE ints lane_numbers() { return ints{0, 1, 2, 3, 4, 5, 6, 7}; }
+INLINE floats picked(floats from, ints places) { return _mm256_permutevar8x32_ps(from, (bytes)places); }
+INLINE bytes looked_up(const void *table, bytes places) {
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table)), places);
+}
+#endif
+
+INLINE bytes looked_up_by_nibbles(const void *table, bytes packed, int shift) {
+#ifdef __AVX512VBMI__
+    // With the table four times over, the bits above a nibble do no harm.
+    const bytes tables = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)table));
+    return _mm512_permutexvar_epi8(_mm512_srli_epi16(packed, shift), tables);
+#else
+    return looked_up(table, nibbles_at(packed, shift));
+#endif
+}
+
 // A weight is scale * (quant - ZERO) - offset, and a block has a scale for each of its PARTS.
 template <int MOST_BITS, int ZERO_QUANT, bool OFFSETS = false, int SCALES = 1>
 struct Arithmetic {
@@ -76,7 +107,7 @@ struct Q4_0 : Arithmetic<4, 8> {
 constexpr int GROUP_ROWS = 8;
 using SideBySide = int64_t[GROUP_ROWS];
 
-INLINE bytes nibbles_at(bytes packed, int shift) { return WIDEST(srli_epi16)(packed, shift) & WIDEST(set1_epi8)(15); }
+constexpr int ROWS_PER_VECTOR = LANES / 2, GROUP_VECTORS = GROUP_ROWS / ROWS_PER_VECTOR;
 
 template <class Scale, int BITS, int ZERO>
 struct RepackedNibbles : Arithmetic<BITS, ZERO> {
@@ -89,7 +120,7 @@ struct RepackedNibbles : Arithmetic<BITS, ZERO> {
 
 struct RepackedQ4_0 : RepackedNibbles<half, 4, 8> {
     static INLINE bytes quants(bytes packed, int shift) {
-        return nibbles_at(packed ^ WIDEST(set1_epi8)(char(0x88)), shift);
+        return nibbles_at(packed ^ each_byte(0x88), shift);
     }
 };
 
@@ -101,17 +132,23 @@ INLINE floats powers_of_two(__m128i exponents) {
 
 struct RepackedMXFP4 : RepackedNibbles<Exponent, 5, 12> {
     static INLINE bytes quants(bytes packed, int shift) {
-        constexpr int64_t POSITIVE = 0x181412100F0E0D0C, NEGATIVE = 0x00040608090A0B0C;  // 12 +- (0 1 2 3 4 6 8 12)
-        bytes levels = {};
-        UNROLLED for (int i = 0; i < LANES / 2; i++) levels[i] = i % 2 ? NEGATIVE : POSITIVE;
-        return WIDEST(shuffle_epi8)(levels, nibbles_at(packed, shift));
+        static constexpr uint8_t LEVELS[] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
+        return looked_up_by_nibbles(LEVELS, packed, shift);
     }
 };
 
-// Eight bytes, from 6-bit numbers whose low and high bits are packed apart.
-INLINE uint64_t six_bits(uint32_t first, uint32_t rest) {
-    return (first & 0x3F3F3F3F) | uint64_t((rest & 0x0F0F0F0F) | (first >> 2 & 0x30303030)) << 32;
-}
+// Eight scales and eight offsets, as 6-bit counts of a unit. The last four of each have their bits packed apart.
+struct PackedCounts {
+    uint8_t packed[12];  // always followed by more of the block
+
+    // Each lane names one of the eight.
+    INLINE floats unpacked(ints number, ints is_offset) const {
+        const ints is_apart = number >> 2, high = (number & 3) + 4 * is_offset;
+        const ints low = is_apart ? number + 4 : high;
+        const ints both = (ints)looked_up(packed, (bytes)(low | high << 8));
+        return as_floats((both >> 4 * is_apart * is_offset & 15) | (both >> (8 + 2 * is_apart) & 48));
+    }
+};
 
 // Eight blocks share two halves.
 struct RepackedQ4_K : Arithmetic<4, 0, true> {
@@ -119,49 +156,53 @@ struct RepackedQ4_K : Arithmetic<4, 0, true> {
     static constexpr int BLOCKS = 8;
     struct Block {
         half scale_units[GROUP_ROWS], offset_units[GROUP_ROWS];
-        uint32_t counts[BLOCKS][3];
+        PackedCounts counts[BLOCKS];
         SideBySide nibbles[BLOCKS / 2][4];  // an even block has the low ones
 
-        // A byte for each row.
-        INLINE uint64_t scales(int block) const { return six_bits(counts[block][0], counts[block][2]); }
-        INLINE uint64_t offsets(int block) const { return six_bits(counts[block][1], counts[block][2] >> 4); }
+        // Each row of vector `v` has two lanes: one for its scale, and one for its offset.
+        INLINE floats units(int v) const {
+            const __m128i left = _mm_loadu_si128((const __m128i *)scale_units);
+            const __m128i right = _mm_loadu_si128((const __m128i *)offset_units);
+            const __m256i pairs = _mm256_set_m128i(_mm_unpackhi_epi16(left, right), _mm_unpacklo_epi16(left, right));
+            return load((const half *)&pairs + v * LANES);
+        }
+        INLINE floats counts_of(int block, int v) const {
+            return counts[block].unpacked((lane_numbers() >> 1) + v * ROWS_PER_VECTOR, lane_numbers() & 1);
+        }
     };
 };
 
-// A block's products with 4-bit quants fit in 16 bits, which saves a step for each.
-template <class Format>
-constexpr bool SUMS_IN_SHORTS = !HAS_VNNI && Format::BITS == 4;
+// Sums of `STEPS` words in each lane. `first` and `last` are given the same correction, which one of them adds.
+template <class Format, int STEPS>
+struct ByteSums {
+    // Products with few bits can be summed in 16, which saves a step for each.
+    static constexpr bool IN_SHORTS = !HAS_VNNI && STEPS > 1 && STEPS << Format::BITS <= 128;
 
-INLINE ints pair_sums(bytes shorts) { return (ints)WIDEST(madd_epi16)(shorts, WIDEST(set1_epi16)(1)); }
+    static INLINE ints first(ints correction) { return IN_SHORTS ? ints{} : correction; }
+    static INLINE floats last(ints sums, ints correction) {
+        return as_floats(IN_SHORTS ? pair_sums((bytes)sums) + correction : sums);
+    }
 
-// Sums begin and end with these two, which add `correction` to each lane on the way.
-template <class Format>
-INLINE ints first_sums(int32_t correction) {
-    return ints{} + (SUMS_IN_SHORTS<Format> ? 0 : correction);
-}
-
-template <class Format>
-INLINE floats final_sums(ints sums, int32_t correction) {
-    return WIDEST(cvtepi32_ps)((bytes)(SUMS_IN_SHORTS<Format> ? pair_sums((bytes)sums) + correction : sums));
-}
-
-// Adds four products of bytes to each lane. `factors` are signed, and never -128.
-template <class Format>
-INLINE ints add_byte_products(ints sums, bytes quants, bytes factors) {
+    // Adds four products of bytes to each lane. `factors` are signed, and never -128.
+    static INLINE ints add(ints sums, bytes quants, bytes factors) {
 #if defined(__AVX512VNNI__)
-    return (ints)_mm512_dpbusd_epi32((bytes)sums, quants, factors);
+        return (ints)_mm512_dpbusd_epi32((bytes)sums, quants, factors);
 #elif defined(__AVXVNNI__) && VECTOR_BYTES == 32
-    return (ints)_mm256_dpbusd_avx_epi32((bytes)sums, quants, factors);
+        return (ints)_mm256_dpbusd_avx_epi32((bytes)sums, quants, factors);
 #else
-    if (SUMS_IN_SHORTS<Format>) return (ints)WIDEST(add_epi16)((bytes)sums, WIDEST(maddubs_epi16)(quants, factors));
-    if (Format::BITS < 8) return sums + pair_sums(WIDEST(maddubs_epi16)(quants, factors));
+        if (IN_SHORTS) return (ints)WIDEST(add_epi16)((bytes)sums, WIDEST(maddubs_epi16)(quants, factors));
+        if (Format::BITS < 8) return sums + pair_sums(WIDEST(maddubs_epi16)(quants, factors));
 #if VECTOR_BYTES == 64
-    const bytes signed_factors = _mm512_mask_sub_epi8(factors, _mm512_movepi8_mask(quants), bytes{}, factors);
+        const bytes signed_factors = _mm512_mask_sub_epi8(factors, _mm512_movepi8_mask(quants), bytes{}, factors);
 #else
-    const bytes signed_factors = _mm256_sign_epi8(factors, quants);
+        const bytes signed_factors = _mm256_sign_epi8(factors, quants);
 #endif
-    return sums + pair_sums(WIDEST(maddubs_epi16)(WIDEST(abs_epi8)(quants), signed_factors));
+        return sums + pair_sums(WIDEST(maddubs_epi16)(WIDEST(abs_epi8)(quants), signed_factors));
 #endif
-}
+    }
+
+private:
+    static INLINE ints pair_sums(bytes shorts) { return (ints)WIDEST(madd_epi16)(shorts, WIDEST(set1_epi16)(1)); }
+};
 
 }  // namespace variantkit

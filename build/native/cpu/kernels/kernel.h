@@ -48,26 +48,27 @@ public:
     // An operator may do this once.
     template <class Job>
     void queue(int64_t count, const Job &job) const {
-        auto &next = *(std::atomic<int64_t> *)memory;
-        if (params.ith == 0) next.store(size(), std::memory_order_relaxed);
-        wait_for_all();
-        for (int64_t i = params.ith; i < count; i = next.fetch_add(1, std::memory_order_relaxed)) job(i);
+        for (int64_t i = first_job(); i < count; i = next_job()) job(i);
     }
 
     // The same, but `job(i, later)` also learns which job this thread will do next. After its last, that is `count` or
     // more.
     template <class Job>
     void queue_ahead(int64_t count, const Job &job) const {
-        auto &next = *(std::atomic<int64_t> *)memory;
-        if (params.ith == 0) next.store(size(), std::memory_order_relaxed);
-        wait_for_all();
-        for (int64_t i = params.ith, later; i < count; i = later)
-            job(i, later = next.fetch_add(1, std::memory_order_relaxed));
+        for (int64_t i = first_job(), later; i < count; i = later) job(i, later = next_job());
     }
 
 private:
     static constexpr size_t CACHE_LINE = 64;
     static size_t padded(size_t bytes) { return GGML_PAD(bytes, CACHE_LINE); }
+
+    std::atomic<int64_t> &jobs_taken() const { return *(std::atomic<int64_t> *)memory; }
+    int64_t next_job() const { return jobs_taken().fetch_add(1, std::memory_order_relaxed); }
+    int64_t first_job() const {
+        if (is_first()) jobs_taken().store(size(), std::memory_order_relaxed);
+        wait_for_all();
+        return params.ith;
+    }
 
     const ggml_compute_params &params;
     const Scratch scratch;

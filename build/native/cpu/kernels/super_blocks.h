@@ -1,27 +1,28 @@
 // ggml's formats of 256 weights, in which each 16 or 32 have a small whole number that multiplies a common unit.
 #pragma once
 
+#include <iterator>
+
 #include "blocks.h"
 
 namespace variantkit {
 
 constexpr int SUPER_SIZE = 256, SUPER_BLOCKS = SUPER_SIZE / BLOCK_SIZE;
-constexpr int BLOCKS_PER_VECTOR = VECTOR_BYTES / BLOCK_SIZE;
-// Whatever the format, there is a scale for each 16 weights.
-constexpr int SUPER_SCALES = 16, SCALE_VECTORS = SUPER_SCALES / LANES;
 
-INLINE ints lane_numbers() {
-    constexpr int32_t NUMBERS[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return (ints)load((const float *)NUMBERS);
-}
+// They are read a span at a time. A span has 16 weights in each lane, so that one vector holds all of its scales.
+// A run is those 16 weights, and runs are numbered from the start of their super-block.
+constexpr int RUN_SIZE = 16, RUN_WORDS = RUN_SIZE / 4, SPANS = SUPER_SIZE / RUN_SIZE / LANES;
 
-INLINE bytes each_byte(int value) { return WIDEST(set1_epi8)(char(value)); }
+struct Span {
+    bytes words[RUN_WORDS];
+    floats scales, offsets;  // a block's offset counts only in the lane of its second run
+};
 
-// 32 bytes, shifted right, or left if `shift` is negative. A wider vector has them again, shifted by `more` besides.
-INLINE bytes shifted(const uint8_t *from, int shift, [[maybe_unused]] int more) {
+// 32 bytes, shifted right, or left if `shift` is negative. A wider vector has them again, shifted by 2 more.
+INLINE bytes shifted(const uint8_t *from, int shift) {
     const __m256i once = _mm256_loadu_si256((const __m256i *)from);
 #if VECTOR_BYTES == 64
-    const int64_t first = shift & 63, second = (shift + more) & 63;
+    const int64_t first = shift & 63, second = (shift + 2) & 63;
     return _mm512_rorv_epi64(_mm512_broadcast_i64x4(once),
                              bytes{first, first, first, first, second, second, second, second});
 #else
@@ -30,34 +31,33 @@ INLINE bytes shifted(const uint8_t *from, int shift, [[maybe_unused]] int more) 
 }
 
 INLINE floats times_unit(ints counts, half unit) {
-    return WIDEST(cvtepi32_ps)((bytes)counts) * WIDEST(broadcastss_ps)(_mm_cvtph_ps(_mm_cvtsi32_si128(unit)));
+    const __m256i units = _mm256_set1_epi16(unit);
+    return as_floats(counts) * load((const half *)&units);
 }
 
-INLINE floats twice_each(uint64_t eight_counts, int v, half unit) {
-    const __m128i once = _mm_cvtsi64_si128(eight_counts >> 4 * LANES * v);
-    return times_unit((ints)WIDEST(cvtepu8_epi32)(_mm_unpacklo_epi8(once, once)), unit);
-}
-
-// `quants(block, b)` gives a vector's worth, from block `b` of the eight on. `scales(block, v)` gives vector `v` of
-// them.
+// Each format has 128 bytes of nibbles, which are 8 pieces of 16 bytes.
+//   run_of(piece, is_high)                  the run that those nibbles belong to
+//   quants(block, packed, byte, is_high)    whole quants, for those nibbles of the vector from that byte on
+//   add_scales(span, block, runs)           fills in the scales of the lanes' runs
 template <int QUANT_BITS>
-struct WithOffsets : Arithmetic<5, 0, true> {
+struct WithOffsets : Arithmetic<QUANT_BITS, 0, true> {
     static constexpr bool IS_SUPER = true;
     struct Block {
-        half scale_unit, offset_unit;
-        uint32_t counts[3];
+        half units[2];  // of scales and of offsets
+        PackedCounts counts;
         uint8_t bits[QUANT_BITS * SUPER_SIZE / 8];  // any fifth ones, and then the nibbles
     };
-    static INLINE bytes quants(const Block &block, int b) {
-        const uint8_t *const nibbles = block.bits + sizeof block.bits - SUPER_SIZE / 2;
-        const bytes low = shifted(nibbles + b / 2 * BLOCK_SIZE, b % 2 * 4, 4) & each_byte(15);
-        return QUANT_BITS == 4 ? low : low | (shifted(block.bits, b - 4, 1) & each_byte(16));
+    static INLINE const uint8_t *nibbles(const Block &block) { return std::end(block.bits) - SUPER_SIZE / 2; }
+    static INLINE ints run_of(ints piece, ints is_high) { return 2 * (piece & 6) + 2 * is_high + (piece & 1); }
+    static INLINE bytes quants(const Block &block, bytes packed, int byte, int is_high) {
+        const bytes low = nibbles_at(packed, 4 * is_high);
+        return QUANT_BITS == 4 ? low : low | (shifted(block.bits, byte / 16 + is_high - 4) & each_byte(16));
     }
-    static INLINE floats scales(const Block &block, int v) {
-        return twice_each(six_bits(block.counts[0], block.counts[2]), v, block.scale_unit);
-    }
-    static INLINE floats offsets(const Block &block, int v) {
-        return twice_each(six_bits(block.counts[1], block.counts[2] >> 4), v, block.offset_unit);
+    // Scales and offsets are unpacked together: the one in a block's first lane, and the other four lanes on.
+    static INLINE void add_scales(Span &span, const Block &block, ints runs) {
+        const floats units = picked(load((const half *)&block), runs & 1);
+        span.offsets = block.counts.unpacked(runs >> 1, runs & 1) * units;
+        span.scales = picked(span.offsets, lane_numbers() & ~4);
     }
 };
 using Q4_K = WithOffsets<4>;
@@ -67,42 +67,60 @@ static_assert(sizeof(Q4_K::Block) == sizeof(block_q4_K) && sizeof(Q5_K::Block) =
 struct Q6_K : Arithmetic<6, 32, false, 2> {
     static constexpr bool IS_SUPER = true;
     using Block = block_q6_K;
-    static INLINE bytes quants(const Block &block, int b) {
-        const bytes low = (bytes)load((const float *)(block.ql + (b / 4 * 2 + b % 2) * BLOCK_SIZE));
-        return nibbles_at(low, b % 4 / 2 * 4) |
-               (shifted(block.qh + b / 4 * BLOCK_SIZE, b % 4 * 2 - 4, 2) & each_byte(48));
+    static INLINE const uint8_t *nibbles(const Block &block) { return block.ql; }
+    static INLINE ints run_of(ints piece, ints is_high) { return 2 * (piece & 4) + 4 * is_high + (piece & 3); }
+    static INLINE bytes quants(const Block &block, bytes packed, int byte, int is_high) {
+        return nibbles_at(packed, 4 * is_high) | (shifted(block.qh + byte / 64 * 32, byte % 64 / 16 + 4 * is_high - 4) & each_byte(48));
     }
-    static INLINE floats scales(const Block &block, int v) {
-        __m128i counts = {};
-        memcpy(&counts, block.scales + v * LANES, LANES);
-        return times_unit((ints)WIDEST(cvtepi8_epi32)(counts), block.d);
+    static INLINE void add_scales(Span &span, const Block &block, ints runs) {
+        span.scales = times_unit((ints)looked_up(block.scales, (bytes)(runs << 24)) >> 24, block.d);
     }
 };
 
 struct IQ4_XS : WholeBytes {
     static constexpr bool IS_SUPER = true;
     using Block = block_iq4_xs;
-    static INLINE bytes quants(const Block &block, int b) {
+    static INLINE const uint8_t *nibbles(const Block &block) { return block.qs; }
+    static INLINE ints run_of(ints piece, ints is_high) { return 2 * piece + is_high; }
+    static INLINE bytes quants(const Block &, bytes packed, int, int is_high) {
         const __m128i levels = _mm_setr_epi8(-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113) ^
                                _mm_set1_epi8(char(ZERO));
-        const uint8_t *const nibbles = block.qs + b * BLOCK_SIZE / 2;
-#if VECTOR_BYTES == 64
-        const bytes both = _mm512_castsi256_si512(_mm256_loadu_si256((const __m256i *)nibbles));
-        const bytes places =
-            _mm512_permutexvar_epi64(bytes{0, 1, 0, 1, 2, 3, 2, 3}, both) >> bytes{0, 0, 4, 4, 0, 0, 4, 4};
-        return _mm512_shuffle_epi8(_mm512_broadcast_i32x4(levels), places & each_byte(15));
-#else
-        return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(levels),
-                                   nibbles_of(_mm_loadu_si128((const __m128i *)nibbles)));
-#endif
+        return looked_up_by_nibbles(&levels, packed, 4 * is_high);
     }
-    static INLINE floats scales(const Block &block, int v) {
-        int32_t low;
-        memcpy(&low, block.scales_l, sizeof low);
-        const ints b = (lane_numbers() + v * LANES) >> 1;
-        const ints high = (ints{} + int32_t(block.scales_h << 4)) >> 2 * b & 48;
-        return times_unit((((ints{} + low) >> 4 * b & 15) | high) - 32, block.d);
+    static INLINE void add_scales(Span &span, const Block &block, ints runs) {
+        int32_t words[2];  // the unit and the counts' high bits, and then their low bits
+        memcpy(words, &block, sizeof words);
+        const ints b = runs >> 1, high = (ints{} + words[0]) >> (12 + 2 * b), low = (ints{} + words[1]) >> 4 * b;
+        span.scales = times_unit(((low & 15) | (high & 48)) - 32, block.d);
     }
 };
+
+// The run in each lane of a span. The order is the one that costs least to unpack.
+template <class Format>
+INLINE ints runs_in(int span) {
+    constexpr int PIECES = VECTOR_BYTES / RUN_SIZE;
+    const ints lane = lane_numbers();
+    return Format::run_of((2 * span + (lane >> 1 & 1)) * PIECES + (lane >> 2), lane & 1);
+}
+
+template <class Format>
+INLINE Span read_span(const typename Format::Block &block, int number) {
+    Span span;
+    UNROLLED for (int i = 0; i < RUN_WORDS; i++) {
+        const int byte = (2 * number + i / 2) * VECTOR_BYTES;
+        const bytes packed = (bytes)load((const float *)(Format::nibbles(block) + byte));
+        span.words[i] = Format::quants(block, packed, byte, i % 2);
+    }
+    // Within each 16 bytes, four words of one run become one word of four runs.
+    bytes(&w)[RUN_WORDS] = span.words;
+    const bytes first[] = {WIDEST(unpacklo_epi32)(w[0], w[1]), WIDEST(unpackhi_epi32)(w[0], w[1])};
+    const bytes last[] = {WIDEST(unpacklo_epi32)(w[2], w[3]), WIDEST(unpackhi_epi32)(w[2], w[3])};
+    UNROLLED for (int i = 0; i < 2; i++) {
+        w[2 * i] = WIDEST(unpacklo_epi64)(first[i], last[i]);
+        w[2 * i + 1] = WIDEST(unpackhi_epi64)(first[i], last[i]);
+    }
+    Format::add_scales(span, block, runs_in<Format>(number));
+    return span;
+}
 
 }  // namespace variantkit
