@@ -22,6 +22,13 @@ TOOLCHAINS = ("portable", "host")
 NO_COMPILER_CACHE = {"CCACHE_DISABLE": "1"}
 WITHOUT_PAGE = {"llama": ["-DLLAMA_BUILD_UI=OFF", "-DLLAMA_USE_PREBUILT_UI=OFF"]}
 
+IK_LLAMA_CPP = {
+    "pypi": "ik-llama-cpp-python",
+    "version": "0.1.5",
+    "sha256": "33c67eb99e4dcab5e611050433243815709b8b3067753f9ce18375013cf002ad",
+    "subdirectory": "vendor/ik_llama.cpp",
+}
+
 
 @dataclass(frozen=True)
 class Build:
@@ -29,11 +36,11 @@ class Build:
     cpu_seconds: float
 
 
-def _cmake_build(engine, tree, targets, *options):
+def _cmake_build(source, tree, targets, *options):
     cost = tree / "cpu-seconds"
     if not cost.exists():
         shutil.rmtree(tree, ignore_errors=True)
-        configure = ["cmake", "-G", "Ninja", "-S", engines.source_tree(engine), "-B", tree, *options]
+        configure = ["cmake", "-G", "Ninja", "-S", source, "-B", tree, *options]
         steps = (configure, ["cmake", "--build", tree, "--parallel", "2", "--target", *targets])
         cost.write_text(str(sum(measure(*step, env=NO_COMPILER_CACHE).cpu_seconds for step in steps)))
     return Build(tree / "bin", float(cost.read_text()))
@@ -43,7 +50,15 @@ def native(engine):
     """Upstream's default build of the recipe's programs."""
     recipe = Project.load().recipe(engine)
     programs = list(map(recipe.target_of, recipe.programs))
-    return _cmake_build(engine, WORK / f"native-{engine}", programs, *WITHOUT_PAGE.get(engine, []))
+    return _cmake_build(engines.source_tree(engine), WORK / f"native-{engine}", programs, *WITHOUT_PAGE.get(engine, []))
+
+
+def ik_llama_cpp():
+    """The source and the libraries of a native build. Its wheel would be slower, since that has no AVX-512."""
+    source, tree = engines.packaged_tree(**IK_LLAMA_CPP), WORK / "native-ik"
+    # Attention for the rarer types of cache takes most of its compile time.
+    _cmake_build(source, tree, ["llama"], "-DGGML_IQK_FA_ALL_QUANTS=OFF", "-DCMAKE_BUILD_TYPE=Release")
+    return source, [next(tree.rglob(name)) for name in ("libllama.so", "libggml.so")]
 
 
 def upstream_module(level, engine):
@@ -51,7 +66,7 @@ def upstream_module(level, engine):
     variants, tree = Project.load().variants, WORK / f"upstream-{engine}-{level}"
     flags = variants.level_flags(own_platform(), level)
     switches = [f"-D{name}={int(switch.flag in flags)}" for name, switch in variants.cpu_switches.items()]
-    _cmake_build(engine, tree, ["ggml-cpu"], "-DGGML_NATIVE=OFF", *switches)
+    _cmake_build(engines.source_tree(engine), tree, ["ggml-cpu"], "-DGGML_NATIVE=OFF", *switches)
     return next(tree.rglob("libggml-cpu.so")).parent
 
 

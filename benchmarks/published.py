@@ -31,9 +31,5 @@ def pywhispercpp():
     return _wheel(sys.executable, "pywhispercpp==1.5.1", "pywhispercpp")
 
 
-def ik_llama_cpp():
-    return "ik_llama.cpp", _wheel(sys.executable, "ik-llama-cpp-python==0.1.5", "ik_llama_cpp_python")[1]
-
-
 def faster_whisper():
     return "faster-whisper", _wheel(sys.executable, "faster-whisper==1.2.1", "faster_whisper")[1]

@@ -10,6 +10,7 @@ from variantkit.config.project import Project
 # whisper's ggml rounds F16 products, attention and GELU to halves, and misses this by a factor of a hundred.
 SINGLE_PRECISION = 1e-5
 MASKS = NO_MASK, CAUSAL, WINDOW, SCATTERED = range(4)
+Q4_0, Q8_0 = 2, 8
 SUPER_FORMATS = ("q4_K", "q5_K", "q6_K", "iq4_xs")
 SPECIAL_VALUES = ("nan", "inf", "-inf", "0x1.fffffep127", "-0x1.fffffep127", "65504", "0x1p-149", "-0")
 
@@ -53,7 +54,7 @@ class Module:
 
 def products(module):
     """One for each kernel and each format that it reads."""
-    formats = [("f16", 0)]
+    formats = [("f16", 0), ("bf16", 0)]
     if module.has_avx2:
         formats += [("q8_0", 0), ("q5_0", 0), ("q4_0", 0), ("q4_0", 1), ("q4_K", 1), ("mxfp4", 1)]
         formats += [(kind, 0) for kind in SUPER_FORMATS]
@@ -79,6 +80,7 @@ def over_all_floats(module):
     of_attention += [change for name in ("keys", "values", "mask") for change in scaled(name, -26, 18, 4)]
     attentions = [("attention", 1, 16, 16, count, 200, 1, 2, 1, mask, 0) for count in (5, 33) for mask in MASKS]
     attentions += [("with sinks 1", *shape) for shape in attentions if shape[-2] == WINDOW]
+    attentions += [(f"with cache {Q8_0}", "attention", 1, 32, 32, count, 200, 1, 2, 1, CAUSAL, 0) for count in (5, 33)]
     return [
         *((change, *shape) for change in of_products for shape in products(module)),
         *((change, "product", 1, "f16", "f16", 0, 256, 32, 19) for change in of_half_batches),

@@ -4,7 +4,7 @@ import random
 
 import pytest
 from support import kernels
-from support.kernels import CAUSAL, MASKS, SINGLE_PRECISION, SUPER_FORMATS, Module
+from support.kernels import CAUSAL, MASKS, Q4_0, Q8_0, SINGLE_PRECISION, SUPER_FORMATS, Module
 from support.tools import BUILD_CACHE, vk
 
 from variantkit.config.project import Project
@@ -36,7 +36,6 @@ def drawn(count, *choices):
     return [tuple(map(pick, choices)) for _ in range(count)]
 
 
-Q4_0, Q8_0 = 2, 8
 THREADS = (1, 2, 3, 7)
 ROWS = (1, 7, 63, 64, 65, 131)
 COLUMNS = (1, 2, 3, 4, 5, 6, 7, 13, 18, 19, 50, 289)
@@ -46,9 +45,10 @@ def test_every_half_is_converted_exactly(module):
     assert {error.ours for error in module.errors([("halves", 2, 1), ("halves", 2, 20)]).values()} == {0}
 
 
-def test_products_with_f16_weights(module):
+def test_products_with_16_bit_weights(module):
     cases = drawn(60, ["product"], THREADS, ["f16"], ["f32"], [0], (16, 240, 384, 400, 800), ROWS, COLUMNS)
     cases += drawn(20, ["product"], THREADS, ["f16"], ["f16", "f32"], [0], (1, 3, 387, 1003), ROWS, (19, 50, 289))
+    cases += drawn(20, ["product"], THREADS, ["bf16"], ["f32"], [0], (32, 416, 800), ROWS, (19, 50, 289))
     assert module.inexact(cases) == {}
 
 
@@ -77,7 +77,7 @@ def test_attention(module):
         50, extras, ["attention"], THREADS, widths, widths, queries, keys, (1, 2), (1, 3), (1, 3), MASKS[1:], [0]
     )
     quantised = [f"with cache {number} {extra}" for number in (Q4_0, Q8_0) for extra in ("", *extras)]
-    cases += drawn(12, quantised, ["attention"], THREADS, [64], [96], [40], keys, [2], [2], (1, 2), MASKS[1:], [0])
+    cases += drawn(40, quantised, ["attention"], THREADS, [64], [96], queries, keys, [2], [2], (1, 2), MASKS[1:], [0])
     assert module.inexact(cases) == {}
 
 

@@ -8,8 +8,10 @@
 //   plant INPUT VALUE     puts VALUE in one place, just past the middle
 //   litter INPUT VALUE    puts VALUE in each cell of the keys or values that every query masks
 // These change the operator:
-//   with experts COUNT    a product takes 2 of so many matrices for each column; a negative COUNT gives each its own
-//   input with cache TYPE       keys and values have the type with that number with sinks 1          each head has one
+//   with experts COUNT    a product takes 2 of so many matrices for each column; if negative, each has its own input
+//   with skips STEP       every so many of those choices is of no expert
+//   with cache TYPE       keys and values have the type with that number
+//   with sinks 1          each head has one
 //   with cells 1          sequences share one cache, in which their rows lie scattered
 // The first line printed is the module's file. Then each case has three errors: the kernels', the kernels' over only
 // those results that ggml's reference code gets finite when it should, and that code's over the same results.
@@ -92,7 +94,7 @@ static float *random_values(const struct ggml_tensor *tensor) {
     return values;
 }
 
-// Numbers that rounding to Q8_0 leaves as they are.
+// Numbers that rounding to Q8_0 or BF16 leaves as they are.
 static float *whole_values(const struct ggml_tensor *tensor) {
     float *values = random_values(tensor), unit = 0;
     for (int64_t i = 0; i < ggml_nelements(tensor); i++) {
@@ -183,10 +185,11 @@ static struct problem product(void) {
                                              is_repacked ? repacking_buffer() : ggml_backend_dev_buffer_type(device));
     ggml_backend_alloc_ctx_tensors(context, backend);
     const bool is_quantised = ggml_is_quantized(weights->type);
+    const bool is_batch_rounded = is_quantised || weights->type == GGML_TYPE_BF16;
     const float *left = upload("weights", weights, random_values(weights));
     // A case that changes nothing is about shapes, and an exact answer shows the most there.
     const float *right =
-        upload("batch", batch, (is_quantised && !are_inputs_changed() ? whole_values : random_values)(batch));
+        upload("batch", batch, (is_batch_rounded && !are_inputs_changed() ? whole_values : random_values)(batch));
     struct problem problem = problem_for(result, scale_of("weights") * scale_of("batch"));
     problem.is_quantised = is_quantised;
     problem.ggml_cannot = option("skips", 0);  // whisper's

@@ -5,6 +5,8 @@
 #include <cfloat>
 #include <cmath>
 
+#define GGML_COMMON_DECL_CPP
+#include "ggml-common.h"
 #include "kernel.h"
 #include "tiles.h"
 
@@ -14,6 +16,23 @@ constexpr int FEWEST_PANEL_QUERIES = 32;
 constexpr half MASKED = 0xFC00;  // minus infinity
 // Not -INFINITY, so that a row whose first keys are masked does not subtract one infinity from another.
 constexpr float LOWEST_SCORE = -FLT_MAX;
+
+INLINE void unpack(int8_t (&quants)[QK8_0], const block_q8_0 &block) { memcpy(quants, block.qs, sizeof quants); }
+INLINE void unpack(int8_t (&quants)[QK4_0], const block_q4_0 &block) {
+    for (int i = 0; i < QK4_0 / 2; i++)
+        quants[i] = (block.qs[i] & 15) - 8, quants[i + QK4_0 / 2] = (block.qs[i] >> 4) - 8;
+}
+
+// Plain loops, which the compiler turns into this level's vectors. ggml's own are compiled for the oldest CPU.
+template <class Block>
+INLINE void widen_blocks(float *to, const Block *block, int width) {
+    for (const float *const end = to + width; to < end; to += QK8_0, block++) {
+        int8_t quants[QK8_0];
+        unpack(quants, *block);
+        const float scale = broadcast_half(block->d)[0];
+        for (int i = 0; i < QK8_0; i++) to[i] = scale * quants[i];
+    }
+}
 
 class Attention {
     // A sink is a score that takes a share and has no value. Cells are the rows of a common cache that a sequence uses.
@@ -65,6 +84,7 @@ public:
                 op.src[SINKS] ? row_of<float>(*op.src[SINKS], 0)[head] : -INFINITY};
     }
 
+    bool is_quantised() const { return op.src[1]->type != GGML_TYPE_F16 || op.src[2]->type != GGML_TYPE_F16; }
     HalfRows keys(int64_t bundle, int64_t first, int count) const { return cached(*op.src[1], bundle, first, count); }
     HalfRows values(int64_t bundle, int64_t first, int count) const { return cached(*op.src[2], bundle, first, count); }
 
@@ -130,13 +150,16 @@ private:
     __attribute__((noinline)) void widen_rows(float *to, const ggml_tensor &cache, int64_t bundle, int64_t first,
                                               int count) const {
         const HalfRows rows = cached(cache, bundle, first, count);
-        const auto unpack = cache.type == GGML_TYPE_F16 ? nullptr : ggml_get_type_traits(cache.type)->to_float;
+        const size_t row_bytes = ggml_row_size(cache.type, rows.width);
         for (int r = 0; r < count; r++, to += rows.width) {
             const half *const row = rows.row(r);
-            if (unpack) unpack(row, to, rows.width);
-            for (int i = 0; !unpack && i < rows.width; i += LANES) {
-                __builtin_prefetch(row + count * rows.step + i);
-                store(to + i, load(row + i));
+            for (size_t i = 0; i < row_bytes; i += 64) __builtin_prefetch((const char *)(row + count * rows.step) + i);
+            if (cache.type == GGML_TYPE_F16) {
+                for (int i = 0; i < rows.width; i += LANES) store(to + i, load(row + i));
+            } else if (cache.type == GGML_TYPE_Q8_0) {
+                widen_blocks(to, (const block_q8_0 *)row, rows.width);
+            } else {
+                widen_blocks(to, (const block_q4_0 *)row, rows.width);
             }
         }
     }

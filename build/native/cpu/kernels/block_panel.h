@@ -32,7 +32,8 @@ struct Filling {
     }
 };
 
-inline void put_blocks(StripBlock *strip, const Filling &from, const __m256i (*quants)[LANES], const half (*scales)[LANES]) {
+inline void put_blocks(StripBlock *strip, const Filling &from, const __m256i (*quants)[LANES],
+                       const half (*scales)[LANES]) {
     for (int b = 0; b < from.blocks; b++) {
         floats words[WORDS];
         UNROLLED for (int w = 0; w < WORDS; w++) words[w] = load((const float *)quants[b] + w * LANES);
@@ -70,7 +71,8 @@ __attribute__((noinline)) inline void put_runs(floats *place, int second_part, c
 template <class Format>
 void fill_from_super_blocks(StripBlock *strip, const Filling &from) {
     const typename Format::Block *rows[LANES];
-    for (int lane = 0; lane < LANES; lane++) rows[lane] = from.row<typename Format::Block>(lane) + from.start / SUPER_BLOCKS;
+    for (int lane = 0; lane < LANES; lane++)
+        rows[lane] = from.row<typename Format::Block>(lane) + from.start / SUPER_BLOCKS;
     for (int s = 0; s < from.blocks / SUPER_BLOCKS; s++, strip += SUPER_BLOCKS) {
         UNROLLED for (int number = 0; number < SPANS; number++) {
             floats words[RUN_WORDS][LANES], scales[LANES];

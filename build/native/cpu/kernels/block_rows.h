@@ -180,7 +180,8 @@ void multiply_group(RepackedQ4_K, const Meeting<COLUMNS> &meeting) {
     }
     for (int c = 0; c < COLUMNS; c++) {
         // Only the odd lanes hold offsets. Each is taken from both lanes of its row, so half as often.
-        for (int v = 0; v < GROUP_VECTORS; v++) sums[c][v] -= WIDEST(movehdup_ps)(offsets[c][v]) * float(BLOCK_SIZE / 2);
+        for (int v = 0; v < GROUP_VECTORS; v++)
+            sums[c][v] -= WIDEST(movehdup_ps)(offsets[c][v]) * float(BLOCK_SIZE / 2);
         store_pair_sums(meeting.outs[c], sums[c]);
     }
 }
@@ -200,12 +201,14 @@ void multiply_super_blocks(const Meeting<COLUMNS> &meeting) {
                 UNROLLED for (int c = 0; c < COLUMNS; c++) {
                     const BatchSpan &column = columns[c][place * SPANS + number];
                     const ints correction = Format::ZERO ? column.corrections : ints{};
-                    sums[c] += four_products<Format>(span.words, column.words, correction) * (span.scales * column.scales);
+                    sums[c] +=
+                        four_products<Format>(span.words, column.words, correction) * (span.scales * column.scales);
                     if (Format::HAS_OFFSETS) offsets[c] += span.offsets * column.means;
                 }
             }
         }
-        UNROLLED for (int c = 0; c < COLUMNS; c++) meeting.outs[c][r] = sum_of(sums[c] - offsets[c] * float(BLOCK_SIZE));
+        UNROLLED for (int c = 0; c < COLUMNS; c++) meeting.outs[c][r] =
+            sum_of(sums[c] - offsets[c] * float(BLOCK_SIZE));
     }
 }
 

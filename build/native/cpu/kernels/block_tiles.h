@@ -13,7 +13,9 @@ template <class Format>
 INLINE void add_part(Tile &tile, const StripBlock &block, int part, const BatchBlock *const *columns, int place) {
     constexpr int PART_WORDS = WORDS / Format::PARTS;
     using Sums = ByteSums<Format, PART_WORDS>;
-    const auto correction = [&](int c) { return ints{} + (Format::HAS_OFFSETS ? 0 : columns[c][place].corrections[part]); };
+    const auto correction = [&](int c) {
+        return ints{} + (Format::HAS_OFFSETS ? 0 : columns[c][place].corrections[part]);
+    };
     ints sums[TILE_COLUMNS][STRIP_VECTORS];
     UNROLLED for (int c = 0; c < TILE_COLUMNS; c++) {
         UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) sums[c][v] = Sums::first(correction(c));
@@ -21,7 +23,8 @@ INLINE void add_part(Tile &tile, const StripBlock &block, int part, const BatchB
     _Pragma("GCC unroll 4") for (int w = part * PART_WORDS; w < (part + 1) * PART_WORDS; w++) {
         UNROLLED for (int c = 0; c < TILE_COLUMNS; c++) {
             const bytes factors = WIDEST(set1_epi32)(columns[c][place].words[w]);
-            UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) sums[c][v] = Sums::add(sums[c][v], block.words[w][v], factors);
+            UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) sums[c][v] =
+                Sums::add(sums[c][v], block.words[w][v], factors);
         }
     }
     UNROLLED for (int c = 0; c < TILE_COLUMNS; c++) {

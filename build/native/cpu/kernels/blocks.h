@@ -119,9 +119,7 @@ struct RepackedNibbles : Arithmetic<BITS, ZERO> {
 };
 
 struct RepackedQ4_0 : RepackedNibbles<half, 4, 8> {
-    static INLINE bytes quants(bytes packed, int shift) {
-        return nibbles_at(packed ^ each_byte(0x88), shift);
-    }
+    static INLINE bytes quants(bytes packed, int shift) { return nibbles_at(packed ^ each_byte(0x88), shift); }
 };
 
 // A scale is 2 to the power of (its byte - 128). The two that would be subnormal count as 0.

@@ -24,7 +24,7 @@ namespace variantkit {
 namespace {
 
 const Kernel *const KERNELS[] = {
-    &HALF_PANEL_PRODUCT,  &HALF_ROW_PRODUCT,  &PANEL_ATTENTION, &ROW_ATTENTION, &GELU,
+    &HALF_PANEL_PRODUCT,  &HALF_ROW_PRODUCT,  &BFLOAT_PANEL_PRODUCT, &PANEL_ATTENTION, &ROW_ATTENTION, &GELU,
 #if defined(__AVX2__) && defined(__F16C__)
     &BLOCK_PANEL_PRODUCT, &BLOCK_ROW_PRODUCT,
 #endif

@@ -1,4 +1,4 @@
-// Products with F16 weights. ggml converts both sides again for each dot product, by table where it has no F16C.
+// Products with F16 or BF16 weights. ggml converts both sides again for each dot product, by table where it has no F16C.
 #include "product.h"
 
 namespace variantkit {
@@ -12,8 +12,8 @@ struct HalfPanelMemory {
     Slice panel[PANEL_DEPTH];
 };
 
-bool is_half_product(const ggml_tensor &op) {
-    return is_plain_product(op) && op.src[0]->type == GGML_TYPE_F16 && !op.src[0]->extra;
+bool is_half_product(const ggml_tensor &op, ggml_type type = GGML_TYPE_F16) {
+    return is_plain_product(op) && op.src[0]->type == type && !op.src[0]->extra;
 }
 
 bool suits_panels(const ggml_tensor &op) {
@@ -27,7 +27,7 @@ Scratch panel_scratch(const ggml_tensor &op) {
             sizeof(HalfPanelMemory) + Products::bytes_for(op)};
 }
 
-const float *as_floats(const ggml_tensor &batch, const Team &team) {
+const float *widened(const ggml_tensor &batch, const Team &team) {
     if (batch.type == GGML_TYPE_F32) return (const float *)batch.data;
     float *const wide = team.shared<float>();
     team.divide(ggml_nrows(&batch), [&](int64_t c) {
@@ -36,21 +36,50 @@ const float *as_floats(const ggml_tensor &batch, const Team &team) {
     return wide;
 }
 
-void multiply_half_panels(const ggml_tensor &op, const Team &team) {
+// Each `Weight` meets one word of the batch.
+template <class Weight, class Words = Floats>
+void multiply_panels(const ggml_tensor &op, const Team &team, const float *batch) {
     const ggml_tensor &weights = *op.src[0];
-    const int64_t width = weights.ne[0];
-    const float *const batch = as_floats(*op.src[1], team);
+    const int64_t width = weights.ne[0] * sizeof(half) / sizeof(Weight);
     HalfPanelMemory &memory = *team.own<HalfPanelMemory>();
     multiply_by_panels(Products(op, team, &memory + 1), team, memory.sums, [&](const PanelJob &job, const PanelJob &) {
-        const half *rows[PANEL_ROWS];
-        for (int r = 0; r < PANEL_ROWS; r++) rows[r] = row_of<half>(weights, job.row(r));
+        const Weight *rows[PANEL_ROWS];
+        for (int r = 0; r < PANEL_ROWS; r++) rows[r] = row_of<Weight>(weights, job.row(r));
         for (int64_t start = 0; start < width; start += PANEL_DEPTH) {
             const int depth = std::min<int64_t>(PANEL_DEPTH, width - start);
             fill_panel(memory.panel, rows, start, depth);
-            add_panel_products(memory.sums, memory.panel, depth,
-                               {batch + job.first_column * width + start, job.columns, width, 1});
+            add_panel_products<Words>(memory.sums, memory.panel, depth,
+                                      {batch + job.first_column * width + start, job.columns, width, 1});
         }
     });
+}
+
+void multiply_half_panels(const ggml_tensor &op, const Team &team) {
+    multiply_panels<half>(op, team, widened(*op.src[1], team));
+}
+
+bool suits_bfloat_panels(const ggml_tensor &op) {
+    return is_half_product(op, GGML_TYPE_BF16) && columns_in(op) >= FEWEST_PANEL_COLUMNS &&
+           op.src[1]->type == GGML_TYPE_F32 && op.src[0]->ne[0] % (2 * LANES) == 0;
+}
+
+Scratch bfloat_panel_scratch(const ggml_tensor &op) {
+    return {ggml_nelements(op.src[1]) * sizeof(bfloat), panel_scratch(op).per_thread};
+}
+
+void multiply_bfloat_panels(const ggml_tensor &op, const Team &team) {
+    const float *const batch = (const float *)op.src[1]->data;
+#ifdef __AVX512BF16__
+    // Pairs are multiplied twice as fast as floats, so the batch is rounded as ggml rounds it.
+    float *const pairs = team.shared<float>();
+    team.divide(ggml_nelements(op.src[1]) / (2 * LANES), [&](int64_t v) {
+        const float *const from = batch + 2 * v * LANES;
+        store(pairs + v * LANES, (floats)_mm512_cvtne2ps_pbh(load(from + LANES), load(from)));
+    });
+    multiply_panels<float, BfloatPairs>(op, team, pairs);
+#else
+    multiply_panels<bfloat>(op, team, batch);
+#endif
 }
 
 bool suits_rows(const ggml_tensor &op) {
@@ -78,6 +107,7 @@ void multiply_half_rows(const ggml_tensor &op, const Team &team) {
 }  // namespace
 
 const Kernel HALF_PANEL_PRODUCT = {"panels", suits_panels, panel_scratch, multiply_half_panels};
+const Kernel BFLOAT_PANEL_PRODUCT = {"panels", suits_bfloat_panels, bfloat_panel_scratch, multiply_bfloat_panels};
 const Kernel HALF_ROW_PRODUCT = {
     "rows",
     suits_rows,

@@ -15,7 +15,8 @@ public:
 
     Scratch scratch() const {
         return {attention.bundles * count * attention.rows * result_floats * sizeof(float),
-                TILE_COLUMNS * length * sizeof(float)};
+                (TILE_COLUMNS * length + WIDENED_KEYS * std::max(attention.key_width, attention.value_width)) *
+                    sizeof(float)};
     }
 
     void compute(const Team &team) const {
@@ -29,7 +30,7 @@ public:
     }
 
 private:
-    static constexpr int MOST_SPANS = 16, SHORTEST_SPAN = 128;
+    static constexpr int MOST_SPANS = 16, SHORTEST_SPAN = 128, WIDENED_KEYS = 16;
     // A span's result for a row is its weighted sum of values, and then these two.
     enum { HIGHEST, TOTAL };
 
@@ -56,12 +57,64 @@ private:
         while (first < end && are_hidden(masks, rows, end - 1, 1)) end--;
         const int keys = end - first;
         float *const results = result(team, bundle, span, first_row);
-        dot_products(scores[0], length, attention.keys(bundle, first, keys), queries, rows);
+        const Cells cells{bundle, first, keys, team.own<float>() + TILE_COLUMNS * length};
+        find_scores(scores, cells, queries, rows);
         for (int r = 0; r < rows; r++) {
             turn_into_shares(scores[r], masks[r] ? masks[r] + first : nullptr, keys,
                              results + r * result_floats + attention.value_width);
         }
-        weighted_sums(results, result_floats, attention.values(bundle, first, keys), scores, rows);
+        sum_values(results, cells, scores, rows);
+    }
+
+    // Halves are read in place. Those of a quantised cache are turned into floats in `wide`, a few at a time.
+    struct Cells {
+        int64_t bundle, first;
+        int count;
+        float *wide;
+    };
+
+    void find_scores(float *const *scores, const Cells &cells, const float *const *queries, int rows) const {
+        if (!attention.is_quantised()) {
+            return dot_products(scores[0], length, attention.keys(cells.bundle, cells.first, cells.count), queries,
+                                rows);
+        }
+        const int width = attention.key_width;
+        for (int done = 0; done < cells.count; done += WIDENED_KEYS) {
+            attention.widen_keys(cells.wide, cells.bundle, cells.first + done,
+                                 std::min(WIDENED_KEYS, cells.count - done));
+            for (int r = 0; r < rows; r++) {
+                // Scores past the last cell are overwritten later.
+                for (int key = 0; key < WIDENED_KEYS; key += 4) {
+                    floats sums[4] = {};
+                    for (int i = 0; i < width; i += LANES) {
+                        UNROLLED for (int k = 0; k < 4; k++) sums[k] +=
+                            load(queries[r] + i) * load(cells.wide + (key + k) * width + i);
+                    }
+                    _mm_storeu_ps(scores[r] + done + key, sums_of(sums));
+                }
+            }
+        }
+    }
+
+    void sum_values(float *results, const Cells &cells, const float *const *shares, int rows) const {
+        if (!attention.is_quantised()) {
+            return weighted_sums(results, result_floats, attention.values(cells.bundle, cells.first, cells.count),
+                                 shares, rows);
+        }
+        const int width = attention.value_width;
+        for (int r = 0; r < rows; r++) std::fill_n(results + r * result_floats, width, 0.0f);
+        for (int done = 0; done < cells.count; done += WIDENED_KEYS) {
+            const int count = std::min(WIDENED_KEYS, cells.count - done);
+            attention.widen_values(cells.wide, cells.bundle, cells.first + done, count);
+            for (int r = 0; r < rows; r++) {
+                for (int i = 0; i < width; i += LANES) {
+                    floats sum = {};
+                    for (int key = 0; key < count; key++)
+                        sum += shares[r][done + key] * load(cells.wide + key * width + i);
+                    store(results + r * result_floats + i, load(results + r * result_floats + i) + sum);
+                }
+            }
+        }
     }
 
     void turn_into_shares(float *scores, const half *mask, int keys, float *summary) const {
@@ -114,10 +167,7 @@ private:
 
 const Kernel ROW_ATTENTION = {
     "rows",
-    [](const ggml_tensor &op) {
-        return Attention::is_plain(op) && op.src[0]->ne[1] < FEWEST_PANEL_QUERIES && op.src[1]->type == GGML_TYPE_F16 &&
-               op.src[2]->type == GGML_TYPE_F16;
-    },
+    [](const ggml_tensor &op) { return Attention::is_plain(op) && op.src[0]->ne[1] < FEWEST_PANEL_QUERIES; },
     [](const ggml_tensor &op) { return Spans(op).scratch(); },
     [](const ggml_tensor &op, const Team &team) { Spans(op).compute(team); },
 };

@@ -30,11 +30,6 @@ INLINE bytes shifted(const uint8_t *from, int shift) {
 #endif
 }
 
-INLINE floats times_unit(ints counts, half unit) {
-    const __m256i units = _mm256_set1_epi16(unit);
-    return as_floats(counts) * load((const half *)&units);
-}
-
 // Each format has 128 bytes of nibbles, which are 8 pieces of 16 bytes.
 //   run_of(piece, is_high)                  the run that those nibbles belong to
 //   quants(block, packed, byte, is_high)    whole quants, for those nibbles of the vector from that byte on
@@ -70,10 +65,11 @@ struct Q6_K : Arithmetic<6, 32, false, 2> {
     static INLINE const uint8_t *nibbles(const Block &block) { return block.ql; }
     static INLINE ints run_of(ints piece, ints is_high) { return 2 * (piece & 4) + 4 * is_high + (piece & 3); }
     static INLINE bytes quants(const Block &block, bytes packed, int byte, int is_high) {
-        return nibbles_at(packed, 4 * is_high) | (shifted(block.qh + byte / 64 * 32, byte % 64 / 16 + 4 * is_high - 4) & each_byte(48));
+        return nibbles_at(packed, 4 * is_high) |
+               (shifted(block.qh + byte / 64 * 32, byte % 64 / 16 + 4 * is_high - 4) & each_byte(48));
     }
     static INLINE void add_scales(Span &span, const Block &block, ints runs) {
-        span.scales = times_unit((ints)looked_up(block.scales, (bytes)(runs << 24)) >> 24, block.d);
+        span.scales = as_floats((ints)looked_up(block.scales, (bytes)(runs << 24)) >> 24) * broadcast_half(block.d);
     }
 };
 
@@ -91,7 +87,7 @@ struct IQ4_XS : WholeBytes {
         int32_t words[2];  // the unit and the counts' high bits, and then their low bits
         memcpy(words, &block, sizeof words);
         const ints b = runs >> 1, high = (ints{} + words[0]) >> (12 + 2 * b), low = (ints{} + words[1]) >> 4 * b;
-        span.scales = times_unit(((low & 15) | (high & 48)) - 32, block.d);
+        span.scales = as_floats(((low & 15) | (high & 48)) - 32) * broadcast_half(block.d);
     }
 };
 

@@ -5,7 +5,7 @@ namespace {
 
 constexpr int ROWS_AHEAD = 16;  // to prefetch, where rows lie apart
 
-template <int COLUMNS, int VECTORS, class SliceAt>
+template <class Words = Floats, int COLUMNS, int VECTORS, class SliceAt>
 INLINE void add_outer_products(floats (&tile)[COLUMNS][VECTORS], const SliceAt &slice_at, const float *const *columns,
                                ptrdiff_t depth_step, int depth) {
     for (ptrdiff_t step = 0; step < depth; step++) {
@@ -14,7 +14,7 @@ INLINE void add_outer_products(floats (&tile)[COLUMNS][VECTORS], const SliceAt &
         UNROLLED for (int v = 0; v < VECTORS; v++) slice[v] = load(from + v * LANES);
         UNROLLED for (int c = 0; c < COLUMNS; c++) {
             const floats factor = broadcast(columns[c][step * depth_step]);
-            UNROLLED for (int v = 0; v < VECTORS; v++) tile[c][v] += slice[v] * factor;
+            UNROLLED for (int v = 0; v < VECTORS; v++) tile[c][v] = Words::add_product(tile[c][v], slice[v], factor);
         }
     }
 }
@@ -78,7 +78,8 @@ using RowKernel = void (*)(float *, ptrdiff_t, const HalfRows &, const float *co
 
 }  // namespace
 
-void fill_panel(Slice *panel, const half *const (&rows)[PANEL_ROWS], int64_t start, int depth) {
+template <class Element>
+void fill_panel(Slice *panel, const Element *const (&rows)[PANEL_ROWS], int64_t start, int depth) {
     for (int first = 0; first < PANEL_ROWS; first += LANES) {
         for (int step = 0; step < depth; step += LANES) {
             floats square[LANES];
@@ -91,6 +92,7 @@ void fill_panel(Slice *panel, const half *const (&rows)[PANEL_ROWS], int64_t sta
     }
 }
 
+template <class Words>
 void add_panel_products(Slice *sums, const Slice *panel, int depth, const Columns &columns) {
     for (int first = 0; first < columns.count; first += TILE_COLUMNS) {
         const float *column[TILE_COLUMNS];
@@ -99,7 +101,7 @@ void add_panel_products(Slice *sums, const Slice *panel, int depth, const Column
         }
         for (int row = 0; row < PANEL_ROWS; row += TILE_ROWS) {
             floats tile[TILE_COLUMNS][TILE_VECTORS] = {};
-            add_outer_products(
+            add_outer_products<Words>(
                 tile, [=](ptrdiff_t step) { return panel[step] + row; }, column, columns.depth_step, depth);
             UNROLLED for (int c = 0; c < TILE_COLUMNS; c++) {
                 float *const out = sums[first + c] + row;

@@ -28,9 +28,23 @@ struct Columns {
 };
 
 // Writes elements `start` to `start + depth` of each row. `panel` has room for a depth rounded up to LANES.
-void fill_panel(Slice *panel, const half *const (&rows)[PANEL_ROWS], int64_t start, int depth);
+template <class Element>
+void fill_panel(Slice *panel, const Element *const (&rows)[PANEL_ROWS], int64_t start, int depth);
+
+// What the words of a panel and of its columns hold.
+struct Floats {
+    static INLINE floats add_product(floats sum, floats left, floats right) { return sum + left * right; }
+};
+#ifdef __AVX512BF16__
+struct BfloatPairs {
+    static INLINE floats add_product(floats sum, floats left, floats right) {
+        return _mm512_dpbf16_ps(sum, (__m512bh)left, (__m512bh)right);
+    }
+};
+#endif
 
 // sums[c][r] += the product of row r and column c. `sums` has room for a count rounded up to TILE_COLUMNS.
+template <class Words = Floats>
 void add_panel_products(Slice *sums, const Slice *panel, int depth, const Columns &columns);
 
 // Rows of halves, read in place when there are too few columns to pay for a panel. `width` is a multiple of LANES.

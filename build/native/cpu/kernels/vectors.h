@@ -58,6 +58,21 @@ INLINE floats load(const half *from) { return load_four(from); }
 #endif
 #endif
 
+// The upper half of a float.
+enum class bfloat : uint16_t {};
+
+INLINE floats load(const bfloat *from) {
+    uint32_t widened[LANES];
+    for (int lane = 0; lane < LANES; lane++) widened[lane] = uint32_t(from[lane]) << 16;
+    return load((const float *)widened);
+}
+
+INLINE floats broadcast_half(half value) {
+    half copies[LANES];
+    for (half &copy : copies) copy = value;
+    return load(copies);
+}
+
 // Reads no more than `count` elements. The other lanes are zero.
 template <class Element>
 INLINE floats load_at_most(const Element *from, int count) {
