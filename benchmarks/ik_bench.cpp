@@ -1,4 +1,4 @@
-// Does llama-bench's work through ik_llama.cpp's library, whose wheel has no such program.
+// Does llama-bench's work through ik_llama.cpp's library.
 // Usage: ik_bench MODEL PROMPT_TOKENS GENERATED_TOKENS REPACKS. Prints the tokens per second of both phases.
 #include <chrono>
 #include <cstdio>

@@ -31,6 +31,7 @@ SPEEDS = {
 }
 OTHERS = {
     "whisper on a short recording": (whisper_speed.whisper, whisper_speed.packaged_whispers, whisper_speed.old_cpus),
+    "llama with rarer types": (llama_speed.rarer_types,),
     "llama's answers and requests": (llama_speed.perplexity, build_cost.requests),
     "Building": (build_cost.cold, build_cost.build),
     "Starting": (start_up.launch, start_up.detect, self_test_cost.self_test),

@@ -43,8 +43,9 @@ def _verdict(row):
 
 
 def _short_row(row):
-    ours, theirs = (f"{_number(row[side]['median'])} {row['unit']}" for side in ("ours", "theirs"))
-    ratio = f"{row['ratio']:.2f}x {'speed' if row['target'].startswith('>') else 'cost'}"
+    ours, theirs = (f"{_number(row[side]['median'])} {row['unit']}".strip() for side in ("ours", "theirs"))
+    digits = max(2, len(row["target"].partition(".")[2]))
+    ratio = f"{row['ratio']:.{digits}f}x {'speed' if row['target'].startswith('>') else 'cost'}"
     noise = " ({:.2f}-{:.2f})".format(*row["interval"]) if "interval" in row else ""
     return f"| {_label(row)} | {ours} | {row['beside']}: {theirs} | {ratio}{noise}{_verdict(row)} |"
 
