@@ -22,7 +22,7 @@ RARER = (
     ("SmolLM2-135M, 1,000 tokens in a Q8_0 cache", ("llama", "Q8_0"), ("-ctk", "q8_0", "-ctv", "q8_0", "-d", "1000")),
 )
 OURS, IK, MEMORY = "ours", "ik_llama.cpp", "reading memory"
-TURNS = 7
+TURNS = 5
 
 
 def quantised(model, quantisation):

@@ -87,7 +87,7 @@ def long_speech():
     programs, rows = builds.ours("whisper", "portable"), []
     rival, packages = published.faster_whisper()
     env = {"PYTHONPATH": packages}
-    for title, name, count in (("whisper-tiny", "whisper", 5), ("whisper-small", "whisper-small", 2)):
+    for title, name, count in (("whisper-tiny", "whisper", 3), ("whisper-small", "whisper-small", 2)):
         models = {"F16": engines.model(name), "q8_0": WORK / f"{title}-q8_0.bin"}
         run(programs / "whisper-quantize", *models.values(), "q8_0")
         commands = {kind: (programs / "whisper-cli", *OUR_OPTIONS, "-m", model, "-f") for kind, model in models.items()}

@@ -16,6 +16,8 @@ pytestmark = pytest.mark.long
 HOST = REPOSITORY / "tests/cases/hosts/windows-ivy-bridge.json"
 BEYOND_WINE = 5
 """How many tests may skip: those of Ctrl-Break, and of what a child inherits."""
+SLOW_UNDER_WINE = ("tests/unit/release", "tests/unit/repo/test_newer_formats.py", "tests/unit/doctor/test_logs.py")
+"""Publishing, old formats and log patterns have no code for Windows, and would take two thirds of the time."""
 
 
 @pytest.fixture(scope="module")
@@ -73,8 +75,13 @@ def pytest_under_wine(wine, python, checkout, tmp_path):
 
 
 def test_the_unit_tests_pass(pytest_under_wine):
-    # Matching logs against patterns is the same on every system, and takes Wine a minute.
-    counts = pytest_under_wine("tests/unit", "-m", "not many_files", "--ignore", "tests/unit/doctor/test_logs.py")
+    counts = pytest_under_wine("tests/unit", "-m", "not many_files", *(f"--ignore={each}" for each in SLOW_UNDER_WINE))
+    assert counts["passed"] > 20 * counts["skipped"]
+
+
+@pytest.mark.builds
+def test_the_slow_unit_tests_pass(pytest_under_wine):
+    counts = pytest_under_wine(*SLOW_UNDER_WINE, "-m", "not many_files")
     assert counts["passed"] > 20 * counts["skipped"]
 
 
