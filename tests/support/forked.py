@@ -1,15 +1,19 @@
 """Runs the command line in a fork of a process that has imported it, which saves most of a command's time."""
 
+import gc
 import multiprocessing
 import os
 import pkgutil
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import variantkit
 from variantkit.cli.main import main
+from variantkit.model.base import Stored, StrictModel
 
 # The hub's library reads its variables once, when it is imported.
 _NOT_PRELOADED = ("variantkit.__main__", "variantkit.bridge", "variantkit.weights.hub", "variantkit.weights.inventory")
@@ -19,10 +23,35 @@ _STREAMS = ("stdin", "stdout", "stderr")
 
 _HAS_FORK = "forkserver" in multiprocessing.get_all_start_methods()
 
+
+def _build_validators(model):
+    model.model_rebuild()
+    for each in model.__subclasses__():
+        _build_validators(each)
+
+
+@cache
+def _prepare_once():
+    """Each fork would otherwise build its own validators, and copy every page that its collector visits."""
+    _build_validators(StrictModel)
+    _build_validators(Stored)
+    gc.freeze()
+
+
 if _HAS_FORK:
-    _server = multiprocessing.get_context("forkserver")
-    _modules = (module.name for module in pkgutil.walk_packages(variantkit.__path__, "variantkit."))
-    _server.set_forkserver_preload(["pytest", __name__, *(m for m in _modules if not m.startswith(_NOT_PRELOADED))])
+    os.register_at_fork(before=_prepare_once)
+
+
+@cache
+def _server():
+    from multiprocessing import forkserver  # noqa: PLC0415 - only where there is fork
+
+    modules = (module.name for module in pkgutil.walk_packages(variantkit.__path__, "variantkit."))
+    forkserver.set_forkserver_preload(["pytest", __name__, *(m for m in modules if not m.startswith(_NOT_PRELOADED))])
+    # The server may not be given this process's path, and would then skip this module in silence.
+    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[1])):
+        forkserver.ensure_running()
+    return multiprocessing.get_context("forkserver")
 
 
 def can_fork(options):
@@ -51,7 +80,7 @@ def run_forked(arguments, env, cwd=None, input=""):  # noqa: A002
         folder = Path(scratch)
         for name, text in zip(_STREAMS, (input, "", ""), strict=True):
             (folder / name).write_text(text)
-        child = _server.Process(target=_command, args=(arguments, env, cwd or Path.cwd(), folder))
+        child = _server().Process(target=_command, args=(arguments, env, cwd or Path.cwd(), folder))
         child.start()
         child.join()
         printed = [(folder / name).read_text(errors="replace") for name in _STREAMS[1:]]
