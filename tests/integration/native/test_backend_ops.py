@@ -13,9 +13,11 @@ from support.tools import BUILD_CACHE, KEPT, run, vk
 pytestmark = pytest.mark.backend_ops
 
 # The cases with types that a kernel reads. Of the attention that is left to ggml, one size of head shows that it is.
+QUANTISED = "q8_0|q5_0|q4_0|q4_K|q5_K|q6_K|iq4_xs"
 CASES = {
-    "MUL_MAT": "type_a=(f16|q8_0|q5_0|q4_0|q4_K),",
-    "FLASH_ATTN_EXT": "(hsk=64,.*|sinks=0,max_bias=0.0+,logit_softcap=0.0+,.*)type_K=f16,type_V=f16,",
+    "MUL_MAT": f"type_a=(f16|bf16|{QUANTISED}),",
+    "MUL_MAT_ID": f"type_a=({QUANTISED}),",
+    "FLASH_ATTN_EXT": "(hsk=64,.*|max_bias=0.0+,logit_softcap=0.0+,.*)type_K=(f16|q8_0|q4_0),type_V=(f16|q8_0|q4_0),",
     "GELU": ".",
 }
 # The program needs only ggml, where llama's own CMake would build all of llama for it.

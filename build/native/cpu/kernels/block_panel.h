@@ -58,7 +58,8 @@ void fill_from_blocks(StripBlock *strip, const Filling &from) {
     put_blocks(strip, from, quants, scales);
 }
 
-// Turns a vector for each row into a vector for each run, and puts it at `place` in that run's block.
+// Turns a vector for each row into a vector for each run. `place` is where the first run goes, and a block's second run
+// goes `second_part` vectors after its first.
 __attribute__((noinline)) inline void put_runs(floats *place, int second_part, const floats (&rows)[LANES], ints runs) {
     floats turned[LANES];
     UNROLLED for (int lane = 0; lane < LANES; lane++) turned[lane] = rows[lane];
@@ -71,8 +72,9 @@ __attribute__((noinline)) inline void put_runs(floats *place, int second_part, c
 template <class Format>
 void fill_from_super_blocks(StripBlock *strip, const Filling &from) {
     const typename Format::Block *rows[LANES];
-    for (int lane = 0; lane < LANES; lane++)
+    for (int lane = 0; lane < LANES; lane++) {
         rows[lane] = from.row<typename Format::Block>(lane) + from.start / SUPER_BLOCKS;
+    }
     for (int s = 0; s < from.blocks / SUPER_BLOCKS; s++, strip += SUPER_BLOCKS) {
         UNROLLED for (int number = 0; number < SPANS; number++) {
             floats words[RUN_WORDS][LANES], scales[LANES];

@@ -23,8 +23,9 @@ INLINE void add_part(Tile &tile, const StripBlock &block, int part, const BatchB
     _Pragma("GCC unroll 4") for (int w = part * PART_WORDS; w < (part + 1) * PART_WORDS; w++) {
         UNROLLED for (int c = 0; c < TILE_COLUMNS; c++) {
             const bytes factors = WIDEST(set1_epi32)(columns[c][place].words[w]);
-            UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) sums[c][v] =
-                Sums::add(sums[c][v], block.words[w][v], factors);
+            UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) {
+                sums[c][v] = Sums::add(sums[c][v], block.words[w][v], factors);
+            }
         }
     }
     UNROLLED for (int c = 0; c < TILE_COLUMNS; c++) {
@@ -36,7 +37,7 @@ INLINE void add_part(Tile &tile, const StripBlock &block, int part, const BatchB
     }
 }
 
-// With AVX-512 the tile stays in registers, beside its whole numbers. Storing it after each block cost a third more.
+// With AVX-512 the tile stays in registers, beside its whole numbers. Storing a vector costs four products.
 template <class Format>
 void add_tile(Slice *sums, int first_row, const Strip &strip, int blocks, const BatchBlock *const *from,
               Readahead &readahead) {

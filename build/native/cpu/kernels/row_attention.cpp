@@ -87,8 +87,9 @@ private:
                 for (int key = 0; key < WIDENED_KEYS; key += 4) {
                     floats sums[4] = {};
                     for (int i = 0; i < width; i += LANES) {
-                        UNROLLED for (int k = 0; k < 4; k++) sums[k] +=
-                            load(queries[r] + i) * load(cells.wide + (key + k) * width + i);
+                        UNROLLED for (int k = 0; k < 4; k++) {
+                            sums[k] += load(queries[r] + i) * load(cells.wide + (key + k) * width + i);
+                        }
                     }
                     _mm_storeu_ps(scores[r] + done + key, sums_of(sums));
                 }
@@ -109,8 +110,9 @@ private:
             for (int r = 0; r < rows; r++) {
                 for (int i = 0; i < width; i += LANES) {
                     floats sum = {};
-                    for (int key = 0; key < count; key++)
+                    for (int key = 0; key < count; key++) {
                         sum += shares[r][done + key] * load(cells.wide + key * width + i);
+                    }
                     store(results + r * result_floats + i, load(results + r * result_floats + i) + sum);
                 }
             }

@@ -15,7 +15,8 @@ constexpr int RUN_SIZE = 16, RUN_WORDS = RUN_SIZE / 4, SPANS = SUPER_SIZE / RUN_
 
 struct Span {
     bytes words[RUN_WORDS];
-    floats scales, offsets;  // a block's offset counts only in the lane of its second run
+    floats scales;
+    floats offsets;  // in the lane of a block's second run; that of its first has the scale again
 };
 
 // 32 bytes, shifted right, or left if `shift` is negative. A wider vector has them again, shifted by 2 more.
@@ -48,7 +49,7 @@ struct WithOffsets : Arithmetic<QUANT_BITS, 0, true> {
         const bytes low = nibbles_at(packed, 4 * is_high);
         return QUANT_BITS == 4 ? low : low | (shifted(block.bits, byte / 16 + is_high - 4) & each_byte(16));
     }
-    // Scales and offsets are unpacked together: the one in a block's first lane, and the other four lanes on.
+    // Scales and offsets are unpacked together. A block's second run lies four lanes after its first.
     static INLINE void add_scales(Span &span, const Block &block, ints runs) {
         const floats units = picked(load((const half *)&block), runs & 1);
         span.offsets = block.counts.unpacked(runs >> 1, runs & 1) * units;
