@@ -34,7 +34,7 @@ OTHERS = {
     "llama with rarer types": (llama_speed.rarer_types,),
     "llama's answers and requests": (llama_speed.perplexity, build_cost.requests),
     "Building": (build_cost.cold, build_cost.build),
-    "Starting": (start_up.launch, start_up.detect, self_test_cost.self_test),
+    "Starting": (start_up.launch, start_up.run_command, start_up.detect, self_test_cost.self_test),
     "The LocalAI bridge": (bridge_cost.bridge,),
     "Installing and auditing": (transfer.install, transfer.download, tool_speed.audit),
     "Upstream's binaries": (upstream_cost.from_upstream,),

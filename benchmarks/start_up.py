@@ -12,8 +12,9 @@ from pathlib import Path
 import builds
 from builds import TOOLCHAINS
 from harness import VARIANTKIT, WORK, interleaved, limit, measure, row
-from support import gpu_tables
-from support.tools import REPOSITORY, compile_c
+from support import engines, gpu_tables
+from support.hub import loopback_hub
+from support.tools import REPOSITORY, compile_c, run
 
 LOADER_ALONE = """
 #include "ggml_api.h"
@@ -80,22 +81,31 @@ def _export_row(scratch, engine):
     return limit(what, "ms", _added(samples["export"], samples["empty"]), 5)
 
 
-def _run_row(engine):
-    env = {"VARIANTKIT_HOME": engine.parents[1]}
-    commands = {
-        "run": (VARIANTKIT, "run", "whisper", "--", "--help"),
-        "launcher": (engine / "run.sh", "--help"),
-        "python": (sys.executable, "-c", "pass"),
-    }
-    samples = interleaved({name: partial(milliseconds, *command, env=env) for name, command in commands.items()}, 101)
-    added = _added(samples["run"], samples["launcher"])
-    return row("what variantkit run adds to run.sh", "ms", added, "an empty Python", samples["python"], "<=3")
-
-
 def launch():
     engine = builds.ours("whisper", TOOLCHAINS[0]).parent
     with tempfile.TemporaryDirectory(dir=WORK) as scratch:
-        return [*_launcher_rows(Path(scratch)), _export_row(Path(scratch), engine), _run_row(engine)]
+        return [*_launcher_rows(Path(scratch)), _export_row(Path(scratch), engine)]
+
+
+def run_command():
+    engine = builds.ours("whisper", TOOLCHAINS[0]).parent
+    with tempfile.TemporaryDirectory(dir=WORK) as scratch, loopback_hub(Path(scratch)) as hub:
+        hub.files["ggerganov/whisper.cpp/ggml-tiny.bin"] = engines.model("whisper")
+        env = hub.env | {"VARIANTKIT_HOME": engine.parents[1], "VARIANTKIT_CACHE": Path(scratch, "cache")}
+        run(VARIANTKIT, "pull", "whisper", "tiny", env=env)
+        commands = {
+            "run": (VARIANTKIT, "run", "whisper", "--", "--help"),
+            "named": (VARIANTKIT, "run", "whisper", "--model", "tiny", "--", "--help"),
+            "launcher": (engine / "run.sh", "--help"),
+            "python": (sys.executable, "-c", "pass"),
+        }
+        env = {name: value for name, value in env.items() if value}
+        samples = interleaved({name: partial(milliseconds, *each, env=env) for name, each in commands.items()}, 101)
+    added = _added(samples["run"], samples["launcher"])
+    return [
+        row("what variantkit run adds to run.sh", "ms", added, "an empty Python", samples["python"], "<=3"),
+        row("run --model NAME", "ms", samples["named"], "a plain run", samples["run"], "<=1.1"),
+    ]
 
 
 def detect():
