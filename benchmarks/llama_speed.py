@@ -110,7 +110,7 @@ def rarer_types():
 
 def _perplexity(programs, model, *options):
     text = engines.source_tree("llama") / "tools/server/README.md"
-    work = ("-m", quantised(*model), "-f", text, "-c", "512", "--chunks", "8", "-t", "2", *options)
+    work = ("-m", quantised(*model), "-f", text, "-c", "512", "--chunks", "4", "-t", "2", *options)
     return [float(re.search(r"PPL = ([0-9.]+)", run(programs / "llama-perplexity", *work).text)[1])]
 
 

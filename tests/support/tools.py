@@ -23,6 +23,11 @@ needs_symbolic_links = pytest.mark.skipif(not SYSTEM.has_symbolic_links, reason=
 not_on_windows = partial(pytest.mark.skipif, sys.platform == "win32")
 
 
+def nightly(*values):
+    """Cases of a slow test that wait for --builds, while another runs with --long."""
+    return [pytest.param(value, marks=pytest.mark.builds) for value in values]
+
+
 def unavailable(what):
     if os.environ.get("CI"):
         pytest.fail(f"CI must provide {what}")

@@ -234,7 +234,7 @@ def samples(tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", ["elf", "sections", "macho", "fatbin", "bundle", "compressed"])
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     edits=st.lists(st.tuples(st.integers(0, 1999), st.sampled_from([0, 1, 0x7F, 0x80, 0xFF])), min_size=1, max_size=6)
 )

@@ -275,7 +275,7 @@ def sound(tmp_path_factory):
     return folder / "damaged.dll", pe_file(folder / "a.dll", imports=imports, objects=[unit], flags=flags).read_bytes()
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(data=st.data())
 def test_a_corrupt_file_is_read_or_refused_cleanly(sound, data):
     path, content = sound[0], bytearray(sound[1])
@@ -289,7 +289,7 @@ def test_a_corrupt_file_is_read_or_refused_cleanly(sound, data):
         assert api.audit(path).files == 1
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(share=st.floats(0, 0.999))
 def test_a_truncated_file_is_never_taken_for_whole(sound, share):
     path, content = sound

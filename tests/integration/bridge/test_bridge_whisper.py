@@ -92,6 +92,7 @@ def test_language_translation_and_prompt_steer_the_text(backend, jfk):
     assert "your country can do for you" in text(language="de", translate=True)
 
 
+@pytest.mark.builds
 def test_a_long_stream_leaves_room_for_other_calls_and_stops_when_cancelled(backend, jfk, tmp_path):
     engine = backend.engine()
     slow = backend.begin("AudioTranscriptionStream", dst=repeated(jfk, 200, tmp_path / "long.wav"), language="en")

@@ -255,6 +255,7 @@ def test_the_api_exports(release, out):
     assert loaded(exported.launcher) == ["cpu-sse42"]
 
 
+@pytest.mark.builds
 def test_an_install_of_all_levels_stays_one_through_verify_and_upgrade(release, launcher, best_level):
     installed = vk_json("install", "whisper", "--from", release.ref, "--cpu", "all")
     assert (installed["cpu"], installed["proven"]) == (best_level, True)

@@ -205,6 +205,7 @@ def test_a_host_that_could_not_start_the_bridge_is_refused(whisper_parts, tmp_pa
     assert "its bridge needs pni" in refusal.stderr
 
 
+@pytest.mark.builds
 def test_a_pushed_image_unpacks_to_the_same_backend_and_has_a_gallery_entry(
     whisper, whisper_parts, registry, repository, weightless, tmp_path
 ):

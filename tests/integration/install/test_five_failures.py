@@ -226,6 +226,7 @@ def test_hosts_with_different_gpus_are_proven_by_verify(release, card, launcher,
     assert "loaded CUDA backend" in run(launcher, "--help", env=card).stderr
 
 
+@pytest.mark.builds
 def test_an_integrated_gpu_is_kept_unless_it_is_clearly_slower_than_the_cpu(release, card):
     def installed(speed, *extra):
         env = card | {"STANDIN_INTEGRATED": "1", "STANDIN_CUDA": speed}

@@ -10,7 +10,7 @@ from support import engines
 from support.engines import VERSION
 from support.hosts import SSE42, host_file
 from support.registry import free_port, is_listening, wait_for
-from support.tools import REPOSITORY, in_mount, run, vk, vk_json
+from support.tools import REPOSITORY, in_mount, nightly, run, vk, vk_json
 
 from variantkit import api
 from variantkit.oci.spec import Manifest, decode
@@ -136,7 +136,7 @@ def test_an_install_for_other_machines_is_untested_until_verify(release, launche
     assert vk_json("verify", "whisper")["proven"]
 
 
-@pytest.mark.parametrize("how", ["kill", "full"])
+@pytest.mark.parametrize("how", ["kill", *nightly("full")])
 def test_an_interruption_at_any_step_leaves_a_whole_install(release, best_level, home, how):
     install(release, "--cpu", "x64")
     release.keep("core", "x64", best_level).publish(revision=2)

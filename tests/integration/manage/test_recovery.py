@@ -8,7 +8,7 @@ import sys
 import pytest
 from support.engines import VERSION
 from support.hosts import SSE42, host_file
-from support.tools import compile_c, in_mount, run, vk, vk_json
+from support.tools import compile_c, in_mount, nightly, run, vk, vk_json
 from typer.testing import CliRunner
 
 from variantkit.cli.app import app
@@ -69,9 +69,7 @@ DAMAGE = {
 
 
 @pytest.mark.usefixtures("two_installs")
-@pytest.mark.parametrize(
-    "damage", [pytest.param(each, marks=[pytest.mark.builds] * (each == "cut short")) for each in DAMAGE]
-)
+@pytest.mark.parametrize("damage", ["deleted", *nightly(*sorted(DAMAGE.keys() - {"deleted"}))])
 def test_every_stored_file_may_be_damaged(release, home, launcher, tmp_path, damage):
     sound = home.rename(tmp_path / "sound")
     for name in stored_files(sound):

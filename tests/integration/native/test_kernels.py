@@ -5,7 +5,7 @@ import random
 import pytest
 from support import kernels
 from support.kernels import CAUSAL, MASKS, Q4_0, Q8_0, SINGLE_PRECISION, SUPER_FORMATS, Module
-from support.tools import BUILD_CACHE, vk
+from support.tools import BUILD_CACHE, nightly, vk
 
 from variantkit.config.project import Project
 from variantkit.host.detect import detect
@@ -14,8 +14,7 @@ pytestmark = pytest.mark.long
 
 # Each of these takes another path through the kernels.
 RARER_LEVELS = ("ivybridge", "alderlake", "skylakex", "cascadelake")
-LEVELS = ["x64", "sse42", "sandybridge", "haswell", "best"]
-LEVELS += [pytest.param(level, marks=pytest.mark.builds) for level in RARER_LEVELS]
+LEVELS = ["x64", "sse42", "sandybridge", "haswell", "best", *nightly(*RARER_LEVELS)]
 
 
 @pytest.fixture(scope="module", params=LEVELS)

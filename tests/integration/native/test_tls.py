@@ -121,6 +121,7 @@ def test_a_cross_build_for_arm_verifies_a_server(hub, tmp_path):
     assert said.endswith(": 1 2 3 4 5 6 7 8.5")
 
 
+@pytest.mark.builds
 def test_windows_verifies_a_server_without_the_visual_cpp_runtime(hub, tmp_path):
     client = client_for(PLATFORM, mingw_compiler(), tmp_path, "-DCMAKE_SYSTEM_NAME=Windows").with_suffix(".exe")
     carried = read_files((file, file.name) for file in (client.parent / FOLDER).iterdir()).binaries

@@ -106,6 +106,7 @@ def test_a_program_builds_against_the_library_and_runs(wine, whisper, transcribi
     )
 
 
+@pytest.mark.builds
 def test_the_wheels_loader_and_self_test_work_with_an_msvc_build(wine, tmp_path):
     lib = tmp_path / "é 日本/lib"
     lib.mkdir(parents=True)

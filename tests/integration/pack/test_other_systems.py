@@ -81,6 +81,7 @@ def build(built, tmp_path):
     return shutil.copytree(built, tmp_path / "archive/Release")
 
 
+@pytest.mark.builds
 def test_a_zip_with_cuda_and_its_runtime_in_a_second_zip(build, tmp_path):
     values = ",".join(map(str, releases.cuda_fatbin(tmp_path, "sm_86").read_bytes()))
     code = f'__declspec(dllexport) __attribute__((section(".nv_fatb"))) const unsigned char code[] = {{{values}}};'

@@ -38,6 +38,7 @@ def test_the_pywhispercpp_wheel(home, tmp_path):
     run(sys.executable, "-c", load, engines.model("whisper"), env={"LD_LIBRARY_PATH": lib})
 
 
+@pytest.mark.builds
 def test_the_node_llama_cpp_package(best_level, tmp_path):
     package = packages.npm("@node-llama-cpp/linux-x64", "3.22.3")
     packed, installed = packed_and_proven("llama", package, tmp_path, "--quick")

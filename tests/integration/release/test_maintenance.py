@@ -37,6 +37,7 @@ def version_in(installed):
     return installed["version"] if isinstance(installed, dict) else installed[0]["version"]
 
 
+@pytest.mark.builds
 def test_a_signed_release_is_verified_promoted_yanked_and_pruned(release, quay, keys, tmp_path):
     sign, lock = ["--sign-key", keys / "right.key"], tmp_path / "engines.lock"
     source = ["--from", quay.ref, "--key", keys / "right.pub"]
@@ -146,6 +147,7 @@ def test_a_robots_first_push_makes_the_repository(small, quay):
     vk("select", "whisper", "--from", quay.ref)
 
 
+@pytest.mark.builds
 def test_a_lagging_replica_is_waited_for(small, quay, repository):
     quay.lag = 3
     for version in ("1.8", "1.9"):
@@ -196,6 +198,7 @@ BROKEN_STORES = {
 
 
 @pytest.mark.parametrize("cause", BROKEN_STORES)
+@pytest.mark.builds
 def test_a_broken_login_matters_only_where_one_is_needed(small, quay, tmp_path, cause):
     source = small("1.8")
     publish(source, quay.ref)

@@ -12,7 +12,7 @@ from support.engines import VERSION
 from support.hosts import SSE42, host_file
 from support.registry import PASSWORD, USER, Fault
 from support.small_releases import releases_in
-from support.tools import compile_c, need, run, vk, vk_json
+from support.tools import compile_c, need, nightly, run, vk, vk_json
 
 from variantkit.config.project import Project
 from variantkit.model.install.settings import Settings, Trust
@@ -157,7 +157,7 @@ def test_publishing_survives_a_bad_day(release, quay):
 
 
 @pytest.mark.parametrize(
-    "stop", ["blobs/", "manifests/part-", "manifests/release-", "manifests/whisper-", "manifests/whisper$"]
+    "stop", [*nightly("blobs/", "manifests/part-", "manifests/release-", "manifests/whisper-"), "manifests/whisper$"]
 )
 def test_a_publish_that_stops_leaves_users_on_the_previous_release(release, quay, tmp_path, stop):
     publish(release, quay.ref)
@@ -291,7 +291,7 @@ def test_signatures_are_cosigns_own(release, repository, registry, keys, tmp_pat
 
 
 @pytest.mark.parametrize("partial", [False, True])
-@pytest.mark.parametrize("kind", ["directory", "registry"])
+@pytest.mark.parametrize("kind", [*nightly("directory"), "registry"])
 def test_a_mirror_keeps_the_signature(release, repository, keys, tmp_path, kind, partial):
     publish(release, repository, "--sign-key", keys / "right.key")
     copy = f"oci:{tmp_path / 'mirror'}" if kind == "directory" else f"{repository}-mirror"
@@ -324,6 +324,7 @@ def test_mirrors_at_once_lose_nothing(repository, tmp_path, kind, with_whole):
 
 
 @pytest.mark.parametrize("command", ["publish", "mirror"])
+@pytest.mark.builds
 def test_a_repeat_restores_what_a_registry_lost(repository, registry, keys, tmp_path, command):
     source, sign = Layout(tmp_path / "source"), ["--allow-partial", "--sign-key", keys / "right.key"]
     small_releases.put_release(source)

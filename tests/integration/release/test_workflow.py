@@ -163,6 +163,7 @@ def test_a_missing_setting_is_named_before_anything_is_built(github, tmp_path):
     assert "cannot name a channel" in complaint(channel="v2")
 
 
+@pytest.mark.builds
 def test_the_bump_proposes_and_rehearses_the_pins_that_moved_though_a_source_failed(github, tmp_path):
     project = github.project
     add_recipe(project, "absent", f'git = "{tmp_path / "nowhere"}"\ncommit = "{"0" * 40}"')

@@ -170,6 +170,7 @@ def test_a_misspelt_origin_is_corrected():
     assert "Did you mean 'upstream'?" in vk("install", "whisper", "--from", "Upsteam", status=2).stderr
 
 
+@pytest.mark.builds
 def test_what_is_made_for_other_machines_carries_libgomp(github, archive, tmp_path):
     """One test for all three commands, because the first has to fetch the library."""
     github.publish(WHISPER, "b5130", {WHISPER_ARCHIVE: archive})
