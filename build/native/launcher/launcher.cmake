@@ -6,5 +6,5 @@ target_compile_definitions(variantkit-launcher PRIVATE _CRT_SECURE_NO_WARNINGS)
 # Its copies lie in other folders than the install's DLLs, so it may import only those of the system.
 set_property(TARGET variantkit-launcher PROPERTY MSVC_RUNTIME_LIBRARY MultiThreaded)
 if(MINGW)
-  target_link_options(variantkit-launcher PRIVATE -static)
+  target_link_options(variantkit-launcher PRIVATE -static -municode)
 endif()

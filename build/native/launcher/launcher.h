@@ -46,6 +46,18 @@ wchar_t *link_target(const wchar_t *path);
 // Tells `variantkit gc` that the install is running, until this process ends.
 void lock_shared(const wchar_t *path);
 
+// ---- settings.c
+
+#define SETTINGS L"lib/variantkit.launch"
+
+struct settings {
+    const wchar_t *program, *check;  // each may be NULL
+    const wchar_t *first_arguments;  // quoted for a command line, each after a space
+};
+
+// `program` is NULL for the install's default one. `arguments` are the user's, and end with NULL.
+struct settings apply_settings(const wchar_t *root, const wchar_t *program, wchar_t **arguments);
+
 // ---- imports.c
 
 // A DLL that the program needs in order to start, and that is neither beside it nor the system's. NULL if there is none.

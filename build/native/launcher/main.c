@@ -3,8 +3,8 @@
 
 #include "launcher.h"
 
-#define SETTINGS L"lib/variantkit.launch"
 #define LOADER_SETTINGS L"lib/variantkit.conf"
+#define TO_REPAIR L". Run `variantkit verify ENGINE --repair`, or export it again."
 
 enum { MOST_LINKS = 8 };
 
@@ -32,40 +32,6 @@ static DWORD explained(const wchar_t *program, DWORD status) {
     return status;
 }
 
-struct settings {
-    const wchar_t *default_program, *check;
-    bool is_users_choice;  // a variable of the last `unless` line is set already
-};
-
-static void apply(const wchar_t *root, const wchar_t *key, wchar_t *words, struct settings *settings) {
-    if (wcscmp(key, L"default") == 0) settings->default_program = words;
-    if (wcscmp(key, L"check") == 0) settings->check = words;
-    if (wcscmp(key, L"always") == 0 || wcscmp(key, L"unless") == 0) {
-        settings->is_users_choice = false;
-        for (const wchar_t *name; (name = next_field(&words, L' '));) settings->is_users_choice |= variable(name) != NULL;
-    }
-    const bool is_path = wcscmp(key, L"path") == 0;
-    if ((is_path || wcscmp(key, L"env") == 0) && !settings->is_users_choice) {
-        const wchar_t *name = next_field(&words, L' ');
-        if (words) SetEnvironmentVariableW(name, is_path ? usual_spelling(path_in(root, words)) : words);
-    }
-}
-
-static struct settings apply_settings(const wchar_t *root) {
-    wchar_t *text = read_text(path_in(root, SETTINGS));
-    if (!text) FAIL(L"this launcher has lost its install. Use `variantkit link`, or copy its whole directory.");
-    struct settings settings = {0};
-    bool is_known = false;
-    for (wchar_t *line; (line = next_field(&text, L'\n'));) {
-        line[wcscspn(line, L"\r")] = L'\0';  // git may have changed the line endings of an export
-        is_known = is_known || wcscmp(line, L"format 1") == 0;
-        if (!is_known) FAIL(usual_spelling(path_in(root, SETTINGS)), L" is damaged. Install or export the engine again.");
-        const wchar_t *key = next_field(&line, L' ');
-        apply(root, key, line, &settings);
-    }
-    return settings;
-}
-
 // A module that is linked in starts before the loader does, so the loader's checks also run beforehand.
 static void check_first(const wchar_t *runner, const wchar_t *self_test) {
     wchar_t *said;
@@ -76,26 +42,26 @@ static void check_first(const wchar_t *runner, const wchar_t *self_test) {
 
 static const wchar_t *startable(const wchar_t *lib, const wchar_t *name) {
     const wchar_t *program = path_in(lib, name);
-    if (!is_file(program)) FAIL(L"there is no ", name, L" in ", usual_spelling(lib), L". Run: variantkit doctor");
+    if (!is_file(program)) FAIL(L"there is no ", name, L" in ", usual_spelling(lib), TO_REPAIR);
     const wchar_t *dll = missing_dll(program);
-    if (dll) FAIL(name, L" needs ", dll, L", which is neither in ", usual_spelling(lib), L" nor part of Windows. Run: variantkit doctor");
+    if (dll) FAIL(name, L" needs ", dll, L", which is neither in ", usual_spelling(lib), L" nor part of Windows", TO_REPAIR);
     return program;
 }
 
-static DWORD launch(const wchar_t *launcher) {
+static DWORD launch(const wchar_t *launcher, wchar_t **arguments) {
     const wchar_t *folder = folder_of(launcher);
     const bool is_in_bin = !is_file(path_in(folder, SETTINGS));
     const wchar_t *root = is_in_bin ? folder_of(folder) : folder, *lib = path_in(root, L"lib");
     lock_shared(path_in(root, LOADER_SETTINGS));
-    const struct settings settings = apply_settings(root);
-    const wchar_t *name = is_in_bin ? name_of(launcher) : settings.default_program;
+    const struct settings settings = apply_settings(root, is_in_bin ? name_of(launcher) : NULL, arguments);
+    const wchar_t *name = settings.program;
     if (!name) {
         SAY(L"this engine has no programs, only the libraries in ", usual_spelling(lib));
         return 1;
     }
     const wchar_t *program = startable(lib, name), *runner = variable(L"VARIANTKIT_RUNNER");
     if (settings.check && _wcsicmp(settings.check, name) != 0) check_first(runner, startable(lib, settings.check));
-    return explained(program, run_in_own_place(runner, program, own_arguments()));
+    return explained(program, run_in_own_place(runner, program, JOIN(settings.first_arguments, own_arguments())));
 }
 
 // A link outlives many installs. It knows nothing of their settings, and leaves those to each one's own launcher.
@@ -108,8 +74,8 @@ static DWORD follow(const wchar_t *target) {
     return run_in_own_place(NULL, target, own_arguments());
 }
 
-int main(void) {
+int wmain(int count, wchar_t **words) {
     prepare_for_children();
     const wchar_t *self = own_path(), *target = link_target(self);
-    ExitProcess(target ? follow(target) : launch(self));
+    ExitProcess(target ? follow(target) : launch(self, words + (count > 0)));
 }

@@ -55,7 +55,9 @@ def pull(
     with given.call(reporter, cancel) as reporting:
         given.check_text(engine=engine)
         wanted, directory = given.path_or_name("model", model), given.optional_path("project", project)
-        return tuple(pulling.pull_for_user(engine, wanted, given.home(home), directory, reporting, is_offline=offline))
+        installs = given.home(home)
+        described = pulling.described_engine(engine, installs, directory)
+        return tuple(pulling.pull_for_user(described, wanted, installs, reporting, is_offline=offline))
 
 
 def audit(

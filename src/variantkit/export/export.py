@@ -26,10 +26,8 @@ def _write_engine(request: ExportRequest, out: Path, reporter: Reporter) -> Expo
         model_files = add_model(stage, request.models, request.install, reporter)
         write_directory(stage.root, out, stage.plan.engine, reporter, model_files)
     launcher, exported = out / stage.plan.system.launcher, Exported.of(stage.plan, request, str(SYSTEM.plain_path(out)))
-    note = f"{launcher.name} does not pass the model by itself, so give it among the arguments."
-    notes = [note] if model_files and stage.plan.system.launcher_program else []
     size = exported.size + disk_bytes(model_files.values())
-    return replace(exported, launcher=SYSTEM.plain_path(launcher), size=size, notes=tuple(notes))
+    return replace(exported, launcher=SYSTEM.plain_path(launcher), size=size)
 
 
 def export_directory(requests: Sequence[ExportRequest], reporter: Reporter) -> list[Exported]:

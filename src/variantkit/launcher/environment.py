@@ -1,12 +1,17 @@
 """The variables that a launcher sets, and what else every kind of launcher must know of a plan. Pure."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from variantkit.launcher.run_rules import RunRules, flagged
 from variantkit.model.install.record import GpuLaunch, InstallPlan
 from variantkit.model.recipe.localai import WORKER
+from variantkit.model.recipe.run import Run
 from variantkit.model.recipe.tables import OWN_ORIGIN_SETTINGS
 from variantkit.model.release.part import SELFTEST
+
+_VARIABLE = re.compile(r"\$[A-Za-z_][A-Za-z0-9_]*")
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,18 @@ class Setting:
     """Relative to the install."""
     no_devices: Sequence[str] = ()
     """Variables that list devices, and are to list none."""
+
+
+@dataclass(frozen=True)
+class ModelArguments:
+    """What a launcher puts before the user's arguments, unless those or the variables give another model."""
+
+    words: Sequence[str]
+    paths: Sequence[str]
+    """Those of the words that are relative to the install."""
+    unless_variables: Sequence[str]
+    unless_arguments: Sequence[str]
+    """Patterns, in which only `*` is a wildcard."""
 
 
 def _for_gpu(gpu: GpuLaunch) -> Iterator[Setting]:
@@ -51,6 +68,18 @@ def environment(plan: InstallPlan) -> Iterator[Setting]:
     yield from _for_packed_servers(plan)
     for stored in plan.parts:
         yield from (Setting([name], paths={name: path}) for name, path in sorted((stored.part.path_env or {}).items()))
+
+
+def model_arguments(plan: InstallPlan, program: str) -> ModelArguments | None:
+    """An export's model goes to each program that `run` would give one."""
+    run, paths = plan.engine.run or Run(), plan.launch.model
+    if not paths or program not in (run.programs or plan.engine.programs[:1]):
+        return None
+    rules, flags = RunRules(run.model_dump(), program, [], is_exact=True), plan.engine.flags_for(program)
+    words = [*flagged([*flags, *filter(None, [rules.projector_flag])], paths), *rules.defaults(None, paths[0])]
+    signs = run.no_model_with or list(filter(None, flags))
+    variables = [sign[1:] for sign in signs if _VARIABLE.fullmatch(sign)]
+    return ModelArguments(words, paths, variables, [sign for sign in signs if sign[0] != "$"])
 
 
 def needs_check_first(plan: InstallPlan) -> bool:

@@ -1,9 +1,10 @@
 """The files that make an assembled directory start: scripts, or else copies of a program that reads its settings."""
 
 from collections.abc import Iterator
+from subprocess import list2cmdline
 
 from variantkit.errors import IntegrityError
-from variantkit.launcher.environment import environment, launched_programs, needs_check_first
+from variantkit.launcher.environment import environment, launched_programs, model_arguments, needs_check_first
 from variantkit.launcher.loader_settings import conf
 from variantkit.launcher.script import CONF, scripts
 from variantkit.model.install.record import InstallPlan
@@ -11,6 +12,14 @@ from variantkit.model.release.part import SELFTEST, FileRecord
 
 LAUNCHER_SETTINGS = "lib/variantkit.launch"
 SETTINGS_FILES = (LAUNCHER_SETTINGS, CONF)
+
+
+def _model_lines(plan: InstallPlan, program: str) -> Iterator[str]:
+    if model := model_arguments(plan, program):
+        yield f"program {plan.system.program_file(program)}"
+        yield from (f"unless-variable {name}" for name in model.unless_variables)
+        yield from (f"unless-argument {pattern}" for pattern in model.unless_arguments)
+        yield from (f"file {word}" if word in model.paths else f"word {list2cmdline([word])}" for word in model.words)
 
 
 def _setting_lines(plan: InstallPlan) -> Iterator[str]:
@@ -25,6 +34,8 @@ def _setting_lines(plan: InstallPlan) -> Iterator[str]:
         yield from (f"path {name} {path}" for name, path in setting.paths.items())
         # To Windows' C library an empty variable is not set at all, so the value is a space.
         yield from (f"env {name}  " for name in setting.no_devices)
+    for program in launched_programs(plan):
+        yield from _model_lines(plan, program)
 
 
 def generated_files(plan: InstallPlan, name: str) -> dict[str, str]:

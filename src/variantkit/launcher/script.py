@@ -1,14 +1,19 @@
 """The text of run.sh and bin/NAME. Pure."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from shlex import join, quote
 
-from variantkit.launcher.environment import Setting, environment, launched_programs, needs_check_first
-from variantkit.launcher.run_rules import RunRules, flagged
+from variantkit.launcher.environment import (
+    ModelArguments,
+    Setting,
+    environment,
+    launched_programs,
+    model_arguments,
+    needs_check_first,
+)
 from variantkit.model.install.record import InstallPlan
 from variantkit.model.policy.variants import FALLBACKS
-from variantkit.model.recipe.run import Run
 from variantkit.model.release.part import SELFTEST
 from variantkit.model.target import architecture_of
 
@@ -66,7 +71,6 @@ for vk_name in {names}; do
   esac
 done"""
 _LIBRARY = re.compile(r"lib/(lib[^/\s:]*\.so[^/\s:]*)")
-_VARIABLE = re.compile(r"\$[A-Za-z_][A-Za-z0-9_]*")
 
 _SPLIT_ON_PURPOSE = "# shellcheck disable=SC2086 # the runner is a list of words"
 
@@ -100,26 +104,12 @@ def _fallbacks(plan: InstallPlan, program: str) -> Iterator[str]:
         )
 
 
-def _unless_given(signs: Sequence[str], command: str) -> Iterator[str]:
-    """`signs` are as a recipe's `no_model_with`. Only `*` is a wildcard here."""
-    variables = "".join(f"${{{sign[1:]}-}}" for sign in signs if _VARIABLE.fullmatch(sign))
-    patterns = ["*".join(piece and quote(piece) for piece in sign.split("*")) for sign in signs if sign[0] != "$"]
-    yield f"vk_given={variables}"
-    if patterns:
+def _passing_model(model: ModelArguments) -> Iterator[str]:
+    yield "vk_given=" + "".join(f"${{{name}-}}" for name in model.unless_variables)
+    if patterns := ["*".join(piece and quote(piece) for piece in each.split("*")) for each in model.unless_arguments]:
         yield f"for vk_word; do case $vk_word in ({' | '.join(patterns)}) vk_given=1 ;; esac; done"
-    yield f'[ -n "$vk_given" ] || {command}'
-
-
-def _passing_model(plan: InstallPlan, program: str) -> Iterator[str]:
-    """An export's model goes to each program that `run` would give one, unless the user gives another."""
-    run = plan.engine.run or Run()
-    if not plan.launch.model or program not in (run.programs or plan.engine.programs[:1]):
-        return
-    rules = RunRules(run.model_dump(), program, [], is_exact=True)
-    flags, files = plan.engine.flags_for(program), [f'"$vk_root"/{quote(path)}' for path in plan.launch.model]
-    all_flags = [flag and quote(flag) for flag in (*flags, *filter(None, [rules.projector_flag]))]
-    words = [*flagged(all_flags, files), *map(quote, rules.defaults(None, plan.launch.model[0]))]
-    yield from _unless_given(run.no_model_with or list(filter(None, flags)), f'set -- {" ".join(words)} "$@"')
+    words = (f'"$vk_root"/{quote(word)}' if word in model.paths else quote(word) for word in model.words)
+    yield f'[ -n "$vk_given" ] || set -- {" ".join(words)} "$@"'
 
 
 def script(plan: InstallPlan, name: str, program: str | None, *, in_bin: bool) -> str:
@@ -131,7 +121,9 @@ def script(plan: InstallPlan, name: str, program: str | None, *, in_bin: bool) -
     if program is None:
         lines += ['echo "variantkit: this engine has no programs, only the libraries in $vk_root/lib" >&2', "exit 1"]
         return "\n".join([*lines, ""])
-    lines += [*_passing_model(plan, program), *_fallbacks(plan, program)]
+    if model := model_arguments(plan, program):
+        lines += _passing_model(model)
+    lines += _fallbacks(plan, program)
     if needs_check_first(plan) and program != SELFTEST:
         lines += [
             "# A module that is linked in starts before the loader does, so the checks also run beforehand.",

@@ -134,11 +134,8 @@ def pull(  # noqa: PLR0913
     return [file for source in sources for file in ([source] if isinstance(source, Path) else fetched[source])]
 
 
-def pull_for_user(  # noqa: PLR0913
-    text: str, model: Model, home: Home, project: Path | None, reporter: Reporter, *, is_offline: bool
-) -> list[Path]:
-    """`variantkit pull`, for the engine that `text` names."""
-    engine = described_engine(text, home, project)
+def pull_for_user(engine: Engine, model: Model, home: Home, reporter: Reporter, *, is_offline: bool) -> list[Path]:
+    """`variantkit pull`."""
     gpu, with_projector = runtime_of(engine.name, home), engine.takes_projector
     files = pull(engine, [model], reporter, with_projector=with_projector, is_offline=is_offline, gpu=gpu)
     return [file.absolute() for file in files]

@@ -110,12 +110,11 @@ def test_with_no_registry_the_default_is_upstreams_archive(wine, python, files, 
 
 def test_linux_exports_a_folder_that_runs_on_windows(wine, files, tmp_path):
     out = tmp_path / "Ünï 日本"
-    exported = vk_json(
-        "export", "whisper", "--format", "dir", "--out", out, "--from", f"oci:{files}/layout", "--host", HOST
-    )
+    choices = ["--from", f"oci:{files}/layout", "--host", HOST, "--model", files / "model.bin"]
+    exported = vk_json("export", "whisper", "--format", "dir", "--out", out, *choices)
     assert exported["launcher"] == str(out / "run.exe")
     assert not [path for path in out.rglob("*") if path.is_symlink() or path.name == "run.sh"]
-    done = wine.run(out / "run.exe", "-m", files / "model.bin", "-f", files / "speech.wav", "-t", "2", "-bs", "1")
+    done = wine.run(out / "run.exe", "-f", files / "speech.wav", "-t", "2", "-bs", "1")
     assert JFK in done.stdout
     assert "variantkit:" not in done.stderr
 

@@ -8,6 +8,7 @@ from variantkit.launcher.environment import Setting, environment
 from variantkit.launcher.files import LAUNCHER_SETTINGS, generated_files, launcher_copies
 from variantkit.model.base import digest_of
 from variantkit.model.install.record import GpuLaunch, InstallPlan, Launch, StoredPart
+from variantkit.model.recipe.run import Run
 from variantkit.model.release.part import FileRecord
 
 PROGRAMS = ("whisper-cli", "variantkit-selftest", "variantkit-launcher")
@@ -32,6 +33,16 @@ def test_the_settings_hold_what_a_script_would():
     assert written[LAUNCHER_SETTINGS].splitlines() == [
         *("format 1", "default whisper-cli.exe", "check variantkit-selftest.exe"),
         *("unless A B", "env A 0", "env VARIANTKIT_DEVICES x", "always", "path C lib/c"),
+    ]
+
+
+def test_an_exports_model_is_passed_as_run_would_pass_it():
+    run = Run(no_model_with=["-m", "$MODEL"], programs={"whisper-cli": {"args": ["--prompt", 'a "b"']}})
+    engine = engine_of().model_copy(update={"run": run, "model_flags": ("-m",)})
+    plan = plan_with(PROGRAMS).model_copy(update={"engine": engine}).changing_launch(model=("models/a b.bin",))
+    assert generated_files(plan, "1-1.0-1")[LAUNCHER_SETTINGS].splitlines()[-7:] == [
+        *("program whisper-cli.exe", "unless-variable MODEL", "unless-argument -m"),
+        *("word -m", "file models/a b.bin", "word --prompt", r'word "a \"b\""'),
     ]
 
 

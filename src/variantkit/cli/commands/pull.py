@@ -24,9 +24,10 @@ def command(
     from variantkit.home.home import Home
     from variantkit.weights import models
 
-    described = models.described_engine(engine, Home.default(), project)
+    home = Home.default()
+    described = models.described_engine(engine, home, project)
     if model is not None:
-        files = models.pull_for_user(engine, model, Home.default(), project, Terminal(), is_offline=offline)
+        files = models.pull_for_user(described, model, home, Terminal(), is_offline=offline)
         if as_json:
             show_json({"engine": described.name, "model": model, "files": list(map(str, files))})
         else:

@@ -159,6 +159,18 @@ def test_the_users_variables_win(install):
     assert run(*command, env={"B": "x", "D": "y"}).stdout.splitlines() == ["unset", "unset", f"{install}\\lib\\data"]
 
 
+def test_an_exports_model_goes_first_unless_the_user_gives_one(install):
+    signs = ["unless-variable OWN_MODEL", "unless-argument -m", "unless-argument --fim-*-default"]
+    write_settings(install, "program First.exe", *signs, "word words", 'word "a b"', "file models/Zoë 1.bin")
+    for unlike in ([], AWKWARD, ["-mm", "x -m", "--fim-default", "--fim-a-defaults", "x" * 20_000]):
+        passed = run(install / "run.exe", *unlike).stdout.split("\n")[:-1]
+        assert passed == ["a b", f"{install}\\models\\Zoë 1.bin", *unlike]
+    for own in ("-m", "--fim-a-b-default"):
+        assert run(install / "bin/first.exe", "words", own).stdout == f"{own}\n"
+    assert run(install / "run.exe", "words", "x", env={"OWN_MODEL": "y"}).stdout == "x\n"
+    assert run(install / "bin/second.exe", "words", "x").stdout == "x\n"
+
+
 def test_the_runner_goes_before_the_program(install, home):
     env = {"VARIANTKIT_RUNNER": " second  words a", "PATH": f"{install / 'lib'};{os.environ['PATH']}"}
     done = run(home / "engines/sample/run.exe", "b c", env=env)
