@@ -58,6 +58,8 @@ def main() -> None:
     # Most objects come from imports and live until exit, so searching them for cycles is wasted time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # Libraries ask `platform` for the system's name. On Windows it would query WMI, and a slow answer can crash Python.
+    sys.modules.setdefault("_wmi", None)  # type: ignore[arg-type]
     words = [] if os.environ.get(_COMPLETING) else sys.argv[1:]
     if words[:1] == ["run"]:
         from variantkit.cli.quick_run import start_if_ordinary

@@ -25,7 +25,10 @@ def test_detect_describes_windows_and_select_takes_what_powershell_saves_of_it(t
 
 
 def test_doctor_checks_the_machine_and_has_no_advice_for_linux():
-    checks = vk_json("doctor")["checks"]
+    done = vk("doctor", "--json", env={"PYTHONVERBOSE": "1"})
+    imported = re.findall(r"(?m)^import '(\w+)'", done.stderr)
+    assert {"platform", "_wmi"} & set(imported) == {"platform"}, "a slow WMI can crash Python"
+    checks = json.loads(done.stdout)["checks"]
     assert {each["subject"].split()[0] for each in checks} == {"System", "CPU", "CUDA", "ROCm", "Vulkan", "SYCL"}
     assert not re.search(r"/dev/|--gpus|container|toolchain", json.dumps(checks))
 
