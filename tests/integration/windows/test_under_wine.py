@@ -18,6 +18,8 @@ BEYOND_WINE = 5
 """How many tests may skip: those of Ctrl-Break, and of what a child inherits."""
 SLOW_UNDER_WINE = ("tests/unit/release", "tests/unit/repo/test_newer_formats.py", "tests/unit/doctor/test_logs.py")
 """Publishing, old formats and log patterns have no code for Windows, and would take two thirds of the time."""
+SELDOM_TIME_OUT = "import sys; sys.setswitchinterval(1)"
+"""Wine 10 can crash if it wakes a thread just as its wait times out, and Python's threads time out every 5 ms."""
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +45,7 @@ def python(wine, scratch):
     """That of a new virtual environment, after the first of a user's three commands."""
     wheels = shutil.copytree(wine_support.dependency_wheels(), scratch / "wheels")
     wine.run(wine.python, "-m", "venv", "--without-pip", scratch / "venv")
+    (scratch / "venv/Lib/site-packages/wine.pth").write_text(SELDOM_TIME_OUT)
     python = scratch / "venv/Scripts/python.exe"
     pip = [wine.python, "-m", "pip", "--isolated", "--python", python, "install", "--no-compile", "--no-index"]
     wine.run(*pip, "--find-links", wheels, windows_wheel(scratch / "dist"), *wine_support.TEST_PACKAGES)
