@@ -29,6 +29,18 @@ def test_whisper_installs_from_source_and_transcribes(launcher, best_level):
     assert "variantkit:" not in done.stderr
 
 
+@pytest.mark.usefixtures("installed")
+def test_whispers_flash_attention_agrees_with_its_plain_attention(launcher, tmp_path):
+    """At this context, attending to the padding would move a token's probability by 0.18."""
+
+    def probabilities(attention):
+        engines.transcribe(launcher, attention, "-ac", "600", "-bo", "1", "-nf", "-nt", "-ojf", "-of", tmp_path / "out")
+        segments = json.loads((tmp_path / "out.json").read_text())["transcription"]
+        return [token["p"] for segment in segments for token in segment["tokens"]]
+
+    assert probabilities("--flash-attn") == pytest.approx(probabilities("--no-flash-attn"), abs=0.01)
+
+
 @pytest.mark.builds
 def test_llama_server_answers_a_chat_request(home, hub):
     """With the portable toolchain: llama's many C++ libraries are the hard case for its linked-in runtime."""

@@ -252,6 +252,8 @@ const struct operator_case OPERATOR_CASES[] = {
     {"flash_attn_ext 128, 1 query", fused_attention, F16, 128, 256, 1, ROUNDED, 0, MASKED},
     {"flash_attn_ext 128, 5 queries", fused_attention, F16, 128, 256, 5, ROUNDED, 0, MASKED},
     {"flash_attn_ext 64, 70 queries", fused_attention, F16, 64, 256, 70, ROUNDED, 0, MASKED},
+    {"flash_attn_ext unpadded, 1 query", fused_attention, F16, 64, 220, 1, ROUNDED, CPU_ONLY, ONE_HEAD},
+    {"flash_attn_ext unpadded, 70 queries", fused_attention, F16, 64, 220, 70, ROUNDED, CPU_ONLY, ONE_HEAD},
     {"flash_attn_ext q8_0, 1 query", fused_attention, Q8_0, 128, 256, 1, ROUNDED, 0, MASKED},
     {"flash_attn_ext q4_0, 1 query", fused_attention, Q4_0, 128, 256, 1, LONG_SUM, 0, MASKED},
     {"flash_attn_ext with sinks", fused_attention, F16, 64, 256, 5, ROUNDED, 0, WITH_SINKS, "ggml_flash_attn_ext_add_sinks"},

@@ -129,6 +129,7 @@ static void run_with_whole_batch(const struct device *device, const struct opera
 
 void test_operators(const struct device *device, bool large) {
     for (const struct operator_case *test = OPERATOR_CASES; test->name; test++) {
+        if (test->flags & CPU_ONLY && !device->is_cpu) continue;
         if ((bool)(test->flags & LARGE) == large) run_case(device, test);
         if (large && test->flags & ANY_BATCH) run_with_whole_batch(device, test);
     }

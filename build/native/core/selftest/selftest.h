@@ -37,6 +37,7 @@ enum {
     WEIGHTS = 8,      // it has weights, and also runs with them in each extra buffer type
     HOST_MEMORY = 16, // and with them in pinned and mapped memory
     ANY_BATCH = 32,   // it also runs as a LARGE case, with a whole batch of llama's as its columns
+    CPU_ONLY = 64,    // no engine asks it of another device
 };
 
 // Both lists end with an entry that has no name. Each of the second runs for every type of weights.
