@@ -51,8 +51,10 @@ def _wheel_seconds(directory):
 def _beside_upstream(what, ours, upstream, title, target, runs):
     samples = interleaved(ours | {title: upstream}, runs)
     assert engines.JFK in upstream.done.stdout
+    # Upstream's flash attention attends to padding, which moves a timestamp.
+    exact = run(*upstream.command, "--no-flash-attn", env=upstream.env).stdout
     for transcriber in ours.values():
-        assert (transcriber.done.stdout, transcriber.features) == (upstream.done.stdout, upstream.features)
+        assert (transcriber.done.stdout, transcriber.features) == (exact, upstream.features)
     return [speed_row(f"{what} ({name})", "s", samples[name], title, samples[title], target) for name in ours]
 
 
