@@ -1,6 +1,7 @@
 """Whom an engine's server answers, and what whisper's does with an upload."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -9,7 +10,9 @@ from support import engines
 from support.servers import FOREIGN, answers_to, serving, status_of
 from support.tools import need, run, vk
 
+from variantkit.bridge.ffmpeg import reading_sound_of
 from variantkit.model.recipe.tables import CHECKED_SERVERS
+from variantkit.sources.native import NATIVE_SOURCES
 
 pytestmark = pytest.mark.long
 
@@ -145,6 +148,12 @@ def test_an_upload_that_holds_no_audio_fails_and_leaves_nothing(converting, cont
 
     assert upload(address, content) == 500
     assert [file.name for file in directory.iterdir()] == ["private.mp3"]
+
+
+def test_the_server_takes_the_formats_that_run_takes():
+    words = reading_sound_of("memo")
+    joined = re.sub(r'"\s+"', "", (NATIVE_SOURCES / "core/server/uploads.h").read_text())
+    assert re.search(r"-format_whitelist ([\w,]+)", joined)[1] == words[words.index("-format_whitelist") + 1]
 
 
 @pytest.mark.parametrize("kind", ["m4a", "webm"])
