@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -72,7 +73,8 @@ def pytest_under_wine(wine, python, checkout, tmp_path):
         done = wine.run(*command, cwd=checkout, env=env, status=None)
         (tmp_path / "output").write_text(done.text)
         assert done.returncode == 0, done.text[-20_000:]
-        return {outcome: int(count) for count, outcome in re.findall(r"(\d+) (\w+)", done.stdout.splitlines()[-1])}
+        counts = re.findall(r"(\d+) (\w+)", done.stdout.splitlines()[-1])
+        return Counter({outcome: int(count) for count, outcome in counts})
 
     return passing
 
@@ -90,7 +92,7 @@ def test_the_slow_unit_tests_pass(pytest_under_wine):
 
 def test_the_first_run_the_launcher_the_lifecycle_and_kills(pytest_under_wine, files):
     counts = pytest_under_wine("tests/integration/windows/on_windows", VARIANTKIT_TEST_WINDOWS_FILES=files)
-    assert counts.get("skipped", 0) <= BEYOND_WINE < counts["passed"]
+    assert counts["skipped"] <= BEYOND_WINE < counts["passed"]
 
 
 @pytest.mark.builds
