@@ -77,7 +77,7 @@ def test_the_same_folder_transcribes_as_denverton(whisper, jfk, tmp_path):
     with wave.open(str(jfk)) as whole, wave.open(str(tmp_path / "start.wav"), "wb") as start:
         start.setparams(whole.getparams())
         start.writeframes(whole.readframes(int(2.5 * whole.getframerate())))
-    model = short_sighted(engines.model("whisper"), 128, tmp_path / "model.bin")
+    model = short_sighted(engines.model("whisper"), 256, tmp_path / "model.bin")
     runner = emulated("Denverton")["VARIANTKIT_RUNNER"].replace("qemu-x86_64", shutil.which("qemu-x86_64"))
 
     with localai.started(whisper, env=BARE | {"VARIANTKIT_RUNNER": runner}) as backend:
